@@ -1,0 +1,111 @@
+/* An artifact is a compiled kernel: machine code that holds no address of any process, and what a
+ * launch must know about it. This is the whole contract between the compiler and the runtime.
+ *
+ * Code gets everything through one argument block, aligned to 8 bytes, whose layout the artifact
+ * gives: an ej_block_header, a slot for each leaf that is used, the results, and cells in which
+ * tasks pass values on. A launch zeroes the header and fills the slots; the rest may hold anything.
+ *
+ * The slot of a value leaf holds its components, packed. The slot of an array leaf holds the data
+ * pointer, `ndim` i32 extents and then, for the strided layout alone and aligned to 8, an i64
+ * stride in bytes for each axis of the array and of its element. */
+#ifndef EJ_BASE_ARTIFACT_H
+#define EJ_BASE_ARTIFACT_H
+
+#include "base/arena.h"
+#include "base/bytes.h"
+#include "base/types.h"
+
+typedef struct {
+    _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
+    uint32_t skip_to;            /* for the code's own use: an early return that passes over tasks */
+    int64_t fault_index;         /* the index that was out of bounds */
+    int64_t iterations;          /* of the next loop task; set by the serial task before it */
+} ej_block_header;
+
+typedef enum {
+    EJ_LAYOUT_COMPACT, /* row-major, aligned, and under 2^31 components: offsets fit in i32 */
+    EJ_LAYOUT_LARGE,   /* row-major and aligned */
+    EJ_LAYOUT_STRIDED  /* anything */
+} ej_layout;
+
+/* One parameter, after structs are flattened. */
+typedef struct {
+    const char *path; /* "state.links.pos" */
+    ej_type type;     /* of the value, or of the array's element */
+    bool is_array, is_read, is_written;
+    uint32_t ndim;
+    ej_layout layout;
+    uint32_t offset; /* of its slot; 0 if the code does not use it */
+} ej_leaf;
+
+static inline uint32_t ej_slot_extent_offset(uint32_t axis) { return 8 + 4 * axis; }
+static inline uint32_t ej_slot_stride_offset(const ej_leaf *leaf, uint32_t axis) {
+    return (uint32_t)ej_align_up(ej_slot_extent_offset(leaf->ndim), 8) + 8 * axis;
+}
+static inline uint32_t ej_slot_bytes(const ej_leaf *leaf) {
+    if (!leaf->is_array) return (uint32_t)ej_align_up(ej_type_bytes(leaf->type), 8);
+    bool is_strided = leaf->layout == EJ_LAYOUT_STRIDED;
+    return ej_slot_stride_offset(leaf, is_strided ? leaf->ndim + leaf->type.rank : 0);
+}
+
+typedef struct {
+    ej_type type;
+    uint32_t offset; /* of its components, packed */
+} ej_result;
+
+/* Tasks run in order, each to its end, and none after a fault. A serial task ignores `begin` and
+ * `end`. A loop task runs iterations [begin, end) of `iterations`, and needs begin < end. */
+typedef void ej_task_code(void *block, int64_t begin, int64_t end);
+
+typedef enum {
+    EJ_TASK_SERIAL,
+    EJ_TASK_ORDERED, /* a loop for one thread, in ascending order */
+    EJ_TASK_PARALLEL /* a loop whose ranges may run at the same time */
+} ej_task_kind;
+
+typedef struct {
+    ej_task_kind kind;
+    uint32_t code_offset; /* in the image */
+    uint32_t lanes;       /* ranges that are multiples of this waste none */
+    uint32_t cost;        /* rough cycles for the task, or for `lanes` iterations of a loop */
+    bool cost_varies;     /* it holds a loop of unknown length, so `cost` is only a lower bound */
+} ej_task;
+
+/* A place where the code can fail. */
+typedef struct {
+    ej_status status;
+    uint32_t location;   /* an index into the location table of the module that was compiled */
+    const char *message; /* unless the status is EJ_ERROR_INDEX, which has these instead: */
+    int32_t leaf;        /* the array, or -1 for an index into a vector or matrix */
+    uint32_t axis;       /* of the array */
+    uint32_t extent;     /* of the vector or matrix */
+} ej_site;
+
+/* The loader stores the named function's address at `offset` in the image. Code imports SLEEF's
+ * functions, those that LLVM calls of its own accord, and
+ *     void ej_block_fault(void *block, uint32_t fault_site, int64_t fault_index). */
+typedef struct {
+    const char *name;
+    uint32_t offset;
+} ej_import;
+
+typedef struct {
+    const char *name;
+    ej_cpu_target target;
+    bool assumes_disjoint; /* no written array shares memory with another, or with itself */
+    uint32_t block_bytes;
+    EJ_VEC(ej_leaf) leaves; /* all of them, in the order they were declared */
+    EJ_VEC(ej_result) results;
+    EJ_VEC(ej_task) tasks;
+    EJ_VEC(ej_site) sites;
+    EJ_VEC(ej_import) imports;
+    ej_span image; /* code and constants, to be placed at the start of a page */
+} ej_artifact;
+
+void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out);
+
+/* False if `stored` is not an artifact of this format, or points outside its block or image. Lists
+ * and strings are copied to `arena`; the image points into `stored`. */
+bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact);
+
+#endif

@@ -1,0 +1,130 @@
+#include "base/options.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arena.h"
+#include "base/diag.h"
+#include "base/types.h"
+
+#define OPTION(name, kind, changes_code) \
+    {#name, EJ_OPTION_##kind, offsetof(ej_options, name), changes_code}
+
+const ej_option_info ej_option_table[] = {
+    OPTION(default_fp, FLOAT_TYPE, true),
+    OPTION(default_ip, INT_TYPE, true),
+    OPTION(fast_math, FLAG, true),
+    OPTION(check_out_of_bound, FLAG, true),
+    OPTION(debug, FLAG, true),
+    OPTION(short_circuit_operators, FLAG, true),
+    OPTION(vectorize, FLAG, true),
+    OPTION(verify_passes, FLAG, false),
+    OPTION(cpu_target, TARGET, true),
+    OPTION(cpu_max_num_threads, COUNT, false), /* but see ej_options_order_loops */
+    OPTION(offline_cache, FLAG, false),
+    OPTION(offline_cache_file_path, PATH, false),
+    OPTION(offline_cache_max_size_of_files, COUNT, false),
+    {0},
+};
+
+static const char *const target_names[] = {"native", "sse4.2", "avx2", "avx512"};
+
+static const char *const expectations[] = {
+    [EJ_OPTION_FLAG] = "0 or 1",
+    [EJ_OPTION_COUNT] = "a whole number, 0 or more",
+    [EJ_OPTION_PATH] = "a path",
+    [EJ_OPTION_FLOAT_TYPE] = "f16, f32 or f64",
+    [EJ_OPTION_INT_TYPE] = "i32 or i64",
+    [EJ_OPTION_TARGET] = "native, sse4.2, avx2 or avx512",
+};
+
+const char *ej_version(void) { return EJ_VERSION; }
+
+ej_options ej_options_default(void) {
+    return (ej_options){.default_fp = EJ_F32,
+                        .default_ip = EJ_I32,
+                        .fast_math = true,
+                        .check_out_of_bound = true,
+                        .short_circuit_operators = true,
+                        .vectorize = true,
+                        .offline_cache = true,
+                        .offline_cache_max_size_of_files = (int64_t)1 << 30};
+}
+
+static ej_dtype storage_type(ej_option_kind kind) {
+    return kind == EJ_OPTION_FLAG ? EJ_U1 : kind == EJ_OPTION_COUNT ? EJ_I64 : EJ_I32;
+}
+
+int64_t ej_option_value(const ej_options *options, const ej_option_info *option) {
+    return ej_load_int((const char *)options + option->offset, storage_type(option->kind));
+}
+
+static bool is_allowed(ej_option_kind kind, int64_t value) {
+    switch (kind) {
+    case EJ_OPTION_FLAG: return value == 0 || value == 1;
+    case EJ_OPTION_COUNT: return value >= 0;
+    case EJ_OPTION_PATH: return true;
+    case EJ_OPTION_FLOAT_TYPE: return value == EJ_F16 || value == EJ_F32 || value == EJ_F64;
+    case EJ_OPTION_INT_TYPE: return value == EJ_I32 || value == EJ_I64;
+    case EJ_OPTION_TARGET: return value >= 0 && value < (int64_t)EJ_COUNT_OF(target_names);
+    }
+    return false;
+}
+
+/* Gives -1, which no kind allows, for text that means nothing. */
+static int64_t parse(ej_option_kind kind, const char *text) {
+    if (kind == EJ_OPTION_FLOAT_TYPE || kind == EJ_OPTION_INT_TYPE) return ej_dtype_named(text);
+    if (kind == EJ_OPTION_TARGET) {
+        for (size_t i = 0; i < EJ_COUNT_OF(target_names); i++)
+            if (strcmp(text, target_names[i]) == 0) return (int64_t)i;
+        return -1;
+    }
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    return end == text || *end || errno ? -1 : number;
+}
+
+ej_status ej_options_set(ej_options *options, const char *name, const char *value, ej_diag *diag) {
+    const ej_option_info *option = ej_option_table;
+    while (option->name && strcmp(option->name, name) != 0) option++;
+    if (!option->name) return ej_fail(diag, EJ_ERROR_NAME, "there is no option '%s'", name);
+    void *field = (char *)options + option->offset;
+    if (option->kind == EJ_OPTION_PATH) {
+        *(const char **)field = value;
+        return EJ_OK;
+    }
+    int64_t number = parse(option->kind, value);
+    if (!is_allowed(option->kind, number))
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "option %s needs %s, but got '%s'", name,
+                       expectations[option->kind], value);
+    ej_store_int(field, storage_type(option->kind), number);
+    return EJ_OK;
+}
+
+ej_status ej_options_resolve(ej_options *options, ej_diag *diag) {
+    for (const ej_option_info *option = ej_option_table; option->name; option++)
+        if (!is_allowed(option->kind, ej_option_value(options, option)))
+            return ej_fail(diag, EJ_ERROR_ARGUMENT, "option %s needs %s", option->name,
+                           expectations[option->kind]);
+    options->check_out_of_bound |= options->debug;
+    if (options->cpu_target == EJ_CPU_NATIVE) options->cpu_target = ej_cpu_best_target();
+    if (options->cpu_target == EJ_CPU_NATIVE)
+        return ej_fail(diag, EJ_ERROR_SYSTEM, "emberjit needs a CPU with SSE4.2 or later");
+    return EJ_OK;
+}
+
+void ej_options_write_key(const ej_options *options, ej_bytes *key) {
+    for (const ej_option_info *option = ej_option_table; option->name; option++)
+        if (option->changes_code) ej_write_u64(key, (uint64_t)ej_option_value(options, option));
+    ej_write_u32(key, ej_options_order_loops(options));
+}
+
+const char *ej_cpu_target_name(ej_cpu_target target) { return target_names[target]; }
+
+ej_cpu_target ej_cpu_best_target(void) {
+    if (__builtin_cpu_supports("x86-64-v4")) return EJ_CPU_AVX512;
+    if (__builtin_cpu_supports("x86-64-v3")) return EJ_CPU_AVX2;
+    return __builtin_cpu_supports("x86-64-v2") ? EJ_CPU_SSE42 : EJ_CPU_NATIVE;
+}

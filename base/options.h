@@ -1,0 +1,47 @@
+/* The table of options: setting them by name, checking them, and which enter the cache key. */
+#ifndef EJ_BASE_OPTIONS_H
+#define EJ_BASE_OPTIONS_H
+
+#include "base/bytes.h"
+#include "emberjit/emberjit.h"
+
+typedef enum {
+    EJ_OPTION_FLAG,
+    EJ_OPTION_COUNT,
+    EJ_OPTION_PATH,
+    EJ_OPTION_FLOAT_TYPE,
+    EJ_OPTION_INT_TYPE,
+    EJ_OPTION_TARGET
+} ej_option_kind;
+
+typedef struct {
+    const char *name;
+    ej_option_kind kind;
+    size_t offset;
+    bool changes_code;
+} ej_option_info;
+
+/* Ends with a row that has no name. */
+extern const ej_option_info ej_option_table[];
+
+/* The value of any option but a path. */
+int64_t ej_option_value(const ej_options *options, const ej_option_info *option);
+
+/* Checks every value, replaces the native target with this CPU's, and applies what `debug` implies.
+ * The compiler and the cache key take options that have been through this. */
+ej_status ej_options_resolve(ej_options *options, ej_diag *diag);
+
+/* Appends all that changes generated code. */
+void ej_options_write_key(const ej_options *options, ej_bytes *key);
+
+/* Whether every loop must give the result of ascending order. */
+static inline bool ej_options_order_loops(const ej_options *options) {
+    return options->cpu_max_num_threads == 1;
+}
+
+const char *ej_cpu_target_name(ej_cpu_target target);
+
+/* The best target that this CPU runs, or EJ_CPU_NATIVE if it runs none. */
+ej_cpu_target ej_cpu_best_target(void);
+
+#endif

@@ -1,0 +1,66 @@
+/* What the front ends need of the builder beyond its public functions. */
+#ifndef EJ_COMPILER_BUILDER_H
+#define EJ_COMPILER_BUILDER_H
+
+#include "compiler/ir/ir.h"
+
+/* Ends the kernel, verifies it and gives its module to the caller. Consumes the builder. */
+ej_status ej_builder_finish(ej_builder *builder, ej_module **module, ej_diag *diag);
+
+/* Records an error at the current location, unless there is one already. Gives EJ_NO_VALUE. */
+ej_value ej_build_fail(ej_builder *builder, ej_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+bool ej_builder_failed(const ej_builder *builder);
+
+/* Whether a parallel loop begun here would be parallel. A func's specialisation depends on this. */
+bool ej_builder_at_top_level(const ej_builder *builder);
+
+/* False after a break, continue or return on every path. What is built then is dropped. */
+bool ej_builder_is_reachable(const ej_builder *builder);
+
+typedef enum {
+    EJ_VALUE_NONE,
+    EJ_VALUE_NUMBER, /* a scalar, vector or matrix */
+    EJ_VALUE_PLACE,
+    EJ_VALUE_ARRAY,
+    EJ_VALUE_GROUP /* a struct or a tuple */
+} ej_value_kind;
+
+ej_value_kind ej_value_kind_of(const ej_builder *builder, ej_value value);
+
+/* The type of a number or place, or of an array's element. */
+ej_type ej_value_type(const ej_builder *builder, ej_value value);
+
+/* The axes of an array, or the items of a struct or tuple. */
+uint32_t ej_value_count(const ej_builder *builder, ej_value value);
+
+/* Whether `value` is an integer constant, and which. */
+bool ej_value_as_int(const ej_builder *builder, ej_value value, int64_t *integer);
+
+/* The leaf of a kernel parameter. Leaves are numbered in the order they are declared. */
+uint32_t ej_value_leaf(const ej_builder *builder, ej_value parameter);
+
+/* The listed components of a vector or matrix, in the shape of `shape`: a swizzle or a slice. Of a
+ * place, it is a place. */
+ej_value ej_build_pick(ej_builder *builder, ej_value base, ej_type shape,
+                       const uint32_t *components);
+
+/* `left and right` or `left or right` (EJ_OP_LOGICAL_AND or _OR), as Python has them for scalars.
+ * Build the right operand between the two calls, and pass on what the first gave. */
+ej_value ej_build_logic_begin(ej_builder *builder, ej_op op, ej_value left);
+ej_value ej_build_logic_end(ej_builder *builder, ej_op op, ej_value left, ej_value right);
+
+/* ej_build_loop, then a break unless `condition`: call the second once the condition is built. */
+void ej_build_while(ej_builder *builder, ej_value condition);
+
+/* `place op= value`: atomic for +, -, &, | and ^, else a load and a store. */
+void ej_build_augment(ej_builder *builder, ej_op op, ej_value place, ej_value value);
+
+/* Faults unless 0 <= index < extent, where `extent` is an array's extent or a constant. */
+void ej_build_check_index(ej_builder *builder, ej_value index, ej_value extent);
+
+/* Opens the body of a func that is built in place, and so can use its caller's values and places.
+ * Returns leave it, and ej_build_end gives its results as a tuple. */
+void ej_build_inline(ej_builder *builder);
+
+#endif

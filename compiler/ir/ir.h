@@ -1,0 +1,204 @@
+/* The IR: typed, structured and scalar.
+ *
+ * A module is one kernel and the funcs it calls. A function is a region: a list of nodes, of which
+ * `if`, `block`, `loop` and `for` hold further regions. A node is also the value that it computes,
+ * visible to what follows it in its region, at any depth. Values leave a region through variables.
+ * Vectors and matrices are gone by this point: an access names one component.
+ *
+ * Everything lives in the module's arena and never moves. Nodes have dense ids, so an analysis is
+ * an array. What each op keeps in a node:
+ *
+ *   const        `integer` (extended to 64 bits as its type says) or `real` (already rounded)
+ *   argument     `leaf`, and `position`: the component
+ *   array        `leaf`; its type is that of the components
+ *   extent       `leaf`, and `position`: the axis
+ *   var          `position`: the number of components
+ *   load         storage (a var or an array), an i32 or i64 per axis of an array, the i32 component
+ *   store        the same, then the value
+ *   atomic       the same, and `update`: an op marked EJ_UPDATES, other than sub
+ *   check        a u1; `message`, and `position`: the ej_status
+ *   check_index  an i32 or i64, and an extent or an i32 const
+ *   if           a u1; `regions[0]` runs if it is 1, else `regions[1]`
+ *   for          begin and end of each axis, all i32 or all i64; `mode`. Its region starts with an
+ *                index per axis. Only a task (see ej_node_is_task) may have several axes.
+ *   index        `target`: the for, and `position`: the axis
+ *   break        `target`: an enclosing block, loop or for; likewise continue, but for a block
+ *   param        `position`; params start a func's region
+ *   call         the arguments, and `callee`
+ *   result       the call, and `position`
+ *   return       the results. Each function has exactly one, as the last node of its region.
+ *
+ * Operands of arithmetic have the node's type, except that comparisons give u1 and the first
+ * operand of select is u1. Integer division is total (a zero divisor gives some value), so that all
+ * arithmetic is pure; the fault is a separate check. */
+#ifndef EJ_COMPILER_IR_H
+#define EJ_COMPILER_IR_H
+
+#include "base/arena.h"
+#include "base/artifact.h"
+#include "base/hash.h"
+
+typedef enum { EJ_GROUP_ARITHMETIC, EJ_GROUP_MATH, EJ_GROUP_COMPOSITE, EJ_GROUP_STRUCTURE } ej_op_group;
+
+typedef struct {
+    const char *name, *symbol, *description;
+    uint32_t least_operands, most_operands, flags;
+    ej_op_group group;
+} ej_op_info;
+
+enum { EJ_OP_COUNT = EJ_OP_RETURN + 1 };
+extern const ej_op_info ej_ops[EJ_OP_COUNT];
+
+/* For switches that list every op: `EJ_MATH_OPS(EJ_OP_AS_CASE) return ...;` */
+#define EJ_OP_AS_CASE(id, ...) case EJ_OP_##id:
+
+static inline bool ej_op_has(ej_op op, uint32_t flags) { return (ej_ops[op].flags & flags) != 0; }
+
+/* Whether a node of this op depends on its operands alone. */
+static inline bool ej_op_is_pure(ej_op op) {
+    return ej_ops[op].group <= EJ_GROUP_MATH || op == EJ_OP_CAST || op == EJ_OP_BIT_CAST;
+}
+
+typedef struct ej_node ej_node;
+typedef struct ej_func ej_func;
+typedef EJ_VEC(ej_node *) ej_region;
+
+struct ej_node {
+    ej_op op;
+    ej_dtype type; /* EJ_VOID if it gives no value */
+    uint32_t id;
+    uint32_t location; /* an index into the module's locations */
+    uint32_t position;
+    uint32_t operand_count;
+    ej_node **operands;
+    ej_region *regions; /* ej_node_region_count of them */
+    union {
+        int64_t integer;
+        double real;
+        uint32_t leaf;
+        ej_op update;
+        ej_for_mode mode;
+        const char *message;
+        ej_node *target;
+        ej_func *callee;
+    };
+};
+
+struct ej_func {
+    const char *name; /* not unique: a func has one ej_func per specialisation */
+    uint32_t id;
+    uint32_t param_count;
+    bool has_tasks; /* its own, or a callee's */
+    ej_region body;
+};
+
+typedef struct {
+    ej_arena arena;
+    ej_func *kernel;
+    EJ_VEC(ej_func *) funcs; /* callees before their callers, and so the kernel last */
+    uint32_t func_ids, node_ids; /* bounds on the ids given so far */
+    EJ_VEC(ej_leaf) leaves;  /* usage and offsets are left for the back end to fill */
+    EJ_VEC(ej_type) results; /* the kernel returns their components in order */
+    EJ_VEC(ej_location) locations; /* the first is "unknown" */
+    bool arrays_may_overlap;
+    ej_node **floating; /* a hash set of the floating nodes, so that equal ones are identical */
+    uint32_t floating_count, floating_capacity;
+} ej_module;
+
+ej_module *ej_module_create(void);
+void ej_module_destroy(ej_module *module);
+ej_module *ej_module_clone(const ej_module *module);
+
+/* Covers all that decides the artifact: it includes location indices, but not their lines. */
+ej_hash ej_module_hash(const ej_module *module);
+
+/* Checks the rules above, and that each value is visible where it is used. */
+ej_status ej_module_verify(const ej_module *module, ej_diag *diag);
+
+/* A function that is not yet in `funcs`. */
+ej_func *ej_func_create(ej_module *module, const char *name);
+
+/* A node that is in no region yet. The operands are copied. */
+ej_node *ej_node_create(ej_module *module, ej_op op, ej_dtype type, ej_node *const *operands,
+                        uint32_t operand_count);
+
+/* Floating nodes. Constants are wrapped or rounded to their type. */
+ej_node *ej_const_int(ej_module *module, ej_dtype type, int64_t value);
+ej_node *ej_const_float(ej_module *module, ej_dtype type, double value);
+ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value); /* of any type */
+ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position);
+
+/* Where new nodes go: the end of a region. */
+typedef struct {
+    ej_module *module;
+    ej_region *region;
+    uint32_t location;
+} ej_cursor;
+
+void ej_place(const ej_cursor *at, ej_node *node);
+ej_node *ej_append(const ej_cursor *at, ej_op op, ej_dtype type, ej_node *const *operands,
+                   uint32_t operand_count);
+#define EJ_APPEND(at, op, type, ...)                      \
+    ej_append(at, op, type, (ej_node *[]){__VA_ARGS__},   \
+              sizeof((ej_node *[]){__VA_ARGS__}) / sizeof(ej_node *))
+
+/* Appends a cast, unless the value has that type already or is a constant. */
+ej_node *ej_append_cast(const ej_cursor *at, ej_node *value, ej_dtype type);
+
+/* Appends copies of the nodes of `from`, which may belong to another module. `copies` maps ids to
+ * copies: nodes that it has at the start are replaced and not copied, and the rest are added. */
+void ej_append_copies(const ej_cursor *at, const ej_region *from, ej_node **copies);
+
+/* What a pure node gives, if that is a constant or one of its operands; else NULL. */
+ej_node *ej_fold(ej_module *module, ej_op op, ej_dtype type, ej_node *const *operands);
+
+static inline uint32_t ej_node_region_count(const ej_node *node) {
+    if (node->op == EJ_OP_IF) return 2;
+    return node->op == EJ_OP_BLOCK || node->op == EJ_OP_LOOP || node->op == EJ_OP_FOR;
+}
+
+/* Calls `visit` on every node of a region at any depth, each before those inside it. */
+void ej_region_walk(const ej_region *region, void (*visit)(ej_node *node, void *user), void *user);
+
+static inline bool ej_node_is_const(const ej_node *node) { return node->op == EJ_OP_CONST; }
+static inline bool ej_node_is_floating(const ej_node *node) {
+    return ej_op_has(node->op, EJ_FLOATING);
+}
+static inline bool ej_node_is_loop(const ej_node *node) {
+    return node->op == EJ_OP_LOOP || node->op == EJ_OP_FOR;
+}
+
+/* A parallel or ordered loop. Nothing but blocks encloses one. */
+static inline bool ej_node_is_task(const ej_node *node) {
+    return node->op == EJ_OP_FOR && node->mode != EJ_FOR_SERIAL;
+}
+
+static inline uint32_t ej_for_axes(const ej_node *loop) { return loop->operand_count / 2; }
+static inline ej_node *ej_for_begin(const ej_node *loop, uint32_t axis) {
+    return loop->operands[2 * (size_t)axis];
+}
+static inline ej_node *ej_for_end(const ej_node *loop, uint32_t axis) {
+    return loop->operands[2 * (size_t)axis + 1];
+}
+static inline ej_node *ej_for_index(const ej_node *loop, uint32_t axis) {
+    return loop->regions[0].items[axis];
+}
+
+/* The parts of a load, store or atomic. */
+static inline ej_node *ej_access_storage(const ej_node *access) { return access->operands[0]; }
+static inline uint32_t ej_access_axes(const ej_node *access) {
+    return access->operand_count - (access->op == EJ_OP_LOAD ? 2 : 3);
+}
+static inline ej_node *ej_access_index(const ej_node *access, uint32_t axis) {
+    return access->operands[1 + axis];
+}
+static inline ej_node *ej_access_component(const ej_node *access) {
+    return access->operands[1 + ej_access_axes(access)];
+}
+static inline ej_node *ej_access_value(const ej_node *access) {
+    return access->operands[access->operand_count - 1];
+}
+
+static inline ej_node *ej_func_return(const ej_func *func) { return EJ_LAST(func->body); }
+
+#endif

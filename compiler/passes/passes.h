@@ -1,0 +1,19 @@
+/* The passes that need to know about kernels; general optimisation is left to LLVM. Each rewrites
+ * the module in place and cannot fail. Options must have been through ej_options_resolve. */
+#ifndef EJ_COMPILER_PASSES_H
+#define EJ_COMPILER_PASSES_H
+
+#include "compiler/ir/ir.h"
+
+void ej_pass_split_locals(ej_module *module, const ej_options *options);
+void ej_pass_simplify(ej_module *module, const ej_options *options);
+void ej_pass_prune(ej_module *module, const ej_options *options);
+void ej_pass_inline(ej_module *module, const ej_options *options);
+void ej_pass_demote_atomics(ej_module *module, const ej_options *options);
+void ej_pass_insert_checks(ej_module *module, const ej_options *options);
+void ej_pass_hoist_checks(ej_module *module, const ej_options *options);
+
+/* Runs the passes in order. Fails only when `verify_passes` finds a fault of ours. */
+ej_status ej_passes_run(ej_module *module, const ej_options *options, ej_diag *diag);
+
+#endif

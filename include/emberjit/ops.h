@@ -1,0 +1,137 @@
+/* The table of operations. It yields the `ej_op` enum, and drives the builder's type rules, the
+ * printer, the parser, the verifier, the passes and the Python builtins.
+ *
+ * A row is X(id, name, symbol, least operands, most operands, flags, description). `symbol` is the
+ * prefix or infix spelling, or "". Include <emberjit/emberjit.h> rather than this file. */
+#ifndef EMBERJIT_OPS_H
+#define EMBERJIT_OPS_H
+
+enum {
+    EJ_INTEGERS = 1 << 0,   /* rejects float operands */
+    EJ_FLOATS = 1 << 1,     /* rejects integer operands */
+    EJ_TO_FLOAT = 1 << 2,   /* converts integer operands to the default float */
+    EJ_COUNTS = 1 << 3,     /* converts u1 operands to the default integer */
+    EJ_COMPARES = 1 << 4,   /* gives u1 */
+    EJ_COMMUTES = 1 << 5,   /* its two operands may swap */
+    EJ_UPDATES = 1 << 6,    /* has an atomic form: see ej_build_update */
+    EJ_DIVIDES = 1 << 7,    /* an integer zero as second operand is a fault */
+    EJ_KEEPS_LEFT = 1 << 8, /* has the type of its first operand */
+    EJ_METHOD = 1 << 9,     /* in Python, a method of vectors and matrices */
+    EJ_FLOATING = 1 << 10,  /* constant for a launch, so it belongs to no region */
+    EJ_EFFECT = 1 << 11,    /* stays even when nothing uses it */
+    EJ_ACCESS = 1 << 12,    /* operands begin: storage, indices, component */
+    EJ_EXITS = 1 << 13      /* ends its region */
+};
+
+#define EJ_MANY 0xffff /* as a number of operands: no bound */
+
+/* clang-format off */
+
+/* Applied to each element, after broadcasting scalars and promoting types. */
+#define EJ_ARITHMETIC_OPS(X) \
+    X(ADD,      "add",      "+",  2, 2, EJ_COUNTS | EJ_COMMUTES | EJ_UPDATES, "Sum; integers wrap.") \
+    X(SUB,      "sub",      "-",  2, 2, EJ_COUNTS | EJ_UPDATES, "Difference; integers wrap.") \
+    X(MUL,      "mul",      "*",  2, 2, EJ_COUNTS | EJ_COMMUTES | EJ_UPDATES, "Product; integers wrap.") \
+    X(DIV,      "truediv",  "/",  2, 2, EJ_TO_FLOAT, "Quotient, as a float.") \
+    X(FLOORDIV, "floordiv", "//", 2, 2, EJ_COUNTS | EJ_DIVIDES, "Quotient, rounded down.") \
+    X(MOD,      "mod",      "%",  2, 2, EJ_COUNTS | EJ_DIVIDES, "Remainder with the divisor's sign.") \
+    X(RAW_DIV,  "raw_div",  "",   2, 2, EJ_COUNTS | EJ_DIVIDES, "Quotient as in C.") \
+    X(RAW_MOD,  "raw_mod",  "",   2, 2, EJ_COUNTS | EJ_DIVIDES, "Remainder with the dividend's sign.") \
+    X(MIN,      "min",      "",   2, 2, EJ_COMMUTES | EJ_UPDATES, "The lesser; a NaN is ignored.") \
+    X(MAX,      "max",      "",   2, 2, EJ_COMMUTES | EJ_UPDATES, "The greater; a NaN is ignored.") \
+    X(AND,      "bit_and",  "&",  2, 2, EJ_INTEGERS | EJ_COMMUTES | EJ_UPDATES, "Bitwise and.") \
+    X(OR,       "bit_or",   "|",  2, 2, EJ_INTEGERS | EJ_COMMUTES | EJ_UPDATES, "Bitwise or.") \
+    X(XOR,      "bit_xor",  "^",  2, 2, EJ_INTEGERS | EJ_COMMUTES | EJ_UPDATES, "Bitwise exclusive or.") \
+    X(SHL,      "bit_shl",  "<<", 2, 2, EJ_INTEGERS | EJ_COUNTS | EJ_KEEPS_LEFT, "Left shift, by a count taken modulo the width.") \
+    X(SAR,      "bit_sar",  ">>", 2, 2, EJ_INTEGERS | EJ_COUNTS | EJ_KEEPS_LEFT, "Right shift that keeps the sign.") \
+    X(SHR,      "bit_shr",  "",   2, 2, EJ_INTEGERS | EJ_COUNTS | EJ_KEEPS_LEFT, "Right shift that brings in zeros.") \
+    X(EQ,       "eq",       "==", 2, 2, EJ_COMPARES | EJ_COMMUTES, "Equal.") \
+    X(NE,       "ne",       "!=", 2, 2, EJ_COMPARES | EJ_COMMUTES, "Not equal.") \
+    X(LT,       "lt",       "<",  2, 2, EJ_COMPARES, "Less.") \
+    X(LE,       "le",       "<=", 2, 2, EJ_COMPARES, "Less or equal.") \
+    X(GT,       "gt",       ">",  2, 2, EJ_COMPARES, "Greater.") \
+    X(GE,       "ge",       ">=", 2, 2, EJ_COMPARES, "Greater or equal.") \
+    X(NEG,      "neg",      "-",  1, 1, EJ_COUNTS, "Negation.") \
+    X(NOT,      "bit_not",  "~",  1, 1, EJ_INTEGERS, "Bitwise complement.") \
+    X(ABS,      "abs",      "",   1, 1, 0, "Absolute value.") \
+    X(POPCNT,   "popcnt",   "",   1, 1, EJ_INTEGERS | EJ_COUNTS, "Number of set bits.") \
+    X(CLZ,      "clz",      "",   1, 1, EJ_INTEGERS | EJ_COUNTS, "Number of leading zero bits.") \
+    X(SQRT,     "sqrt",     "",   1, 1, EJ_TO_FLOAT, "Square root.") \
+    X(RSQRT,    "rsqrt",    "",   1, 1, EJ_TO_FLOAT, "Reciprocal of the square root.") \
+    X(FLOOR,    "floor",    "",   1, 1, EJ_FLOATS, "Nearest whole number below.") \
+    X(CEIL,     "ceil",     "",   1, 1, EJ_FLOATS, "Nearest whole number above.") \
+    X(ROUND,    "round",    "",   1, 1, EJ_FLOATS, "Nearest whole number; ties go away from zero.") \
+    X(SELECT,   "select",   "",   3, 3, 0, "The second operand where the first is nonzero, else the third.")
+
+/* Applied to each element too, by the math library. */
+#define EJ_MATH_OPS(X) \
+    X(SIN,   "sin",   "",   1, 1, EJ_FLOATS, "Sine.") \
+    X(COS,   "cos",   "",   1, 1, EJ_FLOATS, "Cosine.") \
+    X(TAN,   "tan",   "",   1, 1, EJ_FLOATS, "Tangent.") \
+    X(ASIN,  "asin",  "",   1, 1, EJ_FLOATS, "Inverse sine.") \
+    X(ACOS,  "acos",  "",   1, 1, EJ_FLOATS, "Inverse cosine.") \
+    X(ATAN2, "atan2", "",   2, 2, EJ_FLOATS, "Angle of the point (x, y), given y and x.") \
+    X(TANH,  "tanh",  "",   1, 1, EJ_FLOATS, "Hyperbolic tangent.") \
+    X(EXP,   "exp",   "",   1, 1, EJ_TO_FLOAT, "Exponential.") \
+    X(LOG,   "log",   "",   1, 1, EJ_TO_FLOAT, "Natural logarithm.") \
+    X(POW,   "pow",   "**", 2, 2, EJ_COUNTS, "Power; an integer exponent keeps the base's type.")
+
+/* Expanded by the builder into the operations above: these never appear in the IR. */
+#define EJ_COMPOSITE_OPS(X) \
+    X(LOGICAL_NOT, "logical_not",   "not", 1, 1, EJ_INTEGERS, "1 where the operand is zero, else 0.") \
+    X(LOGICAL_AND, "logical_and",   "and", 2, 2, EJ_INTEGERS, "1 where both are nonzero, else 0.") \
+    X(LOGICAL_OR,  "logical_or",    "or",  2, 2, EJ_INTEGERS, "1 where either is nonzero, else 0.") \
+    X(ISNAN,       "isnan",         "",    1, 1, EJ_TO_FLOAT, "1 where the operand is a NaN.") \
+    X(ISINF,       "isinf",         "",    1, 1, EJ_TO_FLOAT, "1 where the operand is infinite.") \
+    X(MATMUL,      "matmul",        "@",   2, 2, 0, "Matrix product, with a vector on either side.") \
+    X(DOT,         "dot",           "",    2, 2, EJ_METHOD, "Dot product.") \
+    X(CROSS,       "cross",         "",    2, 2, EJ_METHOD, "Cross product; a scalar in two dimensions.") \
+    X(OUTER,       "outer_product", "",    2, 2, EJ_METHOD, "Outer product.") \
+    X(NORM_SQR,    "norm_sqr",      "",    1, 1, EJ_METHOD, "Sum of squares.") \
+    X(NORM,        "norm",          "",    1, 2, EJ_METHOD, "sqrt(norm_sqr + eps).") \
+    X(NORM_INV,    "norm_inv",      "",    1, 2, EJ_METHOD, "rsqrt(norm_sqr + eps).") \
+    X(NORMALIZED,  "normalized",    "",    1, 2, EJ_METHOD, "The vector divided by (norm + eps).") \
+    X(TRANSPOSE,   "transpose",     "",    1, 1, EJ_METHOD, "Transpose.") \
+    X(TRACE,       "trace",         "",    1, 1, EJ_METHOD, "Sum of the diagonal.") \
+    X(DETERMINANT, "determinant",   "",    1, 1, EJ_METHOD, "Determinant, up to 4x4.") \
+    X(INVERSE,     "inverse",       "",    1, 1, EJ_METHOD, "Inverse, up to 4x4.") \
+    X(SUM,         "sum",           "",    1, 1, EJ_METHOD, "Sum of the elements.") \
+    X(LEAST,       "min",           "",    1, 1, EJ_METHOD, "Least element.") \
+    X(GREATEST,    "max",           "",    1, 1, EJ_METHOD, "Greatest element.") \
+    X(ANY,         "any",           "",    1, 1, EJ_METHOD, "1 if any element is nonzero.") \
+    X(ALL,         "all",           "",    1, 1, EJ_METHOD, "1 if every element is nonzero.")
+
+/* Made by builder functions of their own, not by ej_build_op. */
+#define EJ_STRUCTURE_OPS(X) \
+    X(CONST,       "const",       "", 0, 0, EJ_FLOATING, "A number.") \
+    X(ARGUMENT,    "argument",    "", 0, 0, EJ_FLOATING, "One component of a kernel's value parameter.") \
+    X(ARRAY,       "array",       "", 0, 0, EJ_FLOATING, "A kernel's array parameter.") \
+    X(EXTENT,      "extent",      "", 0, 0, EJ_FLOATING, "The length of one axis of an array.") \
+    X(CAST,        "cast",        "", 1, 1, 0, "The operand, converted to the node's type.") \
+    X(BIT_CAST,    "bit_cast",    "", 1, 1, 0, "The operand's bits, read as the node's type.") \
+    X(VAR,         "var",         "", 0, 0, 0, "Local storage, zeroed here.") \
+    X(LOAD,        "load",        "", 2, EJ_MANY, EJ_ACCESS, "Reads one component.") \
+    X(STORE,       "store",       "", 3, EJ_MANY, EJ_ACCESS | EJ_EFFECT, "Writes its last operand.") \
+    X(ATOMIC,      "atomic",      "", 3, EJ_MANY, EJ_ACCESS | EJ_EFFECT, "Combines its last operand into place; gives the old value.") \
+    X(CHECK,       "check",       "", 1, 1, EJ_EFFECT, "Faults unless the operand is 1.") \
+    X(CHECK_INDEX, "check_index", "", 2, 2, EJ_EFFECT, "Faults unless 0 <= index < extent.") \
+    X(IF,          "if",          "", 1, 1, EJ_EFFECT, "Runs one of two regions.") \
+    X(BLOCK,       "block",       "", 0, 0, EJ_EFFECT, "Runs its region once; a break leaves it.") \
+    X(LOOP,        "loop",        "", 0, 0, EJ_EFFECT, "Repeats its region until a break.") \
+    X(FOR,         "for",         "", 2, EJ_MANY, EJ_EFFECT, "Counts from begin to end on each axis.") \
+    X(INDEX,       "index",       "", 0, 0, EJ_EFFECT, "One counter of the enclosing for.") \
+    X(BREAK,       "break",       "", 0, 0, EJ_EFFECT | EJ_EXITS, "Leaves its target.") \
+    X(CONTINUE,    "continue",    "", 0, 0, EJ_EFFECT | EJ_EXITS, "Starts its target's next iteration.") \
+    X(PARAM,       "param",       "", 0, 0, EJ_EFFECT, "One parameter of the enclosing func.") \
+    X(CALL,        "call",        "", 0, EJ_MANY, EJ_EFFECT, "Runs a func.") \
+    X(RESULT,      "result",      "", 1, 1, 0, "One result of a call.") \
+    X(RETURN,      "return",      "", 0, EJ_MANY, EJ_EFFECT, "Ends a func or the kernel, with its results.")
+
+#define EJ_OPS(X) EJ_ARITHMETIC_OPS(X) EJ_MATH_OPS(X) EJ_COMPOSITE_OPS(X) EJ_STRUCTURE_OPS(X)
+
+#define EJ_OP_AS_ENUM(id, ...) EJ_OP_##id,
+typedef enum { EJ_OPS(EJ_OP_AS_ENUM) } ej_op;
+
+/* clang-format on */
+
+#endif
