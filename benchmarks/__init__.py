@@ -1,0 +1,1 @@
+"""Side-by-side benchmarks of emberjit and its peers. `make bench` runs them."""

@@ -1,0 +1,47 @@
+"""The demo and the benchmark's kernels, at small sizes, against NumPy."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks import report, rows, workloads
+from benchmarks.systems import OURS, Runner
+
+DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
+
+
+def test_demo_compiles_once_conserves_energy_and_draws(tmp_path):
+    picture = tmp_path / "galaxies.png"
+    command = [sys.executable, DEMO, "--stars", "301", "--steps", "20", "--output", picture]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    assert re.search(r"Cold start .* 3 compiled, 0 from the cache", output)
+    assert re.search(r"Warm start .* 0 compiled, 3 from the cache", output)
+    assert float(re.search(r"energy changed by ([0-9.]+)%", output)[1]) < 0.1
+    pixels = np.asarray(Image.open(picture))
+    assert pixels.shape == (720, 1280, 3)
+    assert np.median(pixels) < 20 and pixels.max() > 150
+
+
+@pytest.mark.parametrize("name", rows.ROWS)
+def test_benchmark_row_agrees_with_numpy(name, tmp_path):
+    row = rows.ROWS[name]._replace(size=67, systems=(OURS,))
+    figures = rows.measure(row, Runner(tmp_path, threads=2, cpu_target=None), tmp_path, rounds=1)
+    assert figures["seconds"][OURS] > 0
+
+
+@pytest.mark.parametrize("result", [[1.0, 2.1], [1.0, np.nan], [1.0]])
+def test_benchmark_refuses_a_wrong_result(result):
+    with pytest.raises(ValueError, match="NumPy's"):
+        workloads.check(np.array(result), np.array([1.0, 2.0]))
+
+
+def test_benchmark_target_is_against_the_fastest_rival():
+    times = {OURS: 1.0, "gstaichi": 9.0, "numba": 4.0}
+    assert report.verdict(rows.ROWS["mandelbrot"], times, "avx512") == "5x numba: MISSED"
+    assert report.verdict(rows.ROWS["mandelbrot"], times, "avx2") == "3x numba: met"
