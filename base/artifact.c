@@ -1,0 +1,144 @@
+/* The stored form of an artifact: the fields of ej_artifact in the order below, after a word that
+ * names the format. Flags, enums and offsets are u32, and a list is its count and its items.
+ *
+ * Reading checks that every offset stays inside the block or the image. It cannot check the code:
+ * that is the job of the checksum kept by whoever stores it. */
+#include "base/artifact.h"
+
+#include <string.h>
+
+enum { FORMAT = 0x01414a45 }; /* "EJA", then the version */
+
+#define WRITE_WORDS(out, ...) \
+    ej_bytes_append(out, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
+
+void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
+    WRITE_WORDS(out, FORMAT, artifact->target, artifact->assumes_disjoint, artifact->block_bytes);
+    ej_write_string(out, artifact->name);
+    ej_write_blob(out, artifact->image);
+
+    ej_write_u32(out, artifact->leaves.count);
+    EJ_EACH(leaf, artifact->leaves) {
+        ej_write_string(out, leaf->path);
+        ej_write_type(out, leaf->type);
+        WRITE_WORDS(out, leaf->is_array, leaf->is_read, leaf->is_written, leaf->ndim, leaf->layout,
+                    leaf->offset);
+    }
+    ej_write_u32(out, artifact->results.count);
+    EJ_EACH(result, artifact->results) {
+        ej_write_type(out, result->type);
+        ej_write_u32(out, result->offset);
+    }
+    ej_write_u32(out, artifact->tasks.count);
+    EJ_EACH(task, artifact->tasks)
+        WRITE_WORDS(out, task->kind, task->code_offset, task->lanes, task->cost, task->cost_varies);
+    ej_write_u32(out, artifact->sites.count);
+    EJ_EACH(site, artifact->sites) {
+        ej_write_string(out, site->message ? site->message : "");
+        WRITE_WORDS(out, site->status, site->location, (uint32_t)site->leaf, site->axis,
+                    site->extent);
+    }
+    ej_write_u32(out, artifact->imports.count);
+    EJ_EACH(import, artifact->imports) {
+        ej_write_string(out, import->name);
+        ej_write_u32(out, import->offset);
+    }
+}
+
+typedef struct {
+    ej_reader reader;
+    ej_arena *arena;
+    const ej_artifact *artifact; /* as much as has been read */
+} loading;
+
+static void require(loading *in, bool condition) { in->reader.failed |= !condition; }
+
+static bool read_flag(loading *in) { return ej_read_at_most(&in->reader, 1); }
+
+static const char *read_text(loading *in) {
+    const char *text = ej_read_string(&in->reader);
+    return ej_arena_copy(in->arena, text, strlen(text) + 1);
+}
+
+static bool fits_block(const loading *in, uint64_t offset, uint64_t size_bytes) {
+    return offset >= sizeof(ej_block_header) && offset + size_bytes <= in->artifact->block_bytes;
+}
+
+static uint32_t read_image_offset(loading *in, uint64_t size_bytes) {
+    uint32_t offset = ej_read_u32(&in->reader);
+    require(in, offset + size_bytes <= in->artifact->image.size);
+    return offset;
+}
+
+static void read_leaf(loading *in, ej_leaf *leaf) {
+    leaf->path = read_text(in);
+    leaf->type = ej_read_type(&in->reader);
+    leaf->is_array = read_flag(in);
+    leaf->is_read = read_flag(in);
+    leaf->is_written = read_flag(in);
+    leaf->ndim = ej_read_at_most(&in->reader, EJ_MAX_AXES);
+    leaf->layout = (ej_layout)ej_read_at_most(&in->reader, EJ_LAYOUT_STRIDED);
+    leaf->offset = ej_read_u32(&in->reader);
+    require(in, leaf->type.dtype != EJ_VOID);
+    require(in, !leaf->offset || fits_block(in, leaf->offset, ej_slot_bytes(leaf)));
+    require(in, !leaf->is_array || leaf->offset % 8 == 0);
+}
+
+static void read_result(loading *in, ej_result *result) {
+    result->type = ej_read_type(&in->reader);
+    result->offset = ej_read_u32(&in->reader);
+    require(in, fits_block(in, result->offset, ej_type_bytes(result->type)));
+}
+
+static void read_task(loading *in, ej_task *task) {
+    task->kind = (ej_task_kind)ej_read_at_most(&in->reader, EJ_TASK_PARALLEL);
+    task->code_offset = read_image_offset(in, 1);
+    task->lanes = ej_read_u32(&in->reader);
+    task->cost = ej_read_u32(&in->reader);
+    task->cost_varies = read_flag(in);
+    require(in, task->lanes || task->kind == EJ_TASK_SERIAL);
+}
+
+static void read_site(loading *in, ej_site *site) {
+    site->message = read_text(in);
+    site->status = (ej_status)ej_read_at_most(&in->reader, EJ_ERROR_INTERNAL);
+    site->location = ej_read_u32(&in->reader);
+    site->leaf = (int32_t)ej_read_u32(&in->reader);
+    site->axis = ej_read_u32(&in->reader);
+    site->extent = ej_read_u32(&in->reader);
+    require(in, site->status != EJ_OK);
+    if (site->status != EJ_ERROR_INDEX || site->leaf < 0) return;
+    require(in, (uint32_t)site->leaf < in->artifact->leaves.count);
+    if (in->reader.failed) return;
+    const ej_leaf *leaf = &in->artifact->leaves.items[site->leaf];
+    require(in, leaf->is_array && leaf->offset && site->axis < leaf->ndim);
+}
+
+static void read_import(loading *in, ej_import *import) {
+    import->name = read_text(in);
+    import->offset = read_image_offset(in, sizeof(void *));
+}
+
+#define READ_LIST(in, list, type, read_item)                          \
+    do {                                                              \
+        (list).count = (list).capacity = ej_read_count(&(in).reader); \
+        (list).items = EJ_NEW((in).arena, type, (list).count);        \
+        EJ_EACH(item, list) read_item(&(in), item);                   \
+    } while (0)
+
+bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
+    loading in = {{stored}, arena, artifact};
+    require(&in, ej_read_u32(&in.reader) == FORMAT);
+    artifact->target = (ej_cpu_target)ej_read_at_most(&in.reader, EJ_CPU_AVX512);
+    artifact->assumes_disjoint = read_flag(&in);
+    artifact->block_bytes = ej_read_u32(&in.reader);
+    require(&in, artifact->block_bytes >= sizeof(ej_block_header));
+    artifact->name = read_text(&in);
+    artifact->image = ej_read_blob(&in.reader);
+    READ_LIST(in, artifact->leaves, ej_leaf, read_leaf);
+    READ_LIST(in, artifact->results, ej_result, read_result);
+    READ_LIST(in, artifact->tasks, ej_task, read_task);
+    READ_LIST(in, artifact->sites, ej_site, read_site);
+    READ_LIST(in, artifact->imports, ej_import, read_import);
+    return !in.reader.failed && in.reader.rest.size == 0;
+}

@@ -1,0 +1,49 @@
+/* The table of imports. It is fixed at link time, so code can reach nothing else by name, and what
+ * it reaches does not depend on which other libraries the process has loaded. */
+#include "runtime/cpu/imports.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/artifact.h"
+
+/* clang-format off */
+#define SLEEF_FORMS(X, function, accuracy) \
+    X(Sleef_##function##f16_##accuracy##avx512f) X(Sleef_##function##d8_##accuracy##avx512f) \
+    X(Sleef_##function##f8_##accuracy##avx2)     X(Sleef_##function##d4_##accuracy##avx2) \
+    X(Sleef_##function##f4_##accuracy##avx2128)  X(Sleef_##function##d2_##accuracy##avx2128) \
+    X(Sleef_##function##f4_##accuracy##sse4)     X(Sleef_##function##d2_##accuracy##sse4)
+
+#define SLEEF_BOTH(X, function) SLEEF_FORMS(X, function, u10) SLEEF_FORMS(X, function, u35)
+
+#define LIBRARY_IMPORTS(X) \
+    X(memcpy) X(memmove) X(memset) X(fmaf) X(fma) X(fmodf) X(fmod) \
+    X(__truncdfhf2) X(__truncsfhf2) X(__extendhfsf2) X(__extendhfdf2) \
+    SLEEF_FORMS(X, exp, u10) SLEEF_FORMS(X, pow, u10) SLEEF_FORMS(X, fmod, ) \
+    SLEEF_BOTH(X, log) SLEEF_BOTH(X, sin) SLEEF_BOTH(X, cos) SLEEF_BOTH(X, tan) \
+    SLEEF_BOTH(X, asin) SLEEF_BOTH(X, acos) SLEEF_BOTH(X, atan2) SLEEF_BOTH(X, tanh)
+
+/* Only addresses are needed, and sleef.h hides what this file's own target cannot call. */
+#define AS_DECLARATION(name) ej_imported_function import_##name __asm__(#name);
+#define AS_ROW(name) {#name, import_##name},
+LIBRARY_IMPORTS(AS_DECLARATION)
+/* clang-format on */
+
+/* The first fault wins. Its index is read only once every thread has left the task. */
+static void block_fault(void *block, uint32_t fault_site, int64_t fault_index) {
+    ej_block_header *header = block;
+    uint32_t none = 0;
+    if (atomic_compare_exchange_strong(&header->fault_site, &none, fault_site))
+        header->fault_index = fault_index;
+}
+
+static const struct {
+    const char *name;
+    ej_imported_function *function;
+} imports[] = {{"ej_block_fault", (ej_imported_function *)block_fault}, LIBRARY_IMPORTS(AS_ROW)};
+
+ej_imported_function *ej_import_find(const char *name) {
+    for (size_t i = 0; i < EJ_COUNT_OF(imports); i++)
+        if (strcmp(imports[i].name, name) == 0) return imports[i].function;
+    return NULL;
+}

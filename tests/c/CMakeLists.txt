@@ -1,0 +1,18 @@
+find_library(CRITERION_LIBRARY criterion)
+require(CRITERION_LIBRARY "Criterion" libcriterion-dev)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*.c)
+add_executable(emberjit_tests ${test_sources})
+target_link_libraries(emberjit_tests PRIVATE ${all_layers} ${CRITERION_LIBRARY})
+# It holds the jit layer, which looks for the LLVM module in its own folder.
+set_target_properties(emberjit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                      ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+add_dependencies(emberjit_tests emberjit_llvm)
+add_test(NAME criterion COMMAND emberjit_tests)
+
+file(GLOB example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/c/*.c)
+foreach(source ${example_sources})
+  cmake_path(GET source STEM name)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE emberjit m)
+endforeach()
