@@ -2,6 +2,31 @@
 #ifndef EJ_RUNTIME_POOL_H
 #define EJ_RUNTIME_POOL_H
 
+#include "base/artifact.h"
+
 typedef struct ej_pool ej_pool;
+
+/* `thread_count` includes the caller; 0 means every CPU that this process may use. Threads start
+ * at the first loop that needs them, and again after `fork`. */
+ej_pool *ej_pool_create(int64_t thread_count);
+void ej_pool_destroy(ej_pool *pool);
+
+/* Work of a few microseconds: handing it to other threads, or releasing a lock around it, costs
+ * about as much as it saves. */
+enum { EJ_SHORT_CYCLES = 12000 };
+
+typedef struct {
+    ej_task_code *run;
+    void *block;
+    int64_t iterations; /* at least 1 */
+    uint32_t lanes;     /* ranges are multiples of this, unless that starves an uneven loop */
+    float cycles;       /* a guess at the whole loop; may be infinite */
+    bool is_uneven;     /* iterations differ in cost */
+    const _Atomic uint32_t *stop; /* if given, no range begins once it is nonzero */
+} ej_loop;
+
+/* Runs the loop to its end, and gives the clock ticks that all threads together spent in it. The
+ * caller runs it alone if it is short, if another thread has the pool, or if `pool` is NULL. */
+uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop);
 
 #endif
