@@ -1,0 +1,61 @@
+#include "jit/context.h"
+
+#include <stdlib.h>
+
+#include "base/build_id.h"
+#include "base/diag.h"
+#include "base/options.h"
+
+ej_status ej_options_adopt(const ej_options *given, ej_options *options, ej_diag *diag) {
+    *options = given ? *given : ej_options_default();
+    return ej_options_resolve(options, diag);
+}
+
+ej_status ej_context_create(const ej_options *given, ej_context **context, ej_diag *diag) {
+    *context = NULL;
+    ej_options options;
+    EJ_TRY(ej_options_adopt(given, &options, diag));
+    if (options.cpu_target > ej_cpu_best_target())
+        return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                       "option cpu_target is %s, but the best that this CPU runs is %s",
+                       ej_cpu_target_name(options.cpu_target),
+                       ej_cpu_target_name(ej_cpu_best_target()));
+
+    ej_bytes configuration = {0};
+    ej_write_string(&configuration, ej_build_id);
+    ej_options_write_key(&options, &configuration);
+    ej_store *store = ej_store_create(&options);
+    options.offline_cache_file_path = ej_store_folder(store); /* the given one was borrowed */
+    *context = ej_heap_alloc(sizeof **context);
+    **context = (ej_context){options, ej_hash_consume(&configuration), store,
+                             ej_pool_create(options.cpu_max_num_threads)};
+    return EJ_OK;
+}
+
+void ej_context_destroy(ej_context *context) {
+    if (!context) return;
+    ej_pool_destroy(context->pool);
+    ej_store_destroy(context->store);
+    free(context);
+}
+
+const ej_options *ej_context_options(const ej_context *context) { return &context->options; }
+
+ej_pool *ej_context_pool(ej_context *context) { return context->pool; }
+
+ej_counters ej_context_counters(ej_context *context) { return ej_store_counters(context->store); }
+
+const char *ej_cache_path(const ej_context *context) { return ej_store_folder(context->store); }
+
+ej_status ej_cache_read_stats(ej_context *context, ej_cache_stats *stats, ej_diag *diag) {
+    return ej_store_read_stats(context->store, stats, diag);
+}
+
+ej_status ej_cache_list(ej_context *context, void (*visit)(const ej_cache_entry *entry, void *user),
+                        void *user, ej_diag *diag) {
+    return ej_store_list(context->store, visit, user, diag);
+}
+
+ej_status ej_cache_clear(ej_context *context, ej_diag *diag) {
+    return ej_store_clear(context->store, diag);
+}

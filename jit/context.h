@@ -1,0 +1,18 @@
+/* The inside of a context, for this layer alone. */
+#ifndef EJ_JIT_CONTEXT_H
+#define EJ_JIT_CONTEXT_H
+
+#include "cache/store.h"
+#include "jit/jit.h"
+
+struct ej_context {
+    ej_options options;
+    ej_hash configuration; /* of the build and the options that change code */
+    ej_store *store;
+    ej_pool *pool;
+};
+
+/* A resolved copy of `given`, or of the defaults if that is NULL. */
+ej_status ej_options_adopt(const ej_options *given, ej_options *options, ej_diag *diag);
+
+#endif

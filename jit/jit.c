@@ -1,0 +1,129 @@
+/* A manifest is stored as the id of its artifact (an ej_hash), a blob of the ej_location of each of
+ * that artifact's sites, and a blob of the front end's record. Lines are kept here and not in the
+ * artifact, so that moving a kernel within its file compiles nothing. */
+#include "jit/jit.h"
+
+#include <stdlib.h>
+
+#include "base/diag.h"
+#include "base/options.h"
+#include "compiler/passes/passes.h"
+#include "jit/context.h"
+#include "jit/generate.h"
+
+typedef struct {
+    ej_hash id;
+    ej_span locations, record;
+} manifest;
+
+static void write_manifest(const manifest *written, ej_bytes *out) {
+    ej_bytes_append(out, &written->id, sizeof written->id);
+    ej_write_blob(out, written->locations);
+    ej_write_blob(out, written->record);
+}
+
+static bool read_manifest(ej_span stored, manifest *read) {
+    ej_reader reader = {stored};
+    ej_read_into(&reader, &read->id, sizeof read->id);
+    read->locations = ej_read_blob(&reader);
+    read->record = ej_read_blob(&reader);
+    return !reader.failed;
+}
+
+static ej_hash configured(const ej_context *context, ej_hash hash) {
+    ej_hash both[] = {context->configuration, hash};
+    return ej_hash_span((ej_span){both, sizeof both});
+}
+
+static size_t locations_bytes(const ej_code *code) {
+    return ej_code_artifact(code)->sites.count * sizeof(ej_location);
+}
+
+static bool load_stored(ej_context *context, ej_hash id, ej_code **code) {
+    ej_arena arena = {0};
+    ej_span stored = ej_store_get_artifact(context->store, id, &arena);
+    bool is_loaded = stored.size && ej_code_load(stored, code, NULL) == EJ_OK;
+    ej_arena_fini(&arena);
+    return is_loaded;
+}
+
+bool ej_jit_find(ej_context *context, ej_hash source_key,
+                 bool (*is_valid)(ej_span record, void *user), void *user, ej_compiled *compiled) {
+    *compiled = (ej_compiled){0};
+    ej_arena arena = {0};
+    ej_span_list manifests =
+        ej_store_get_manifests(context->store, configured(context, source_key), &arena);
+    EJ_EACH(stored, manifests) {
+        manifest found;
+        if (!read_manifest(*stored, &found) || (is_valid && !is_valid(found.record, user)) ||
+            !load_stored(context, found.id, &compiled->code))
+            continue;
+        size_t bytes = locations_bytes(compiled->code);
+        compiled->site_locations = ej_heap_alloc(bytes);
+        ej_read_into(&(ej_reader){found.locations}, compiled->site_locations, bytes);
+        ej_store_count(context->store, EJ_COUNTER_source_hits);
+        break;
+    }
+    ej_arena_fini(&arena);
+    return compiled->code != NULL;
+}
+
+static ej_status compile(ej_context *context, ej_module *module, ej_bytes *artifact,
+                         ej_bytes *bitcode, ej_code **code, ej_diag *diag) {
+    ej_backend_output output = {artifact, ej_store_folder(context->store) ? bitcode : NULL};
+    EJ_TRY(ej_passes_run(module, &context->options, diag));
+    EJ_TRY(ej_generate(module, &context->options, &output, diag));
+    return ej_code_load(ej_bytes_span(artifact), code, diag);
+}
+
+static ej_location *locate_sites(const ej_code *code, const ej_module *module) {
+    const ej_artifact *artifact = ej_code_artifact(code);
+    ej_location *locations = ej_heap_alloc(locations_bytes(code));
+    for (uint32_t i = 0; i < artifact->sites.count; i++) {
+        uint32_t index = artifact->sites.items[i].location;
+        if (index < module->locations.count) locations[i] = module->locations.items[index];
+    }
+    return locations;
+}
+
+ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
+                         ej_span record, ej_compiled *compiled, ej_diag *diag) {
+    *compiled = (ej_compiled){0};
+    ej_bytes artifact = {0}, bitcode = {0}, stored_manifest = {0};
+    ej_hash id = configured(context, ej_module_hash(module));
+    bool is_hit = load_stored(context, id, &compiled->code);
+    ej_status status =
+        is_hit ? EJ_OK : compile(context, module, &artifact, &bitcode, &compiled->code, diag);
+    if (status != EJ_OK) goto done;
+    ej_store_count(context->store, is_hit ? EJ_COUNTER_ir_hits : EJ_COUNTER_compiles);
+    compiled->site_locations = locate_sites(compiled->code, module);
+
+    ej_store_item item = {id, ej_bytes_span(&artifact), ej_bytes_span(&bitcode),
+                          ej_code_artifact(compiled->code)->name,
+                          ej_cpu_target_name(context->options.cpu_target)};
+    if (source_key) {
+        ej_span locations = {compiled->site_locations, locations_bytes(compiled->code)};
+        write_manifest(&(manifest){id, locations, record}, &stored_manifest);
+        item.key = configured(context, *source_key);
+        item.manifest = ej_bytes_span(&stored_manifest);
+    }
+    if (source_key || !is_hit) ej_store_put(context->store, &item);
+done:
+    ej_bytes_fini(&artifact);
+    ej_bytes_fini(&bitcode);
+    ej_bytes_fini(&stored_manifest);
+    ej_module_destroy(module);
+    return status;
+}
+
+void ej_compiled_fini(ej_compiled *compiled) {
+    ej_code_destroy(compiled->code);
+    free(compiled->site_locations);
+    *compiled = (ej_compiled){0};
+}
+
+ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag) {
+    uint32_t site = ej_code_describe_fault(compiled->code, block, diag);
+    if (diag) diag->location = compiled->site_locations[site];
+    return ej_code_artifact(compiled->code)->sites.items[site].status;
+}

@@ -1,0 +1,163 @@
+#include "jit/kernel.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/diag.h"
+#include "compiler/ir/builder.h"
+#include "compiler/text/text.h"
+
+enum { MOST_FILE_BYTES = 1 << 28 }; /* more than the text of a kernel of EJ_MAX_NODES */
+
+typedef struct ej_variant {
+    struct ej_variant *next;
+    ej_compiled compiled;
+    bool arrays_may_overlap;
+    uint32_t leaf_count; /* 0 for the common variant, which is made before the leaves are known */
+    uint8_t layouts[];
+} variant;
+
+/* Text depends on nothing outside itself, so its manifests need no record. */
+static ej_hash source_key_of(const ej_kernel *kernel, const variant *wanted) {
+    ej_bytes key = {0};
+    ej_hash text = ej_hash_span(kernel->text);
+    ej_write_string(&key, "kernel text");
+    ej_bytes_append(&key, &text, sizeof text);
+    ej_write_blob(&key, (ej_span){kernel->name, kernel->name ? strlen(kernel->name) + 1 : 0});
+    ej_write_blob(&key, (ej_span){wanted->layouts, wanted->leaf_count});
+    ej_write_u32(&key, wanted->arrays_may_overlap);
+    return ej_hash_consume(&key);
+}
+
+/* Consumes the module. */
+static ej_status specialise(ej_context *context, ej_module *module, const variant *wanted,
+                            const ej_hash *source_key, ej_compiled *compiled, ej_diag *diag) {
+    for (uint32_t i = 0; i < module->leaves.count; i++)
+        module->leaves.items[i].layout =
+            i < wanted->leaf_count ? (ej_layout)wanted->layouts[i] : EJ_LAYOUT_COMPACT;
+    module->arrays_may_overlap = wanted->arrays_may_overlap;
+    return ej_jit_compile(context, module, source_key, (ej_span){0}, compiled, diag);
+}
+
+static ej_status obtain(const ej_kernel *kernel, const variant *wanted, ej_compiled *compiled,
+                        ej_diag *diag) {
+    ej_context *context = kernel->context;
+    if (kernel->module)
+        return specialise(context, ej_module_clone(kernel->module), wanted, NULL, compiled, diag);
+
+    ej_hash key = source_key_of(kernel, wanted);
+    if (ej_jit_find(context, key, NULL, NULL, compiled)) return EJ_OK;
+    ej_module *module;
+    ej_status status =
+        ej_text_parse(kernel->text, kernel->name, ej_context_options(context), &module, diag);
+    if (status == EJ_OK) status = specialise(context, module, wanted, &key, compiled, diag);
+    return ej_kernel_quote(kernel, status, diag);
+}
+
+/* Threads that miss together each add the variant, which is harmless. */
+ej_status ej_kernel_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
+                            const ej_compiled **compiled, ej_diag *diag) {
+    uint32_t leaf_count = ej_code_artifact(kernel->common.code)->leaves.count;
+    variant *found = kernel->variants;
+    while (found && (found->arrays_may_overlap != arrays_may_overlap ||
+                     memcmp(found->layouts, layouts, leaf_count) != 0))
+        found = found->next;
+    if (!found) {
+        found = ej_heap_alloc(sizeof *found + leaf_count);
+        found->arrays_may_overlap = arrays_may_overlap;
+        found->leaf_count = leaf_count;
+        memcpy(found->layouts, layouts, leaf_count);
+        ej_status status = obtain(kernel, found, &found->compiled, diag);
+        if (status != EJ_OK) {
+            free(found);
+            return status;
+        }
+        while (!atomic_compare_exchange_weak(&kernel->variants, &found->next, found)) {
+        }
+    }
+    *compiled = &found->compiled;
+    return EJ_OK;
+}
+
+ej_status ej_kernel_quote(const ej_kernel *kernel, ej_status status, ej_diag *diag) {
+    if (status != EJ_OK && !kernel->module) ej_diag_quote(diag, kernel->file_name, kernel->text);
+    return status;
+}
+
+/* Consumes `made`: it becomes `*kernel`, or is destroyed. */
+static ej_status finish(ej_kernel *made, ej_kernel **kernel, ej_diag *diag) {
+    static const variant common;
+    ej_status status = obtain(made, &common, &made->common, diag);
+    if (status != EJ_OK) ej_kernel_destroy(made);
+    *kernel = status == EJ_OK ? made : NULL;
+    return status;
+}
+
+ej_status ej_kernel_from_text(ej_context *context, const char *file_name, const char *text,
+                              size_t size_bytes, const char *kernel_name, ej_kernel **kernel,
+                              ej_diag *diag) {
+    ej_kernel *made = ej_heap_alloc(sizeof *made);
+    made->context = context;
+    made->file_name = ej_arena_format(&made->arena, "%s", file_name ? file_name : "<text>");
+    if (kernel_name) made->name = ej_arena_format(&made->arena, "%s", kernel_name);
+    made->text = (ej_span){ej_arena_copy(&made->arena, text, size_bytes), size_bytes};
+    return finish(made, kernel, diag);
+}
+
+ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag) {
+    FILE *file = fopen(path, "re");
+    if (!file) return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot open %s: %s", path, strerror(errno));
+    ej_status status = EJ_OK;
+    while (status == EJ_OK && !feof(file)) {
+        char part[BUFSIZ];
+        size_t size = fread(part, 1, sizeof part, file);
+        if (ferror(file))
+            status = ej_fail(diag, EJ_ERROR_SYSTEM, "cannot read %s: %s", path, strerror(errno));
+        else if (text->size + size > MOST_FILE_BYTES)
+            status = ej_fail(diag, EJ_ERROR_LIMIT, "%s is over the limit of %d MiB", path,
+                             MOST_FILE_BYTES >> 20);
+        else
+            ej_bytes_append(text, part, size);
+    }
+    fclose(file);
+    return status;
+}
+
+ej_status ej_kernel_from_file(ej_context *context, const char *path, const char *kernel_name,
+                              ej_kernel **kernel, ej_diag *diag) {
+    *kernel = NULL;
+    ej_bytes text = {0};
+    ej_status status = ej_read_text_file(path, &text, diag);
+    if (status == EJ_OK)
+        status =
+            ej_kernel_from_text(context, path, text.data, text.size, kernel_name, kernel, diag);
+    ej_bytes_fini(&text);
+    return status;
+}
+
+ej_status ej_kernel_from_builder(ej_context *context, ej_builder *builder, ej_kernel **kernel,
+                                 ej_diag *diag) {
+    *kernel = NULL;
+    ej_module *module;
+    EJ_TRY(ej_builder_finish(builder, &module, diag));
+    ej_kernel *made = ej_heap_alloc(sizeof *made);
+    made->context = context;
+    made->module = module;
+    return finish(made, kernel, diag);
+}
+
+void ej_kernel_destroy(ej_kernel *kernel) {
+    if (!kernel) return;
+    for (variant *each = kernel->variants, *next; each; each = next) {
+        next = each->next;
+        ej_compiled_fini(&each->compiled);
+        free(each);
+    }
+    ej_compiled_fini(&kernel->common);
+    if (kernel->module) ej_module_destroy(kernel->module);
+    ej_arena_fini(&kernel->arena);
+    free(kernel);
+}

@@ -1,0 +1,30 @@
+/* The kernels of the C API. One kernel has a variant for each combination of array classes that it
+ * has been launched with. */
+#ifndef EJ_JIT_KERNEL_H
+#define EJ_JIT_KERNEL_H
+
+#include "jit/jit.h"
+
+struct ej_kernel {
+    ej_context *context;
+    ej_compiled common;                  /* for compact, disjoint arrays */
+    struct ej_variant *_Atomic variants; /* the others; the list only grows */
+
+    ej_module *module; /* as the builder left it; NULL for a kernel from text, which has these: */
+    const char *file_name, *name; /* the name is NULL if none was asked for */
+    ej_span text;
+    ej_arena arena;
+};
+
+/* Finds or compiles the variant with an ej_layout, as a byte, for each leaf. It lasts as long as
+ * the kernel. */
+ej_status ej_kernel_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
+                            const ej_compiled **compiled, ej_diag *diag);
+
+/* Adds the file and the line to a failure, if the kernel came from text. Gives `status`. */
+ej_status ej_kernel_quote(const ej_kernel *kernel, ej_status status, ej_diag *diag);
+
+/* Appends the contents of a file of kernel text. */
+ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag);
+
+#endif
