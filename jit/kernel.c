@@ -8,9 +8,8 @@
 
 #include "base/diag.h"
 #include "compiler/ir/builder.h"
+#include "compiler/text/lexer.h"
 #include "compiler/text/text.h"
-
-enum { MOST_FILE_BYTES = 1 << 28 }; /* more than the text of a kernel of EJ_MAX_NODES */
 
 typedef struct ej_variant {
     struct ej_variant *next;
@@ -110,18 +109,14 @@ ej_status ej_kernel_from_text(ej_context *context, const char *file_name, const 
 ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag) {
     FILE *file = fopen(path, "re");
     if (!file) return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot open %s: %s", path, strerror(errno));
-    ej_status status = EJ_OK;
-    while (status == EJ_OK && !feof(file)) {
+    /* The parser refuses text past the limit, so the rest is not needed. */
+    while (!feof(file) && !ferror(file) && text->size <= EJ_MAX_TEXT_BYTES) {
         char part[BUFSIZ];
-        size_t size = fread(part, 1, sizeof part, file);
-        if (ferror(file))
-            status = ej_fail(diag, EJ_ERROR_SYSTEM, "cannot read %s: %s", path, strerror(errno));
-        else if (text->size + size > MOST_FILE_BYTES)
-            status = ej_fail(diag, EJ_ERROR_LIMIT, "%s is over the limit of %d MiB", path,
-                             MOST_FILE_BYTES >> 20);
-        else
-            ej_bytes_append(text, part, size);
+        ej_bytes_append(text, part, fread(part, 1, sizeof part, file));
     }
+    ej_status status = EJ_OK;
+    if (ferror(file))
+        status = ej_fail(diag, EJ_ERROR_SYSTEM, "cannot read %s: %s", path, strerror(errno));
     fclose(file);
     return status;
 }
