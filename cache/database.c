@@ -96,8 +96,10 @@ static bool open_folder(ej_database *database, bool creates) {
     return is_found || (!creates && errno == ENOENT);
 }
 
-/* Our SQL is fixed, so an error in it means that the tables are not the ones we made. */
-static bool means_damage(int error) {
+/* Our SQL is fixed, so an error in it means that the tables are not the ones we made. A damaged
+ * header can also mark a writable file as read-only. */
+static bool means_damage(int error, const char *path) {
+    if (error == SQLITE_READONLY) return access(path, W_OK) == 0;
     return error == SQLITE_CORRUPT || error == SQLITE_NOTADB || error == SQLITE_ERROR ||
            error == SQLITE_CONSTRAINT;
 }
@@ -106,10 +108,12 @@ static bool means_damage(int error) {
  * replaced it already. True if a second attempt would meet a new file. */
 static bool recover(ej_database *database) {
     int has_moved = 0;
-    if (database->connection)
+    bool is_removed = false;
+    if (database->connection) {
+        const char *path = sqlite3_db_filename(database->connection, "main");
         sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
-    bool is_removed = database->connection && !has_moved && means_damage(database->error) &&
-                      unlink(sqlite3_db_filename(database->connection, "main")) == 0;
+        is_removed = !has_moved && means_damage(database->error, path) && unlink(path) == 0;
+    }
     database->is_impatient |= database->error == SQLITE_BUSY;
     ej_database_close(database);
     return has_moved || is_removed;

@@ -109,7 +109,6 @@ ej_status ej_kernel_from_text(ej_context *context, const char *file_name, const 
 ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag) {
     FILE *file = fopen(path, "re");
     if (!file) return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot open %s: %s", path, strerror(errno));
-    /* The parser refuses text past the limit, so the rest is not needed. */
     while (!feof(file) && !ferror(file) && text->size <= EJ_MAX_TEXT_BYTES) {
         char part[BUFSIZ];
         ej_bytes_append(text, part, fread(part, 1, sizeof part, file));
@@ -117,6 +116,9 @@ ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag) {
     ej_status status = EJ_OK;
     if (ferror(file))
         status = ej_fail(diag, EJ_ERROR_SYSTEM, "cannot read %s: %s", path, strerror(errno));
+    else if (text->size > EJ_MAX_TEXT_BYTES)
+        status = ej_fail(diag, EJ_ERROR_LIMIT, "%s is over the limit of %d MiB", path,
+                         EJ_MAX_TEXT_BYTES >> 20);
     fclose(file);
     return status;
 }

@@ -165,5 +165,7 @@ def test_a_file_that_gives_no_kernel_is_a_failure(cli, kernels, tmp_path):
     assert "other" in cli("compile", kernels, "--emit", "ir", "--kernel", "other", status=1)
     assert "cannot open" in cli("compile", tmp_path / "absent.ej", "--emit", "ir", status=1)
     assert "cannot read" in cli("compile", tmp_path, "--emit", "ir", status=1)
+    os.truncate(kernels, 17 << 20)
+    assert "over the limit of 16 MiB" in cli("compile", kernels, "--emit", "ir", status=1)
     kernels.write_text("")
     assert "no kernel" in cli("compile", kernels, "--emit", "ir", status=1)

@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -198,6 +199,17 @@ Test(store, replaces_a_damaged_file) {
         cr_assert(has(1) && manifests(10).count == 1, "case %zu", i);
     }
     sqlite3_close(meddle("DROP TABLE bitcode"));
+    put(2, 20);
+    cr_assert(has(2));
+}
+
+Test(store, replaces_a_file_whose_header_forbids_writing) {
+    enum { WRITE_VERSION_OFFSET = 18 };
+    put(1, 10);
+    reopen();
+    int file = open(database_path(), O_WRONLY);
+    cr_assert(file >= 0 && pwrite(file, "\x7f", 1, WRITE_VERSION_OFFSET) == 1);
+    close(file);
     put(2, 20);
     cr_assert(has(2));
 }

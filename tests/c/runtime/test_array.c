@@ -109,6 +109,5 @@ Test(array, a_wrong_one_is_rejected_with_what_the_leaf_needs) {
     expect_rejection(&leaf, ej_array_contiguous(memory, EJ_F32, SHAPE(5, 2)), "shape (5, 2)");
     expect_rejection(&leaf, ej_array_contiguous(memory, EJ_F32, SHAPE(15)), "shape (15,)");
     expect_rejection(&leaf, ej_array_contiguous(memory, EJ_F32, SHAPE(-1, 3)), "extents from 0");
-    expect_rejection(&leaf, ej_array_contiguous(memory, (ej_dtype)99, 99, NULL),
-                     "an unknown type with 99 axes");
+    expect_rejection(&leaf, ej_array_contiguous(memory, EJ_F32, 99, NULL), "f32 with 99 axes");
 }
