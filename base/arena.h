@@ -47,21 +47,21 @@ void ej_arena_fini(ej_arena *arena);
 void *ej_vec_grow(ej_arena *arena, const void *items, uint32_t *capacity, size_t item_bytes);
 
 /* Evaluates the item first, so that computing it may push to the same vector. */
-#define EJ_PUSH(arena, vec, ...)                                                              \
-    do {                                                                                      \
-        __typeof__(*(vec).items) pushed_ = (__VA_ARGS__);                                     \
-        if ((vec).count == (vec).capacity)                                                    \
+#define EJ_PUSH(arena, vec, ...)                                                                 \
+    do {                                                                                         \
+        __typeof__(*(vec).items) pushed_ = (__VA_ARGS__);                                        \
+        if ((vec).count == (vec).capacity)                                                       \
             (vec).items = (__typeof__((vec).items))ej_vec_grow(arena, (const void *)(vec).items, \
                                                                &(vec).capacity, sizeof pushed_); \
-        (vec).items[(vec).count++] = pushed_;                                                 \
+        (vec).items[(vec).count++] = pushed_;                                                    \
     } while (0)
 
 #define EJ_LAST(vec) ((vec).items[(vec).count - 1])
 
 /* Declares `item` as a pointer to each item that the vector held when the loop began. */
-#define EJ_EACH(item, vec)                                                         \
-    for (__typeof__(*(vec).items) *item = (vec).items,                             \
-                                  *item##_end = item ? item + (vec).count : item;  \
+#define EJ_EACH(item, vec)                                                        \
+    for (__typeof__(*(vec).items) *item = (vec).items,                            \
+                                  *item##_end = item ? item + (vec).count : item; \
          item != item##_end; item++)
 
 #endif

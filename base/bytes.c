@@ -59,8 +59,10 @@ static ej_span take(ej_reader *reader, size_t size) {
 
 void ej_read_into(ej_reader *reader, void *out, size_t size) {
     ej_span taken = take(reader, size);
-    if (taken.data) memcpy(out, taken.data, size);
-    else memset(out, 0, size);
+    if (taken.data)
+        memcpy(out, taken.data, size);
+    else
+        memset(out, 0, size);
 }
 
 uint32_t ej_read_u32(ej_reader *reader) {

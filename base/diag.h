@@ -7,10 +7,10 @@
 #include "base/bytes.h"
 #include "emberjit/emberjit.h"
 
-#define EJ_TRY(call)                           \
-    do {                                       \
-        ej_status tried_ = (call);             \
-        if (tried_ != EJ_OK) return tried_;    \
+#define EJ_TRY(call)                        \
+    do {                                    \
+        ej_status tried_ = (call);          \
+        if (tried_ != EJ_OK) return tried_; \
     } while (0)
 
 /* Both give `status`, and clear the location. */

@@ -13,6 +13,8 @@ ej_hash ej_hash_span(ej_span span);
 /* Hashes `bytes` and releases them. */
 ej_hash ej_hash_consume(ej_bytes *bytes);
 
-static inline bool ej_hash_equal(ej_hash a, ej_hash b) { return a.low == b.low && a.high == b.high; }
+static inline bool ej_hash_equal(ej_hash a, ej_hash b) {
+    return a.low == b.low && a.high == b.high;
+}
 
 #endif

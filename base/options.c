@@ -31,12 +31,9 @@ const ej_option_info ej_option_table[] = {
 static const char *const target_names[] = {"native", "sse4.2", "avx2", "avx512"};
 
 static const char *const expectations[] = {
-    [EJ_OPTION_FLAG] = "0 or 1",
-    [EJ_OPTION_COUNT] = "a whole number, 0 or more",
-    [EJ_OPTION_PATH] = "a path",
-    [EJ_OPTION_FLOAT_TYPE] = "f16, f32 or f64",
-    [EJ_OPTION_INT_TYPE] = "i32 or i64",
-    [EJ_OPTION_TARGET] = "native, sse4.2, avx2 or avx512",
+    [EJ_OPTION_FLAG] = "0 or 1",         [EJ_OPTION_COUNT] = "a whole number, 0 or more",
+    [EJ_OPTION_PATH] = "a path",         [EJ_OPTION_FLOAT_TYPE] = "f16, f32 or f64",
+    [EJ_OPTION_INT_TYPE] = "i32 or i64", [EJ_OPTION_TARGET] = "native, sse4.2, avx2 or avx512",
 };
 
 const char *ej_version(void) { return EJ_VERSION; }

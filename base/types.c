@@ -78,7 +78,8 @@ bool ej_type_is_valid(ej_type type) {
 
 ej_type_text ej_type_name(ej_type type) {
     ej_type_text name;
-    const char *comma = type.dtype ? ", " : "", *dtype = type.dtype ? ej_dtype_name(type.dtype) : "";
+    const char *comma = type.dtype ? ", " : "",
+               *dtype = type.dtype ? ej_dtype_name(type.dtype) : "";
     if (type.rank == 0)
         snprintf(name.text, sizeof name.text, "%s", type.dtype ? dtype : "scalar");
     else if (type.rank == 1)

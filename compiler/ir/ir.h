@@ -38,7 +38,12 @@
 #include "base/artifact.h"
 #include "base/hash.h"
 
-typedef enum { EJ_GROUP_ARITHMETIC, EJ_GROUP_MATH, EJ_GROUP_COMPOSITE, EJ_GROUP_STRUCTURE } ej_op_group;
+typedef enum {
+    EJ_GROUP_ARITHMETIC,
+    EJ_GROUP_MATH,
+    EJ_GROUP_COMPOSITE,
+    EJ_GROUP_STRUCTURE
+} ej_op_group;
 
 typedef struct {
     const char *name, *symbol, *description;
@@ -89,20 +94,30 @@ struct ej_func {
     uint32_t id;
     uint32_t param_count;
     bool has_tasks; /* its own, or a callee's */
+    uint64_t
+        inlined_nodes; /* for the builder's limit: its size once callees with tasks are in it */
     ej_region body;
 };
+
+/* Nodes by content: op, type, operands and the rest. Zero-initialise to begin. */
+typedef struct {
+    ej_node **slots;
+    uint32_t count, capacity;
+} ej_node_set;
+
+/* The slot that holds a node equal to `node`, or else an empty one, which the caller must fill. */
+ej_node **ej_node_set_slot(ej_node_set *set, ej_arena *arena, const ej_node *node);
 
 typedef struct {
     ej_arena arena;
     ej_func *kernel;
-    EJ_VEC(ej_func *) funcs; /* callees before their callers, and so the kernel last */
-    uint32_t func_ids, node_ids; /* bounds on the ids given so far */
-    EJ_VEC(ej_leaf) leaves;  /* usage and offsets are left for the back end to fill */
-    EJ_VEC(ej_type) results; /* the kernel returns their components in order */
+    EJ_VEC(ej_func *) funcs;       /* callees before their callers, and so the kernel last */
+    uint32_t func_ids, node_ids;   /* bounds on the ids given so far */
+    EJ_VEC(ej_leaf) leaves;        /* usage and offsets are left for the back end to fill */
+    EJ_VEC(ej_type) results;       /* the kernel returns their components in order */
     EJ_VEC(ej_location) locations; /* the first is "unknown" */
     bool arrays_may_overlap;
-    ej_node **floating; /* a hash set of the floating nodes, so that equal ones are identical */
-    uint32_t floating_count, floating_capacity;
+    ej_node_set floating; /* so that equal floating nodes are identical */
 } ej_module;
 
 ej_module *ej_module_create(void);
@@ -135,15 +150,24 @@ typedef struct {
     uint32_t location;
 } ej_cursor;
 
+ej_cursor ej_cursor_inside(const ej_cursor *at, ej_node *node, uint32_t region);
 void ej_place(const ej_cursor *at, ej_node *node);
+
+/* Appends a node, unless it folds (see ej_fold). */
 ej_node *ej_append(const ej_cursor *at, ej_op op, ej_dtype type, ej_node *const *operands,
                    uint32_t operand_count);
-#define EJ_APPEND(at, op, type, ...)                      \
-    ej_append(at, op, type, (ej_node *[]){__VA_ARGS__},   \
+#define EJ_APPEND(at, op, type, ...)                    \
+    ej_append(at, op, type, (ej_node *[]){__VA_ARGS__}, \
               sizeof((ej_node *[]){__VA_ARGS__}) / sizeof(ej_node *))
 
-/* Appends a cast, unless the value has that type already or is a constant. */
 ej_node *ej_append_cast(const ej_cursor *at, ej_node *value, ej_dtype type);
+
+/* `address` is the storage, `axes` indices and the component. `value` is NULL for a load. */
+ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address, uint32_t axes,
+                          ej_node *value);
+
+/* Empties a region and gives what it held, for a pass that puts the nodes back one by one. */
+ej_region ej_region_take(ej_region *region);
 
 /* Appends copies of the nodes of `from`, which may belong to another module. `copies` maps ids to
  * copies: nodes that it has at the start are replaced and not copied, and the rest are added. */
@@ -163,6 +187,9 @@ void ej_region_walk(const ej_region *region, void (*visit)(ej_node *node, void *
 static inline bool ej_node_is_const(const ej_node *node) { return node->op == EJ_OP_CONST; }
 static inline bool ej_node_is_floating(const ej_node *node) {
     return ej_op_has(node->op, EJ_FLOATING);
+}
+static inline bool ej_node_has_target(const ej_node *node) {
+    return node->op == EJ_OP_INDEX || ej_op_has(node->op, EJ_EXITS);
 }
 static inline bool ej_node_is_loop(const ej_node *node) {
     return node->op == EJ_OP_LOOP || node->op == EJ_OP_FOR;

@@ -126,7 +126,7 @@ typedef struct {
     ej_cpu_target cpu_target;        /* native: the best that this CPU runs */
     int64_t cpu_max_num_threads;     /* 0: every CPU of this process; 1 also orders all loops */
     bool offline_cache;              /* use the cache on disk: on */
-    const char *offline_cache_file_path; /* NULL: EMBERJIT_CACHE_DIR, else the XDG cache home */
+    const char *offline_cache_file_path;     /* NULL: EMBERJIT_CACHE_DIR, else the XDG cache home */
     int64_t offline_cache_max_size_of_files; /* in bytes: 1 GiB */
 } ej_options;
 

@@ -1,0 +1,133 @@
+/* The builder's state, shared by the files that implement it and by no one else.
+ *
+ * A value is a list of scalar nodes with a shape. A place is storage, indices and a list of
+ * component numbers, so indexing and swizzling it cost nothing until it is read or written. */
+#ifndef EJ_COMPILER_BUILD_H
+#define EJ_COMPILER_BUILD_H
+
+#include "compiler/ir/builder.h"
+
+typedef struct {
+    const char *name; /* NULL in a tuple */
+    ej_value value;
+} ej_member;
+
+typedef EJ_VEC(ej_member) ej_members;
+
+typedef struct {
+    ej_value_kind kind;
+    ej_type type;
+    ej_node **items;   /* a number's components; a place's component numbers */
+    ej_node **address; /* of a place or array: the storage, then a place's indices */
+    uint32_t axes;
+    const ej_node *task; /* of a place in a variable: the task that declared it, if any */
+    ej_members members;
+} ej_entry;
+
+/* Values that leave a region, kept until all of their siblings' types are known. */
+typedef struct {
+    ej_cursor at;
+    ej_members values;
+} ej_yield;
+
+typedef enum { EJ_SCOPE_PLAIN, EJ_SCOPE_INLINE, EJ_SCOPE_FUNC } ej_scope_kind;
+
+typedef struct {
+    ej_scope_kind kind;
+    ej_node *node; /* joins `outer` when the scope ends; a block for the body of a function */
+    ej_cursor outer;
+    bool outer_is_reachable, then_is_reachable, in_else, at_top_level;
+    ej_label label;
+    ej_func *func;
+    ej_node *task; /* the enclosing one, if any */
+    ej_members params;
+    EJ_VEC(ej_yield) yields;
+    EJ_VEC(ej_node *) breaks;
+} ej_scope;
+
+typedef struct {
+    ej_func *func;
+    ej_members params, results; /* for their types */
+} ej_signature;
+
+typedef struct {
+    const char *name, *path;
+    ej_members members;
+} ej_open_struct;
+
+struct ej_builder {
+    ej_options options;
+    ej_module *module;
+    ej_arena arena; /* for what the module does not keep */
+    ej_diag error;
+    ej_location location;
+    ej_cursor at;
+    bool is_reachable;
+    ej_region dropped; /* takes unreachable code */
+    ej_label labels;
+    size_t components;      /* in all values so far, which the size limit covers too */
+    uint64_t inlined_nodes; /* likewise, in all funcs with tasks */
+    EJ_VEC(ej_entry *) values;
+    EJ_VEC(ej_scope) scopes;
+    EJ_VEC(ej_signature) signatures;
+    EJ_VEC(ej_open_struct) structs;
+};
+
+/* Records an error if the kernel has grown past its limit. False after any error. */
+bool ej_build_require_room(ej_builder *builder);
+
+/* NULL, with an error recorded, unless the handle is valid and the builder has not failed. */
+const ej_entry *ej_entry_get(ej_builder *builder, ej_value value);
+
+/* Likewise, and reads a place, and requires a number. `role` names it in the error. */
+const ej_entry *ej_entry_number(ej_builder *builder, ej_value value, const char *role);
+
+ej_value ej_entry_add(ej_builder *builder, ej_entry entry);
+ej_node **ej_entry_items(ej_builder *builder, ej_type type);
+
+/* A number with the shape of `shape` and the dtype of `items`. */
+ej_value ej_value_of_items(ej_builder *builder, ej_type shape, ej_node **items);
+ej_value ej_value_of_node(ej_builder *builder, ej_node *node);
+ej_value ej_value_of_members(ej_builder *builder, ej_members members);
+
+/* Component `index` of a number, where a scalar stands for every component. */
+static inline ej_node *ej_entry_item(const ej_entry *number, uint32_t index) {
+    return number->items[number->type.rank ? index : 0];
+}
+
+/* A float literal is a constant of the default type that is not rounded yet, so that a cast to f64
+ * can keep its precision. No node may use one: this gives `node` as a proper node of `dtype`. */
+ej_node *ej_build_settle(ej_builder *builder, ej_node *node, ej_dtype dtype);
+
+/* The u1 node that says whether an integer scalar is nonzero; NULL after an error. */
+ej_node *ej_build_condition(ej_builder *builder, ej_value condition);
+
+/* Records an error unless the type is within the limits and, if `needs_dtype`, complete. */
+bool ej_build_require_type(ej_builder *builder, ej_type type, bool needs_dtype);
+
+/* An operation of the composite group, on operands that are numbers. */
+ej_value ej_build_composite(ej_builder *builder, ej_op op, const ej_value *operands, size_t count);
+
+/* A zeroed variable, as a place. */
+ej_value ej_build_empty_var(ej_builder *builder, ej_type type);
+
+/* Opens a scope around `node`, and moves the cursor into it. NULL after an error. */
+ej_scope *ej_scope_open(ej_builder *builder, ej_scope_kind kind, ej_node *node);
+
+/* Removes the innermost scope and moves the cursor out of it, but does not place its node. */
+ej_scope ej_scope_close(ej_builder *builder);
+
+void ej_build_set_reachable(ej_builder *builder, bool is_reachable);
+
+/* Records an error unless control may pass from here out of `scope`, and marks what follows as
+ * unreachable. */
+void ej_scope_leave(ej_builder *builder, ej_scope *scope, const char *statement);
+
+/* Declares variables for the scope's yields, stores each yield in them and gives them as a tuple.
+ */
+ej_value ej_scope_merge_yields(ej_builder *builder, const ej_scope *scope, const char *what);
+
+/* Ends the innermost scope, which is the body of a function, and gives its results. */
+ej_value ej_build_body_end(ej_builder *builder);
+
+#endif

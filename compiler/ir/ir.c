@@ -1,0 +1,285 @@
+/* Creating, walking, copying and hashing IR. */
+#include "compiler/ir/ir.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ROW(group, id, name, symbol, least, most, flags, description) \
+    [EJ_OP_##id] = {name, symbol, description, least, most, flags, group},
+#define ARITHMETIC_ROW(...) ROW(EJ_GROUP_ARITHMETIC, __VA_ARGS__)
+#define MATH_ROW(...) ROW(EJ_GROUP_MATH, __VA_ARGS__)
+#define COMPOSITE_ROW(...) ROW(EJ_GROUP_COMPOSITE, __VA_ARGS__)
+#define STRUCTURE_ROW(...) ROW(EJ_GROUP_STRUCTURE, __VA_ARGS__)
+
+/* clang-format off */
+const ej_op_info ej_ops[EJ_OP_COUNT] = {
+    EJ_ARITHMETIC_OPS(ARITHMETIC_ROW)
+    EJ_MATH_OPS(MATH_ROW)
+    EJ_COMPOSITE_OPS(COMPOSITE_ROW)
+    EJ_STRUCTURE_OPS(STRUCTURE_ROW)
+};
+/* clang-format on */
+
+ej_module *ej_module_create(void) {
+    ej_module *module = ej_heap_alloc(sizeof *module);
+    EJ_PUSH(&module->arena, module->locations, (ej_location){0});
+    return module;
+}
+
+void ej_module_destroy(ej_module *module) {
+    if (!module) return;
+    ej_arena_fini(&module->arena);
+    free(module);
+}
+
+ej_func *ej_func_create(ej_module *module, const char *name) {
+    ej_func *func = EJ_NEW(&module->arena, ej_func, 1);
+    func->name = ej_arena_format(&module->arena, "%s", name);
+    func->id = module->func_ids++;
+    return func;
+}
+
+ej_node *ej_node_create(ej_module *module, ej_op op, ej_dtype type, ej_node *const *operands,
+                        uint32_t operand_count) {
+    ej_node *node = EJ_NEW(&module->arena, ej_node, 1);
+    node->op = op;
+    node->type = type;
+    node->id = module->node_ids++;
+    node->operand_count = operand_count;
+    node->operands = (ej_node **)ej_arena_copy(&module->arena, (const void *)operands,
+                                               operand_count * sizeof(ej_node *));
+    node->regions = EJ_NEW(&module->arena, ej_region, ej_node_region_count(node));
+    return node;
+}
+
+/* ---- Sets of equal nodes ---- */
+
+static bool are_equal(const ej_node *a, const ej_node *b) {
+    if (a->op != b->op || a->type != b->type || a->position != b->position ||
+        a->integer != b->integer || a->operand_count != b->operand_count)
+        return false;
+    for (uint32_t i = 0; i < a->operand_count; i++)
+        if (a->operands[i] != b->operands[i]) return false;
+    return true;
+}
+
+static ej_node **probe(const ej_node_set *set, const ej_node *node) {
+    const uint64_t multiplier = 0x9e3779b97f4a7c15u;
+    uint64_t hash = (uint64_t)node->integer ^ (uint64_t)node->integer >> 32;
+    hash = (hash * multiplier + node->op + (node->type << 8) + ((uint64_t)node->position << 16));
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        hash = hash * multiplier + node->operands[i]->id;
+    for (uint32_t i = (uint32_t)((hash * multiplier) >> 32);; i++) {
+        ej_node **slot = &set->slots[i & (set->capacity - 1)];
+        if (!*slot || are_equal(*slot, node)) return slot;
+    }
+}
+
+ej_node **ej_node_set_slot(ej_node_set *set, ej_arena *arena, const ej_node *node) {
+    if (2 * set->count >= set->capacity) {
+        ej_node_set old = *set;
+        set->capacity = EJ_MAX(64, 2 * old.capacity);
+        set->slots = EJ_NEW(arena, ej_node *, set->capacity);
+        for (uint32_t i = 0; i < old.capacity; i++)
+            if (old.slots[i]) *probe(set, old.slots[i]) = old.slots[i];
+    }
+    ej_node **slot = probe(set, node);
+    set->count += !*slot;
+    return slot;
+}
+
+static ej_node *intern(ej_module *module, const ej_node *wanted) {
+    ej_node **slot = ej_node_set_slot(&module->floating, &module->arena, wanted);
+    if (!*slot) {
+        *slot = ej_node_create(module, wanted->op, wanted->type, NULL, 0);
+        (*slot)->position = wanted->position;
+        (*slot)->integer = wanted->integer;
+    }
+    return *slot;
+}
+
+ej_node *ej_const_int(ej_module *module, ej_dtype type, int64_t value) {
+    value = ej_dtype_wrap(type, (uint64_t)value);
+    return intern(module, &(ej_node){.op = EJ_OP_CONST, .type = type, .integer = value});
+}
+
+ej_node *ej_const_float(ej_module *module, ej_dtype type, double value) {
+    value = ej_dtype_round(type, value);
+    return intern(module, &(ej_node){.op = EJ_OP_CONST, .type = type, .real = value});
+}
+
+ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value) {
+    return ej_dtype_is_float(type) ? ej_const_float(module, type, (double)value)
+                                   : ej_const_int(module, type, value);
+}
+
+ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position) {
+    ej_dtype type = op == EJ_OP_EXTENT ? EJ_I32 : module->leaves.items[leaf].type.dtype;
+    return intern(module,
+                  &(ej_node){.op = op, .type = type, .position = position, .integer = leaf});
+}
+
+/* ---- Regions ---- */
+
+void ej_place(const ej_cursor *at, ej_node *node) {
+    EJ_PUSH(&at->module->arena, *at->region, node);
+}
+
+ej_node *ej_append(const ej_cursor *at, ej_op op, ej_dtype type, ej_node *const *operands,
+                   uint32_t operand_count) {
+    ej_node *node = ej_op_is_pure(op) ? ej_fold(at->module, op, type, operands) : NULL;
+    if (node) return node;
+    node = ej_node_create(at->module, op, type, operands, operand_count);
+    node->location = at->location;
+    ej_place(at, node);
+    return node;
+}
+
+ej_node *ej_append_cast(const ej_cursor *at, ej_node *value, ej_dtype type) {
+    return EJ_APPEND(at, EJ_OP_CAST, type, value);
+}
+
+ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address, uint32_t axes,
+                          ej_node *value) {
+    ej_node *operands[EJ_MAX_AXES + 3];
+    for (uint32_t i = 0; i < axes + 2; i++) operands[i] = address[i];
+    operands[axes + 2] = value;
+    ej_dtype type = op == EJ_OP_STORE ? EJ_VOID : address[0]->type;
+    return ej_append(at, op, type, operands, axes + (value ? 3 : 2));
+}
+
+ej_cursor ej_cursor_inside(const ej_cursor *at, ej_node *node, uint32_t region) {
+    return (ej_cursor){at->module, &node->regions[region], at->location};
+}
+
+ej_region ej_region_take(ej_region *region) {
+    ej_region taken = *region;
+    *region = (ej_region){0};
+    return taken;
+}
+
+void ej_region_walk(const ej_region *region, void (*visit)(ej_node *node, void *user), void *user) {
+    EJ_EACH(node, *region) {
+        visit(*node, user);
+        for (uint32_t i = 0; i < ej_node_region_count(*node); i++)
+            ej_region_walk(&(*node)->regions[i], visit, user);
+    }
+}
+
+void ej_append_copies(const ej_cursor *at, const ej_region *from, ej_node **copies) {
+    ej_module *module = at->module;
+    EJ_EACH(item, *from) {
+        const ej_node *node = *item;
+        if (copies[node->id]) continue;
+        ej_node *copy =
+            ej_node_create(module, node->op, node->type, node->operands, node->operand_count);
+        copies[node->id] = copy;
+        copy->location = node->location;
+        copy->position = node->position;
+        copy->integer = node->integer;
+        if (ej_node_has_target(node)) copy->target = copies[node->target->id];
+        for (uint32_t i = 0; i < node->operand_count; i++) {
+            ej_node *operand = node->operands[i];
+            copy->operands[i] =
+                ej_node_is_floating(operand) ? intern(module, operand) : copies[operand->id];
+        }
+        ej_place(at, copy);
+        for (uint32_t i = 0; i < ej_node_region_count(node); i++) {
+            ej_cursor inside = ej_cursor_inside(at, copy, i);
+            ej_append_copies(&inside, &node->regions[i], copies);
+        }
+    }
+}
+
+/* ---- Whole modules ---- */
+
+typedef struct {
+    ej_module *module;
+    ej_func **funcs; /* by the original's id */
+} adoption;
+
+/* Makes a copied node independent of the module that it came from. */
+static void adopt(ej_node *node, void *user) {
+    adoption *by = user;
+    if (node->op == EJ_OP_CALL) node->callee = by->funcs[node->callee->id];
+    if (node->op == EJ_OP_CHECK)
+        node->message = ej_arena_format(&by->module->arena, "%s", node->message);
+}
+
+ej_module *ej_module_clone(const ej_module *module) {
+    ej_module *clone = ej_module_create();
+    ej_arena *arena = &clone->arena, scratch = {0};
+    clone->arrays_may_overlap = module->arrays_may_overlap;
+    clone->locations.count = 0;
+    EJ_EACH(location, module->locations) EJ_PUSH(arena, clone->locations, *location);
+    EJ_EACH(result, module->results) EJ_PUSH(arena, clone->results, *result);
+    EJ_EACH(leaf, module->leaves) {
+        EJ_PUSH(arena, clone->leaves, *leaf);
+        EJ_LAST(clone->leaves).path = ej_arena_format(arena, "%s", leaf->path);
+    }
+    ej_node **copies = EJ_NEW(&scratch, ej_node *, module->node_ids);
+    adoption by = {clone, EJ_NEW(&scratch, ej_func *, module->func_ids)};
+    EJ_EACH(original, module->funcs) {
+        ej_func *func = by.funcs[(*original)->id] = ej_func_create(clone, (*original)->name);
+        func->param_count = (*original)->param_count;
+        func->has_tasks = (*original)->has_tasks;
+        ej_append_copies(&(ej_cursor){clone, &func->body, 0}, &(*original)->body, copies);
+        ej_region_walk(&func->body, adopt, &by);
+        EJ_PUSH(arena, clone->funcs, func);
+        clone->kernel = func;
+    }
+    ej_arena_fini(&scratch);
+    return clone;
+}
+
+/* Nodes and funcs are numbered in the order they are met, so that the hash ignores their ids. */
+typedef struct {
+    ej_bytes bytes;
+    uint32_t *node_numbers, *func_numbers, node_count;
+} hasher;
+
+static void hash_node(ej_node *node, void *user) {
+    hasher *h = user;
+    h->node_numbers[node->id] = ++h->node_count;
+    uint32_t head[] = {node->op, node->type, node->location, node->position, node->operand_count};
+    ej_bytes_append(&h->bytes, head, sizeof head);
+    if (ej_node_has_target(node))
+        ej_write_u32(&h->bytes, h->node_numbers[node->target->id]);
+    else if (node->op == EJ_OP_CALL)
+        ej_write_u32(&h->bytes, h->func_numbers[node->callee->id]);
+    else if (node->op == EJ_OP_CHECK)
+        ej_write_string(&h->bytes, node->message);
+    else
+        ej_write_u64(&h->bytes, (uint64_t)node->integer);
+    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+        ej_write_u32(&h->bytes, node->regions[i].count);
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        uint32_t number = h->node_numbers[node->operands[i]->id];
+        ej_write_u32(&h->bytes, number);
+        if (!number) hash_node(node->operands[i], h); /* a floating node's first use */
+    }
+}
+
+ej_hash ej_module_hash(const ej_module *module) {
+    ej_arena scratch = {0};
+    hasher h = {.node_numbers = EJ_NEW(&scratch, uint32_t, module->node_ids),
+                .func_numbers = EJ_NEW(&scratch, uint32_t, module->func_ids)};
+    uint32_t head[] = {module->arrays_may_overlap, module->leaves.count, module->results.count};
+    ej_bytes_append(&h.bytes, head, sizeof head);
+    EJ_EACH(leaf, module->leaves) {
+        ej_write_string(&h.bytes, leaf->path);
+        ej_write_type(&h.bytes, leaf->type);
+        uint32_t kind[] = {leaf->is_array, leaf->ndim, leaf->layout};
+        ej_bytes_append(&h.bytes, kind, sizeof kind);
+    }
+    EJ_EACH(result, module->results) ej_write_type(&h.bytes, *result);
+    for (uint32_t i = 0; i < module->funcs.count; i++) {
+        const ej_func *func = module->funcs.items[i];
+        h.func_numbers[func->id] = i;
+        ej_write_string(&h.bytes, func->name);
+        ej_write_u32(&h.bytes, func->body.count);
+        ej_region_walk(&func->body, hash_node, &h);
+    }
+    ej_arena_fini(&scratch);
+    return ej_hash_consume(&h.bytes);
+}
