@@ -1,0 +1,38 @@
+/* How values differ between the lanes of a vector loop, and where control flow does.
+ *
+ * A value's stride is what it gains from one lane to the next: 0 for a uniform value, a constant
+ * for a linear one, or EJ_VARYING. A variable is uniform or varying. A construct diverges when some
+ * lanes may be in it while others that entered are not, and so it needs a mask. */
+#ifndef EJ_COMPILER_LANES_H
+#define EJ_COMPILER_LANES_H
+
+#include "compiler/ir/ir.h"
+
+#define EJ_VARYING INT32_MIN
+
+/* A func, as called with arguments of certain strides. */
+typedef struct {
+    const ej_func *func;
+    uint32_t id;
+    int32_t *param_strides, *result_strides;
+} ej_instance;
+
+typedef struct ej_lanes ej_lanes;
+
+ej_lanes *ej_lanes_create(const ej_module *module, ej_arena *arena);
+
+/* The queries below answer for the task or the instance that was analysed last. A task's last axis
+ * runs across the lanes. */
+void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task);
+void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance);
+
+int32_t ej_lanes_stride(const ej_lanes *lanes, const ej_node *node);
+bool ej_lanes_diverges(const ej_lanes *lanes, const ej_node *construct);
+
+/* Whether a store to a variable must keep the old value in lanes that are off. */
+bool ej_lanes_needs_blend(const ej_lanes *lanes, const ej_node *store);
+
+/* The instance that a call uses. Its parameters may be varying where the arguments are not. */
+ej_instance *ej_lanes_instance(ej_lanes *lanes, const ej_node *call);
+
+#endif

@@ -1,0 +1,38 @@
+/* The order of the passes. */
+#include "base/diag.h"
+#include "compiler/passes/passes.h"
+
+#define PASS(name) {#name, ej_pass_##name}
+
+static const struct {
+    const char *name;
+    void (*run)(ej_module *module, const ej_options *options);
+} pipeline[] = {
+    /* Shrink each func first, so that the inliner sees its real size. */
+    PASS(split_locals),
+    PASS(simplify),
+    PASS(prune),
+    PASS(inline),
+    /* Arguments that were constants may now make indices and branches constant. */
+    PASS(simplify),
+    PASS(split_locals),
+    PASS(prune),
+    PASS(simplify),
+    PASS(prune),
+    PASS(demote_atomics),
+    PASS(insert_checks),
+    PASS(simplify),
+    PASS(hoist_checks),
+    PASS(simplify),
+    PASS(prune),
+};
+
+ej_status ej_passes_run(ej_module *module, const ej_options *options, ej_diag *diag) {
+    for (size_t i = 0; i < EJ_COUNT_OF(pipeline); i++) {
+        pipeline[i].run(module, options);
+        ej_diag found;
+        if (options->verify_passes && ej_module_verify(module, &found) != EJ_OK)
+            return ej_fail(diag, found.status, "after %s: %s", pipeline[i].name, found.message);
+    }
+    return EJ_OK;
+}

@@ -1,0 +1,195 @@
+#include "compiler/passes/sharing.h"
+
+#include "base/options.h"
+
+/* Accesses to one storage are compared in pairs. Past this many, they are taken to conflict. */
+enum { MOST_COMPARED = 256 };
+
+typedef struct {
+    const ej_node *node;
+    bool is_in_callee, is_in_while;
+} shared_access;
+
+/* An array, or a variable declared outside the task. */
+typedef struct {
+    EJ_VEC(shared_access) accesses;
+    bool is_written, is_private;
+} shared_storage;
+
+typedef struct {
+    uint32_t stamp; /* the rest is about the task with this stamp, and zero for any other */
+    bool is_inside, varies, is_used;
+    shared_storage *storage;
+} node_facts;
+
+struct ej_sharing {
+    const ej_module *module;
+    const ej_options *options;
+    ej_arena *arena;
+    const ej_node *task;
+    uint32_t stamp;
+    node_facts *nodes;
+    uint32_t *func_stamps;
+    EJ_VEC(shared_storage *) storages;
+};
+
+ej_sharing *ej_sharing_create(const ej_module *module, const ej_options *options, ej_arena *arena) {
+    ej_sharing *s = EJ_NEW(arena, ej_sharing, 1);
+    *s = (ej_sharing){module, options, arena};
+    s->nodes = EJ_NEW(arena, node_facts, module->node_ids);
+    s->func_stamps = EJ_NEW(arena, uint32_t, 2 * (size_t)module->func_ids);
+    return s;
+}
+
+bool ej_task_is_ordered(const ej_node *task, const ej_options *options) {
+    return task->mode == EJ_FOR_ORDERED || ej_options_order_loops(options);
+}
+
+static node_facts *facts(const ej_sharing *s, const ej_node *node) {
+    node_facts *found = &s->nodes[node->id];
+    if (found->stamp != s->stamp) *found = (node_facts){.stamp = s->stamp};
+    return found;
+}
+
+static void note_access(ej_sharing *s, shared_access access) {
+    node_facts *owner = facts(s, ej_access_storage(access.node));
+    if (owner->is_inside) return;
+    if (!owner->storage) {
+        owner->storage = EJ_NEW(s->arena, shared_storage, 1);
+        EJ_PUSH(s->arena, s->storages, owner->storage);
+    }
+    owner->storage->is_written |= access.node->op != EJ_OP_LOAD;
+    EJ_PUSH(s->arena, owner->storage->accesses, access);
+}
+
+static void scan(ej_sharing *s, const ej_region *region, bool in_callee, bool in_while) {
+    EJ_EACH(item, *region) {
+        const ej_node *node = *item;
+        node_facts *own = facts(s, node);
+        own->is_inside = true;
+        own->varies = !ej_op_is_pure(node->op);
+        for (uint32_t i = 0; i < node->operand_count; i++) {
+            node_facts *operand = facts(s, node->operands[i]);
+            operand->is_used = true;
+            own->varies |= operand->varies;
+        }
+        if (ej_op_has(node->op, EJ_ACCESS))
+            note_access(s, (shared_access){node, in_callee, in_while});
+        if (node->op == EJ_OP_CALL) {
+            uint32_t *stamp = &s->func_stamps[2 * (size_t)node->callee->id + in_while];
+            if (*stamp != s->stamp) scan(s, &node->callee->body, true, in_while);
+            *stamp = s->stamp;
+        }
+        for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+            scan(s, &node->regions[i], in_callee, in_while || node->op == EJ_OP_LOOP);
+    }
+}
+
+/* The task's counter of which `index` is a one-to-one function, or NULL. */
+static const ej_node *sole_counter(const ej_sharing *s, const ej_node *index) {
+    for (;;) {
+        if (index->op == EJ_OP_INDEX) return index->target == s->task ? index : NULL;
+        ej_node *const *operands = index->operands;
+        bool widens =
+            index->op == EJ_OP_CAST && operands[0]->type == EJ_I32 && index->type == EJ_I64;
+        bool scales = index->op == EJ_OP_MUL && ej_node_is_const(operands[1]) &&
+                      operands[1]->integer > 0 && operands[1]->integer <= EJ_MAX_COMPONENTS;
+        bool shifts = index->op == EJ_OP_ADD || index->op == EJ_OP_SUB;
+        if (widens || scales || (shifts && !facts(s, operands[1])->varies))
+            index = operands[0];
+        else if (shifts && !facts(s, operands[0])->varies)
+            index = operands[1];
+        else
+            return NULL;
+    }
+}
+
+/* It is, if each counter can be told from an index that all the accesses have in common. */
+static bool is_private(const ej_sharing *s, const shared_storage *storage) {
+    if (s->module->arrays_may_overlap) return false;
+    const ej_node *first = storage->accesses.items[0].node;
+    uint32_t told = 0;
+    for (uint32_t axis = 0; axis < ej_access_axes(first); axis++) {
+        const ej_node *index = ej_access_index(first, axis), *counter = sole_counter(s, index);
+        EJ_EACH(access, storage->accesses)
+            if (ej_access_index(access->node, axis) != index) counter = NULL;
+        if (counter) told |= 1u << counter->position;
+    }
+    return told == (1u << ej_for_axes(s->task)) - 1;
+}
+
+void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
+    s->task = task;
+    s->stamp++;
+    s->storages.count = 0;
+    scan(s, &task->regions[0], false, false);
+    EJ_EACH(storage, s->storages) (*storage)->is_private = is_private(s, *storage);
+}
+
+bool ej_sharing_is_private(const ej_sharing *s, const ej_node *access) {
+    const node_facts *owner = facts(s, ej_access_storage(access));
+    return owner->is_inside || owner->storage->is_private;
+}
+
+static bool has_fixed_address(const ej_sharing *s, const ej_node *access) {
+    for (uint32_t i = 1; i <= ej_access_axes(access) + 1; i++)
+        if (facts(s, access->operands[i])->varies) return false;
+    return true;
+}
+
+static bool observes(const ej_sharing *s, const ej_node *access) {
+    return access->op == EJ_OP_LOAD || facts(s, access)->is_used;
+}
+
+static bool may_meet(const ej_node *a, const ej_node *b) {
+    for (uint32_t i = 1; i <= ej_access_axes(a) + 1; i++)
+        if (ej_node_is_const(a->operands[i]) && ej_node_is_const(b->operands[i]) &&
+            a->operands[i]->integer != b->operands[i]->integer)
+            return false;
+    return true;
+}
+
+bool ej_sharing_is_reduction(const ej_sharing *s, const ej_node *atomic) {
+    const ej_node *target = ej_access_storage(atomic);
+    const shared_storage *storage = facts(s, target)->storage;
+    bool rounds = ej_dtype_is_float(atomic->type) &&
+                  (atomic->update == EJ_OP_ADD || atomic->update == EJ_OP_MUL);
+    if (atomic->op != EJ_OP_ATOMIC || !storage || storage->accesses.count > MOST_COMPARED ||
+        !has_fixed_address(s, atomic) || (rounds && ej_task_is_ordered(s->task, s->options)) ||
+        (target->op == EJ_OP_ARRAY && s->module->arrays_may_overlap))
+        return false;
+    EJ_EACH(other, storage->accesses) {
+        const ej_node *node = other->node;
+        if (node == atomic && other->is_in_callee) return false;
+        bool commutes =
+            node->op == EJ_OP_ATOMIC && node->update == atomic->update && !observes(s, node);
+        if (!commutes && may_meet(node, atomic)) return false;
+    }
+    return true;
+}
+
+static bool is_read_back(const shared_storage *storage, const ej_node *store) {
+    if (storage->accesses.count > MOST_COMPARED) return true;
+    EJ_EACH(other, storage->accesses)
+        if (other->node->op == EJ_OP_LOAD && may_meet(other->node, store)) return true;
+    return false;
+}
+
+const char *ej_sharing_scalar_reason(const ej_sharing *s) {
+    bool is_ordered = ej_task_is_ordered(s->task, s->options);
+    EJ_EACH(item, s->storages) {
+        const shared_storage *storage = *item;
+        if (!storage->is_written || storage->is_private) continue;
+        EJ_EACH(access, storage->accesses) {
+            const ej_node *node = access->node;
+            if (is_ordered && node->op != EJ_OP_LOAD && !ej_sharing_is_reduction(s, node))
+                return "it is ordered, and its iterations may depend on each other";
+            if (node->op == EJ_OP_STORE && has_fixed_address(s, node) &&
+                is_read_back(storage, node))
+                return "every iteration reads and rewrites one location";
+            if (access->is_in_while && observes(s, node))
+                return "a `while` in it may wait on memory that other iterations write";
+        }
+    }
+    return NULL;
+}

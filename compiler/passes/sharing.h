@@ -1,0 +1,26 @@
+/* What the iterations of a task share: which storage each has to itself, which atomics are
+ * reductions, and so whether lanes may stand in for iterations. It expects simplified IR. */
+#ifndef EJ_COMPILER_SHARING_H
+#define EJ_COMPILER_SHARING_H
+
+#include "compiler/ir/ir.h"
+
+typedef struct ej_sharing ej_sharing;
+
+/* Serves the nodes that exist now, one task at a time. */
+ej_sharing *ej_sharing_create(const ej_module *module, const ej_options *options, ej_arena *arena);
+void ej_sharing_analyse(ej_sharing *sharing, const ej_node *task);
+
+/* Whether the task must give the result of ascending order. */
+bool ej_task_is_ordered(const ej_node *task, const ej_options *options);
+
+/* Whether no other iteration can reach what this access does. */
+bool ej_sharing_is_private(const ej_sharing *sharing, const ej_node *access);
+
+/* Whether this atomic may be accumulated apart and applied when the iterations end. */
+bool ej_sharing_is_reduction(const ej_sharing *sharing, const ej_node *atomic);
+
+/* Why the task must run one iteration at a time, or NULL if it need not. */
+const char *ej_sharing_scalar_reason(const ej_sharing *sharing);
+
+#endif

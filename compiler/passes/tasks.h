@@ -1,0 +1,36 @@
+/* Cuts a kernel into the tasks that a runtime launches, and lays out the argument block.
+ *
+ * Each parallel or ordered loop is a task. The code around the loops forms serial tasks, and the
+ * one before a loop also works out its number of iterations. A value or variable that more than one
+ * task uses gets a cell in the block. Parameters that nothing uses get no slot. */
+#ifndef EJ_COMPILER_TASKS_H
+#define EJ_COMPILER_TASKS_H
+
+#include "compiler/ir/ir.h"
+
+/* A block that holds loop tasks (a body with an early return) is opened up: its nodes are steps of
+ * their own, and one more step marks its end. */
+typedef struct {
+    const ej_node *node;
+    bool is_block_end;
+} ej_step;
+
+typedef struct {
+    const ej_node *loop; /* NULL for a serial task, which has these instead: */
+    EJ_VEC(ej_step) steps;
+    const ej_node *next_loop; /* the loop task that follows directly, if any */
+} ej_task_plan;
+
+typedef struct {
+    EJ_VEC(ej_task_plan) plans; /* one for each task of the artifact */
+    uint32_t *owners;           /* by node id: 1 + the index of the task that computes it; or 0 */
+    uint32_t *cells;            /* by node id: an offset in the block, or 0 */
+    bool has_early_return;
+} ej_task_split;
+
+/* Needs every func with tasks to be inlined. Fills the artifact but for its code: all but `sites`,
+ * `imports`, `image`, and each task's `code_offset` and `lanes`. */
+ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
+                             ej_artifact *artifact);
+
+#endif
