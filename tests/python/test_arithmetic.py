@@ -1,0 +1,407 @@
+"""Operators, promotion, casts and math functions, on every type and number of lanes."""
+
+import math
+
+import numpy as np
+import pytest
+
+import emberjit as ti
+from support import (
+    FLOAT_TYPES,
+    INTEGER_TYPES,
+    NUMBER_TYPES,
+    AnyArray,
+    all_pairs,
+    edge_values,
+    floats,
+    ints,
+    mapped,
+    wrap,
+)
+
+pytestmark = pytest.mark.usefixtures("target")
+
+SPECIAL_FLOATS = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.5, 0.1, 3.0, 1000.0]
+
+
+@ti.kernel
+def tabulate(func: ti.template(), count: ti.template(), a: AnyArray, b: AnyArray, out: AnyArray):
+    for i in range(a.shape[0]):
+        results = func(a[i], b[i])
+        for k in ti.static(range(count)):
+            out[k, i] = results[k]
+
+
+def table(func, count, a, b):
+    """One row for each of a func's results, and one column for each pair of operands."""
+    out = np.zeros((count, len(a)), a.dtype)
+    tabulate(func, count, a, b, out)
+    return out
+
+
+def assert_integer_table(func, reference, a, b):
+    rows = zip(*map(reference, a.tolist(), b.tolist()), strict=True)
+    expected = [[wrap(value, a.dtype) for value in row] for row in rows]
+    assert table(func, len(expected), a, b).tolist() == expected
+
+
+def ring_operations(a, b):
+    return a + b, a - b, a * b, -a, a & b, a | b, a ^ b, ~a, abs(a), min(a, b), max(a, b)
+
+
+def comparisons(a, b):
+    return a == b, a != b, a < b, a <= b, a > b, a >= b, not (a < b), not (a >= b)
+
+
+@pytest.mark.parametrize("operations", [ring_operations, comparisons])
+@pytest.mark.parametrize("name", INTEGER_TYPES)
+def test_integer_operators_are_pythons_with_wrap_around(name, operations):
+    values = edge_values(INTEGER_TYPES[name])
+    assert_integer_table(ti.func(operations), operations, *all_pairs(values, values))
+
+
+@pytest.mark.parametrize("name", INTEGER_TYPES)
+def test_division_rounds_down_and_raw_division_toward_zero(name):
+    @ti.func
+    def divide(a, b):
+        return a // b, a % b, ti.raw_div(a, b), ti.raw_mod(a, b)
+
+    def reference(a, b):
+        truncated = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+        return a // b, a % b, truncated, a - b * truncated
+
+    # These include the least integer over -1, which traps in hardware and must wrap.
+    values = edge_values(INTEGER_TYPES[name])
+    assert_integer_table(divide, reference, *all_pairs(values, values[values != 0]))
+
+
+def test_division_by_a_constant_rounds_down():
+    def divide(a, _):
+        return a // 4, a % 4, a // 7, a % 7, a // -4, a % -4, a // -3, a % -3, a // 1, a % 1
+
+    values = np.concatenate([edge_values(np.int32), ints(40)])
+    assert_integer_table(ti.func(divide), divide, values, values)
+
+
+@pytest.mark.parametrize("name", INTEGER_TYPES)
+def test_shift_counts_are_taken_modulo_the_width(name):
+    @ti.func
+    def shift(a, count):
+        return a << count, a >> count, ti.bit_shr(a, count)
+
+    bits = np.iinfo(INTEGER_TYPES[name]).bits
+
+    def reference(a, count):
+        return a << count % bits, a >> count % bits, a % 2**bits >> count % bits
+
+    counts = np.array([0, 1, 5, bits - 1, bits, bits + 3, -1], np.int32)
+    assert_integer_table(shift, reference, *all_pairs(edge_values(INTEGER_TYPES[name]), counts))
+
+
+@pytest.mark.parametrize("name", FLOAT_TYPES)
+def test_float_operators_follow_ieee(name):
+    def operations(a, b):
+        return a + b, a - b, a * b, a / b, -a, abs(a), a - a, (a + b) - b
+
+    values = np.array(SPECIAL_FLOATS, FLOAT_TYPES[name])
+    a, b = all_pairs(values, values)
+    with np.errstate(all="ignore"):
+        expected = np.array(operations(a, b))
+    actual = table(ti.func(operations), 8, a, b)
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(
+        np.signbit(actual[actual == 0]), np.signbit(expected[actual == 0])
+    )
+
+
+@pytest.mark.parametrize("name", FLOAT_TYPES)
+def test_float_comparisons_allow_for_nan(name):
+    values = np.array(SPECIAL_FLOATS, FLOAT_TYPES[name])
+    a, b = all_pairs(values, values)
+    expected = list(map(comparisons, a.tolist(), b.tolist()))
+    np.testing.assert_array_equal(table(ti.func(comparisons), 8, a, b).T, expected)
+
+
+@pytest.mark.parametrize("numpy_type", [np.float32, np.float64])
+def test_nan_is_detected_and_min_and_max_ignore_it(numpy_type):
+    @ti.func
+    def probe(a, b):
+        return ti.min(a, b), ti.max(a, b), ti.math.isnan(a), ti.math.isinf(a)
+
+    values = np.array(SPECIAL_FLOATS, numpy_type)
+    a, b = all_pairs(values, values)
+    expected = [np.fmin(a, b), np.fmax(a, b), np.isnan(a), np.isinf(a)]
+    np.testing.assert_array_equal(table(probe, 4, a, b), expected)
+
+
+def test_float_floor_division_follows_the_divisors_sign():
+    def divide(a, b):
+        return a // b, a % b
+
+    a, b = all_pairs(np.float32([7.5, -7.5, 0, 4, -0.25]), np.float32([2, -2, 0.5, -8]))
+    np.testing.assert_array_equal(table(ti.func(divide), 2, a, b), divide(a, b))
+
+
+def test_without_fast_math_a_product_is_rounded_before_it_is_added(target):
+    def multiply_add(a, b):
+        return a * a + b
+
+    target(fast_math=False)
+    a = floats(67)
+    assert not mapped(ti.func(multiply_add), a, -(a * a)).any()
+
+
+def test_subnormals_survive_in_kernels_and_in_the_caller():
+    @ti.func
+    def double(x):
+        return x + x
+
+    bits = np.arange(1, 20, dtype=np.uint32)
+    tiny = bits.view(np.float32)
+    assert mapped(double, tiny).view(np.uint32).tolist() == (2 * bits).tolist()
+    assert (tiny + tiny).view(np.uint32).tolist() == (2 * bits).tolist()
+
+
+MATH_DOMAINS = {
+    "sin": (np.sin, -30, 30),
+    "cos": (np.cos, -30, 30),
+    "tan": (np.tan, -1.5, 1.5),
+    "asin": (np.arcsin, -1, 1),
+    "acos": (np.arccos, -1, 1),
+    "tanh": (np.tanh, -9, 9),
+    "exp": (np.exp, -30, 30),
+    "log": (np.log, 1e-3, 1e3),
+    "sqrt": (np.sqrt, 0, 1e3),
+    "rsqrt": (lambda x: x**-0.5, 1e-3, 1e3),
+    "floor": (np.floor, -9, 9),
+    "ceil": (np.ceil, -9, 9),
+}
+TOLERANCES = {np.float16: 2e-3, np.float32: 2e-6, np.float64: 4e-15}
+
+
+@pytest.mark.parametrize("name", MATH_DOMAINS)
+def test_math_functions_are_accurate_to_a_few_ulp(name):
+    reference, low, high = MATH_DOMAINS[name]
+    function = getattr(ti, name)
+
+    @ti.func
+    def apply(x):
+        return function(x)
+
+    for numpy_type in (np.float32, np.float64):
+        x = floats(67, low, high).astype(numpy_type)
+        expected = reference(x.astype(np.float64))
+        np.testing.assert_allclose(mapped(apply, x), expected, rtol=TOLERANCES[numpy_type])
+
+
+@pytest.mark.parametrize("name", FLOAT_TYPES)
+def test_math_functions_of_two_operands_keep_them_in_order(name):
+    @ti.func
+    def apply(a, b):
+        return ti.atan2(b, a), a**b, ti.pow(a, b), ti.sqrt(a) * ti.cos(b)
+
+    numpy_type = FLOAT_TYPES[name]
+    a, b = floats(35, 0.5, 4).astype(numpy_type), floats(35, -3, 3, seed=1).astype(numpy_type)
+    x, y = a.astype(np.float64), b.astype(np.float64)
+    expected = [np.arctan2(y, x), x**y, x**y, np.sqrt(x) * np.cos(y)]
+    np.testing.assert_allclose(table(apply, 4, a, b), expected, rtol=TOLERANCES[numpy_type])
+
+
+def test_math_functions_handle_the_ends_of_their_domains():
+    @ti.func
+    def apply(x, _):
+        return ti.exp(x), ti.log(x), ti.sqrt(x), ti.sin(x), ti.tanh(x), ti.floor(x)
+
+    x = np.float32([math.nan, math.inf, -math.inf, 0, -1, 200, -200, 1e6, 3e38])
+    with np.errstate(all="ignore"):
+        expected = [np.exp(x), np.log(x), np.sqrt(x), np.sin(x), np.tanh(x), np.floor(x)]
+    np.testing.assert_allclose(table(apply, 6, x, x), expected, rtol=1e-5)
+
+
+def test_round_breaks_ties_away_from_zero():
+    @ti.func
+    def rounded(x):
+        return ti.round(x)
+
+    x = np.float32([0.5, 1.5, 2.5, -0.5, -2.5, 0.49999997, 8388609, -1.2])
+    assert mapped(rounded, x).tolist() == [1, 2, 3, -1, -3, 0, 8388609, -1]
+
+
+def test_an_integer_power_wraps_in_the_type_of_its_base():
+    def powers(a, b):
+        return a**b, a**0, a**2, a**21
+
+    operands = all_pairs(np.int32([-3, -1, 0, 2, 7]), np.int32([0, 1, 2, 5, 31]))
+    assert_integer_table(ti.func(powers), powers, *operands)
+
+
+def test_a_negative_float_can_be_raised_to_an_integer():
+    def powers(a, b):
+        return a**b, a**3, a**-2
+
+    a, b = all_pairs(np.float32([-2, -0.5, 4]), np.int32([-3, -1, 0, 1, 4]))
+    np.testing.assert_allclose(table(ti.func(powers), 3, a, b), powers(a, b), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "expected"),
+    [
+        (np.int8(100), np.int8(100), -56),
+        (np.uint8(200), np.int8(100), 44),
+        (np.uint8(200), np.int16(100), 300),
+        (np.int8(-3), np.uint16(1), 2**16 - 2),
+        (np.int32(-3), np.uint32(1), 2**32 - 2),
+        (np.uint32(2**32 - 1), np.int64(2), 2**32 + 1),
+        (np.int64(2049), np.float16(0), 2048),
+        (np.int32(2**24 + 1), np.float32(0), 2**24),
+        (np.float32(1), np.float64(2**-40), 1 + 2**-40),
+    ],
+)
+def test_operands_promote_to_float_then_wider_then_unsigned(left, right, expected):
+    @ti.func
+    def add(a, b):
+        return a + b
+
+    assert set(mapped(add, np.full(19, left), np.full(19, right), dtype=np.float64)) == {expected}
+
+
+def test_a_literal_has_the_default_type_whatever_it_meets():
+    @ti.func
+    def increment(x):
+        return x + 1
+
+    assert mapped(increment, np.uint8([254, 255]), dtype=np.int32).tolist() == [255, 256]
+
+
+def test_a_literal_that_meets_an_f64_keeps_its_precision():
+    @ti.func
+    def tenth(x):
+        return x * 0.1
+
+    assert mapped(tenth, np.float64([1, 3])).tolist() == [0.1, 3 * 0.1]
+
+
+def test_true_division_of_integers_is_in_the_default_float(target):
+    def divide(a, b):
+        return a / b
+
+    operands = np.int64([1, -7]), np.int64([3, 2])
+    assert mapped(ti.func(divide), *operands, dtype=float).tolist() == [np.float32(1 / 3), -3.5]
+    target(default_fp=ti.f64)
+    assert mapped(ti.func(divide), *operands, dtype=float).tolist() == [1 / 3, -3.5]
+
+
+def test_default_ip_sets_the_type_of_literals_and_of_int(target):
+    @ti.kernel
+    def scale(x: int) -> int:
+        factor = 2**40
+        return x * factor
+
+    target(default_ip=ti.i64)
+    assert scale(-3) == -3 * 2**40
+
+
+def test_a_typed_literal_does_not_pass_through_the_default_type():
+    @ti.kernel
+    def literals() -> ti.types.vector(2, ti.f64):
+        return ti.Vector([ti.f64(0.1), ti.cast(ti.u64(2**63) >> 60, ti.f64)])
+
+    assert list(literals()) == [0.1, 8]
+
+
+def test_truth_values_count_as_integers_in_arithmetic():
+    def count(a, b):
+        return (a > 0) + (b > 0), (a > 0) - (b > 0), (a > 0) * 300, -(a > 0)
+
+    assert_integer_table(ti.func(count), count, ints(35), ints(35, seed=1))
+
+
+@pytest.mark.parametrize("name", NUMBER_TYPES)
+def test_a_value_in_range_casts_to_every_type(name):
+    dtypes = [getattr(ti, other) for other in NUMBER_TYPES]
+
+    @ti.kernel
+    def cast_all(values: AnyArray, out: AnyArray):
+        for i in values:
+            for k in ti.static(range(len(dtypes))):
+                out[k, i] = ti.cast(values[i], dtypes[k])
+
+    numpy_type = NUMBER_TYPES[name]
+    values = np.float64([0, 0.75, 1, 2.5, 126.5]) if name[0] == "f" else edge_values(numpy_type)
+    values = values.astype(numpy_type)
+    out = np.zeros((len(dtypes), len(values)))
+    cast_all(values, out)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(out, [values.astype(t) for t in NUMBER_TYPES.values()])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("i32", -2.9), ("i64", -(2.0**62)), ("u32", 4e9), ("u64", 1.5 * 2.0**63)]
+)
+def test_a_float_is_truncated_over_the_whole_range_of_an_integer(name, value):
+    dtype = getattr(ti, name)
+
+    @ti.func
+    def truncate(x):
+        return ti.cast(x, dtype)
+
+    out = mapped(truncate, np.full(19, value, np.float32), dtype=INTEGER_TYPES[name])
+    assert out.tolist() == [int(value)] * 19
+
+
+def test_a_cast_to_u1_tests_for_nonzero():
+    @ti.func
+    def truth(x):
+        return ti.cast(x, ti.u1)
+
+    assert mapped(truth, np.int32([0, 1, 2, 256, -1])).tolist() == [0, 1, 1, 1, 1]
+    assert mapped(truth, np.float32([0, -0.0, 0.25, -3])).tolist() == [0, 0, 1, 1]
+
+
+def test_bool_arrays_hold_a_byte_for_each_u1():
+    @ti.func
+    def differ(a, b):
+        return (a or b) and not (a and b)
+
+    a, b = ints(35) > 0, ints(35, seed=1) > 0
+    assert mapped(differ, a, b).tobytes() == (a ^ b).tobytes()
+
+
+def test_bit_cast_reinterprets():
+    @ti.func
+    def flip_sign(x):
+        return ti.bit_cast(ti.bit_cast(x, ti.u32) ^ ti.u32(2**31), ti.f32)
+
+    assert mapped(flip_sign, floats(19)).tolist() == (-floats(19)).tolist()
+
+
+def test_a_variable_keeps_the_type_of_its_first_value():
+    @ti.func
+    def store(a, b):
+        whole = 0
+        whole = a
+        narrow: ti.u8 = 0
+        narrow = b
+        return whole, narrow, int(a), float(b) / 8
+
+    out = table(store, 4, np.float32([2.75, -2.75]), np.int32([258, -1]))
+    assert out.tolist() == [[2, -2], [2, 255], [2, -2], [32.25, -0.125]]
+
+
+def test_every_augmented_assignment_applies_its_operator():
+    def chain(a, b):
+        x = a
+        x += b
+        x *= 37
+        x -= 5
+        x <<= 3
+        x ^= b
+        x |= 64
+        x //= 3
+        x &= 0xFFF
+        x >>= 1
+        x **= 2
+        x %= 1009
+        return x, a
+
+    assert_integer_table(ti.func(chain), chain, ints(35), ints(35, seed=1))
