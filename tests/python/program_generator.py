@@ -74,7 +74,8 @@ class Scope:
     writable: dict[str, DType] = dataclasses.field(default_factory=dict)
     vectors: dict[str, DType] = dataclasses.field(default_factory=dict)
     func: Func | None = None
-    has_index: bool = True
+    has_index: bool = True  # Whether `i` may be used to load, or passed to a func.
+    in_index: bool = False
     ordered: bool = False
     blocks: int = 0
     loops: int = 0
@@ -152,7 +153,7 @@ class Generator:
                 self.shift: not dtype.is_float and 2,
                 self.guarded_load: scope.has_index and 2,
                 self.component: bool(scope.vectors) and 4,
-                self.call: callable_here and 1,
+                self.call: callable_here and 3,
             }
         return self.weighted(forms)(scope, dtype, depth - 1)
 
@@ -209,7 +210,10 @@ class Generator:
     def below(self, scope, bound):
         """An i32 from 0 up to, but not including, `bound`."""
         scope = scope.uniform_part() if self.chance(0.3) else scope
-        return f"{self.expression(scope, I32, self.pick(0, 0, 1))} % {bound}"
+        # An index may hold a load, but that load's index may not: expressions must end.
+        nested = scope.in_index
+        scope = dataclasses.replace(scope, in_index=True, has_index=scope.has_index and not nested)
+        return f"{self.expression(scope, I32, 0 if nested else self.pick(0, 0, 1))} % {bound}"
 
     def index(self, scope):
         """Any index of an array of length `n`."""
@@ -273,7 +277,7 @@ class Generator:
                 self.assign_component: bool(scope.vectors) and 3,
                 self.store: scope.may_store and 3,
                 self.accumulate: scope.may_store and 2,
-                self.call_for_effect: scope.may_store and self.has_procedure() and 2,
+                self.call_for_effect: scope.may_store and self.has_procedure() and 5,
                 self.guarded_jump: 4 if scope.loops else 1,
             }
             form = self.weighted(compound | simple)
@@ -372,7 +376,7 @@ class Generator:
 
     def stepped_bounds(self, scope):
         low, high = self.below(scope, 3), self.below(scope, 7)
-        return self.pick(f"{low}, {high}, 2", f"{high}, {low}, -2", f"0, 4, 1 + {low}")
+        return self.pick(f"{low}, {high}, 2", f"{high}, {low}, -2", f"0, 4, {low} + 1")
 
     def for_(self, scope, size):
         counter, end = self.fresh("k"), self.below(scope, 5)
@@ -394,7 +398,9 @@ class Generator:
 
     def func(self):
         parameters = {self.fresh("p"): self.pick(*self.types) for _ in range(self.pick(1, 2, 3))}
-        func = Func(self.fresh("f"), list(parameters.values()), self.pick(None, None, *self.types))
+        func = Func(
+            self.fresh("f"), list(parameters.values()), self.pick(None, None, None, *self.types)
+        )
         uniform = {"n": I32, "u": I32}
         scope = Scope(uniform | {"i": I32} | parameters, uniform, dict(parameters), func=func)
         # Sizes on both sides of the limit for inlining.
@@ -418,7 +424,7 @@ class Generator:
         scope.readable["i"] = I32
         body = ["h = ti.u64(1)", *self.declare(scope)]
         ((first, dtype),) = scope.writable.items()
-        body += self.block(scope, self.random.randint(3, 14))
+        body += self.block(scope, self.random.randint(4, 20))
         return head + indented([*body, f"h ^= {bits_of(first, dtype)}", *self.finish(scope)])
 
     def kernel(self):
@@ -443,7 +449,7 @@ class Generator:
             if name == "triples":
                 layout = (f"ti.types.vector({VECTOR_LENGTH}, {dtype})", 1)
             lines.append("    {}: ti.types.ndarray({}, {})".format(name, *layout))
-        for _ in range(self.random.randint(0, 3)):
+        for _ in range(self.random.randint(0, 4)):
             lines += self.func()
         return "\n".join([*lines, *self.kernel(), ""])
 

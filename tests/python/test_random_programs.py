@@ -15,7 +15,7 @@ from program_generator import generate, make_arrays
 from program_model import Array, as_number, interpret
 from support import TARGETS, fenced, init_target
 
-PROGRAMS = int(os.environ.get("EMBERJIT_RANDOM_PROGRAMS", "30"))
+PROGRAMS = int(os.environ.get("EMBERJIT_RANDOM_PROGRAMS", "50"))
 
 # Rows and columns, whose products and last axes fall on either side of 4, 8 and 16 lanes.
 SHAPES = [(0, 3), (2, 0), (1, 1), (1, 3), (2, 2), (5, 1), (1, 7), (2, 4), (1, 9), (3, 5), (1, 16)]
