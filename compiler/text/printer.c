@@ -474,19 +474,27 @@ static void print_leaf(printer *pr, const ej_leaf *leaf, const char *name) {
         ej_bytes_format(pr->out, ": %s", type.text);
 }
 
+static void print_leaves(printer *pr, bool one_to_a_line) {
+    for (uint32_t i = 0; i < pr->module->leaves.count; i++) {
+        put(pr, one_to_a_line ? "\n    " : i ? ", " : "");
+        print_leaf(pr, &pr->module->leaves.items[i], pr->leaf_names[i]);
+        if (one_to_a_line) put(pr, i + 1 < pr->module->leaves.count ? "," : ",\n");
+    }
+}
+
 void ej_text_print(const ej_module *module, ej_bytes *out) {
-    enum { MAX_LEAVES_ON_A_LINE = 4 };
+    enum { MAX_LEAF_BYTES_ON_A_LINE = 80 };
     printer pr = {module, out};
     pr.plans = ej_print_plan(module, &pr.arena);
     pr.numbers = EJ_NEW(&pr.arena, uint32_t, module->node_ids);
     choose_names(&pr);
 
     ej_bytes_format(out, "literals i32, f32\nkernel %s(", pr.func_names[module->kernel->id]);
-    bool is_long = module->leaves.count > MAX_LEAVES_ON_A_LINE;
-    for (uint32_t i = 0; i < module->leaves.count; i++) {
-        put(&pr, is_long ? "\n    " : i ? ", " : "");
-        print_leaf(&pr, &module->leaves.items[i], pr.leaf_names[i]);
-        if (is_long) put(&pr, i + 1 < module->leaves.count ? "," : ",\n");
+    size_t leaves_start = out->size;
+    print_leaves(&pr, false);
+    if (out->size - leaves_start > MAX_LEAF_BYTES_ON_A_LINE) {
+        out->size = leaves_start;
+        print_leaves(&pr, true);
     }
     end_signature(&pr, module->kernel);
     EJ_EACH(func, module->funcs)

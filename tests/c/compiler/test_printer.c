@@ -1,0 +1,189 @@
+/* The printer's layout, and what survives a round trip. */
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/options.h"
+#include "compiler/ir/builder.h"
+#include "compiler/passes/passes.h"
+#include "tests/c/compiler/support.h"
+
+/* Consumes `module`. */
+static ej_module *reparse(ej_module *module, const ej_options *options) {
+    ej_bytes text = {0};
+    ej_text_print(module, &text);
+    ej_module_destroy(module);
+    module = text_parse(text.data, options);
+    ej_bytes_fini(&text);
+    return module;
+}
+
+static ej_module *finish(ej_builder *builder) {
+    ej_module *module;
+    ej_diag diag = {0};
+    cr_assert_eq(ej_builder_finish(builder, &module, &diag), EJ_OK, "%s", diag.message);
+    return module;
+}
+
+Test(printer, printed_text_prints_as_itself) {
+    const char *text =
+        "literals i32, f32\n"
+        "kernel k(s_a as \"s.a\": array(f32, 1), x: f32) -> (f32, vector(2, i32)) {\n"
+        "    func at(p0: i32) -> f32 {\n"
+        "        return s_a[p0 - 1] * x\n"
+        "    }\n"
+        "    var v0: f32\n"
+        "    for i1 in 1..s_a.shape[0] {\n"
+        "        let t2 = at(i1)\n"
+        "        if t2 > 0.0 {\n"
+        "            atomic_max(v0, t2)\n"
+        "        } else {\n"
+        "            check(t2 == 0.0, \"\\xc3\\xa9\\x0a\", zero_division)\n"
+        "        }\n"
+        "    }\n"
+        "    return v0, [1, 2]\n"
+        "}\n";
+    ej_module *module = text_parse(text, NULL);
+    ej_bytes printed = {0};
+    ej_text_print(module, &printed);
+    cr_expect_str_eq(printed.data, text);
+    ej_bytes_fini(&printed);
+    ej_module_destroy(module);
+}
+
+Test(printer, a_value_is_folded_only_into_one_use_with_no_effect_between) {
+    text_expect_lowering("kernel k(x: f32) { let y = x + 1; return y * y }",
+                         "let t0 = x + 1.0; return t0 * t0");
+    text_expect_lowering("kernel k(a: array(f32, 1)) { let y = a[0]; a[0] = 1; a[1] = y }",
+                         "let t0 = a[0]; a[0] = 1.0; a[1] = t0");
+    text_expect_lowering("kernel k(a: array(f32, 1)) { let y = a[0]; for i in 0..4 { a[i] = y } }",
+                         "let t0 = a[0]; for i1 in 0..4 { a[i1] = t0 }");
+}
+
+Test(printer, a_long_chain_is_cut_into_lines) {
+    ej_bytes text = {0};
+    ej_bytes_format(&text, "kernel k(x: f32) { return x");
+    for (int i = 0; i < 20000; i++) ej_bytes_format(&text, " - x");
+    ej_bytes_format(&text, " }");
+    ej_module *module = reparse(text_parse(text.data, NULL), NULL);
+    cr_expect_eq(module->kernel->body.count, 20001);
+    ej_module_destroy(module);
+    ej_bytes_fini(&text);
+}
+
+Test(printer, a_component_chosen_at_run_time_implies_its_check) {
+    text_expect_lowering("kernel k(i: i32) { var v = [1, 2]; v[i] = v[i] + v[i + 1] }",
+                         "var v0 = [1, 2]; v0[i] = v0[i] + v0[i + 1]");
+    text_expect_lowering("kernel k(a: array(matrix(2, 3, f32), 0), i: i32) { return a[][i, 1] }",
+                         "check_index(i, 2); return a[].flat[i * 3 + 1]");
+}
+
+Test(printer, every_operation_survives) {
+    for (int op = 0; op < EJ_OP_COUNT; op++) {
+        if (ej_ops[op].group > EJ_GROUP_MATH) continue;
+        bool takes_integers = ej_op_has((ej_op)op, EJ_INTEGERS | EJ_DIVIDES) || op == EJ_OP_SELECT;
+        ej_type type = ej_scalar_type(takes_integers ? EJ_U16 : EJ_F64);
+        ej_builder *b = ej_builder_create(NULL, "k");
+        ej_value operands[] = {ej_build_param(b, "x", type), ej_build_param(b, "y", type),
+                               ej_build_param(b, "z", type)};
+        ej_build_return(
+            b, &(ej_value){ej_build_op(b, (ej_op)op, operands, ej_ops[op].most_operands)}, 1);
+        ej_module *module = reparse(finish(b), NULL);
+        const ej_node *node = ej_func_return(module->kernel)->operands[0];
+        cr_expect_eq(node->op, (ej_op)op, "%s", ej_ops[op].name);
+        cr_expect_eq(node->operands[node->operand_count - 1]->leaf, node->operand_count - 1);
+        ej_module_destroy(module);
+    }
+}
+
+Test(printer, constants_keep_every_bit_under_any_default_types) {
+    const double reals[] = {
+        0.1,     1.0 / 3,      -0.0,     INFINITY, -INFINITY,         NAN,
+        -NAN,    1e21,         16777217, 65504,    FLT_MAX,           FLT_MIN,
+        DBL_MAX, DBL_TRUE_MIN, -1.5e-7,  1e7,      1.0 + DBL_EPSILON, nan("0x7000000000001")};
+    const int64_t integers[] = {0, 1, -1, INT32_MIN, INT32_MAX, INT64_MIN, INT64_MAX};
+    ej_options wide = ej_options_default();
+    wide.default_fp = EJ_F64;
+    wide.default_ip = EJ_I64;
+    for (ej_dtype dtype = EJ_U1; dtype <= EJ_F64; dtype++) {
+        bool is_float = ej_dtype_is_float(dtype);
+        for (size_t i = 0; i < (is_float ? EJ_COUNT_OF(reals) : EJ_COUNT_OF(integers)); i++) {
+            ej_builder *b = ej_builder_create(NULL, "k");
+            ej_value value =
+                is_float ? ej_build_float(b, dtype, reals[i])
+                         : ej_build_int(b, dtype, ej_dtype_wrap(dtype, (uint64_t)integers[i]));
+            ej_build_return(b, &value, 1);
+            ej_module *module = finish(b);
+            ej_node before = *ej_func_return(module->kernel)->operands[0];
+            module = reparse(module, &wide);
+            const ej_node *after = ej_func_return(module->kernel)->operands[0];
+            int64_t bits = after->integer;
+            if (after->op == EJ_OP_BIT_CAST) {
+                double real = ej_load_float(&after->operands[0]->integer, dtype);
+                memcpy(&bits, &real, sizeof bits);
+            }
+            cr_expect(after->type == dtype && bits == before.integer, "%s, case %zu",
+                      ej_dtype_name(dtype), i);
+            ej_module_destroy(module);
+        }
+    }
+}
+
+Test(printer, a_constant_under_a_cast_stays_rounded) {
+    ej_module *module =
+        text_parse("func f(x) { return f64(x) }\nkernel k() { return f(0.1) }", NULL);
+    ej_pass_inline(module, &(ej_options){0});
+    ej_pass_prune(module, &(ej_options){0});
+    text_expect_body(module, "return f64(f32(0.1))");
+}
+
+Test(printer, any_path_survives_and_no_name_collides) {
+    static const char *const paths[] = {"a.b", "a_b", "a_b_2",    "t0",  "v0",       "for", "_",
+                                        "",    "0",   "x[\"k\"]", "min", "\xc3\xa9", "loop"};
+    ej_builder *b = ej_builder_create(NULL, "<lambda>");
+    ej_value values[EJ_COUNT_OF(paths)];
+    for (size_t i = 0; i < EJ_COUNT_OF(paths); i++)
+        values[i] = ej_build_param(b, paths[i], ej_scalar_type(EJ_I32));
+    ej_build_var(b, values[0]);
+    ej_build_return(b, values, EJ_COUNT_OF(values));
+    ej_module *module = reparse(finish(b), NULL);
+    cr_assert_eq(module->leaves.count, EJ_COUNT_OF(paths));
+    for (uint32_t i = 0; i < EJ_COUNT_OF(paths); i++) {
+        cr_expect_str_eq(module->leaves.items[i].path, paths[i]);
+        cr_expect_eq(ej_func_return(module->kernel)->operands[i]->leaf, i);
+    }
+    ej_module_destroy(module);
+}
+
+Test(printer, a_kernel_survives_after_each_pass) {
+    static void (*const passes[])(ej_module *, const ej_options *) = {
+        ej_pass_inline,         ej_pass_split_locals,  ej_pass_simplify,     ej_pass_prune,
+        ej_pass_demote_atomics, ej_pass_insert_checks, ej_pass_hoist_checks, ej_pass_simplify};
+    ej_options options = ej_options_default();
+    cr_assert_eq(ej_options_resolve(&options, NULL), EJ_OK);
+    ej_module *module =
+        text_parse("struct S { m: array(matrix(2, 2, f64), 2), hist: array(u8, 1), n: i64 }\n"
+                   "func pick(v, i) { if i < 0 { return 0.0 }; return v[i] }\n"
+                   "func clear(a) { for i in a { a[i] = 0 } }\n"
+                   "kernel k(s: S, d: i32) -> (f64, matrix(2, 2, f32)) {\n"
+                   "    var total = f64(0); var last: matrix(2, 2, f32)\n"
+                   "    if d == 0 { return total, last }\n"
+                   "    clear(s.hist)\n"
+                   "    for i, j in s.m {\n"
+                   "        var m = s.m[i, j].inverse() @ s.m[j, i]\n"
+                   "        m[i % 2, j // d] **= d\n"
+                   "        s.m[i, j][d, 0] -= pick(m.flat, j) + pick(m.flat, 9)\n"
+                   "        rows: for a, b in 0..i, s.n..0 step -2 { if a > b or d { break rows }; "
+                   "total += b }\n"
+                   "        s.hist[atomic_xor(s.hist[0], 3)] += 1\n"
+                   "    }\n"
+                   "    return total, last\n"
+                   "}",
+                   &options);
+    text_expect_round_trip(module);
+    for (size_t i = 0; i < EJ_COUNT_OF(passes); i++) {
+        passes[i](module, &options);
+        text_expect_round_trip(module);
+    }
+    ej_module_destroy(module);
+}
