@@ -38,15 +38,13 @@ static ej_location next_bytes(const lexer *lx, size_t size) {
     return (ej_location){0, lx->line, column, column + (uint32_t)size};
 }
 
-__attribute__((format(printf, 3, 4))) static ej_status fail(lexer *lx, ej_location location,
-                                                            const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    ej_vfail(lx->diag, EJ_ERROR_SYNTAX, format, arguments);
-    va_end(arguments);
+static ej_status fail(lexer *lx, ej_location location, const char *message) {
+    ej_fail(lx->diag, EJ_ERROR_SYNTAX, "%s", message);
     if (lx->diag) lx->diag->location = location;
     return EJ_ERROR_SYNTAX;
 }
+
+#define FAIL(lx, location, ...) fail(lx, location, ej_arena_format((lx)->arena, __VA_ARGS__))
 
 static void skip_blanks(lexer *lx) {
     for (bool in_comment = false; lx->at < lx->end; lx->at++) {
@@ -118,10 +116,10 @@ static ej_status read_number(lexer *lx, ej_word *word) {
     }
     ej_location location = next_bytes(lx, word->size);
     if (*end)
-        return fail(lx, location, "expected a number such as 12, 0xff or 1.5e-3, found '%.40s'",
+        return FAIL(lx, location, "expected a number such as 12, 0xff or 1.5e-3, found '%.40s'",
                     word->text);
     if (is_too_large)
-        return fail(lx, location, "expected a number that fits in 64 bits, found '%.40s'",
+        return FAIL(lx, location, "expected a number that fits in 64 bits, found '%.40s'",
                     word->text);
     return EJ_OK;
 }
@@ -145,7 +143,7 @@ static ej_status read_string(lexer *lx, ej_word *word) {
         const char *escape = from++;
         *to = read_escape(&from);
         if (!*to)
-            return fail(lx, next_bytes(lx, word->size),
+            return FAIL(lx, next_bytes(lx, word->size),
                         "expected one of the escapes \\\", \\\\, \\n and \\x01 to \\xff, found "
                         "'%.2s'",
                         escape);
@@ -173,7 +171,7 @@ static ej_status fail_on_character(lexer *lx) {
     const char *found = byte > ' ' && byte < 0x7f
                             ? ej_arena_format(lx->arena, "'%c'", byte)
                             : ej_arena_format(lx->arena, "the byte 0x%02x", byte);
-    return fail(lx, next_bytes(lx, 1), "expected a name, a number or an operator, found %s", found);
+    return FAIL(lx, next_bytes(lx, 1), "expected a name, a number or an operator, found %s", found);
 }
 
 static ej_status read_word(lexer *lx, const ej_word **word) {
@@ -184,7 +182,7 @@ static ej_status read_word(lexer *lx, const ej_word **word) {
     if (first == '"') {
         size_t size = string_size(lx);
         if (size) return intern(lx, EJ_WORD_STRING, size, word);
-        return fail(lx, next_bytes(lx, 1),
+        return FAIL(lx, next_bytes(lx, 1),
                     "expected '\"' to close this string, found the end of the line");
     }
     size_t size = symbol_size(lx);
@@ -201,12 +199,12 @@ static ej_status pair_bracket(lexer *lx, uint32_t index) {
     if (is_one_of(bracket, openers)) EJ_PUSH(lx->arena, lx->open, index);
     if (!is_one_of(bracket, closers)) return EJ_OK;
     if (!lx->open.count)
-        return fail(lx, ej_token_location(token), "found '%c', but no bracket is open", bracket);
+        return FAIL(lx, ej_token_location(token), "found '%c', but no bracket is open", bracket);
     uint32_t first = lx->open.items[--lx->open.count];
     ej_token *opener = token_at(lx, first);
     opener->to_closer = index - first;
     if (bracket == closer_of(opener)) return EJ_OK;
-    return fail(lx, ej_token_location(token), "expected '%c' for the '%s' of line %u, found '%c'",
+    return FAIL(lx, ej_token_location(token), "expected '%c' for the '%s' of line %u, found '%c'",
                 closer_of(opener), opener->word->text, opener->line, bracket);
 }
 
@@ -217,7 +215,7 @@ static ej_status read_tokens(lexer *lx) {
         skip_blanks(lx);
         const ej_token *opener = lx->open.count ? token_at(lx, EJ_LAST(lx->open)) : NULL;
         if (opener && lx->at == lx->end)
-            return fail(lx, ej_token_location(opener),
+            return FAIL(lx, ej_token_location(opener),
                         "expected '%c' to close this, found the end of the file",
                         closer_of(opener));
         ej_token token = {.line = lx->line,

@@ -76,8 +76,9 @@ Test(parser, one_name_for_several_axes_is_a_vector) {
 
 Test(parser, a_step_scales_the_counter) {
     text_expect_lowering(
-        "kernel step(a: array(i32, 0)) { for i in 1..9 step 3 { a[] = i } }",
-        "for i0 in 0..i32(max(-(i64(-8) // i64(3)), i64(0))) { a[] = 1 + i0 * 3 }");
+        "kernel step(a: array(i32, 0), n: i32) { for i in 1..n step 3 { a[] = i } }",
+        "for i0 in 0..i32(max(-((i64(1) - i64(n)) // i64(3)), i64(0))) { "
+        "a[] = 1 + i0 * 3 }");
 }
 
 Test(parser, labels_name_the_loop_or_block_to_leave) {
