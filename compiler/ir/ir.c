@@ -20,6 +20,12 @@ const ej_op_info ej_ops[EJ_OP_COUNT] = {
 };
 /* clang-format on */
 
+uint32_t ej_op_cycles(ej_op op) {
+    if (op == EJ_OP_ATOMIC) return 100;
+    if (ej_ops[op].group == EJ_GROUP_MATH) return 30;
+    return ej_op_has(op, EJ_DIVIDES | EJ_TO_FLOAT) ? 8 : 1;
+}
+
 ej_module *ej_module_create(void) {
     ej_module *module = ej_heap_alloc(sizeof *module);
     EJ_PUSH(&module->arena, module->locations, (ej_location){0});
@@ -164,6 +170,17 @@ void ej_region_walk(const ej_region *region, void (*visit)(ej_node *node, void *
         for (uint32_t i = 0; i < ej_node_region_count(*node); i++)
             ej_region_walk(&(*node)->regions[i], visit, user);
     }
+}
+
+static void count_node(ej_node *node, void *user) {
+    (void)node;
+    ++*(uint32_t *)user;
+}
+
+uint32_t ej_region_size(const ej_region *region) {
+    uint32_t size = 0;
+    ej_region_walk(region, count_node, &size);
+    return size;
 }
 
 void ej_append_copies(const ej_cursor *at, const ej_region *from, ej_node **copies) {

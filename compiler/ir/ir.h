@@ -64,6 +64,9 @@ static inline bool ej_op_is_pure(ej_op op) {
     return ej_ops[op].group <= EJ_GROUP_MATH || op == EJ_OP_CAST || op == EJ_OP_BIT_CAST;
 }
 
+/* A rough cost, for one value or one vector of them. */
+uint32_t ej_op_cycles(ej_op op);
+
 typedef struct ej_node ej_node;
 typedef struct ej_func ej_func;
 typedef EJ_VEC(ej_node *) ej_region;
@@ -183,6 +186,9 @@ static inline uint32_t ej_node_region_count(const ej_node *node) {
 
 /* Calls `visit` on every node of a region at any depth, each before those inside it. */
 void ej_region_walk(const ej_region *region, void (*visit)(ej_node *node, void *user), void *user);
+
+/* The number of nodes, at any depth. */
+uint32_t ej_region_size(const ej_region *region);
 
 static inline bool ej_node_is_const(const ej_node *node) { return node->op == EJ_OP_CONST; }
 static inline bool ej_node_is_floating(const ej_node *node) {

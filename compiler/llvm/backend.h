@@ -14,7 +14,8 @@ typedef struct {
 } ej_backend_output;
 
 typedef struct {
-    const char *build_id; /* must equal the caller's ej_build_id, since the IR is not a stable ABI */
+    const char
+        *build_id; /* must equal the caller's ej_build_id, since the IR is not a stable ABI */
 
     /* Takes a module that has been through ej_passes_run, and resolved options. Many threads may
      * call it at once. A fatal error inside LLVM becomes EJ_ERROR_INTERNAL. */

@@ -11,8 +11,9 @@ enum {
 
 typedef struct {
     int32_t stride;
-    uint32_t depth; /* of a construct; of a variable's innermost one. 0 outside the function. */
-    bool diverges, needs_blend;
+    uint32_t depth;     /* of a construct; of a variable's innermost one. 0 outside the function. */
+    uint32_t last_seen; /* in the order of the text: a construct's end, or a variable's last load */
+    bool diverges, needs_blend, is_continued;
 } node_facts;
 
 typedef EJ_VEC(ej_instance *) instance_list;
@@ -53,6 +54,10 @@ bool ej_lanes_diverges(const ej_lanes *lanes, const ej_node *construct) {
 }
 bool ej_lanes_needs_blend(const ej_lanes *lanes, const ej_node *store) {
     return lanes->nodes[store->id].needs_blend;
+}
+
+bool ej_lanes_is_continued(const ej_lanes *lanes, const ej_node *loop) {
+    return lanes->nodes[loop->id].is_continued;
 }
 
 static ej_instance *find_instance(ej_lanes *lanes, const ej_node *call, bool all_vary) {
@@ -133,10 +138,28 @@ static void visit_exit(walk *w, const ej_node *exit, const frame *inside) {
     }
 }
 
+/* Whether a lane that is off here may still read the variable. One that has left a loop or block
+ * for good cannot, if nothing loads the variable after that construct or comes round to it again.
+ */
+static bool has_readers_off(const ej_lanes *lanes, const node_facts *variable,
+                            const frame *inside) {
+    bool has_left = false;
+    for (; inside->depth > variable->depth; inside = inside->outer) {
+        const node_facts *construct = &lanes->nodes[inside->construct->id];
+        if (has_left && ej_node_is_loop(inside->construct)) return true;
+        if (!construct->diverges) continue;
+        if (inside->construct->op == EJ_OP_IF || construct->is_continued ||
+            variable->last_seen > construct->last_seen)
+            return true;
+        has_left = true;
+    }
+    return false;
+}
+
 static void visit_store(walk *w, const ej_node *store, const frame *inside) {
     node_facts *variable = &w->lanes->nodes[ej_access_storage(store)->id];
     if (!variable->depth) return; /* an array, or a variable that the iterations share */
-    bool is_partial = inside->divergent_depth > variable->depth;
+    bool is_partial = has_readers_off(w->lanes, variable, inside);
     w->lanes->nodes[store->id].needs_blend = is_partial;
     if (variable->stride || (!is_partial && all_uniform(w->lanes, store))) return;
     variable->stride = EJ_VARYING;
@@ -179,13 +202,21 @@ static void visit_region(walk *w, const ej_region *region, const frame *inside) 
     }
 }
 
-static void reset(ej_node *node, void *user) {
-    ((ej_lanes *)user)->nodes[node->id] = (node_facts){0};
+static void reset(ej_lanes *lanes, const ej_region *region, uint32_t *clock) {
+    EJ_EACH(item, *region) {
+        const ej_node *node = *item;
+        lanes->nodes[node->id] = (node_facts){0};
+        if (node->op == EJ_OP_LOAD) lanes->nodes[ej_access_storage(node)->id].last_seen = ++*clock;
+        if (node->op == EJ_OP_CONTINUE) lanes->nodes[node->target->id].is_continued = true;
+        for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+            reset(lanes, &node->regions[i], clock);
+        lanes->nodes[node->id].last_seen = *clock;
+    }
 }
 
 static void analyse(ej_lanes *lanes, const ej_region *region, const ej_node *task,
                     const ej_instance *instance) {
-    ej_region_walk(region, reset, lanes);
+    reset(lanes, region, &(uint32_t){0});
     for (walk w = {lanes, instance, true}; w.changed;) {
         w.changed = false;
         frame root = {NULL, task, 1, task && ej_lanes_diverges(lanes, task)};

@@ -28,6 +28,7 @@ void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance);
 
 int32_t ej_lanes_stride(const ej_lanes *lanes, const ej_node *node);
 bool ej_lanes_diverges(const ej_lanes *lanes, const ej_node *construct);
+bool ej_lanes_is_continued(const ej_lanes *lanes, const ej_node *loop);
 
 /* Whether a store to a variable must keep the old value in lanes that are off. */
 bool ej_lanes_needs_blend(const ej_lanes *lanes, const ej_node *store);

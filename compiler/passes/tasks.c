@@ -29,11 +29,6 @@ static void end_serial_task(splitter *s, const ej_node *next_loop) {
     s->serial_nodes = 0;
 }
 
-static void count_node(ej_node *node, void *user) {
-    (void)node;
-    ++*(uint32_t *)user;
-}
-
 static bool holds_tasks(const ej_node *node) {
     if (node->op == EJ_OP_BLOCK)
         EJ_EACH(child, node->regions[0])
@@ -43,7 +38,7 @@ static bool holds_tasks(const ej_node *node) {
 
 static void cut(splitter *s, const ej_region *region) {
     EJ_EACH(item, *region) {
-        const ej_node *node = *item;
+        ej_node *node = *item;
         if (ej_node_is_task(node)) {
             end_serial_task(s, node);
             EJ_PUSH(s->arena, s->split.plans, (ej_task_plan){.loop = node});
@@ -54,7 +49,7 @@ static void cut(splitter *s, const ej_region *region) {
         } else if (node->op != EJ_OP_RETURN || node->operand_count) {
             if (s->serial_nodes > MOST_SERIAL_NODES && node->op != EJ_OP_RESULT)
                 end_serial_task(s, NULL);
-            ej_region_walk(&(ej_region){item, 1}, count_node, &s->serial_nodes);
+            s->serial_nodes += ej_region_size(&(ej_region){item, 1});
             EJ_PUSH(s->arena, s->serial.steps, (ej_step){node, false});
         }
     }
@@ -119,10 +114,7 @@ static cost region_cost(const splitter *s, const ej_region *region);
 
 static cost node_cost(const splitter *s, const ej_node *node) {
     if (node->op == EJ_OP_CALL) return s->func_costs[node->callee->id];
-    if (node->op == EJ_OP_ATOMIC) return (cost){100};
-    if (ej_ops[node->op].group == EJ_GROUP_MATH) return (cost){30};
-    if (ej_op_has(node->op, EJ_DIVIDES | EJ_TO_FLOAT)) return (cost){8};
-    cost total = {ej_op_has(node->op, EJ_ACCESS) ? 2 : 1, ej_node_is_loop(node)};
+    cost total = {ej_op_cycles(node->op), ej_node_is_loop(node)};
     uint64_t times = 1;
     if (node->op == EJ_OP_FOR && ej_node_is_const(node->operands[0]) &&
         ej_node_is_const(node->operands[1])) {

@@ -11,7 +11,7 @@
 /* A block that holds loop tasks (a body with an early return) is opened up: its nodes are steps of
  * their own, and one more step marks its end. */
 typedef struct {
-    const ej_node *node;
+    ej_node *node;
     bool is_block_end;
 } ej_step;
 

@@ -1,0 +1,214 @@
+/* The emitter: IR to LLVM IR, for a given number of lanes. Shared by the emit_*.c files.
+ *
+ * With one lane it emits ordinary scalar code. With more, a uniform or linear value is one scalar
+ * (lane 0's), a varying one is a vector, and `mask` says which lanes are on. Code that touches
+ * memory, checks, calls or loops is only ever reached with at least one lane on. */
+#ifndef EJ_COMPILER_EMIT_H
+#define EJ_COMPILER_EMIT_H
+
+#include <llvm-c/Core.h>
+
+#include "compiler/passes/lanes.h"
+#include "compiler/passes/sharing.h"
+#include "compiler/passes/tasks.h"
+
+enum { EJ_MAX_LANES = 32 };
+
+/* An open block or loop. */
+typedef struct ej_construct {
+    struct ej_construct *outer;
+    const ej_node *node;
+    LLVMBasicBlockRef exit, next_iteration;
+    /* If it diverges, variables for the lanes that have not left this iteration, and for those that
+     * have not left the loop. They are one variable if nothing continues the loop. */
+    LLVMValueRef running, looping;
+    uint32_t departures; /* masked exits emitted so far that leave its region */
+} ej_construct;
+
+typedef struct {
+    const ej_node *atomic;
+    LLVMValueRef partial, address; /* variables; the address is null until the atomic is reached */
+} ej_reduction;
+
+typedef struct {
+    const ej_func *func;
+    ej_instance *instance; /* NULL with one lane */
+    uint32_t lanes;
+    LLVMValueRef function;
+} ej_callee;
+
+typedef EJ_VEC(uint32_t) ej_callee_numbers;
+
+/* What belongs to the LLVM function being emitted. */
+typedef struct {
+    LLVMValueRef function, block, mask; /* a mask of NULL has every lane on */
+    uint32_t lanes;
+    uint32_t task;       /* 1 + its index, or 0 in a func */
+    const ej_node *loop; /* of a loop task */
+    ej_construct *innermost;
+    LLVMBasicBlockRef fault; /* made on first use */
+    LLVMValueRef fault_site, fault_index;
+    EJ_VEC(ej_reduction) reductions;
+} ej_frame;
+
+typedef struct {
+    const ej_module *ir;
+    const ej_options *options;
+    ej_arena *arena;
+    ej_artifact *artifact;
+    ej_task_split split;
+    ej_sharing *sharing;
+    ej_lanes *analysis;
+
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder, prologue; /* the second stays in the function's entry block */
+    LLVMTypeRef i1, i8, i32, i64, ptr;
+    LLVMValueRef *values;     /* by node id */
+    uint32_t *sites;          /* by node id: 1 + the index of a check's site */
+    LLVMValueRef *alias_tags; /* by leaf, and one more for cells */
+    EJ_VEC(ej_callee) callees;
+    ej_callee_numbers *declared; /* by func id: its entries in `callees` */
+    ej_frame f;
+} ej_emitter;
+
+/* Fills `module` and, but for its code, `artifact`. */
+ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_arena *arena,
+                         LLVMModuleRef module, ej_artifact *artifact, ej_diag *diag);
+
+/* ---- emit_value.c ---- */
+
+LLVMTypeRef ej_emit_type(const ej_emitter *e, ej_dtype dtype);
+LLVMTypeRef ej_emit_wide_type(const ej_emitter *e, LLVMTypeRef scalar); /* a vector, with lanes */
+LLVMTypeRef ej_emit_type_like(LLVMValueRef shape, LLVMTypeRef scalar);
+LLVMTypeRef ej_emit_node_type(const ej_emitter *e, ej_dtype dtype, int32_t stride);
+uint32_t ej_emit_length(LLVMValueRef value); /* 0 for a scalar */
+
+/* Constants of a scalar or vector type. */
+LLVMValueRef ej_emit_int(LLVMTypeRef type, int64_t value);
+LLVMValueRef ej_emit_real(LLVMTypeRef type, double value);
+LLVMValueRef ej_emit_ramp(const ej_emitter *e, LLVMTypeRef scalar, int64_t step);
+
+int32_t ej_emit_stride(const ej_emitter *e, const ej_node *node);
+
+/* A node's value as it is kept, and as a vector (with one lane, the same). */
+LLVMValueRef ej_emit_value(ej_emitter *e, const ej_node *node);
+LLVMValueRef ej_emit_wide(ej_emitter *e, const ej_node *node);
+LLVMValueRef ej_emit_as(ej_emitter *e, const ej_node *node, int32_t stride);
+LLVMValueRef ej_emit_splat(ej_emitter *e, LLVMValueRef scalar, uint32_t length);
+
+/* Components `first`, `first + step`, ... of the concatenation of two vectors; `b` may be NULL. */
+LLVMValueRef ej_emit_slice(ej_emitter *e, LLVMValueRef a, LLVMValueRef b, int first, int step,
+                           uint32_t count);
+
+/* Joins vectors of one length, overwriting `parts`. The result may have spare components. */
+LLVMValueRef ej_emit_concatenate(ej_emitter *e, LLVMValueRef *parts, uint32_t count);
+
+LLVMValueRef ej_emit_mask(const ej_emitter *e); /* never NULL */
+LLVMValueRef ej_emit_within_mask(ej_emitter *e, LLVMValueRef lanes);
+LLVMValueRef ej_emit_mask_bits(ej_emitter *e, LLVMValueRef mask); /* as an i32 */
+LLVMValueRef ej_emit_any(ej_emitter *e, LLVMValueRef mask);
+
+/* The number of the first or last lane that is on, of mask bits that are not all zero. */
+LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last);
+
+/* A variable in a register, once LLVM is done. */
+LLVMValueRef ej_emit_variable(ej_emitter *e, LLVMTypeRef type);
+LLVMValueRef ej_emit_get(ej_emitter *e, LLVMValueRef variable, LLVMTypeRef type);
+void ej_emit_set(ej_emitter *e, LLVMValueRef variable, LLVMValueRef value);
+
+/* The argument block. What is fetched must not change while the function runs. */
+LLVMValueRef ej_emit_block_address(ej_emitter *e, size_t offset);
+LLVMValueRef ej_emit_fetch(ej_emitter *e, LLVMTypeRef type, size_t offset);
+void ej_emit_deposit(ej_emitter *e, LLVMValueRef value, size_t offset);
+
+/* In memory, u1 is a byte. */
+LLVMTypeRef ej_emit_memory_type(const ej_emitter *e, ej_dtype dtype);
+LLVMValueRef ej_emit_to_memory(ej_emitter *e, LLVMValueRef value);
+LLVMValueRef ej_emit_from_memory(ej_emitter *e, LLVMValueRef value, ej_dtype dtype);
+
+LLVMBasicBlockRef ej_emit_label(ej_emitter *e, const char *name);
+void ej_emit_move_to(ej_emitter *e, LLVMBasicBlockRef label);
+
+/* Goes on here if `condition` holds, else at `otherwise`. */
+void ej_emit_guard(ej_emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise);
+
+/* Ends the current basic block, unless an exit has. The second then goes on at `label`. */
+void ej_emit_jump(ej_emitter *e, LLVMBasicBlockRef label);
+void ej_emit_fall_into(ej_emitter *e, LLVMBasicBlockRef label);
+
+LLVMAttributeRef ej_emit_attribute(const ej_emitter *e, const char *name, uint64_t value);
+void ej_emit_metadata(const ej_emitter *e, LLVMValueRef instruction, const char *kind,
+                      LLVMValueRef node);
+
+/* Calls a function by name, declaring it from the types of its arguments. LLVM's intrinsics are
+ * named with the types that they are overloaded on, which ej_emit_intrinsic adds. */
+LLVMValueRef ej_emit_call(ej_emitter *e, const char *name, LLVMTypeRef result,
+                          LLVMValueRef *arguments, uint32_t count);
+LLVMValueRef ej_emit_intrinsic(ej_emitter *e, const char *name, LLVMTypeRef *overloads,
+                               uint32_t overload_count, LLVMValueRef *arguments, uint32_t count);
+
+/* ---- emit_arith.c and emit_math.c ---- */
+
+LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node);
+
+/* An arithmetic or math op on scalars, or on vectors of any one length. `dtype` is the operands'.
+ */
+LLVMValueRef ej_emit_operation(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                               LLVMValueRef b);
+
+/* For f32 and f64: the math ops, raw_mod and rsqrt. */
+LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b);
+
+uint32_t ej_target_vector_bytes(ej_cpu_target target);
+
+/* ---- emit_memory.c and emit_atomic.c ---- */
+
+/* Where an access goes: lane i uses `base + i * step + offsets[i]`, in units of `unit`. */
+typedef struct {
+    LLVMValueRef base, offsets; /* `offsets` is NULL unless `step` is 0 */
+    int64_t step;
+    LLVMTypeRef unit;
+    uint32_t alignment;
+    LLVMValueRef alias_tag;
+} ej_address;
+
+ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *component);
+LLVMValueRef ej_emit_pointers(ej_emitter *e, const ej_address *address); /* one for each lane */
+
+/* Whether the storage is a variable that this function has to itself. */
+bool ej_emit_is_local(const ej_emitter *e, const ej_node *storage);
+
+LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node);
+LLVMValueRef ej_emit_load(ej_emitter *e, const ej_node *node);
+
+/* Emits the first of `count` nodes, a store, and any after it that complete the same element. Gives
+ * how many it emitted. */
+uint32_t ej_emit_stores(ej_emitter *e, ej_node *const *nodes, uint32_t count);
+
+LLVMValueRef ej_emit_atomic(ej_emitter *e, const ej_node *node);
+void ej_emit_flush_reductions(ej_emitter *e);
+
+/* ---- emit_control.c and emit_function.c ---- */
+
+/* Emits the first of `count` nodes and any that go with it, and gives how many it emitted. */
+uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count);
+void ej_emit_nodes(ej_emitter *e, const ej_region *nodes);
+
+/* A block, or one vector of the iterations of a task whose indices have their values. */
+void ej_emit_block(ej_emitter *e, const ej_node *node);
+
+/* Leaves a block that spans tasks. */
+void ej_emit_early_return(ej_emitter *e, const ej_node *block);
+
+void ej_emit_check(ej_emitter *e, const ej_node *node);
+LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node);
+void ej_emit_return(ej_emitter *e, const ej_node *node);
+
+/* Starts a function whose first parameter is the argument block. */
+void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes, uint32_t task);
+
+/* Emits every func that has been called so far, and those that they call. */
+void ej_emit_callees(ej_emitter *e);
+
+#endif

@@ -1,0 +1,145 @@
+/* Atomics. A reduction accumulates in a register, a part for each lane, and touches memory once,
+ * when the task's range is done. Any other atomic is applied one lane at a time. */
+#include <math.h>
+
+#include "compiler/llvm/emit.h"
+
+static LLVMValueRef multiply_atomically(ej_emitter *e, ej_dtype dtype, LLVMValueRef pointer,
+                                        LLVMValueRef factor) {
+    LLVMBuilderRef b = e->builder;
+    LLVMTypeRef bits = LLVMIntTypeInContext(e->context, ej_dtype_bits(dtype));
+    LLVMValueRef expected = ej_emit_variable(e, bits);
+    ej_emit_set(e, expected, LLVMConstNull(bits));
+    LLVMBasicBlockRef retry = ej_emit_label(e, "retry");
+    ej_emit_fall_into(e, retry);
+    LLVMValueRef guess = ej_emit_get(e, expected, bits),
+                 old = LLVMBuildBitCast(b, guess, LLVMTypeOf(factor), "");
+    LLVMValueRef product =
+        LLVMBuildBitCast(b, ej_emit_operation(e, EJ_OP_MUL, dtype, old, factor), bits, "");
+    LLVMValueRef outcome =
+        LLVMBuildAtomicCmpXchg(b, pointer, guess, product, LLVMAtomicOrderingSequentiallyConsistent,
+                               LLVMAtomicOrderingSequentiallyConsistent, false);
+    ej_emit_set(e, expected, LLVMBuildExtractValue(b, outcome, 0, ""));
+    ej_emit_guard(e, LLVMBuildExtractValue(b, outcome, 1, ""), retry);
+    return old;
+}
+
+static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
+    bool is_float = ej_dtype_is_float(dtype), is_signed = ej_dtype_is_signed(dtype);
+    if (update == EJ_OP_ADD) return is_float ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
+    if (update == EJ_OP_MIN)
+        return is_float    ? LLVMAtomicRMWBinOpFMin
+               : is_signed ? LLVMAtomicRMWBinOpMin
+                           : LLVMAtomicRMWBinOpUMin;
+    if (update == EJ_OP_MAX)
+        return is_float    ? LLVMAtomicRMWBinOpFMax
+               : is_signed ? LLVMAtomicRMWBinOpMax
+                           : LLVMAtomicRMWBinOpUMax;
+    return update == EJ_OP_AND  ? LLVMAtomicRMWBinOpAnd
+           : update == EJ_OP_OR ? LLVMAtomicRMWBinOpOr
+                                : LLVMAtomicRMWBinOpXor;
+}
+
+/* Takes and gives scalars as they are in memory. */
+static LLVMValueRef update_one(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                               LLVMValueRef value) {
+    if (node->update == EJ_OP_MUL) return multiply_atomically(e, node->type, pointer, value);
+    return LLVMBuildAtomicRMW(e->builder, instruction_for(node->update, node->type), pointer, value,
+                              LLVMAtomicOrderingSequentiallyConsistent, false);
+}
+
+static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {
+    LLVMValueRef memory = ej_emit_variable(e, LLVMTypeOf(vector));
+    ej_emit_set(e, memory, vector);
+    return memory;
+}
+
+static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const ej_address *address,
+                                     LLVMValueRef values) {
+    LLVMBuilderRef b = e->builder;
+    LLVMTypeRef type = ej_emit_memory_type(e, node->type);
+    LLVMValueRef pointers = spill(e, ej_emit_pointers(e, address)), slots = spill(e, values);
+    LLVMValueRef pending = spill(e, ej_emit_mask_bits(e, ej_emit_mask(e)));
+    LLVMBasicBlockRef next_lane = ej_emit_label(e, "lane");
+    ej_emit_fall_into(e, next_lane);
+    LLVMValueRef bits = ej_emit_get(e, pending, e->i32), lane = ej_emit_lane(e, bits, false);
+    LLVMValueRef pointer = ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, pointers, &lane, 1, ""), e->ptr);
+    LLVMValueRef slot = LLVMBuildGEP2(b, type, slots, &lane, 1, "");
+    ej_emit_set(e, slot, update_one(e, node, pointer, ej_emit_get(e, slot, type)));
+    bits = LLVMBuildAnd(b, bits, LLVMBuildSub(b, bits, ej_emit_int(e->i32, 1), ""), "");
+    ej_emit_set(e, pending, bits);
+    ej_emit_guard(e, LLVMBuildIsNull(b, bits, ""), next_lane);
+    return ej_emit_get(e, slots, LLVMTypeOf(values));
+}
+
+/* ---- Reductions ---- */
+
+static LLVMValueRef identity(const ej_node *node, LLVMTypeRef type) {
+    ej_op op = node->update;
+    if (ej_dtype_is_float(node->type))
+        return ej_emit_real(type, op == EJ_OP_ADD ? -0.0 : op == EJ_OP_MUL ? 1 : NAN);
+    int64_t least =
+        ej_dtype_is_signed(node->type) ? INT64_MIN >> (64 - ej_dtype_bits(node->type)) : 0;
+    return ej_emit_int(type, op == EJ_OP_MAX   ? least
+                             : op == EJ_OP_MIN ? ~least
+                             : op == EJ_OP_AND ? -1
+                                               : op == EJ_OP_MUL);
+}
+
+/* A body that is emitted twice has one accumulator for both. */
+static ej_reduction reduction_for(ej_emitter *e, const ej_node *node, LLVMTypeRef type) {
+    EJ_EACH(known, e->f.reductions)
+        if (known->atomic == node) return *known;
+    ej_reduction reduction = {node, ej_emit_variable(e, type), ej_emit_variable(e, e->ptr)};
+    LLVMBuildStore(e->prologue, identity(node, type), reduction.partial);
+    LLVMBuildStore(e->prologue, LLVMConstNull(e->ptr), reduction.address);
+    EJ_PUSH(e->arena, e->f.reductions, reduction);
+    return reduction;
+}
+
+static ej_dtype memory_dtype(const ej_node *node) {
+    return node->type == EJ_U1 ? EJ_U8 : node->type;
+}
+
+static void accumulate(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                       LLVMValueRef values) {
+    LLVMTypeRef type = LLVMTypeOf(values);
+    ej_reduction reduction = reduction_for(e, node, type);
+    LLVMValueRef before = ej_emit_get(e, reduction.partial, type);
+    LLVMValueRef after = ej_emit_operation(e, node->update, memory_dtype(node), before, values);
+    ej_emit_set(e, reduction.partial,
+                e->f.mask ? LLVMBuildSelect(e->builder, e->f.mask, after, before, "") : after);
+    ej_emit_set(e, reduction.address, pointer);
+}
+
+void ej_emit_flush_reductions(ej_emitter *e) {
+    EJ_EACH(reduction, e->f.reductions) {
+        const ej_node *node = reduction->atomic;
+        LLVMBasicBlockRef done = ej_emit_label(e, "flushed");
+        LLVMValueRef pointer = ej_emit_get(e, reduction->address, e->ptr);
+        ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, pointer, ""), done);
+        LLVMValueRef total = ej_emit_get(e, reduction->partial,
+                                         ej_emit_wide_type(e, ej_emit_memory_type(e, node->type)));
+        for (uint32_t half = e->f.lanes / 2; half; half /= 2) {
+            LLVMValueRef low = ej_emit_slice(e, total, NULL, 0, 1, half);
+            total = ej_emit_operation(e, node->update, memory_dtype(node), low,
+                                      ej_emit_slice(e, total, NULL, (int)half, 1, half));
+        }
+        if (e->f.lanes > 1)
+            total = LLVMBuildExtractElement(e->builder, total, ej_emit_int(e->i32, 0), "");
+        update_one(e, node, pointer, total);
+        ej_emit_fall_into(e, done);
+    }
+}
+
+LLVMValueRef ej_emit_atomic(ej_emitter *e, const ej_node *node) {
+    ej_address address = ej_emit_address(e, node, ej_access_component(node));
+    LLVMValueRef values = ej_emit_to_memory(e, ej_emit_wide(e, ej_access_value(node)));
+    if (e->f.loop && ej_sharing_is_reduction(e->sharing, node)) {
+        accumulate(e, node, address.base, values);
+        return NULL; /* nothing uses it */
+    }
+    LLVMValueRef old = e->f.lanes > 1 ? update_each_lane(e, node, &address, values)
+                                      : update_one(e, node, address.base, values);
+    return ej_emit_from_memory(e, old, node->type);
+}

@@ -1,0 +1,201 @@
+/* Functions, calls and faults.
+ *
+ * A func takes the argument block, its arguments and, with lanes, the mask; it gives a struct of a
+ * flag and its results. A failed check records its site and returns at once, with the flag set so
+ * that each caller returns too: nothing after a fault is read or written. */
+#include <string.h>
+
+#include "compiler/llvm/emit.h"
+
+static void add_string_attribute(const ej_emitter *e, LLVMValueRef function, const char *name,
+                                 const char *value) {
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                            LLVMCreateStringAttribute(e->context, name, (unsigned)strlen(name),
+                                                      value, (unsigned)strlen(value)));
+}
+
+void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes, uint32_t task) {
+    e->f = (ej_frame){
+        .function = function, .block = LLVMGetParam(function, 0), .lanes = lanes, .task = task};
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                            ej_emit_attribute(e, "nounwind", 0));
+    LLVMAddAttributeAtIndex(function, 1,
+                            ej_emit_attribute(e, "dereferenceable", e->artifact->block_bytes));
+    LLVMAddAttributeAtIndex(function, 1, ej_emit_attribute(e, "align", 8));
+    add_string_attribute(e, function, "prefer-vector-width", "512");
+    add_string_attribute(e, function, "probe-stack", "inline-asm");
+    LLVMBasicBlockRef entry = ej_emit_label(e, "entry"), start = ej_emit_label(e, "start");
+    LLVMPositionBuilderAtEnd(e->prologue, entry);
+    LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->prologue, start));
+    LLVMPositionBuilderAtEnd(e->builder, start);
+}
+
+static LLVMTypeRef result_type(const ej_emitter *e) {
+    return LLVMGetReturnType(LLVMGlobalGetValueType(e->f.function));
+}
+
+static LLVMValueRef results_with_flag(ej_emitter *e, bool failed) {
+    return LLVMBuildInsertValue(e->builder, LLVMGetPoison(result_type(e)),
+                                ej_emit_int(e->i1, failed), 0, "");
+}
+
+/* ---- Faults ---- */
+
+/* Goes to a new basic block at the function's end if `failed`, and leaves the builder there. Gives
+ * the block where the usual path goes on. */
+static LLVMBasicBlockRef branch_to_failure(ej_emitter *e, LLVMValueRef failed) {
+    LLVMBasicBlockRef next = ej_emit_label(e, ""), failure = ej_emit_label(e, "failed");
+    LLVMMoveBasicBlockAfter(next, LLVMGetInsertBlock(e->builder));
+    LLVMValueRef weights[] = {LLVMMDStringInContext(e->context, "branch_weights", 14),
+                              ej_emit_int(e->i32, 1), ej_emit_int(e->i32, 1 << 20)};
+    ej_emit_metadata(e, LLVMBuildCondBr(e->builder, failed, failure, next), "prof",
+                     LLVMMDNodeInContext(e->context, weights, 3));
+    LLVMPositionBuilderAtEnd(e->builder, failure);
+    return next;
+}
+
+static void abandon(ej_emitter *e) {
+    if (e->f.task)
+        LLVMBuildRetVoid(e->builder);
+    else
+        LLVMBuildRet(e->builder, results_with_flag(e, true));
+}
+
+static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
+    LLVMBasicBlockRef from = LLVMGetInsertBlock(e->builder);
+    bool is_first = !e->f.fault;
+    if (is_first) e->f.fault = ej_emit_label(e, "fault");
+    LLVMBuildBr(e->builder, e->f.fault);
+    if (is_first) {
+        LLVMPositionBuilderAtEnd(e->builder, e->f.fault);
+        e->f.fault_site = LLVMBuildPhi(e->builder, e->i32, "site");
+        e->f.fault_index = LLVMBuildPhi(e->builder, e->i64, "index");
+        ej_emit_call(e, "ej_block_fault", LLVMVoidTypeInContext(e->context),
+                     (LLVMValueRef[]){e->f.block, e->f.fault_site, e->f.fault_index}, 3);
+        abandon(e);
+    }
+    LLVMAddIncoming(e->f.fault_site, &(LLVMValueRef){ej_emit_int(e->i32, site)}, &from, 1);
+    LLVMAddIncoming(e->f.fault_index, &index, &from, 1);
+}
+
+static uint32_t site_of(ej_emitter *e, const ej_node *check) {
+    if (e->sites[check->id]) return e->sites[check->id];
+    ej_site site = {.location = check->location, .message = "", .leaf = -1};
+    if (check->op == EJ_OP_CHECK) {
+        site.status = (ej_status)check->position;
+        site.message = check->message;
+    } else {
+        const ej_node *extent = check->operands[1];
+        site.status = EJ_ERROR_INDEX;
+        site.axis = extent->position;
+        if (ej_node_is_const(extent))
+            site.extent = (uint32_t)extent->integer;
+        else
+            site.leaf = (int32_t)extent->leaf;
+    }
+    EJ_PUSH(e->arena, e->artifact->sites, site);
+    return e->sites[check->id] = e->artifact->sites.count;
+}
+
+void ej_emit_check(ej_emitter *e, const ej_node *node) {
+    LLVMBuilderRef b = e->builder;
+    const ej_node *tested = node->operands[0];
+    bool varies = ej_emit_stride(e, tested);
+    LLVMValueRef value = ej_emit_as(e, tested, varies ? EJ_VARYING : 0), failed;
+    if (node->op == EJ_OP_CHECK) {
+        failed = LLVMBuildNot(b, value, "");
+    } else {
+        LLVMValueRef extent = LLVMBuildZExt(b, ej_emit_value(e, node->operands[1]),
+                                            ej_emit_type(e, tested->type), "");
+        failed = LLVMBuildICmp(b, LLVMIntUGE, value,
+                               varies ? ej_emit_splat(e, extent, e->f.lanes) : extent, "");
+    }
+    if (varies) failed = ej_emit_within_mask(e, failed);
+    LLVMBasicBlockRef next = branch_to_failure(e, varies ? ej_emit_any(e, failed) : failed);
+    if (node->op == EJ_OP_CHECK)
+        value = ej_emit_int(e->i64, 0);
+    else if (varies)
+        value = LLVMBuildExtractElement(b, value,
+                                        ej_emit_lane(e, ej_emit_mask_bits(e, failed), false), "");
+    report_fault(e, site_of(e, node), LLVMBuildSExt(b, value, e->i64, ""));
+    LLVMPositionBuilderAtEnd(b, next);
+}
+
+/* ---- Calls ---- */
+
+static int32_t param_stride(const ej_instance *instance, uint32_t i) {
+    return instance ? instance->param_strides[i] : 0;
+}
+
+static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instance *instance) {
+    EJ_EACH(known, e->declared[func->id]) {
+        const ej_callee *callee = &e->callees.items[*known];
+        if (callee->instance == instance && callee->lanes == e->f.lanes) return callee->function;
+    }
+    const ej_node *results = ej_func_return(func);
+    LLVMTypeRef *members = EJ_NEW(e->arena, LLVMTypeRef, 1 + results->operand_count);
+    LLVMTypeRef *params = EJ_NEW(e->arena, LLVMTypeRef, 2 + func->param_count);
+    members[0] = e->i1;
+    for (uint32_t i = 0; i < results->operand_count; i++)
+        members[1 + i] = ej_emit_node_type(e, results->operands[i]->type,
+                                           instance ? instance->result_strides[i] : 0);
+    params[0] = e->ptr;
+    for (uint32_t i = 0; i < func->param_count; i++)
+        params[1 + i] = ej_emit_node_type(e, func->body.items[i]->type, param_stride(instance, i));
+    params[1 + func->param_count] = ej_emit_wide_type(e, e->i1);
+    LLVMTypeRef result =
+        LLVMStructTypeInContext(e->context, members, 1 + results->operand_count, false);
+    LLVMValueRef function = LLVMAddFunction(
+        e->module, ej_arena_format(e->arena, "func.%s", func->name),
+        LLVMFunctionType(result, params, func->param_count + (instance ? 2 : 1), false));
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMSetFunctionCallConv(function, LLVMFastCallConv);
+    EJ_PUSH(e->arena, e->declared[func->id], e->callees.count);
+    EJ_PUSH(e->arena, e->callees, (ej_callee){func, instance, e->f.lanes, function});
+    return function;
+}
+
+LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node) {
+    ej_instance *instance = e->f.lanes > 1 ? ej_lanes_instance(e->analysis, node) : NULL;
+    LLVMValueRef function = declare_callee(e, node->callee, instance);
+    LLVMValueRef *arguments = EJ_NEW(e->arena, LLVMValueRef, 2 + node->operand_count);
+    arguments[0] = e->f.block;
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        arguments[1 + i] = ej_emit_as(e, node->operands[i], param_stride(instance, i));
+    arguments[1 + node->operand_count] = ej_emit_mask(e);
+    LLVMValueRef call = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function,
+                                       arguments, LLVMCountParams(function), "");
+    LLVMSetInstructionCallConv(call, LLVMFastCallConv);
+    LLVMBasicBlockRef next = branch_to_failure(e, LLVMBuildExtractValue(e->builder, call, 0, ""));
+    abandon(e);
+    LLVMPositionBuilderAtEnd(e->builder, next);
+    return call;
+}
+
+void ej_emit_return(ej_emitter *e, const ej_node *node) {
+    if (e->f.task) {
+        ej_node *const *operand = node->operands;
+        EJ_EACH(result, e->artifact->results)
+            for (uint32_t i = 0; i < ej_type_components(result->type); i++)
+                ej_emit_deposit(e, ej_emit_value(e, *operand++),
+                                result->offset + i * ej_dtype_bytes(result->type.dtype));
+        return;
+    }
+    LLVMValueRef results = results_with_flag(e, false);
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        results = LLVMBuildInsertValue(e->builder, results, ej_emit_value(e, node->operands[i]),
+                                       1 + i, "");
+    LLVMBuildRet(e->builder, results);
+}
+
+void ej_emit_callees(ej_emitter *e) {
+    for (uint32_t i = 0; i < e->callees.count; i++) {
+        ej_callee callee = e->callees.items[i];
+        ej_emit_begin_function(e, callee.function, callee.lanes, 0);
+        if (callee.instance) {
+            ej_lanes_analyse_instance(e->analysis, callee.instance);
+            e->f.mask = LLVMGetLastParam(callee.function);
+        }
+        ej_emit_nodes(e, &callee.func->body);
+    }
+}

@@ -1,0 +1,89 @@
+/* Math functions, from SLEEF. A scalar goes through the 128-bit function, so that a value gives the
+ * same result in a vector loop and outside it. */
+#include "compiler/llvm/emit.h"
+
+uint32_t ej_target_vector_bytes(ej_cpu_target target) {
+    return target == EJ_CPU_AVX512 ? 64 : target == EJ_CPU_AVX2 ? 32 : 16;
+}
+
+/* Within 1 ulp, or 3.5 ulp under fast_math where SLEEF has a faster form. */
+static const char *accuracy(const ej_emitter *e, ej_op op) {
+    if (op == EJ_OP_RAW_MOD) return "";
+    return e->options->fast_math && op != EJ_OP_EXP && op != EJ_OP_POW ? "u35" : "u10";
+}
+
+/* For vectors that fill a register. */
+static LLVMValueRef call_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                               LLVMValueRef b) {
+    uint32_t length = ej_emit_length(a), bytes = length * ej_dtype_bytes(dtype);
+    const char *isa = bytes == 64                              ? "avx512f"
+                      : bytes == 32                            ? "avx2"
+                      : e->options->cpu_target == EJ_CPU_SSE42 ? "sse4"
+                                                               : "avx2128";
+    const char *name = ej_arena_format(e->arena, "Sleef_%s%c%u_%s%s",
+                                       op == EJ_OP_RAW_MOD ? "fmod" : ej_ops[op].name,
+                                       dtype == EJ_F32 ? 'f' : 'd', length, accuracy(e, op), isa);
+    LLVMValueRef call = ej_emit_call(e, name, LLVMTypeOf(a), (LLVMValueRef[]){a, b}, b ? 2 : 1);
+    const char *const promises[] = {"memory", "nounwind", "willreturn"}; /* memory 0 is "none" */
+    for (size_t i = 0; i < EJ_COUNT_OF(promises); i++)
+        LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
+                                 ej_emit_attribute(e, promises[i], 0));
+    return call;
+}
+
+/* AVX-512's estimate, which is right for zeros, infinities and subnormals, and one Newton step. The
+ * step would turn the first two into NaN, so there the estimate stands. */
+static LLVMValueRef estimate_rsqrt(ej_emitter *e, LLVMValueRef x) {
+    LLVMTypeRef type = LLVMTypeOf(x);
+    LLVMValueRef every_lane = ej_emit_int(ej_emit_type(e, EJ_U16), -1);
+    LLVMValueRef y = ej_emit_intrinsic(e, "llvm.x86.avx512.rsqrt14.ps.512", NULL, 0,
+                                       (LLVMValueRef[]){x, x, every_lane}, 3);
+    LLVMValueRef root = ej_emit_operation(e, EJ_OP_MUL, EJ_F32, x, y);
+    LLVMValueRef error = ej_emit_operation(e, EJ_OP_SUB, EJ_F32, ej_emit_real(type, 1),
+                                           ej_emit_operation(e, EJ_OP_MUL, EJ_F32, root, y));
+    LLVMValueRef half = ej_emit_operation(e, EJ_OP_MUL, EJ_F32, y, ej_emit_real(type, 0.5));
+    LLVMValueRef refined = ej_emit_operation(e, EJ_OP_ADD, EJ_F32, y,
+                                             ej_emit_operation(e, EJ_OP_MUL, EJ_F32, half, error));
+    return LLVMBuildSelect(e->builder, LLVMBuildFCmp(e->builder, LLVMRealORD, root, root, ""),
+                           refined, y, "");
+}
+
+static LLVMValueRef in_registers(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                                 LLVMValueRef b) {
+    uint32_t length = ej_emit_length(a);
+    if (length * ej_dtype_bytes(dtype) <= ej_target_vector_bytes(e->options->cpu_target))
+        return op == EJ_OP_RSQRT ? estimate_rsqrt(e, a) : call_sleef(e, op, dtype, a, b);
+    LLVMValueRef halves[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        int first = (int)(i * length / 2);
+        LLVMValueRef part = ej_emit_slice(e, a, NULL, first, 1, length / 2);
+        halves[i] = in_registers(e, op, dtype, part,
+                                 b ? ej_emit_slice(e, b, NULL, first, 1, length / 2) : NULL);
+    }
+    return ej_emit_concatenate(e, halves, 2);
+}
+
+/* One huge operand sends a whole vector down a slow path, so lanes that are off get a plain one. */
+static LLVMValueRef tame(ej_emitter *e, LLVMValueRef operand) {
+    if (!operand || !e->f.mask) return operand;
+    return LLVMBuildSelect(e->builder, e->f.mask, operand, ej_emit_real(LLVMTypeOf(operand), 1),
+                           "");
+}
+
+LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
+    if (op == EJ_OP_RSQRT) {
+        if (e->options->fast_math && e->options->cpu_target == EJ_CPU_AVX512 && dtype == EJ_F32 &&
+            ej_emit_length(a) >= 16)
+            return in_registers(e, op, dtype, a, NULL);
+        return LLVMBuildFDiv(e->builder, ej_emit_real(LLVMTypeOf(a), 1),
+                             ej_emit_operation(e, EJ_OP_SQRT, dtype, a, NULL), "");
+    }
+    if (ej_emit_length(a)) {
+        a = tame(e, a);
+        return in_registers(e, op, dtype, a, tame(e, b));
+    }
+    uint32_t length = 16 / ej_dtype_bytes(dtype);
+    a = ej_emit_splat(e, a, length);
+    LLVMValueRef result = call_sleef(e, op, dtype, a, b ? ej_emit_splat(e, b, length) : NULL);
+    return LLVMBuildExtractElement(e->builder, result, ej_emit_int(e->i32, 0), "");
+}
