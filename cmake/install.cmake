@@ -12,7 +12,8 @@ foreach(library emberjit emberjit_runtime)
 endforeach()
 
 install(TARGETS emberjit emberjit_runtime EXPORT emberjit COMPONENT library)
-install(TARGETS emberjit_llvm emberjit_cli COMPONENT library)
+install(TARGETS emberjit_llvm DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT library)
+install(TARGETS emberjit_cli COMPONENT library)
 install(DIRECTORY include/emberjit TYPE INCLUDE COMPONENT library)
 
 # The libraries link their dependencies privately, so the exported targets are the whole package.
