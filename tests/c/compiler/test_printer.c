@@ -187,3 +187,61 @@ Test(printer, a_kernel_survives_after_each_pass) {
     }
     ej_module_destroy(module);
 }
+
+/* Runs the kernel of `text` on 0, 1, 2... and gives its result. */
+static int32_t run(ej_context *context, const char *text, int32_t *data, int64_t count) {
+    for (int32_t i = 0; i < count; i++) data[i] = i;
+    ej_array array = ej_array_contiguous(data, EJ_I32, 1, &count);
+    ej_kernel *kernel;
+    ej_diag diag = {0};
+    cr_assert_eq(ej_kernel_from_text(context, "test.ej", text, strlen(text), NULL, &kernel, &diag),
+                 EJ_OK, "%s", diag.message);
+    ej_args *args = ej_args_create(kernel);
+    cr_assert_eq(ej_args_set_array(args, "s.a", &array, NULL), EJ_OK);
+    cr_assert_eq(ej_launch(args, &diag), EJ_OK, "%s", diag.message);
+    int32_t result;
+    cr_assert_eq(ej_args_result(args, 0, ej_scalar_type(EJ_I32), &result, NULL), EJ_OK);
+    ej_args_destroy(args);
+    ej_kernel_destroy(kernel);
+    return result;
+}
+
+Test(printer, printed_text_computes_what_its_source_does) {
+    enum { COUNT = 37 };
+    const char *source = "struct S { a: array(i32, 1) }\n"
+                         "func halvings(n) { var m = n; var count = 0\n"
+                         "    loop { if m < 2 { return count }; m //= 2; count += 1 } }\n"
+                         "kernel k(s: S) -> i32 {\n"
+                         "    var total = 0\n"
+                         "    for i in s.a {\n"
+                         "        var v = [s.a[i], 100, 1000]\n"
+                         "        v[i % 3] -= halvings(i)\n"
+                         "        s.a[i] = v.sum() - (i - 7) % 5\n"
+                         "        if i > 3 and i % 2 { total += i }\n"
+                         "    }\n"
+                         "    return total\n"
+                         "}";
+    ej_options options = ej_options_default();
+    options.offline_cache = false;
+    ej_context *context;
+    cr_assert_eq(ej_context_create(&options, &context, NULL), EJ_OK);
+    cr_assert_eq(ej_options_resolve(&options, NULL), EJ_OK);
+    ej_module *module = text_parse(source, &options);
+    ej_bytes before = {0}, after = {0};
+    ej_text_print(module, &before);
+    cr_assert_eq(ej_passes_run(module, &options, NULL), EJ_OK);
+    ej_text_print(module, &after);
+    ej_module_destroy(module);
+
+    const char *texts[] = {source, before.data, after.data};
+    for (size_t stage = 0; stage < EJ_COUNT_OF(texts); stage++) {
+        int32_t data[COUNT];
+        cr_expect_eq(run(context, texts[stage], data, COUNT), 320); /* 5 + 7 + ... + 35 */
+        for (int i = 0; i < COUNT; i++)
+            cr_expect_eq(data[i], i + 1100 - ilogb(EJ_MAX(i, 1)) - (i + 3) % 5,
+                         "stage %zu, index %d", stage, i);
+    }
+    ej_bytes_fini(&before);
+    ej_bytes_fini(&after);
+    ej_context_destroy(context);
+}
