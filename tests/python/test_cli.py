@@ -168,4 +168,4 @@ def test_a_file_that_gives_no_kernel_is_a_failure(cli, kernels, tmp_path):
     os.truncate(kernels, 17 << 20)
     assert "over the limit of 16 MiB" in cli("compile", kernels, "--emit", "ir", status=1)
     kernels.write_text("")
-    assert "no kernel" in cli("compile", kernels, "--emit", "ir", status=1)
+    assert "expected a kernel" in cli("compile", kernels, "--emit", "ir", status=1)
