@@ -17,9 +17,9 @@
 
 typedef struct {
     _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
-    uint32_t skip_to;            /* for the code's own use: an early return that passes over tasks */
-    int64_t fault_index;         /* the index that was out of bounds */
-    int64_t iterations;          /* of the next loop task; set by the serial task before it */
+    uint32_t skip_to;    /* for the code's own use: an early return that passes over tasks */
+    int64_t fault_index; /* the index that was out of bounds */
+    int64_t iterations;  /* of the next loop task; set by the serial task before it */
 } ej_block_header;
 
 typedef enum {

@@ -62,10 +62,18 @@ void ej_quote_source(ej_bytes *out, ej_span text, ej_location location) {
 
 void ej_diag_quote(ej_diag *diag, const char *file_name, ej_span text) {
     if (!diag || !diag->location.line) return;
+    ej_location location = diag->location;
+    if (location.line == 1 && location.column >= 3 && text.size >= 3 &&
+        memcmp(text.data, "\xef\xbb\xbf", 3) == 0) {
+        text =
+            (ej_span){(const char *)text.data + 3, text.size - 3}; /* editors do not show a BOM */
+        location.column -= 3;
+        location.end_column -= 3;
+    }
     ej_bytes message = {0};
-    ej_bytes_format(&message, "%s:%u:%u: %s\n", file_name, diag->location.line,
-                    diag->location.column + 1, diag->message);
-    ej_quote_source(&message, text, diag->location);
+    ej_bytes_format(&message, "%s:%u:%u: %s\n", file_name, location.line, location.column + 1,
+                    diag->message);
+    ej_quote_source(&message, text, location);
     snprintf(diag->message, sizeof diag->message, "%s", message.data);
     ej_bytes_fini(&message);
 }

@@ -8,7 +8,8 @@
 
 typedef struct ej_code ej_code;
 
-/* Copies what it needs of `stored`. Fails if that is malformed or for a CPU better than this one. */
+/* Copies what it needs of `stored`. Fails if that is malformed or for a CPU better than this one.
+ */
 ej_status ej_code_load(ej_span stored, ej_code **code, ej_diag *diag);
 void ej_code_destroy(ej_code *code);
 

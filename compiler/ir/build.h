@@ -41,6 +41,7 @@ typedef struct {
     ej_func *func;
     ej_node *task; /* the enclosing one, if any */
     ej_members params;
+    uint32_t deepest; /* the most scopes open at once in it, as if its callees were inlined */
     EJ_VEC(ej_yield) yields;
     EJ_VEC(ej_node *) breaks;
 } ej_scope;
@@ -48,6 +49,7 @@ typedef struct {
 typedef struct {
     ej_func *func;
     ej_members params, results; /* for their types */
+    uint32_t depth;             /* of its regions, with those of its callees inside them */
 } ej_signature;
 
 typedef struct {
@@ -110,6 +112,9 @@ ej_value ej_build_composite(ej_builder *builder, ej_op op, const ej_value *opera
 
 /* A zeroed variable, as a place. */
 ej_value ej_build_empty_var(ej_builder *builder, ej_type type);
+
+/* Records an error if `depth` more scopes would be too many. */
+bool ej_scope_require_depth(ej_builder *builder, uint32_t depth);
 
 /* Opens a scope around `node`, and moves the cursor into it. NULL after an error. */
 ej_scope *ej_scope_open(ej_builder *builder, ej_scope_kind kind, ej_node *node);

@@ -10,17 +10,24 @@ void ej_build_set_reachable(ej_builder *b, bool is_reachable) {
     if (!is_reachable) b->at.region = &b->dropped;
 }
 
-ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
-    if (b->scopes.count >= EJ_MAX_NESTING)
+bool ej_scope_require_depth(ej_builder *b, uint32_t depth) {
+    depth += b->scopes.count;
+    if (depth > EJ_MAX_NESTING)
         ej_build_fail(b, EJ_ERROR_LIMIT, "branches, loops and calls can nest at most %d deep",
                       EJ_MAX_NESTING);
-    if (ej_builder_failed(b)) return NULL;
+    if (b->scopes.count) EJ_LAST(b->scopes).deepest = EJ_MAX(EJ_LAST(b->scopes).deepest, depth);
+    return !ej_builder_failed(b);
+}
+
+ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
+    if (!ej_scope_require_depth(b, 1)) return NULL;
     ej_scope scope = {.kind = kind,
                       .node = node,
                       .outer = b->at,
                       .outer_is_reachable = b->is_reachable,
                       .at_top_level = node->op == EJ_OP_BLOCK,
-                      .label = ++b->labels};
+                      .label = ++b->labels,
+                      .deepest = b->scopes.count + 1};
     if (b->scopes.count) {
         const ej_scope *parent = &EJ_LAST(b->scopes);
         scope.at_top_level &= parent->at_top_level;
@@ -36,6 +43,7 @@ ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
 
 ej_scope ej_scope_close(ej_builder *b) {
     ej_scope scope = b->scopes.items[--b->scopes.count];
+    if (scope.kind != EJ_SCOPE_FUNC) ej_scope_require_depth(b, scope.deepest - b->scopes.count);
     b->at.region = scope.outer.region;
     b->is_reachable = scope.outer_is_reachable;
     return scope;

@@ -98,7 +98,9 @@ static void count_inlined(ej_node *node, void *user) {
 /* Ends the innermost function, but leaves its scope for the caller to close. */
 static ej_signature end_function(ej_builder *b) {
     const ej_scope *scope = &EJ_LAST(b->scopes);
-    ej_signature signature = {.func = scope->func, .params = scope->params};
+    ej_signature signature = {.func = scope->func,
+                              .params = scope->params,
+                              .depth = scope->deepest - b->scopes.count + 1};
     b->at.region = &scope->func->body;
     const ej_entry *results = ej_entry_get(b, place_body(b, scope, b->is_reachable));
     if (!results) return signature;
@@ -135,6 +137,7 @@ ej_value ej_build_call(ej_builder *b, ej_function function, const ej_value *argu
         return ej_build_fail(b, EJ_ERROR_SYNTAX,
                              "%s has parallel loops, so it must be called at the top level",
                              callee.func->name);
+    if (!ej_scope_require_depth(b, callee.depth)) return EJ_NO_VALUE;
     EJ_LAST(b->scopes).func->has_tasks |= callee.func->has_tasks;
     ej_region nodes = {0};
     for (size_t i = 0; i < count; i++)
@@ -166,7 +169,10 @@ ej_status ej_builder_finish(ej_builder *b, ej_module **module, ej_diag *diag) {
             EJ_PUSH(&b->module->arena, b->module->results, ej_value_type(b, result->value));
     }
     ej_status status = ej_builder_status(b, diag);
-    if (status == EJ_OK) status = ej_module_verify(b->module, diag);
+    if (status == EJ_OK && ej_module_verify(b->module, diag) != EJ_OK) {
+        status = EJ_ERROR_SYNTAX; /* here, it is the builder's caller that has broken a rule */
+        if (diag) diag->status = status;
+    }
     *module = status == EJ_OK ? b->module : NULL;
     if (*module) b->module = NULL;
     ej_builder_destroy(b);

@@ -1,4 +1,6 @@
 /* Places: variables, elements of arrays and components of either; reading and writing them. */
+#include <string.h>
+
 #include "compiler/ir/build.h"
 
 static ej_node *const_i32(ej_builder *b, int64_t value) {
@@ -236,4 +238,23 @@ ej_value ej_build_pick(ej_builder *b, ej_value base, ej_type shape, const uint32
         picked.items[i] = entry->items[components[i]];
     }
     return ej_entry_add(b, picked);
+}
+
+ej_value ej_build_swizzle(ej_builder *b, ej_value vector, const char *letters) {
+    static const char *const alphabets[] = {"xyzw", "rgba", "stpq"};
+    ej_type type = ej_value_type(b, vector);
+    uint32_t components[4];
+    size_t count = strlen(letters);
+    if (type.rank != 1 || !count || count > EJ_COUNT_OF(components)) return EJ_NO_VALUE;
+    for (size_t i = 0; i < EJ_COUNT_OF(alphabets); i++) {
+        uint32_t known = 0;
+        for (const char *found;
+             known < count && (found = memchr(alphabets[i], letters[known], EJ_MIN(type.rows, 4)));)
+            components[known++] = (uint32_t)(found - alphabets[i]);
+        if (known == count)
+            return ej_build_pick(
+                b, vector, count == 1 ? ej_scalar_type(EJ_VOID) : ej_vector_type(EJ_VOID, known),
+                components);
+    }
+    return EJ_NO_VALUE;
 }

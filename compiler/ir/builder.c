@@ -122,11 +122,6 @@ bool ej_value_as_int(const ej_builder *b, ej_value value, int64_t *integer) {
     return true;
 }
 
-uint32_t ej_value_leaf(const ej_builder *b, ej_value parameter) {
-    const ej_entry *entry = peek(b, parameter);
-    return (entry->kind == EJ_VALUE_ARRAY ? entry->address : entry->items)[0]->leaf;
-}
-
 ej_value ej_build_item(ej_builder *b, ej_value tuple, uint32_t index) {
     const ej_entry *entry = ej_entry_get(b, tuple);
     if (!entry) return EJ_NO_VALUE;
@@ -195,6 +190,11 @@ ej_value ej_build_array_param(ej_builder *b, const char *name, ej_type element, 
     array.address = EJ_NEW(&b->arena, ej_node *, 1);
     array.address[0] = ej_leaf_node(b->module, EJ_OP_ARRAY, leaf, 0);
     return join_struct(b, name, ej_entry_add(b, array));
+}
+
+void ej_build_layout(ej_builder *b, ej_value array, ej_layout layout) {
+    const ej_entry *entry = ej_entry_get(b, array);
+    if (entry) b->module->leaves.items[entry->address[0]->leaf].layout = layout;
 }
 
 void ej_build_struct_begin(ej_builder *b, const char *name) {

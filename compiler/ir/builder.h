@@ -37,13 +37,16 @@ uint32_t ej_value_count(const ej_builder *builder, ej_value value);
 /* Whether `value` is an integer constant, and which. */
 bool ej_value_as_int(const ej_builder *builder, ej_value value, int64_t *integer);
 
-/* The leaf of a kernel parameter. Leaves are numbered in the order they are declared. */
-uint32_t ej_value_leaf(const ej_builder *builder, ej_value parameter);
+/* Says what layout an array parameter will have. Otherwise it is compact. */
+void ej_build_layout(ej_builder *builder, ej_value array, ej_layout layout);
 
 /* The listed components of a vector or matrix, in the shape of `shape`: a swizzle or a slice. Of a
  * place, it is a place. */
 ej_value ej_build_pick(ej_builder *builder, ej_value base, ej_type shape,
                        const uint32_t *components);
+
+/* `vector.xy` and its kin; EJ_NO_VALUE, but no error, if the letters are no swizzle of it. */
+ej_value ej_build_swizzle(ej_builder *builder, ej_value vector, const char *letters);
 
 /* `left and right` or `left or right` (EJ_OP_LOGICAL_AND or _OR), as Python has them for scalars.
  * Build the right operand between the two calls, and pass on what the first gave. */

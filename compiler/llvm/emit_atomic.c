@@ -4,48 +4,44 @@
 
 #include "compiler/llvm/emit.h"
 
-static LLVMValueRef multiply_atomically(ej_emitter *e, ej_dtype dtype, LLVMValueRef pointer,
-                                        LLVMValueRef factor) {
+/* For what x86 has no instruction for. */
+static LLVMValueRef update_by_exchange(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                                       LLVMValueRef value) {
     LLVMBuilderRef b = e->builder;
-    LLVMTypeRef bits = LLVMIntTypeInContext(e->context, ej_dtype_bits(dtype));
-    LLVMValueRef expected = ej_emit_variable(e, bits);
-    ej_emit_set(e, expected, LLVMConstNull(bits));
+    LLVMTypeRef bits = LLVMIntTypeInContext(e->context, ej_dtype_bits(node->type));
+    LLVMValueRef expected = ej_emit_variable(e, bits), first = LLVMBuildLoad2(b, bits, pointer, "");
+    LLVMSetOrdering(first, LLVMAtomicOrderingMonotonic);
+    ej_emit_set(e, expected, first);
     LLVMBasicBlockRef retry = ej_emit_label(e, "retry");
     ej_emit_fall_into(e, retry);
     LLVMValueRef guess = ej_emit_get(e, expected, bits),
-                 old = LLVMBuildBitCast(b, guess, LLVMTypeOf(factor), "");
-    LLVMValueRef product =
-        LLVMBuildBitCast(b, ej_emit_operation(e, EJ_OP_MUL, dtype, old, factor), bits, "");
+                 old = LLVMBuildBitCast(b, guess, LLVMTypeOf(value), "");
+    LLVMValueRef updated =
+        LLVMBuildBitCast(b, ej_emit_operation(e, node->update, node->type, old, value), bits, "");
     LLVMValueRef outcome =
-        LLVMBuildAtomicCmpXchg(b, pointer, guess, product, LLVMAtomicOrderingSequentiallyConsistent,
+        LLVMBuildAtomicCmpXchg(b, pointer, guess, updated, LLVMAtomicOrderingSequentiallyConsistent,
                                LLVMAtomicOrderingSequentiallyConsistent, false);
     ej_emit_set(e, expected, LLVMBuildExtractValue(b, outcome, 0, ""));
     ej_emit_guard(e, LLVMBuildExtractValue(b, outcome, 1, ""), retry);
     return old;
 }
 
-static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
-    bool is_float = ej_dtype_is_float(dtype), is_signed = ej_dtype_is_signed(dtype);
-    if (update == EJ_OP_ADD) return is_float ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    if (update == EJ_OP_MIN)
-        return is_float    ? LLVMAtomicRMWBinOpFMin
-               : is_signed ? LLVMAtomicRMWBinOpMin
-                           : LLVMAtomicRMWBinOpUMin;
-    if (update == EJ_OP_MAX)
-        return is_float    ? LLVMAtomicRMWBinOpFMax
-               : is_signed ? LLVMAtomicRMWBinOpMax
-                           : LLVMAtomicRMWBinOpUMax;
-    return update == EJ_OP_AND  ? LLVMAtomicRMWBinOpAnd
-           : update == EJ_OP_OR ? LLVMAtomicRMWBinOpOr
-                                : LLVMAtomicRMWBinOpXor;
+static LLVMAtomicRMWBinOp instruction_for(ej_op update, bool is_signed) {
+    if (update == EJ_OP_ADD) return LLVMAtomicRMWBinOpAdd;
+    if (update == EJ_OP_MIN) return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    if (update == EJ_OP_MAX) return is_signed ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    if (update == EJ_OP_AND) return LLVMAtomicRMWBinOpAnd;
+    return update == EJ_OP_OR ? LLVMAtomicRMWBinOpOr : LLVMAtomicRMWBinOpXor;
 }
 
 /* Takes and gives scalars as they are in memory. */
 static LLVMValueRef update_one(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                                LLVMValueRef value) {
-    if (node->update == EJ_OP_MUL) return multiply_atomically(e, node->type, pointer, value);
-    return LLVMBuildAtomicRMW(e->builder, instruction_for(node->update, node->type), pointer, value,
-                              LLVMAtomicOrderingSequentiallyConsistent, false);
+    if (node->update == EJ_OP_MUL || ej_dtype_is_float(node->type))
+        return update_by_exchange(e, node, pointer, value);
+    return LLVMBuildAtomicRMW(e->builder,
+                              instruction_for(node->update, ej_dtype_is_signed(node->type)),
+                              pointer, value, LLVMAtomicOrderingSequentiallyConsistent, false);
 }
 
 static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {

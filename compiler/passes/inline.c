@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct {
-    uint32_t calls, nodes, depth;
+    uint32_t calls, nodes;
 } func_facts;
 
 typedef struct {
@@ -29,10 +29,9 @@ static void forget_copy(ej_node *node, void *user) {
     ((inliner *)user)->copies.items[node->id] = NULL;
 }
 
-static bool should_inline(const inliner *in, const ej_func *callee, uint32_t depth) {
+static bool should_inline(const inliner *in, const ej_func *callee) {
     const func_facts *facts = &in->facts[callee->id];
     if (callee->has_tasks) return true;
-    if (depth + facts->depth > EJ_MAX_NESTING) return false;
     if (facts->nodes <= TINY_NODES) return true;
     return (facts->nodes <= SMALL_NODES || facts->calls == 1) &&
            in->used_room + facts->nodes <= ROOM_NODES;
@@ -48,13 +47,12 @@ static ej_node *inline_call(inliner *in, const ej_cursor *at, const ej_node *cal
     return at->region->items[--at->region->count];
 }
 
-static void grow(inliner *in, uint32_t nodes, uint32_t depth) {
+static void grow(inliner *in, uint32_t nodes) {
     in->used_room += nodes;
     in->caller->nodes += nodes;
-    in->caller->depth = EJ_MAX(in->caller->depth, depth);
 }
 
-static void inline_region(inliner *in, ej_region *region, uint32_t depth) {
+static void inline_region(inliner *in, ej_region *region) {
     ej_node **replaced = in->copies.items;
     ej_region nodes = ej_region_take(region);
     ej_cursor at = {in->module, region, 0};
@@ -67,17 +65,17 @@ static void inline_region(inliner *in, ej_region *region, uint32_t depth) {
         for (uint32_t i = 0; i < node->operand_count; i++)
             if (replaced[node->operands[i]->id])
                 node->operands[i] = replaced[node->operands[i]->id];
-        if (node->op == EJ_OP_CALL && should_inline(in, node->callee, depth)) {
+        if (node->op == EJ_OP_CALL && should_inline(in, node->callee)) {
             const func_facts *callee = &in->facts[node->callee->id];
             replaced[node->id] = inline_call(in, &at, node);
-            grow(in, callee->nodes, depth + callee->depth);
+            grow(in, callee->nodes);
             if (node->callee->has_tasks) in->used_room = 0;
             continue;
         }
         if (ej_node_is_task(node)) in->used_room = 0;
-        grow(in, node->op != EJ_OP_PARAM, depth);
+        grow(in, node->op != EJ_OP_PARAM);
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
-            inline_region(in, &node->regions[i], depth + 1);
+            inline_region(in, &node->regions[i]);
         ej_place(&at, node);
     }
 }
@@ -91,7 +89,7 @@ void ej_pass_inline(ej_module *module, const ej_options *options) {
         while (in.copies.count < module->node_ids) EJ_PUSH(&in.scratch, in.copies, NULL);
         in.caller = &in.facts[(*func)->id];
         in.used_room = 0;
-        inline_region(&in, &(*func)->body, 0);
+        inline_region(&in, &(*func)->body);
     }
     ej_arena_fini(&in.scratch);
 }

@@ -208,23 +208,12 @@ static ej_value parse_extent(ej_parser *p, const ej_token *first, ej_value array
 
 static ej_value build_swizzle(ej_parser *p, const ej_token *first, ej_value vector,
                               const ej_token *name) {
-    static const char *const alphabets[] = {"xyzw", "rgba", "stpq"};
-    const char *letters = name->word->text;
-    uint32_t components[4], count = name->word->size;
-    ej_type type = ej_value_type(p->builder, vector);
-    int length = (int)EJ_MIN(type.rows, EJ_COUNT_OF(components));
-    for (size_t i = 0; i < EJ_COUNT_OF(alphabets) && count <= EJ_COUNT_OF(components); i++) {
-        uint32_t known = 0;
-        for (const char *found;
-             known < count && (found = memchr(alphabets[i], letters[known], (size_t)length));)
-            components[known++] = (uint32_t)(found - alphabets[i]);
-        if (known < count) continue;
-        ej_type shape = count == 1 ? ej_scalar_type(type.dtype) : ej_vector_type(type.dtype, count);
-        return ej_build_pick(ej_parse_builder(p, first), vector, shape, components);
-    }
+    ej_value swizzled = ej_build_swizzle(ej_parse_builder(p, first), vector, name->word->text);
+    if (swizzled) return swizzled;
+    int length = (int)EJ_MIN(ej_value_type(p->builder, vector).rows, 4);
     return ej_parse_fail(p, ej_token_location(name), EJ_ERROR_NAME,
                          "expected up to four letters from one of %.*s, %.*s and %.*s, found '%s'",
-                         length, alphabets[0], length, alphabets[1], length, alphabets[2], letters);
+                         length, "xyzw", length, "rgba", length, "stpq", name->word->text);
 }
 
 /* A matrix as the vector of its elements, row by row. */

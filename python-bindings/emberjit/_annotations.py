@@ -1,0 +1,124 @@
+"""What annotations mean, reduced to the one form that the extension reads."""
+
+import dataclasses
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_args, get_origin
+
+from emberjit import _native
+from emberjit._native import Type
+
+MOST_DEPTH = 64  # of dataclasses in dataclasses; a class that contains itself has no end
+
+
+class Template:
+    """Annotates a parameter whose value is known at compile time, or passed by reference."""
+
+
+template = Template
+
+
+class NDArray:
+    """Annotates an array parameter. Whatever is left out is taken from the argument."""
+
+    def __init__(
+        self,
+        dtype: Any = None,
+        ndim: int | None = None,
+        element_dim: int | None = None,
+        element_shape: tuple[int, ...] | None = None,
+        needs_grad: bool | None = None,
+        boundary: str = "unsafe",
+    ) -> None:
+        if needs_grad or boundary != "unsafe":
+            raise NotImplementedError("needs_grad and boundary are not supported yet")
+        element = None if dtype is None else _native.as_type(dtype)
+        if element is None and dtype is not None:
+            raise TypeError(f"expected a type such as ti.f32, but got {dtype!r}")
+        if element_shape:
+            element = _native.shaped_type(element, *element_shape)
+        if element is not None and (element.ndim or element_dim is None):
+            element_dim = element.ndim
+        if element_dim not in (None, 0, 1, 2):
+            raise ValueError(f"an element has 0, 1 or 2 axes, but element_dim is {element_dim!r}")
+        if ndim is not None and ndim < 0:
+            raise ValueError(f"ndim cannot be negative, but it is {ndim}")
+        self.dtype, self.ndim, self.element_dim = element, ndim, element_dim
+
+    def __class_getitem__(cls, arguments: Any) -> "NDArray":
+        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+    def __repr__(self) -> str:
+        text = "an array" if self.dtype is None else f"an array of {self.dtype}"
+        if self.element_dim and (self.dtype is None or not self.dtype.ndim):
+            text += f" whose elements are {('vectors', 'matrices')[self.element_dim - 1]}"
+        return text if self.ndim is None else f"{text} with ndim={self.ndim}"
+
+
+ndarray = NDArray
+
+
+class Parameter(NamedTuple):
+    """A parameter, a dataclass member or a result. The extension reads the fields by position."""
+
+    name: str
+    kind: int
+    key: str  # what it needs, in words; it also tells annotations apart in the cache
+    type: Type | type | None = None
+    ndim: int = -1
+    element_rank: int = -1
+    members: tuple["Parameter", ...] = ()
+
+    def identity(self) -> str:
+        return f"{self.name}:{self.key}({','.join(member.identity() for member in self.members)})"
+
+
+_MEMBERS = "__emberjit_members__"  # where a dataclass keeps the description of its members
+
+
+def _members(cls: type, depth: int) -> tuple[Parameter, ...]:
+    members: tuple[Parameter, ...] | None = vars(cls).get(_MEMBERS)
+    if members is None:
+        if depth > MOST_DEPTH:
+            raise TypeError(f"dataclasses can nest at most {MOST_DEPTH} deep")
+        found = []
+        for field in dataclasses.fields(cls):
+            owner = next(c for c in cls.__mro__ if field.name in getattr(c, "__annotations__", ()))
+            module = sys.modules.get(owner.__module__)
+            scope = vars(module) if module else {}
+            found.append(describe(field.name, field.type, scope, {}, depth + 1))
+        members = tuple(found)
+        setattr(cls, _MEMBERS, members)
+    return members
+
+
+def describe(
+    name: str,
+    annotation: Any,
+    global_names: dict[str, Any],
+    local_names: Mapping[str, Any],
+    depth: int = 0,
+) -> Parameter:
+    """An annotation that the language has no use for is as good as none."""
+    if isinstance(annotation, str):
+        annotation = eval(annotation, global_names, local_names)
+        if isinstance(annotation, str):  # quoted, in a module whose annotations are postponed
+            annotation = eval(annotation, global_names, local_names)
+    if annotation is NDArray:
+        annotation = NDArray()
+    if isinstance(annotation, NDArray):
+        ndim, rank = (-1 if n is None else n for n in (annotation.ndim, annotation.element_dim))
+        return Parameter(name, _native.ARRAY, repr(annotation), annotation.dtype, ndim, rank)
+    if annotation is Template or isinstance(annotation, Template):
+        return Parameter(name, _native.TEMPLATE, "a template")
+    if value_type := _native.as_type(annotation):
+        return Parameter(name, _native.VALUE, repr(value_type), value_type)
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        key, members = f"a {annotation.__name__}", _members(annotation, depth)
+        return Parameter(name, _native.STRUCT, key, annotation, members=members)
+    items = get_args(annotation) if get_origin(annotation) is tuple else annotation
+    if isinstance(items, tuple | list) and items:
+        members = tuple(describe("", item, global_names, local_names, depth) for item in items)
+        if all(member.kind in (_native.VALUE, _native.TUPLE) for member in members):
+            return Parameter(name, _native.TUPLE, "a tuple", members=members)
+    return Parameter(name, _native.UNANNOTATED, "anything")

@@ -1,0 +1,198 @@
+"""The decorators, and what the extension asks about a decorated function: its signature, its
+tree, and how to point at a place in it."""
+
+import ast
+import contextlib
+import marshal
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from functools import update_wrapper
+from types import CodeType, FunctionType
+from typing import Any, NoReturn, TypeVar, overload
+
+from emberjit import _native, _source
+from emberjit._annotations import Parameter, describe
+from emberjit._errors import (
+    ArgumentError,
+    CompilationError,
+    KernelNameError,
+    KernelSyntaxError,
+    KernelTypeError,
+)
+
+T = TypeVar("T")
+
+_CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08
+_KERNEL_ERRORS = {
+    SyntaxError: KernelSyntaxError,
+    TypeError: KernelTypeError,
+    NameError: KernelNameError,
+}
+
+
+def _behaviour(code: CodeType) -> tuple[object, ...]:
+    """All of a function's code but where it is."""
+    constants = tuple(_behaviour(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
+
+
+class Definition:
+    """Lines count from 1 at the function's first, which is that of its first decorator."""
+
+    def __init__(self, function: FunctionType, is_kernel: bool, scope: Mapping[str, Any]) -> None:
+        self.code, self.is_kernel = function.__code__, is_kernel
+        self._function = function
+        self._source = _source.take(self.code.co_filename, function.__globals__)
+        self._tree: tuple[ast.FunctionDef, bool] | None = None
+        self._parameters: tuple[Parameter, ...] | None = None
+        # A postponed annotation may name something of the enclosing function's, which is at hand
+        # only now, or something that the module defines later.
+        with contextlib.suppress(NameError):
+            self._parameters = self._describe(scope)
+
+    def _describe(self, scope: Mapping[str, Any]) -> tuple[Parameter, ...]:
+        """The parameters, and then the result."""
+        code, function = self.code, self._function
+        names = code.co_varnames[: code.co_argcount]
+        if code.co_kwonlyargcount or code.co_flags & (_CO_VARARGS | _CO_VARKEYWORDS):
+            name = code.co_varnames[code.co_argcount]
+            self._refuse(KernelSyntaxError, name, "cannot be starred or keyword-only")
+        if self.is_kernel and function.__defaults__:
+            self._refuse(KernelSyntaxError, names[-1], "cannot have a default in a kernel")
+        annotations = function.__annotations__
+        described = [
+            describe(n, annotations.get(n), function.__globals__, scope) for n in (*names, "return")
+        ]
+        if self.is_kernel:
+            is_method = code.co_qualname.split(".")[-2:-1] not in ([], ["<locals>"])
+            if names and names[0] not in annotations and (is_method or names[0] == "self"):
+                described[0] = Parameter(names[0], _native.TEMPLATE, "a template")
+            self._check_kernel(described, annotations.get("return") not in (None, "None"))
+        return tuple(described)
+
+    def _check_kernel(self, described: list[Parameter], has_result: bool) -> None:
+        *parameters, result = described
+        for parameter in parameters:
+            if parameter.kind in (_native.UNANNOTATED, _native.TUPLE):
+                needs = "a number, vector or matrix type, ti.types.ndarray(), ti.template()"
+                self._refuse(
+                    KernelSyntaxError,
+                    parameter.name,
+                    f"needs an annotation: {needs} or a dataclass",
+                )
+        if has_result and result.kind not in (_native.VALUE, _native.TUPLE):
+            needs = "a number, vector or matrix type, or a tuple of those"
+            self._refuse(KernelTypeError, "return", f"needs to be annotated with {needs}")
+
+    def _refuse(self, kind: type[CompilationError], name: str, problem: str) -> NoReturn:
+        tree, _ = self.tree()
+        arguments = (n for n in ast.walk(tree.args) if isinstance(n, ast.arg) and n.arg == name)
+        node = next(arguments, tree.returns or tree)
+        line = node.lineno - self.code.co_firstlineno + 1
+        raise kind(
+            f"\n{self.quote(line, node.col_offset, node.end_col_offset or 0)}\n`{name}` {problem}"
+        )
+
+    def signature(self) -> tuple[tuple[Parameter, ...], Parameter, bytes]:
+        """The parameters, the result, and bytes that identify the function in any process.
+
+        The bytes hold both the text and the bytecode, so a pair that is in the cache is known to
+        agree. The bytecode alone would not do, since it lacks the annotations of local variables.
+        """
+        if self._parameters is None:
+            try:
+                self._parameters = self._describe({})
+            except NameError as error:
+                raise self.explain(error, 1, 0, 0) from None
+        annotations = [parameter.identity() for parameter in self._parameters]
+        identity = (
+            self.is_kernel,
+            self._source.text_of(self.code),
+            _behaviour(self.code),
+            annotations,
+        )
+        # Later versions of the format depend on reference counts.
+        return self._parameters[:-1], self._parameters[-1], marshal.dumps(identity, 2)
+
+    def tree(self) -> tuple[ast.FunctionDef, bool]:
+        """The tree, and whether it is of the text in the signature rather than an earlier one."""
+        source: _source.Source | None = self._source
+        while source and self._tree is None:
+            if tree := source.find(self.code):
+                self._tree, self._source = (tree, source is self._source), source
+            source = source.earlier
+        if self._tree is None:
+            where = f"{self.code.co_name} in {self.code.co_filename}"
+            if any(self._source.lines):
+                raise CompilationError(
+                    f"the source of {where} has changed since it was imported; import it again"
+                )
+            raise CompilationError(
+                f"the source of {where} cannot be found; define it in a file or a notebook"
+            )
+        return self._tree
+
+    def quote(self, line: int, column: int, end_column: int) -> str:
+        number = self.code.co_firstlineno + line - 1
+        text = self._source.line(number)
+        indent = len(text) - len(text.lstrip())
+        carets = _native.quote(text[indent:], max(column - indent, 0), max(end_column - indent, 0))
+        return f'  File "{self.code.co_filename}", line {number}, in {self.code.co_name}\n{carets}'
+
+    def explain(
+        self, error: BaseException, line: int, column: int, end_column: int
+    ) -> BaseException:
+        """What to raise for an error that lowering met at a place in this function."""
+        if not isinstance(error, Exception) or isinstance(error, ArgumentError | MemoryError):
+            return error
+        kind: type[Exception]
+        if isinstance(error, CompilationError):
+            kind, cause, text = type(error), error.__cause__, str(error).lstrip("\n")
+        else:
+            kind = _KERNEL_ERRORS.get(type(error), CompilationError)
+            cause, text = error if error.__traceback__ else None, f"{type(error).__name__}: {error}"
+        explained = kind(f"\n{self.quote(line, column, end_column)}\n{text}")
+        explained.__cause__ = cause
+        return explained
+
+    def warn(self, line: int, message: str) -> None:
+        number = self.code.co_firstlineno + line - 1
+        registry = self._function.__globals__.setdefault("__warningregistry__", {})
+        warnings.warn_explicit(
+            message, UserWarning, self.code.co_filename, number, registry=registry
+        )
+
+
+def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -> T:
+    is_kernel = kind is _native.Kernel
+    if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
+        raise TypeError(f"expected a function made by `def`, but got {function!r}")
+    is_postponed = any(isinstance(a, str) for a in function.__annotations__.values())
+    decorated = kind(
+        function, Definition(function, is_kernel, sys._getframe(2).f_locals if is_postponed else {})
+    )
+    update_wrapper(decorated, function)  # type: ignore[arg-type]
+    return decorated
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> _native.Kernel: ...
+@overload
+def kernel(*, fastcache: bool = False) -> Callable[[Callable[..., Any]], _native.Kernel]: ...
+def kernel(function: Callable[..., Any] | None = None, /, *, fastcache: bool = False) -> Any:
+    """Makes a function a kernel, compiled when it is first called.
+
+    Its outermost loops run in parallel. Every kernel is cached, so `fastcache` changes nothing.
+    """
+    return kernel if function is None else _decorate(_native.Kernel, function)
+
+
+def func(function: Callable[..., Any], /) -> _native.Func:
+    """Makes a function one that kernels and other funcs can call."""
+    return _decorate(_native.Func, function)
+
+
+def data_oriented(cls: type[T]) -> type[T]:
+    """Marks a class that has kernels or funcs as methods. Any class can have them."""
+    return cls

@@ -1,0 +1,25 @@
+"""The exceptions of kernels. A running kernel also raises IndexError and ZeroDivisionError."""
+
+
+class CompilationError(Exception):
+    """A kernel cannot be compiled. The message quotes each call on the way to the cause."""
+
+
+class KernelSyntaxError(CompilationError, SyntaxError):
+    """A kernel breaks a rule of the language."""
+
+
+class KernelTypeError(CompilationError, TypeError):
+    """An operand has the wrong type or shape."""
+
+
+class KernelNameError(CompilationError, NameError):
+    """A name is not defined where it is used."""
+
+
+class ArgumentError(TypeError, ValueError, RuntimeError):
+    """A kernel or an ndarray was given a value that does not suit it."""
+
+
+class KernelAssertionError(AssertionError, RuntimeError):
+    """An `assert`, or another check, failed in a running kernel."""

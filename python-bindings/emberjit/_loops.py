@@ -1,0 +1,55 @@
+"""What `for` runs over in a kernel, and other statements that take effect at compile time."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emberjit import _native
+from emberjit._matrix import Matrix, over
+
+
+def _pair(bound: Any) -> tuple[Any, Any]:
+    is_vector = isinstance(bound, _native.KernelValue) and bound.get_shape()
+    if not is_vector and not isinstance(bound, tuple | list | Matrix):
+        return 0, bound
+    if len(bound) != 2:
+        raise TypeError(f"ti.ndrange needs an end or (begin, end), but got {len(bound)} values")
+    return bound[0], bound[1]
+
+
+class ndrange:
+    """The indices of a box, the last varying fastest. Each axis is an end or (begin, end)."""
+
+    def __init__(self, *bounds: Any) -> None:
+        self.bounds = tuple(map(_pair, bounds))
+
+    def __iter__(self) -> Iterator[Any]:
+        indices = itertools.product(*(range(*pair) for pair in self.bounds))
+        return indices if len(self.bounds) != 1 else (i for (i,) in indices)
+
+
+class grouped:
+    """The indices of an array or an ndrange, each as one vector."""
+
+    def __init__(self, indices: Any) -> None:
+        self.over = indices
+
+    def __iter__(self) -> Iterator[Matrix]:
+        if not isinstance(self.over, ndrange):
+            raise TypeError("only ti.grouped(ti.ndrange(...)) can be unrolled")
+        return (over(np.array(index, ndmin=1)) for index in self.over)
+
+
+def loop_config(
+    *, block_dim: int | None = None, serialize: bool = False, parallelize: int | None = None
+) -> None:
+    """Configures the next loop. `serialize=True` or `parallelize=1` runs it in ascending order."""
+    _native.order_next_loop(serialize or parallelize == 1)
+
+
+def static_assert(condition: object, message: str = "static assertion failed") -> None:
+    """Stops compilation unless a condition known at compile time holds."""
+    if not condition:
+        raise AssertionError(message)

@@ -1,0 +1,233 @@
+"""Vectors and matrices. In Python they wrap a NumPy array; in a kernel, making one gives a value of
+the kernel's instead."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from emberjit import _native
+from emberjit._ndarray import Ndarray, ndarray
+
+Array = np.ndarray[Any, Any]
+
+_AXES = {letter: i for letters in ("xyzw", "rgba", "stpq") for i, letter in enumerate(letters)}
+
+
+def over(entries: Array) -> "Matrix":
+    """A Vector or Matrix that shares an array's memory."""
+    made = object.__new__(Vector if entries.ndim == 1 else Matrix)
+    object.__setattr__(made, "entries", entries)
+    return made
+
+
+def unwrap(value: Any) -> Any:
+    return value.entries if isinstance(value, Matrix) else value
+
+
+def wrap(value: Any) -> Any:
+    """A Vector or Matrix for an array, and a Python number for a NumPy scalar."""
+    if isinstance(value, np.ndarray) and value.ndim:
+        return over(value)
+    return value.item() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def construct(kind: _native.Type, parts: tuple[Any, ...]) -> Any:
+    """What calling a type gives in Python."""
+    flat = np.concatenate([np.ravel(unwrap(part)) for part in parts])
+    if flat.size not in (1, kind.n * kind.m):
+        raise TypeError(f"{kind} needs {kind.n * kind.m} components, but got {flat.size}")
+    return wrap(np.resize(flat, kind.get_shape()).astype(_native.numpy_type(kind) or flat.dtype))
+
+
+def _operator(apply: Callable[[Any, Any], Any], is_reflected: bool = False) -> Any:
+    def method(self: "Matrix", other: Any) -> Any:
+        if isinstance(other, _native.KernelValue):
+            return NotImplemented
+        a, b = self.entries, unwrap(other)
+        if apply is not operator.matmul and np.shape(b) not in ((), a.shape):
+            raise TypeError(f"expected operands of one shape, but got {a.shape} and {np.shape(b)}")
+        return wrap(apply(b, a) if is_reflected else apply(a, b))
+
+    return method
+
+
+class Matrix:
+    """A small matrix, given as a list of rows. `dt` is the type of its components."""
+
+    __slots__ = ("entries",)
+    __array_ufunc__ = None  # so that `array * matrix` comes here
+    entries: Array
+
+    def __new__(cls, rows: Any, dt: Any = None) -> Any:
+        in_kernel = _native.kernel_matrix(rows, dt)
+        if in_kernel is not None:
+            return in_kernel
+        entries = np.array(unwrap(rows), dtype=None if dt is None else _native.numpy_type(dt))
+        if entries.ndim not in (1, 2) or entries.dtype.kind not in "biuf":
+            raise TypeError(f"expected a list of numbers or of rows of numbers, but got {rows!r}")
+        return over(entries)
+
+    @classmethod
+    def zero(cls, dt: Any, n: int, m: int | None = None) -> Any:
+        return cls([0] * n if m is None else [[0] * m] * n, dt)
+
+    @classmethod
+    def one(cls, dt: Any, n: int, m: int | None = None) -> Any:
+        return cls([1] * n if m is None else [[1] * m] * n, dt)
+
+    @classmethod
+    def unit(cls, n: int, i: Any, dt: Any = int) -> Any:
+        return cls([i == k for k in range(n)], dt)
+
+    @classmethod
+    def identity(cls, dt: Any, n: int) -> Any:
+        return cls([[i == k for k in range(n)] for i in range(n)], dt)
+
+    @classmethod
+    def rows(cls, rows: Any) -> Any:
+        return cls(list(rows))
+
+    @classmethod
+    def cols(cls, columns: Any) -> Any:
+        return cls.rows(columns).transpose()
+
+    @classmethod
+    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> Ndarray:
+        """An ndarray of n by m matrices."""
+        return ndarray(_native.shaped_type(dtype, n, m), shape)
+
+    @property
+    def n(self) -> int:
+        return len(self.entries)
+
+    @property
+    def m(self) -> int:
+        return self.entries.size // len(self.entries)
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self.entries.shape
+
+    def to_numpy(self) -> Array:
+        """The array that it wraps, not a copy."""
+        return self.entries
+
+    def to_list(self) -> Any:
+        return self.entries.tolist()
+
+    def fill(self, value: Any) -> None:
+        self.entries[...] = value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.entries, dtype) if copy else np.asarray(self.entries, dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return over, (self.entries.copy(),)
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.entries.tolist())
+
+    def __getitem__(self, key: Any) -> Any:
+        return wrap(self.entries[key])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.entries[key] = unwrap(value)
+
+    def _swizzle(self, name: str) -> Any:
+        if len(name) > 4 or any(_AXES.get(c, self.n) >= self.n for c in name) or self.m > 1:
+            raise AttributeError(f"a {type(self).__name__} has no attribute {name!r}")
+        return _AXES[name] if len(name) == 1 else [_AXES[letter] for letter in name]
+
+    def __getattr__(self, name: str) -> Any:
+        return self[self._swizzle(name)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[self._swizzle(name)] = value
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.entries.tolist()})"
+
+    __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
+    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
+    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
+    __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
+    __floordiv__, __rfloordiv__ = _operator(operator.floordiv), _operator(operator.floordiv, True)
+    __mod__, __rmod__ = _operator(operator.mod), _operator(operator.mod, True)
+    __pow__, __rpow__ = _operator(operator.pow), _operator(operator.pow, True)
+    __matmul__, __rmatmul__ = _operator(operator.matmul), _operator(operator.matmul, True)
+    __and__, __or__, __xor__ = map(_operator, (operator.and_, operator.or_, operator.xor))
+    __lshift__, __rshift__ = _operator(operator.lshift), _operator(operator.rshift)
+    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
+    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
+    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+
+    def __neg__(self) -> "Matrix":
+        return over(-self.entries)
+
+    def __abs__(self) -> "Matrix":
+        return over(abs(self.entries))
+
+    def transpose(self) -> "Matrix":
+        return over(self.entries.T.copy())
+
+    def sum(self) -> Any:
+        return self.entries.sum().item()
+
+    def min(self) -> Any:
+        return self.entries.min().item()
+
+    def max(self) -> Any:
+        return self.entries.max().item()
+
+    def any(self) -> bool:
+        return bool(self.entries.any())
+
+    def all(self) -> bool:
+        return bool(self.entries.all())
+
+    def trace(self) -> Any:
+        return self.entries.trace().item()
+
+    def determinant(self) -> Any:
+        return wrap(np.linalg.det(self.entries))
+
+    def inverse(self) -> "Matrix":
+        return over(np.linalg.inv(self.entries))
+
+    def dot(self, other: Any) -> Any:
+        return (self * other).sum()
+
+    def cross(self, other: Any) -> Any:
+        if self.n == 2:
+            return self[0] * other[1] - self[1] * other[0]
+        return self.yzx * other.zxy - self.zxy * other.yzx
+
+    def outer_product(self, other: Any) -> Any:
+        return wrap(np.outer(self.entries, unwrap(other)))
+
+    def norm_sqr(self) -> Any:
+        return self.dot(self)
+
+    def norm(self, eps: float = 0) -> Any:
+        return _native.sqrt(self.norm_sqr() + eps)
+
+    def norm_inv(self, eps: float = 0) -> Any:
+        return 1 / self.norm(eps)
+
+    def normalized(self, eps: float = 0) -> Any:
+        return self / (self.norm() + eps)
+
+
+class Vector(Matrix):
+    """A small vector, given as a list. `dt` is the type of its components."""
+
+    __slots__ = ()
+
+    @classmethod
+    def ndarray(cls, n: int, dtype: Any, shape: Any) -> Ndarray:  # type: ignore[override]
+        """An ndarray of vectors of length n."""
+        return ndarray(_native.shaped_type(dtype, n), shape)

@@ -1,0 +1,22 @@
+/* Fingerprints: what can be said of a Python object that holds in every process. */
+#ifndef EJ_PYTHON_FINGERPRINT_H
+#define EJ_PYTHON_FINGERPRINT_H
+
+#include "python-bindings/native/native.h"
+
+/* How much of an object its fingerprint covers. */
+typedef enum {
+    EJ_FAILED = -1,
+    EJ_PLAIN,   /* all of it, attributes too: a number, a string, a type, a tuple of these */
+    EJ_WHOLE,   /* its value and what calling it does: a func, an enum member, a vouched callable */
+    EJ_NAMED,   /* which one it is, but not what it holds: a module, a class, a function */
+    EJ_INSTANCE /* only its class */
+} ej_coverage;
+
+ej_coverage ej_fingerprint_write(PyObject *object, ej_bytes *out);
+ej_coverage ej_fingerprint(PyObject *object, ej_hash *hash);
+
+/* The class of `ti.sqrt` and its kin, whose repr tells them apart. */
+extern PyTypeObject ej_builtin_class;
+
+#endif

@@ -1,0 +1,168 @@
+/* Attributes and subscripts: of Python objects, dataclass arguments, arrays, vectors and matrices.
+ */
+#include "python-bindings/native/convert.h"
+#include "python-bindings/native/lowering.h"
+#include "python-bindings/native/type.h"
+
+/* ---- Attributes ---- */
+
+static bool is_named(PyObject *name, const char *text) {
+    return PyUnicode_CompareWithASCIIString(name, text) == 0;
+}
+
+static PyObject *array_shape(ej_lowering *lw, ej_value array) {
+    PyObject *shape = ej_keep(lw, PyTuple_New(ej_value_count(lw->builder, array)));
+    for (uint32_t axis = 0; shape && axis < PyTuple_GET_SIZE(shape); axis++) {
+        PyObject *extent = ej_wrap(lw, ej_build_extent(lw->builder, array, axis));
+        if (!extent) return NULL;
+        PyTuple_SET_ITEM(shape, axis, Py_NewRef(extent));
+    }
+    return shape;
+}
+
+PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) {
+    ej_proxy *proxy = ej_as_proxy(object);
+    if (proxy && !ej_proxy_check(lw, object)) return NULL;
+    if (proxy && proxy->role == EJ_PROXY_STRUCT) {
+        PyObject *members = EJ_FIELD(proxy->parameter, MEMBERS);
+        Py_ssize_t position = ej_parameter_position(members, name);
+        if (position >= 0)
+            return ej_read_parameter(
+                lw, (ej_read){.step = EJ_STEP_ATTRIBUTE, .parent = proxy->read, .key = name},
+                PyTuple_GET_ITEM(members, position));
+    }
+    if (!proxy || proxy->role == EJ_PROXY_STRUCT)
+        return ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name);
+
+    ej_value value = ej_unwrap(lw, object);
+    const char *text = value ? PyUnicode_AsUTF8(name) : NULL;
+    if (!text) return NULL;
+    ej_type type = ej_value_type(lw->builder, value);
+    if (is_named(name, "dtype")) return ej_type_object_of(ej_scalar_type(type.dtype));
+    if (type.rank && (is_named(name, "n") || is_named(name, "m")))
+        return ej_keep(lw, PyLong_FromLong(text[0] == 'n' ? type.rows : type.columns));
+    if (proxy->role == EJ_PROXY_ARRAY) {
+        if (is_named(name, "shape")) return array_shape(lw, value);
+        if (is_named(name, "element_shape")) return ej_keep(lw, ej_type_shape(type));
+    } else {
+        PyObject *method = ej_builtin_method(name);
+        if (method) return ej_keep(lw, PyMethod_New(method, object));
+        ej_value swizzled = ej_build_swizzle(lw->builder, value, text);
+        if (swizzled || ej_builder_failed(lw->builder)) return ej_wrap(lw, swizzled);
+    }
+    return PyErr_Format(PyExc_AttributeError, "%R has no attribute `%U`", object, name);
+}
+
+/* ---- Subscripts ---- */
+
+/* The positions that an index or a slice selects along one axis. */
+typedef struct {
+    Py_ssize_t start, step, count;
+} selection;
+
+static bool select_axis(PyObject *key, uint32_t extent, selection *selected) {
+    Py_ssize_t stop;
+    if (PySlice_Check(key)) {
+        if (PySlice_Unpack(key, &selected->start, &stop, &selected->step) < 0) return false;
+        selected->count = PySlice_AdjustIndices(extent, &selected->start, &stop, selected->step);
+        return selected->count || PyErr_Format(ej_py.KernelSyntaxError,
+                                               "this slice of %u components is empty", extent);
+    }
+    *selected = (selection){PyNumber_AsSsize_t(key, NULL), 1, 1};
+    if (PyErr_Occurred()) return false;
+    return (size_t)selected->start < extent ||
+           PyErr_Format(ej_py.KernelSyntaxError, "index %zd is out of bounds: expected 0 to %u",
+                        selected->start, extent - 1);
+}
+
+/* A row or column chosen at run time, as a value. */
+static PyObject *gather_slice(ej_lowering *lw, PyObject *object, PyObject *const *keys,
+                              ej_type type) {
+    int sliced = PySlice_Check(keys[1]);
+    selection along;
+    if (!select_axis(keys[sliced], sliced ? type.columns : type.rows, &along)) return NULL;
+    ej_value indices[2], *parts = EJ_NEW(&lw->arena, ej_value, (size_t)along.count);
+    if (!(indices[!sliced] = ej_unwrap(lw, keys[!sliced]))) return NULL;
+    for (Py_ssize_t i = 0; i < along.count; i++) {
+        indices[sliced] = ej_build_int(lw->builder, EJ_I32, along.start + i * along.step);
+        parts[i] = ej_build_index(lw->builder, ej_as_proxy(object)->value, indices, 2);
+    }
+    return ej_wrap(lw,
+                   ej_build_compose(lw->builder, ej_vector_type(type.dtype, (uint32_t)along.count),
+                                    parts, (size_t)along.count));
+}
+
+static PyObject *slice_matrix(ej_lowering *lw, PyObject *object, PyObject *const *keys,
+                              Py_ssize_t count) {
+    ej_value value = ej_as_proxy(object)->value;
+    ej_type type = ej_value_type(lw->builder, value);
+    if (!ej_has_role(object, EJ_PROXY_VALUE) || count != type.rank)
+        return PyErr_Format(
+            ej_py.KernelSyntaxError,
+            "only a vector or matrix can be sliced, with an index or a slice for each of its axes");
+    if (count == 2 && (ej_as_proxy(keys[0]) || ej_as_proxy(keys[1])))
+        return gather_slice(lw, object, keys, type);
+    selection rows, columns = {0, 1, 1};
+    if (!select_axis(keys[0], type.rows, &rows) ||
+        (count == 2 && !select_axis(keys[1], type.columns, &columns)))
+        return NULL;
+    uint32_t size = (uint32_t)(rows.count * columns.count),
+             *components = EJ_NEW(&lw->arena, uint32_t, size);
+    for (Py_ssize_t i = 0; i < size; i++)
+        components[i] = (uint32_t)((rows.start + i / columns.count * rows.step) * type.columns +
+                                   columns.start + i % columns.count * columns.step);
+    bool keeps_both_axes = count == 2 && PySlice_Check(keys[0]) && PySlice_Check(keys[1]);
+    ej_type shape = keeps_both_axes
+                        ? ej_matrix_type(EJ_VOID, (uint32_t)rows.count, (uint32_t)columns.count)
+                        : ej_vector_type(EJ_VOID, size);
+    return ej_wrap(lw, ej_build_pick(lw->builder, value, shape, components));
+}
+
+static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
+    ej_value base = ej_unwrap(lw, object);
+    if (!base) return NULL;
+    PyObject *const *keys = &key;
+    Py_ssize_t count = key != Py_None;
+    if (ej_is_sequence(key)) {
+        PyObject *items = ej_read_items(lw, key);
+        if (!items) return NULL;
+        keys = PySequence_Fast_ITEMS(items);
+        count = PyTuple_GET_SIZE(items);
+    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (PySlice_Check(keys[i]))
+            return slice_matrix(lw, ej_as_proxy(object) ? object : ej_wrap(lw, base) ?: object, keys, count);
+    const ej_value *indices = ej_unwrap_all(lw, keys, count);
+    for (Py_ssize_t i = 0; indices && i < count; i++) {
+        int64_t constant;
+        if (!ej_as_proxy(keys[i]) && ej_value_as_int(lw->builder, indices[i], &constant) &&
+            constant < 0)
+            return PyErr_Format(ej_py.KernelSyntaxError,
+                                "an index cannot be negative in a kernel, but got %lld",
+                                (long long)constant);
+    }
+    return indices ? ej_wrap(lw, ej_build_index(lw->builder, base, indices, (size_t)count)) : NULL;
+}
+
+PyObject *ej_lower_subscript(ej_lowering *lw, PyObject *object, PyObject *key) {
+    if (ej_as_proxy(object) || (ej_is_instance(object, ej_py.Matrix) && ej_holds_values(key)))
+        return index_value(lw, object, key);
+    int64_t constant;
+    if (ej_has_role(key, EJ_PROXY_VALUE) &&
+        ej_value_as_int(lw->builder, ej_unwrap(lw, key), &constant))
+        key = ej_keep(lw, PyLong_FromLongLong(constant));
+    if (!key || PyErr_Occurred()) return NULL;
+    if (ej_holds_values(key))
+        return PyErr_Format(ej_py.KernelTypeError,
+                            "a %s needs an index known at compile time; to index at run time, %s",
+                            Py_TYPE(object)->tp_name,
+                            ej_is_numpy_array(object) ? "pass it as an argument"
+                                                      : "use a ti.Vector");
+    if (PySlice_Check(key) &&
+        ej_is_sequence(object)) { /* item by item, since a slice is no key for the stored record */
+        PyObject *items = ej_read_items(lw, object);
+        if (items && PyList_Check(object)) items = ej_keep(lw, PySequence_List(items));
+        return items ? ej_keep(lw, PyObject_GetItem(items, key)) : NULL;
+    }
+    return ej_read_step(lw, object, EJ_STEP_ITEM, key);
+}

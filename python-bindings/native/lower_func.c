@@ -1,0 +1,354 @@
+/* Calls of funcs, and the bodies and returns of funcs and kernels.
+ *
+ * A func is lowered once for each specialisation: the types of the values it is given and the
+ * identities of everything else. One that is given a caller's variable or element by reference is
+ * lowered in place instead, since it then depends on more than a type. */
+#include "python-bindings/native/argument.h"
+#include "python-bindings/native/fingerprint.h"
+#include "python-bindings/native/lowering.h"
+#include "python-bindings/native/type.h"
+
+#define HOLE Py_NotImplemented /* in the shape of a result, stands for the next kernel value */
+
+typedef EJ_VEC(ej_value) value_list;
+
+/* ---- Results ---- */
+
+static bool is_kernel(const ej_call_frame *frame) { return !frame->outer; }
+
+/* Moves the kernel values in `result` to `values`, and gives its shape. Constants stay in the shape
+ * unless another return could give different ones. */
+static PyObject *take_apart(ej_lowering *lw, PyObject *result, PyObject *annotation,
+                            value_list *values) {
+    ej_parameter_kind kind = annotation ? ej_kind_of(annotation) : EJ_KIND_UNANNOTATED;
+    bool may_differ = lw->frame->branch_depth || lw->frame->result_shape;
+    if (kind == EJ_KIND_VALUE ||
+        (kind != EJ_KIND_TUPLE &&
+         (ej_has_role(result, EJ_PROXY_VALUE) || (may_differ && ej_is_numeric(result))))) {
+        ej_value value = ej_unwrap(lw, result);
+        if (value && kind == EJ_KIND_VALUE)
+            value = ej_build_convert(lw->builder, value,
+                                     ej_type_resolve(EJ_FIELD(annotation, TYPE), lw->options));
+        EJ_PUSH(&lw->arena, *values, value);
+        return ej_built(lw) && value ? HOLE : NULL;
+    }
+    if (kind != EJ_KIND_TUPLE && !ej_is_sequence(result)) return result;
+    PyObject *members = kind == EJ_KIND_TUPLE ? EJ_FIELD(annotation, MEMBERS) : NULL,
+             *items = ej_read_items(lw, result);
+    if (items && members && PyTuple_GET_SIZE(members) != PyTuple_GET_SIZE(items))
+        return PyErr_Format(ej_py.KernelTypeError,
+                            "expected %zd results, as annotated, but got %zd",
+                            PyTuple_GET_SIZE(members), PyTuple_GET_SIZE(items));
+    PyObject *shape = items ? ej_keep(lw, PyTuple_New(PyTuple_GET_SIZE(items))) : NULL;
+    if (!shape || Py_EnterRecursiveCall(" in a func's result")) return NULL;
+    for (Py_ssize_t i = 0; shape && i < PyTuple_GET_SIZE(items); i++) {
+        PyObject *part = take_apart(lw, PyTuple_GET_ITEM(items, i),
+                                    members ? PyTuple_GET_ITEM(members, i) : NULL, values);
+        if (part)
+            PyTuple_SET_ITEM(shape, i, Py_NewRef(part));
+        else
+            shape = NULL;
+    }
+    Py_LeaveRecursiveCall();
+    return shape;
+}
+
+static PyObject *put_together(ej_lowering *lw, PyObject *shape, ej_value results, uint32_t *next) {
+    if (shape == HOLE) return ej_wrap(lw, ej_build_item(lw->builder, results, (*next)++));
+    if (!PyTuple_CheckExact(shape)) return shape;
+    PyObject *tuple = ej_keep(lw, PyTuple_New(PyTuple_GET_SIZE(shape)));
+    for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(shape); i++) {
+        PyObject *item = put_together(lw, PyTuple_GET_ITEM(shape, i), results, next);
+        if (!item) return NULL;
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(item));
+    }
+    return tuple;
+}
+
+static bool have_one_shape(PyObject *a, PyObject *b) {
+    if (!PyTuple_CheckExact(a) || !PyTuple_CheckExact(b) ||
+        PyTuple_GET_SIZE(a) != PyTuple_GET_SIZE(b))
+        return a == b;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(a); i++)
+        if (!have_one_shape(PyTuple_GET_ITEM(a, i), PyTuple_GET_ITEM(b, i))) return false;
+    return true;
+}
+
+static bool promises_result(const ej_function_object *function) {
+    return ej_kind_of(function->result) == EJ_KIND_VALUE ||
+           ej_kind_of(function->result) == EJ_KIND_TUPLE;
+}
+
+bool ej_lower_return(ej_lowering *lw, PyObject *node) {
+    ej_call_frame *frame = lw->frame;
+    PyObject *source = EJ_AST(node, value),
+             *result = source == Py_None ? source : ej_lower_operand(lw, source);
+    if (!result) return false;
+    if (is_kernel(frame) && result != Py_None && !promises_result(frame->function))
+        return PyErr_Format(
+            ej_py.KernelSyntaxError,
+            "a kernel that returns a value needs a return annotation, such as `-> ti.f32`");
+    value_list values = {0};
+    PyObject *shape = take_apart(lw, result, frame->function->result, &values);
+    if (!shape) return false;
+    if (!frame->result_shape) frame->result_shape = Py_NewRef(shape);
+    if (!have_one_shape(shape, frame->result_shape))
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "this return must give the same kinds of result as the one before it");
+    ej_build_return(lw->builder, values.items, values.count);
+    return true;
+}
+
+/* ---- Bodies ---- */
+
+/* Puts the place in this function where it failed in front of the current exception's message. */
+static void explain(ej_lowering *lw) {
+    PyObject *exception = ej_exception_take();
+    ej_location at = ej_ast_location(lw, lw->frame->culprit);
+    PyObject *explained = PyObject_CallMethod(lw->frame->function->definition, "explain", "OIII",
+                                              exception, at.line, at.column, at.end_column);
+    Py_DECREF(exception);
+    if (explained) ej_exception_restore_steal(explained);
+}
+
+static bool lower_in_frame(ej_lowering *lw, PyObject *tree, PyObject *const *parameters) {
+    const ej_function_object *function = lw->frame->function;
+    if (!ej_scope_push(lw)) return false;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(function->parameters); i++)
+        if (!ej_scope_define(lw, EJ_FIELD(PyTuple_GET_ITEM(function->parameters, i), NAME),
+                             parameters[i]))
+            return false;
+    if (!ej_lower_statements(lw, EJ_AST(tree, body))) return false;
+    bool gives_result =
+        promises_result(function) || (lw->frame->result_shape ?: Py_None) != Py_None;
+    if (gives_result && (ej_builder_is_reachable(lw->builder) || !lw->frame->result_shape))
+        return PyErr_Format(
+            ej_py.KernelSyntaxError,
+            "expected a `return` with a value on every path, but one reaches the end without it");
+    return true;
+}
+
+/* `finish` ends the body in the builder, while this function can still be blamed for that. */
+static PyObject *lower_body(ej_lowering *lw, ej_function_object *function,
+                            PyObject *const *parameters, ej_value (*finish)(ej_builder *),
+                            ej_value *finished) {
+    int64_t read = ej_read_position(lw, (PyObject *)function);
+    PyObject *source =
+                 read < 0
+                     ? NULL
+                     : ej_keep(lw, PyObject_CallMethodNoArgs(function->definition, EJ_NAME(tree))),
+             *tree;
+    int is_as_hashed;
+    if (!source || !PyArg_ParseTuple(source, "Op", &tree, &is_as_hashed)) return NULL;
+    lw->is_repeatable &= is_as_hashed;
+    ej_call_frame frame = {lw->frame, function, (uint32_t)read, ej_keep(lw, PyList_New(0))};
+    if (!frame.scopes) return NULL;
+    uint32_t static_depth = lw->static_depth;
+    lw->static_depth = 0;
+    lw->frame = &frame;
+    bool is_lowered = lower_in_frame(lw, tree, parameters);
+    if (is_lowered && finish) *finished = finish(lw->builder);
+    if (!is_lowered || !ej_built(lw)) {
+        is_lowered = ej_blame(lw, tree);
+        explain(lw);
+    }
+    lw->frame = frame.outer;
+    lw->static_depth = static_depth;
+    PyObject *shape = ej_keep(lw, frame.result_shape) ?: Py_None;
+    return is_lowered ? shape : NULL;
+}
+
+PyObject *ej_lower_body(ej_lowering *lw, ej_function_object *function,
+                        PyObject *const *parameters) {
+    return lower_body(lw, function, parameters, NULL, NULL);
+}
+
+/* ---- Arguments ---- */
+
+typedef struct {
+    ej_function_object *func;
+    Py_ssize_t count;
+    PyObject **objects;
+    ej_value *values; /* for each argument that is copied; else 0 */
+    bool is_in_place;
+} func_call;
+
+static bool refuse(PyObject *parameter, PyObject *argument) {
+    return PyErr_Format(ej_py.KernelTypeError, "`%U` needs %U, but got %.80R",
+                        EJ_FIELD(parameter, NAME), EJ_FIELD(parameter, KEY), argument);
+}
+
+static bool check_array(ej_lowering *lw, PyObject *parameter, PyObject *argument) {
+    if (!ej_has_role(argument, EJ_PROXY_ARRAY)) return refuse(parameter, argument);
+    long ndim = PyLong_AsLong(EJ_FIELD(parameter, NDIM));
+    if (EJ_FIELD(parameter, TYPE) == Py_None && ndim < 0)
+        return true; /* it may be a placeholder, never used */
+    ej_value array = ej_unwrap(lw, argument);
+    ej_type element = ej_value_type(lw->builder, array);
+    if (!array ||
+        ej_argument_allows(parameter, element, ej_value_count(lw->builder, array), lw->options))
+        return array;
+    return PyErr_Format(ej_py.KernelTypeError, "`%U` needs %U, but got an array of %s with %u axes",
+                        EJ_FIELD(parameter, NAME), EJ_FIELD(parameter, KEY),
+                        ej_type_name(element).text, ej_value_count(lw->builder, array));
+}
+
+static bool check_struct(ej_lowering *lw, PyObject *parameter, PyObject *argument) {
+    bool is_proxy = ej_has_role(argument, EJ_PROXY_STRUCT);
+    if (is_proxy && !ej_proxy_check(lw, argument)) return false;
+    PyObject *class =
+        is_proxy ? EJ_FIELD(ej_as_proxy(argument)->parameter, TYPE) : (PyObject *)Py_TYPE(argument);
+    return PyType_IsSubtype((PyTypeObject *)class, (PyTypeObject *)EJ_FIELD(parameter, TYPE)) ||
+           refuse(parameter, argument);
+}
+
+static bool is_container(PyObject *object) {
+    return ej_is_sequence(object) || PyDict_CheckExact(object);
+}
+
+static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
+    PyObject *parameter = PyTuple_GET_ITEM(call->func->parameters, i), *argument = call->objects[i];
+    ej_parameter_kind kind = ej_kind_of(parameter);
+    if (kind == EJ_KIND_ARRAY) return check_array(lw, parameter, argument);
+    if (kind == EJ_KIND_STRUCT) return check_struct(lw, parameter, argument);
+    if (kind == EJ_KIND_TEMPLATE || (kind != EJ_KIND_VALUE && !ej_is_numeric(argument))) {
+        bool is_constant =
+            kind == EJ_KIND_TEMPLATE && PyTuple_CheckExact(argument) && !ej_holds_values(argument);
+        call->is_in_place |=
+            ej_has_role(argument, EJ_PROXY_VALUE) || ej_has_role(argument, EJ_PROXY_RANGE) ||
+            (is_container(argument) && !is_constant) || ej_is_instance(argument, ej_py.ndrange);
+        if (kind != EJ_KIND_TEMPLATE) call->objects[i] = ej_declare(lw, argument);
+        return call->objects[i];
+    }
+    ej_value value = ej_unwrap(lw, argument);
+    ej_type type = ej_value_type(lw->builder, value);
+    if (value && kind == EJ_KIND_VALUE) {
+        ej_type wanted = ej_type_resolve(EJ_FIELD(parameter, TYPE), lw->options);
+        if (!ej_type_same_shape(type, wanted) || ej_has_role(argument, EJ_PROXY_ARRAY))
+            return refuse(parameter, argument);
+        if (!wanted.rank) type = wanted;
+    }
+    return value && (call->values[i] = ej_build_convert(lw->builder, value, type), ej_built(lw));
+}
+
+static PyObject *specialisation_key(ej_lowering *lw, const func_call *call) {
+    ej_bytes key = {0};
+    ej_write_u64(&key, (uintptr_t)call->func | ej_builder_at_top_level(lw->builder));
+    for (Py_ssize_t i = 0; i < call->count; i++) {
+        if (call->values[i])
+            ej_write_type(&key, ej_value_type(lw->builder, call->values[i]));
+        else if (ej_fingerprint_write(call->objects[i], &key) != EJ_PLAIN)
+            ej_write_u64(&key, (uintptr_t)call->objects[i]);
+    }
+    PyObject *bytes =
+        PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize(key.data, (Py_ssize_t)key.size);
+    ej_bytes_fini(&key);
+    return ej_keep(lw, bytes);
+}
+
+/* ---- Calls ---- */
+
+/* The func's parameters: variables for the arguments that are copied, and the others as they are.
+ */
+static PyObject *parameters_of(ej_lowering *lw, const func_call *call) {
+    PyObject *parameters = ej_keep(lw, PyTuple_New(call->count));
+    for (Py_ssize_t i = 0; parameters && i < call->count; i++) {
+        ej_value value = call->values[i];
+        if (value && !call->is_in_place)
+            value = ej_build_func_param(lw->builder, ej_value_type(lw->builder, value));
+        PyObject *parameter =
+            value ? ej_wrap(lw, ej_build_var(lw->builder, value)) : call->objects[i];
+        if (!parameter) return NULL;
+        PyTuple_SET_ITEM(parameters, i, Py_NewRef(parameter));
+    }
+    return ej_built(lw) ? parameters : NULL;
+}
+
+static PyObject *call_in_place(ej_lowering *lw, const func_call *call) {
+    ej_build_inline(lw->builder);
+    ej_value results = EJ_NO_VALUE;
+    PyObject *parameters = parameters_of(lw, call);
+    PyObject *shape = parameters ? lower_body(lw, call->func, PySequence_Fast_ITEMS(parameters),
+                                              ej_build_end, &results)
+                                 : NULL;
+    return shape ? put_together(lw, shape, results, &(uint32_t){0}) : NULL;
+}
+
+static PyObject *specialise(ej_lowering *lw, const func_call *call, PyObject *key) {
+    const char *name = PyUnicode_AsUTF8(ej_function_code(call->func)->co_name);
+    if (!name || PyDict_SetItem(lw->specialisations, key, Py_None) < 0) return NULL;
+    ej_build_func_begin(lw->builder, name);
+    ej_function function = 0;
+    PyObject *parameters = parameters_of(lw, call);
+    PyObject *shape = parameters ? lower_body(lw, call->func, PySequence_Fast_ITEMS(parameters),
+                                              ej_build_func_end, &function)
+                                 : NULL;
+    PyObject *entry =
+        shape ? ej_keep(lw, Py_BuildValue("(IOO)", function, shape, parameters)) : NULL;
+    return entry && PyDict_SetItem(lw->specialisations, key, entry) == 0 ? entry : NULL;
+}
+
+static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
+    PyObject *key = specialisation_key(lw, call);
+    PyObject *entry =
+        key ? PyDict_GetItem(lw->specialisations, key) ?: specialise(lw, call, key) : NULL;
+    if (!entry) return NULL;
+    if (entry == Py_None)
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "%U calls itself without end: a func can recurse only under a static "
+                            "condition on its templates",
+                            ej_function_code(call->func)->co_name);
+    value_list arguments = {0};
+    for (Py_ssize_t i = 0; i < call->count; i++)
+        if (call->values[i]) EJ_PUSH(&lw->arena, arguments, call->values[i]);
+    ej_value results =
+        ej_build_call(lw->builder, (ej_function)PyLong_AsLong(PyTuple_GET_ITEM(entry, 0)),
+                      arguments.items, arguments.count);
+    return ej_built(lw) ? put_together(lw, PyTuple_GET_ITEM(entry, 1), results, &(uint32_t){0})
+                        : NULL;
+}
+
+PyObject *ej_lower_func_call(ej_lowering *lw, PyObject *object, ej_arguments arguments) {
+    ej_function_object *func = (ej_function_object *)object;
+    int64_t read = ej_function_prepare(func) ? ej_read_position(lw, object) : -1;
+    if (read < 0) return NULL;
+    size_t count = (size_t)PyTuple_GET_SIZE(func->parameters);
+    func_call call = {func, (Py_ssize_t)count, EJ_NEW(&lw->arena, PyObject *, count),
+                      EJ_NEW(&lw->arena, ej_value, count)};
+    if (!ej_function_bind(func, arguments.items, arguments.count, arguments.keywords, call.objects,
+                          ej_py.KernelSyntaxError))
+        return NULL;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!call.objects[i])
+            call.objects[i] =
+                ej_read_from_function(lw, (uint32_t)read, EJ_STEP_DEFAULT, i,
+                                      EJ_FIELD(PyTuple_GET_ITEM(func->parameters, i), NAME));
+        if (!call.objects[i] || !prepare_argument(lw, &call, i)) return NULL;
+    }
+    return call.is_in_place ? call_in_place(lw, &call) : call_specialised(lw, &call);
+}
+
+/* ---- The class ---- */
+
+static PyObject *func_vectorcall(PyObject *self, PyObject *const *items, size_t flagged_count,
+                                 PyObject *keywords) {
+    ej_lowering *lw = ej_lowering_current();
+    if (!lw)
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "the func %U can be called only from a kernel or another func",
+                            ej_function_code((ej_function_object *)self)->co_name);
+    return EJ_FROM_PYTHON(
+        lw, ej_lower_func_call(lw, self,
+                               (ej_arguments){items, PyVectorcall_NARGS(flagged_count), keywords}));
+}
+
+static PyObject *func_new(PyTypeObject *class, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    return ej_function_new(class, arguments, func_vectorcall);
+}
+
+PyTypeObject ej_func_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Func",
+    .tp_doc = "A func: kernels and other funcs can call it.",
+    .tp_base = &ej_function_class,
+    .tp_new = func_new,
+};

@@ -1,0 +1,148 @@
+/* Names, scopes and assignment. The first assignment to a name declares a variable, which lasts to
+ * the end of its block; lists, tuples and dicts stay Python objects that hold variables. */
+#include "python-bindings/native/lowering.h"
+
+PyObject *ej_find_local(const ej_lowering *lw, PyObject *name) {
+    PyObject *scopes = lw->frame->scopes, *value = NULL;
+    for (Py_ssize_t i = PyList_GET_SIZE(scopes); !value && i-- > 0;)
+        value = PyDict_GetItem(PyList_GET_ITEM(scopes, i), name);
+    return value;
+}
+
+PyObject *ej_lower_name(ej_lowering *lw, PyObject *name) {
+    PyObject *value = ej_find_local(lw, name);
+    if (value) return ej_keep(lw, Py_NewRef(value));
+    PyObject *free_names = ej_keep(lw, PyCode_GetFreevars(ej_function_code(lw->frame->function)));
+    if (!free_names) return NULL;
+    uint32_t cell = 0;
+    while (cell < PyTuple_GET_SIZE(free_names) &&
+           PyUnicode_Compare(PyTuple_GET_ITEM(free_names, cell), name) != 0)
+        cell++;
+    bool is_cell = cell < PyTuple_GET_SIZE(free_names);
+    value = ej_read_from_function(lw, lw->frame->read, is_cell ? EJ_STEP_CELL : EJ_STEP_GLOBAL,
+                                  is_cell ? cell : 0, name);
+    if (value || !PyErr_ExceptionMatches(PyExc_NameError)) return value;
+    PyErr_Clear();
+    PyObject *locals = ej_keep(lw, PyCode_GetVarnames(ej_function_code(lw->frame->function)));
+    bool is_assigned = locals && PySequence_Contains(locals, name) > 0;
+    return PyErr_Format(
+        ej_py.KernelNameError, "`%U` is not defined%s", name,
+        is_assigned ? " here: a variable lasts from its first assignment to the end of that block"
+                    : "");
+}
+
+bool ej_scope_push(ej_lowering *lw) {
+    PyObject *scope = ej_keep(lw, PyDict_New());
+    return scope && PyList_Append(lw->frame->scopes, scope) == 0;
+}
+
+void ej_scope_pop(ej_lowering *lw) {
+    Py_ssize_t count = PyList_GET_SIZE(lw->frame->scopes);
+    PyList_SetSlice(lw->frame->scopes, count - 1, count, NULL);
+}
+
+bool ej_scope_define(ej_lowering *lw, PyObject *name, PyObject *value) {
+    PyObject *scopes = lw->frame->scopes;
+    return value &&
+           PyDict_SetItem(PyList_GET_ITEM(scopes, PyList_GET_SIZE(scopes) - 1), name, value) == 0;
+}
+
+static PyObject *declare_items(ej_lowering *lw, PyObject *container) {
+    bool is_dict = PyDict_Check(container);
+    PyObject *items = ej_read_items(lw, container),
+             *copy = items ? ej_keep(lw, is_dict ? PyDict_New() : PyList_New(0)) : NULL;
+    for (Py_ssize_t i = 0; copy && i < PyTuple_GET_SIZE(items); i++) {
+        PyObject *item = PyTuple_GET_ITEM(items, i);
+        PyObject *declared =
+            ej_declare(lw, is_dict ? ej_lower_subscript(lw, container, item) : item);
+        if (!declared ||
+            (is_dict ? PyDict_SetItem(copy, item, declared) : PyList_Append(copy, declared)) < 0)
+            return NULL;
+    }
+    return copy && PyTuple_Check(container) ? ej_keep(lw, PyList_AsTuple(copy)) : copy;
+}
+
+PyObject *ej_declare(ej_lowering *lw, PyObject *value) {
+    if (value && ej_is_numeric(value)) {
+        ej_value initial = ej_unwrap(lw, value);
+        return initial ? ej_wrap(lw, ej_build_var(lw->builder, initial)) : NULL;
+    }
+    if (!value || !(ej_is_sequence(value) || PyDict_CheckExact(value))) return value;
+    if (Py_EnterRecursiveCall(" in a value that a kernel copies")) return NULL;
+    PyObject *copy = declare_items(lw, value);
+    Py_LeaveRecursiveCall();
+    return copy;
+}
+
+static bool warn_of_truncation(ej_lowering *lw, PyObject *target, ej_dtype from, ej_dtype to) {
+    if (!ej_dtype_is_float(from) || ej_dtype_is_float(to) || !to) return true;
+    return ej_keep(
+        lw, PyObject_CallMethod(lw->frame->function->definition, "warn", "IN",
+                                ej_ast_location(lw, target).line,
+                                PyUnicode_FromFormat("storing %s in %s loses its fraction",
+                                                     ej_dtype_name(from), ej_dtype_name(to))));
+}
+
+/* The items of `value`, which must be `count`. */
+static PyObject *unpack(ej_lowering *lw, PyObject *value, Py_ssize_t count) {
+    PyObject *items = ej_read_items(lw, value);
+    if (!items || PyTuple_GET_SIZE(items) == count) return items;
+    return PyErr_Format(ej_py.KernelSyntaxError, "expected %zd values to unpack, but got %zd",
+                        count, PyTuple_GET_SIZE(items));
+}
+
+bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op, PyObject *value) {
+    if (op == EJ_OP_STORE && ej_is_sequence(place) && ej_holds_values(place)) {
+        PyObject *items = unpack(lw, value, PySequence_Fast_GET_SIZE(place));
+        for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(items); i++)
+            if (!ej_lower_store(lw, target, PySequence_Fast_GET_ITEM(place, i), op,
+                                PyTuple_GET_ITEM(items, i)))
+                return false;
+        return items;
+    }
+    if (!ej_has_role(place, EJ_PROXY_VALUE))
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "this cannot be assigned: expected a variable or an element of an "
+                            "array, but got %.80R, which is fixed at compile time",
+                            place);
+    ej_value to = ej_unwrap(lw, place), from = to ? ej_unwrap(lw, value) : EJ_NO_VALUE;
+    if (!from) return false;
+    ej_lower_at(lw, target);
+    if (op == EJ_OP_STORE)
+        ej_build_assign(lw->builder, to, from);
+    else
+        ej_build_augment(lw->builder, op, to, from);
+    ej_dtype stored =
+        op == EJ_OP_DIV ? lw->options->default_fp : ej_value_type(lw->builder, from).dtype;
+    return ej_built(lw) &&
+           warn_of_truncation(lw, target, stored, ej_value_type(lw->builder, to).dtype);
+}
+
+static bool bind_name(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode) {
+    PyObject *name = EJ_AST(target, id), *visible = ej_find_local(lw, name);
+    if (mode == EJ_ALIAS) return ej_scope_define(lw, name, value);
+    bool is_placeholder = PyUnicode_CompareWithASCIIString(name, "_") == 0;
+    if (!visible || is_placeholder) return ej_scope_define(lw, name, ej_declare(lw, value));
+    if (mode == EJ_ASSIGN) return ej_lower_store(lw, target, visible, EJ_OP_STORE, value);
+    return PyErr_Format(ej_py.KernelSyntaxError,
+                        "`%U` is already a variable here; this needs a new name", name);
+}
+
+static bool bind_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode) {
+    ej_ast_kind kind = ej_ast_kind_of(target);
+    if (kind == EJ_AST_Name) return bind_name(lw, target, value, mode);
+    if (kind == EJ_AST_Tuple || kind == EJ_AST_List) {
+        PyObject *targets = EJ_AST(target, elts),
+                 *items = unpack(lw, value, PyList_GET_SIZE(targets));
+        for (Py_ssize_t i = 0; items && i < PyList_GET_SIZE(targets); i++)
+            if (!ej_lower_target(lw, PyList_GET_ITEM(targets, i), PyTuple_GET_ITEM(items, i), mode))
+                return false;
+        return items;
+    }
+    PyObject *place = ej_lower_expr(lw, target);
+    return place && ej_lower_store(lw, target, place, EJ_OP_STORE, value);
+}
+
+bool ej_lower_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode) {
+    return bind_target(lw, target, value, mode) || ej_blame(lw, target);
+}

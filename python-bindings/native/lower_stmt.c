@@ -1,0 +1,127 @@
+/* Statements, other than loops and returns. */
+#include "python-bindings/native/lowering.h"
+#include "python-bindings/native/type.h"
+
+static bool lower_assignment(ej_lowering *lw, PyObject *node) {
+    PyObject *source = EJ_AST(node, value), *value = ej_lower_expr(lw, source),
+             *targets = EJ_AST(node, targets);
+    bool is_alias = lw->static_node == source;
+    if (!is_alias) value = ej_settle(lw, value);
+    for (Py_ssize_t i = 0; value && i < PyList_GET_SIZE(targets); i++) {
+        PyObject *target = PyList_GET_ITEM(targets, i);
+        /* A static value that is given to a variable is stored: a new meaning for the name would
+         * end with this block, and would not depend on whether the block runs. */
+        PyObject *visible =
+            ej_ast_kind_of(target) == EJ_AST_Name ? ej_find_local(lw, EJ_AST(target, id)) : NULL;
+        bool names_variable = visible && ej_holds_values(visible);
+        if (!ej_lower_target(lw, target, value, is_alias && !names_variable ? EJ_ALIAS : EJ_ASSIGN))
+            return false;
+    }
+    return value;
+}
+
+static bool lower_augmented(ej_lowering *lw, PyObject *node) {
+    PyObject *target = EJ_AST(node, target), *place = ej_lower_expr(lw, target);
+    PyObject *value = place ? ej_lower_operand(lw, EJ_AST(node, value)) : NULL;
+    return value && ej_lower_store(lw, target, place, ej_operator_op(EJ_AST(node, op)), value);
+}
+
+static bool lower_annotated(ej_lowering *lw, PyObject *node) {
+    PyObject *target = EJ_AST(node, target), *source = EJ_AST(node, value);
+    if (source == Py_None || ej_ast_kind_of(target) != EJ_AST_Name)
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "expected a declaration such as `x: ti.f32 = 0`");
+    PyObject *annotation = ej_lower_expr(lw, EJ_AST(node, annotation));
+    ej_type type;
+    if (!annotation || !ej_type_from_python(annotation, lw->options, &type)) return false;
+    ej_value value = ej_unwrap(lw, ej_lower_operand(lw, source));
+    PyObject *converted = value ? ej_wrap(lw, ej_build_convert(lw->builder, value, type)) : NULL;
+    if (!converted) return false;
+    PyObject *visible = ej_find_local(lw, EJ_AST(target, id));
+    bool has_that_type = visible && ej_has_role(visible, EJ_PROXY_VALUE) &&
+                         ej_type_equal(ej_value_type(lw->builder, ej_as_proxy(visible)->value),
+                                       ej_value_type(lw->builder, ej_as_proxy(converted)->value));
+    return ej_lower_target(lw, target, converted, has_that_type ? EJ_ASSIGN : EJ_DECLARE);
+}
+
+bool ej_lower_branch(ej_lowering *lw, PyObject *statements) {
+    if (!ej_built(lw) || !ej_scope_push(lw)) return false;
+    lw->frame->branch_depth++;
+    bool is_lowered = ej_lower_statements(lw, statements);
+    lw->frame->branch_depth--;
+    ej_scope_pop(lw);
+    return is_lowered;
+}
+
+static bool lower_if(ej_lowering *lw, PyObject *node) {
+    PyObject *test_node = EJ_AST(node, test), *test = ej_lower_operand(lw, test_node);
+    PyObject *arms[] = {EJ_AST(node, body), EJ_AST(node, orelse)};
+    if (!test) return false;
+    if (!ej_as_proxy(test)) {
+        bool is_static = lw->static_node == test_node;
+        int truth = ej_lower_truth(lw, test);
+        if (truth < 0) return ej_blame(lw, test_node);
+        if (is_static) return ej_lower_statements(lw, arms[!truth]);
+        /* Still a run-time branch, but the arm that cannot run need not make sense. */
+        ej_build_if(lw->builder, ej_build_int(lw->builder, EJ_U1, 1));
+        if (!ej_lower_branch(lw, arms[!truth])) return false;
+    } else {
+        ej_build_if(lw->builder, ej_unwrap(lw, test));
+        if (!ej_built(lw)) return ej_blame(lw, test_node);
+        if (!ej_lower_branch(lw, arms[0])) return false;
+        ej_build_else(lw->builder);
+        if (!ej_lower_branch(lw, arms[1])) return false;
+    }
+    ej_build_end(lw->builder);
+    return true;
+}
+
+static bool lower_assert(ej_lowering *lw, PyObject *node) {
+    PyObject *message = EJ_AST(node, msg);
+    bool has_text =
+        ej_ast_kind_of(message) == EJ_AST_Constant && PyUnicode_Check(EJ_AST(message, value));
+    const char *text = has_text ? PyUnicode_AsUTF8(EJ_AST(message, value)) : "assertion failed";
+    ej_value holds = text ? ej_unwrap(lw, ej_lower_operand(lw, EJ_AST(node, test))) : EJ_NO_VALUE;
+    if (!holds) return false;
+    ej_lower_at(lw, node);
+    if (lw->options->debug) ej_build_check(lw->builder, holds, EJ_ERROR_ASSERTION, text);
+    return true;
+}
+
+static bool lower_statement(ej_lowering *lw, PyObject *node) {
+    ej_ast_kind kind = ej_ast_kind_of(node);
+    switch (kind) {
+    case EJ_AST_Assign: return lower_assignment(lw, node);
+    case EJ_AST_AugAssign: return lower_augmented(lw, node);
+    case EJ_AST_AnnAssign: return lower_annotated(lw, node);
+    case EJ_AST_Expr: return ej_lower_expr(lw, EJ_AST(node, value));
+    case EJ_AST_If: return lower_if(lw, node);
+    case EJ_AST_For:
+    case EJ_AST_While:
+        if (PyList_GET_SIZE(EJ_AST(node, orelse)))
+            return PyErr_Format(ej_py.KernelSyntaxError,
+                                "a loop cannot have an `else` in a kernel");
+        return kind == EJ_AST_For ? ej_lower_for(lw, node) : ej_lower_while(lw, node);
+    case EJ_AST_Break:
+    case EJ_AST_Continue: return ej_lower_exit(lw, kind);
+    case EJ_AST_Return: return ej_lower_return(lw, node);
+    case EJ_AST_Assert: return lower_assert(lw, node);
+    case EJ_AST_Pass: return true;
+    default: return ej_unsupported(node);
+    }
+}
+
+bool ej_lower_statements(ej_lowering *lw, PyObject *statements) {
+    const ej_loop_frame *loop = lw->frame->loop;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(statements); i++) {
+        if (!ej_builder_is_reachable(lw->builder) || (loop && loop->exit)) break;
+        PyObject *node = PyList_GET_ITEM(statements, i);
+        uint32_t mark = lw->kept.count;
+        if (Py_EnterRecursiveCall(" in a kernel's statements")) return ej_blame(lw, node);
+        bool is_lowered = PyErr_CheckSignals() == 0 && lower_statement(lw, node) && ej_built(lw);
+        Py_LeaveRecursiveCall();
+        ej_release_kept(lw, mark);
+        if (!is_lowered) return ej_blame(lw, node);
+    }
+    return true;
+}

@@ -1,0 +1,57 @@
+#include "python-bindings/native/native.h"
+
+ej_python_state ej_py;
+
+PyObject *ej_session(void) {
+    if (!ej_py.session) Py_XDECREF(PyObject_CallNoArgs(ej_py.start));
+    return ej_py.session;
+}
+
+PyObject *ej_exception_class(ej_status status) {
+    switch (status) {
+    case EJ_ERROR_SYNTAX: return ej_py.KernelSyntaxError;
+    case EJ_ERROR_NAME: return ej_py.KernelNameError;
+    case EJ_ERROR_TYPE: return ej_py.KernelTypeError;
+    case EJ_ERROR_LIMIT:
+    case EJ_ERROR_INTERNAL: return ej_py.CompilationError;
+    case EJ_ERROR_ARGUMENT: return ej_py.ArgumentError;
+    case EJ_ERROR_INDEX: return PyExc_IndexError;
+    case EJ_ERROR_ZERO_DIVISION: return PyExc_ZeroDivisionError;
+    case EJ_ERROR_ASSERTION: return ej_py.KernelAssertionError;
+    case EJ_OK:
+    case EJ_ERROR_SYSTEM: break;
+    }
+    return PyExc_RuntimeError;
+}
+
+PyObject *ej_raise(const ej_diag *diag) {
+    return PyErr_Format(ej_exception_class(diag->status), "%s", diag->message);
+}
+
+PyObject *ej_exception_take(void) {
+    PyObject *class, *exception, *traceback;
+    PyErr_Fetch(&class, &exception, &traceback);
+    PyErr_NormalizeException(&class, &exception, &traceback);
+    if (traceback) PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(class);
+    Py_XDECREF(traceback);
+    return exception;
+}
+
+void ej_exception_restore_steal(PyObject *exception) {
+    PyErr_Restore(Py_NewRef(Py_TYPE(exception)), exception, PyException_GetTraceback(exception));
+}
+
+void ej_link_join(ej_link *link, ej_link **list) {
+    if (link->back) return;
+    *link = (ej_link){*list, list};
+    if (*list) (*list)->back = &link->next;
+    *list = link;
+}
+
+void ej_link_leave(ej_link *link) {
+    if (!link->back) return;
+    *link->back = link->next;
+    if (link->next) link->next->back = link->back;
+    *link = (ej_link){0};
+}

@@ -1,0 +1,307 @@
+/* Makes the record, as lowering looks at Python objects.
+ *
+ * An object is tracked by its identity from the read that first gave it, through whatever lists and
+ * calls it then passes. An object that is not tracked was made during lowering, from things that
+ * are recorded already, so looking at it needs no record. */
+#include "python-bindings/native/argument.h"
+#include "python-bindings/native/convert.h"
+#include "python-bindings/native/fingerprint.h"
+#include "python-bindings/native/lowering.h"
+#include "python-bindings/native/ndarray.h"
+
+/* -1 if the table has no such key. */
+static int64_t look_up(PyObject *table, PyObject *key) {
+    PyObject *position = key ? PyDict_GetItem(table, key) : NULL;
+    return position ? PyLong_AsLong(position) : -1;
+}
+
+static PyObject *number(ej_lowering *lw, int64_t value) {
+    return ej_keep(lw, PyLong_FromLongLong(value));
+}
+
+static bool enter(PyObject *table, PyObject *key, PyObject *value) {
+    return key && value && PyDict_SetItem(table, key, value) == 0;
+}
+
+static int64_t tracked(ej_lowering *lw, PyObject *object) {
+    return look_up(lw->positions, number(lw, (intptr_t)object));
+}
+
+static PyObject *result_of(const ej_lowering *lw, int64_t position) {
+    return PyList_GET_ITEM(lw->results, position);
+}
+
+static bool append(ej_lowering *lw, ej_read read, PyObject *result) {
+    if (PyList_Append(lw->results, result) < 0) return false;
+    Py_XINCREF(read.key);
+    EJ_PUSH(&lw->record->arena, lw->record->reads, read);
+    return true;
+}
+
+/* Makes the last read expect what it has just given, and tracks that if `is_followed`. */
+static bool expect(ej_lowering *lw, PyObject *result, bool is_followed) {
+    uint32_t position = lw->record->reads.count - 1;
+    int64_t same = is_followed ? tracked(lw, result) : -1;
+    ej_hash fingerprint = {0};
+    ej_coverage coverage = same < 0 ? ej_fingerprint(result, &fingerprint) : EJ_PLAIN;
+    if (coverage == EJ_FAILED) return false;
+    ej_read *read = &lw->record->reads.items[position];
+    read->expects = same < 0 ? EJ_EXPECT_FINGERPRINT : EJ_EXPECT_SAME;
+    read->same = (uint32_t)EJ_MAX(same, 0);
+    read->fingerprint = fingerprint;
+    if (same < 0) ej_read_remember(read, result, coverage == EJ_INSTANCE);
+    return coverage == EJ_PLAIN || !is_followed ||
+           enter(lw->positions, number(lw, (intptr_t)result), number(lw, position));
+}
+
+bool ej_reads_begin(ej_lowering *lw, PyObject *kernel) {
+    return append(lw, (ej_read){.step = EJ_STEP_KERNEL}, kernel) &&
+           enter(lw->positions, number(lw, (intptr_t)kernel), number(lw, 0));
+}
+
+/* Takes a step unless it has been taken, and gives its position, or -1. A new read expects
+ * anything. */
+static int64_t take(ej_lowering *lw, ej_read read, bool *is_new) {
+    PyObject *key = read.key ?: Py_None;
+    if (read.step >= EJ_STEP_OBJECT) key = number(lw, (intptr_t)read.key);
+    PyObject *name = ej_keep(lw, Py_BuildValue("(IIIOO)", read.step, read.parent, read.index, key,
+                                               Py_TYPE(key ?: Py_None)));
+    int64_t position = look_up(lw->taken, name);
+    *is_new = position < 0;
+    if (!name || position >= 0) return position;
+    PyObject *result =
+        ej_keep(lw, ej_read_take_step(&read, PySequence_Fast_ITEMS(lw->results), lw->arguments));
+    if (!result) {
+        PyObject *exception = ej_exception_take();
+        read.expects = EJ_EXPECT_NOTHING;
+        append(lw, read, Py_None);
+        ej_exception_restore_steal(exception);
+        return -1;
+    }
+    position = lw->record->reads.count;
+    if (!append(lw, read, result)) return -1;
+    if (PyDict_SetItem(lw->taken, name, number(lw, position) ?: Py_None) < 0)
+        PyErr_Clear(); /* a slice has no hash */
+    return position;
+}
+
+static PyObject *follow(ej_lowering *lw, ej_read read) {
+    bool is_new;
+    int64_t position = take(lw, read, &is_new);
+    if (position < 0 || (is_new && !expect(lw, result_of(lw, position), true))) return NULL;
+    return result_of(lw, position);
+}
+
+int64_t ej_read_position(ej_lowering *lw, PyObject *object) {
+    if (tracked(lw, object) < 0 && !follow(lw, (ej_read){.step = EJ_STEP_OBJECT, .key = object}))
+        return -1;
+    return tracked(lw, object);
+}
+
+/* ---- Proxies of what was read ---- */
+
+static PyObject *known_proxy(ej_lowering *lw, int64_t position) {
+    return PyDict_GetItem(lw->proxies, number(lw, position) ?: Py_None);
+}
+
+static PyObject *add_proxy(ej_lowering *lw, int64_t position, ej_proxy_role role,
+                           PyObject *parameter) {
+    ej_proxy *proxy = ej_proxy_create(lw, role);
+    if (!proxy || !enter(lw->proxies, number(lw, position), (PyObject *)proxy)) return NULL;
+    proxy->read = (uint32_t)position;
+    proxy->parameter = parameter;
+    return (PyObject *)proxy;
+}
+
+PyObject *ej_read_present(ej_lowering *lw, PyObject *object) {
+    if (!object || !ej_as_ndarray(object)) return object;
+    int64_t position = ej_read_position(lw, object);
+    return position < 0 ? NULL : known_proxy(lw, position) ?: add_proxy(lw, position, EJ_PROXY_ARRAY, NULL);
+}
+
+static PyObject *path_of(ej_lowering *lw, uint32_t position) {
+    return ej_keep(lw, ej_record_path(lw->record, position));
+}
+
+/* Declares the next leaf, which the result of a read will supply. */
+static ej_value bind(ej_lowering *lw, uint32_t position, PyObject *path, ej_binding binding) {
+    const char *name = path ? PyUnicode_AsUTF8(path) : NULL;
+    if (!name) return EJ_NO_VALUE;
+    ej_leaf *leaf = &binding.leaf;
+    ej_value value = leaf->is_array
+                         ? ej_build_array_param(lw->builder, name, leaf->type, leaf->ndim)
+                         : ej_build_param(lw->builder, name, leaf->type);
+    if (!ej_built(lw)) return EJ_NO_VALUE;
+    if (leaf->is_array) ej_build_layout(lw->builder, value, leaf->layout);
+    binding.read = position;
+    leaf->path = ej_arena_format(&lw->record->arena, "%s", name);
+    EJ_PUSH(&lw->record->arena, lw->record->bindings, binding);
+    return value;
+}
+
+ej_value ej_read_array(ej_lowering *lw, PyObject *object) {
+    ej_proxy *proxy = ej_as_proxy(object);
+    if (proxy->value) return proxy->value;
+    PyObject *path = path_of(lw, proxy->read);
+    ej_binding binding;
+    if (!path || !ej_argument_describe_array(result_of(lw, proxy->read), proxy->parameter, path,
+                                             lw->options, &binding))
+        return EJ_NO_VALUE;
+    return proxy->value = bind(lw, proxy->read, path, binding);
+}
+
+PyObject *ej_read_parameter(ej_lowering *lw, ej_read read, PyObject *parameter) {
+    ej_parameter_kind kind = ej_kind_of(parameter);
+    if (kind != EJ_KIND_VALUE && kind != EJ_KIND_ARRAY && kind != EJ_KIND_STRUCT)
+        return ej_read_present(lw, follow(lw, read));
+    bool is_new;
+    int64_t position = take(lw, read, &is_new);
+    if (position < 0 || !is_new) return position < 0 ? NULL : known_proxy(lw, position);
+    if (kind == EJ_KIND_ARRAY) return add_proxy(lw, position, EJ_PROXY_ARRAY, parameter);
+
+    PyObject *result = result_of(lw, position), *path = path_of(lw, (uint32_t)position);
+    if (kind == EJ_KIND_STRUCT) {
+        bool suits =
+            path && ej_argument_check_struct(result, parameter, path) && expect(lw, result, false);
+        return suits ? add_proxy(lw, position, EJ_PROXY_STRUCT, parameter) : NULL;
+    }
+    ej_value value =
+        bind(lw, (uint32_t)position, path,
+             (ej_binding){.leaf.type = ej_argument_value_type(parameter, lw->options)});
+    PyObject *proxy = value ? add_proxy(lw, position, EJ_PROXY_VALUE, NULL) : NULL;
+    if (proxy) ej_as_proxy(proxy)->value = value;
+    return proxy;
+}
+
+/* ---- Steps ---- */
+
+PyObject *ej_read_from_function(ej_lowering *lw, uint32_t function, ej_step_kind step,
+                                uint32_t index, PyObject *name) {
+    return ej_read_present(
+        lw, follow(lw, (ej_read){.step = step, .parent = function, .index = index, .key = name}));
+}
+
+PyObject *ej_read_step(ej_lowering *lw, PyObject *object, ej_step_kind step, PyObject *key) {
+    int64_t parent =
+        ej_has_role(object, EJ_PROXY_STRUCT) ? ej_as_proxy(object)->read : tracked(lw, object);
+    ej_read read = {.step = step, .key = key};
+    if (key && step != EJ_STEP_ATTRIBUTE && !ej_read_whole(lw, key, false)) return NULL;
+    if (parent < 0)
+        return ej_read_present(lw, ej_keep(lw, ej_read_take_step(&read, &object, NULL)));
+    read.parent = (uint32_t)parent;
+    if (key && tracked(lw, key) > 0)
+        read = (ej_read){.step = step, .parent = read.parent, .index = (uint32_t)tracked(lw, key)};
+    return ej_read_present(lw, follow(lw, read));
+}
+
+static bool is_container(PyObject *object) {
+    /* A named tuple iterates as a tuple does. */
+    return PyList_CheckExact(object) || PyDict_CheckExact(object) || PyAnySet_CheckExact(object) ||
+           (PyTuple_Check(object) && Py_TYPE(object)->tp_iter == PyTuple_Type.tp_iter &&
+            Py_TYPE(object)->tp_as_mapping->mp_subscript ==
+                PyTuple_Type.tp_as_mapping->mp_subscript);
+}
+
+static PyObject *items_by_index(ej_lowering *lw, PyObject *object, Py_ssize_t count) {
+    PyObject *items = count < 0 ? NULL : ej_keep(lw, PyTuple_New(count));
+    for (Py_ssize_t i = 0; items && i < count; i++) {
+        PyObject *index = number(lw, i),
+                 *item = index ? ej_lower_subscript(lw, object, index) : NULL;
+        if (!item) return NULL;
+        PyTuple_SET_ITEM(items, i, Py_NewRef(item));
+    }
+    return items;
+}
+
+static PyObject *items_by_iterating(ej_lowering *lw, PyObject *object) {
+    PyObject *iterator = ej_keep(lw, PyObject_GetIter(object)),
+             *items = iterator ? ej_keep(lw, PyList_New(0)) : NULL, *item;
+    while (items && (item = ej_read_present(lw, ej_keep(lw, PyIter_Next(iterator))))) {
+        if (PyList_GET_SIZE(items) == EJ_MAX_UNROLLED)
+            return PyErr_Format(ej_py.CompilationError,
+                                "this has more items than the %d that can be unrolled",
+                                EJ_MAX_UNROLLED);
+        if (PyList_Append(items, item) < 0) return NULL;
+    }
+    return PyErr_Occurred() ? NULL : ej_keep(lw, PyList_AsTuple(items));
+}
+
+PyObject *ej_read_items(ej_lowering *lw, PyObject *object) {
+    if (ej_as_proxy(object)) {
+        ej_value value = ej_has_role(object, EJ_PROXY_VALUE) ? ej_unwrap(lw, object) : EJ_NO_VALUE;
+        ej_type type = ej_value_type(lw->builder, value);
+        if (type.rank == 1) return items_by_index(lw, object, type.rows);
+        return PyErr_Occurred()
+                   ? NULL
+                   : PyErr_Format(ej_py.KernelTypeError,
+                                  "expected a vector, or items known at compile time, but got %R",
+                                  object);
+    }
+    if (!is_container(object) || tracked(lw, object) < 0) {
+        /* The items of an untracked iterator are tracked themselves, if they need to be. */
+        bool is_known = tracked(lw, object) < 0 || ej_read_whole(lw, object, false);
+        return is_known ? items_by_iterating(lw, object) : NULL;
+    }
+    if (!PyList_Check(object) && !PyTuple_Check(object)) {
+        PyObject *keys = ej_read_step(lw, object, EJ_STEP_KEYS, NULL);
+        return keys ? ej_read_items(lw, keys) : NULL;
+    }
+    return ej_read_step(lw, object, EJ_STEP_LENGTH, NULL)
+               ? items_by_index(lw, object, PyObject_Length(object))
+               : NULL;
+}
+
+/* ---- Whole objects ---- */
+
+static bool pin(ej_lowering *lw, PyObject *object) {
+    PyObject *reference = ej_keep(lw, PyWeakref_NewRef(object, NULL));
+    if (!reference) PyErr_Clear();
+    return follow(lw, (ej_read){.step = EJ_STEP_IDENTITY,
+                                .parent = (uint32_t)tracked(lw, object),
+                                .key = reference ?: object});
+}
+
+static bool read_item(ej_lowering *lw, PyObject *item, bool is_shallow) {
+    if (!item || !is_shallow) return item && ej_read_whole(lw, item, false);
+    lw->has_loose_objects |= tracked(lw, item) >= 0 && !ej_is_function(item);
+    return true;
+}
+
+static bool read_contents(ej_lowering *lw, PyObject *container, bool is_shallow) {
+    PyObject *items = ej_read_items(lw, container);
+    for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(items); i++) {
+        PyObject *item = PyTuple_GET_ITEM(items, i);
+        if (!read_item(lw, item, is_shallow) ||
+            (PyDict_Check(container) &&
+             !read_item(lw, ej_read_step(lw, container, EJ_STEP_ITEM, item), is_shallow)))
+            return false;
+    }
+    return items;
+}
+
+static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
+    ej_hash unused;
+    ej_coverage coverage = ej_fingerprint(object, &unused);
+    if (coverage <= EJ_WHOLE) return coverage != EJ_FAILED;
+    if (is_container(object)) return read_contents(lw, object, is_shallow);
+    if (ej_is_instance(object, ej_py.Matrix) || ej_is_instance(object, ej_py.ndrange)) {
+        PyObject *name = ej_is_instance(object, ej_py.Matrix) ? EJ_NAME(entries) : EJ_NAME(bounds);
+        return read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name), false);
+    }
+    if (tracked(lw, object) < 0) {
+        /* An iterator may hold tracked objects, which code could look into unseen. */
+        if (!is_shallow && lw->has_loose_objects && PyIter_Check(object)) lw->is_repeatable = false;
+        return true;
+    }
+    PyObject *content =
+        ej_is_numpy_array(object) ? ej_read_step(lw, object, EJ_STEP_CONTENT, NULL) : Py_None;
+    return content && (content != Py_None || pin(lw, object));
+}
+
+bool ej_read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
+    if (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || ej_as_proxy(object)) return true;
+    if (Py_EnterRecursiveCall(" in a value that a kernel uses")) return false;
+    bool is_read = read_whole(lw, object, is_shallow);
+    Py_LeaveRecursiveCall();
+    return is_read;
+}

@@ -1,0 +1,87 @@
+/* The record of everything that lowering a kernel read from Python.
+ *
+ * It is a list of reads. Each takes one step from an earlier read's result, or from the kernel or
+ * its arguments, and notes what it expects to find. Some results are bound to the kernel's leaves.
+ * Replaying the record decides whether a manifest or a compiled variant still holds, and fills the
+ * argument block. */
+#ifndef EJ_PYTHON_RECORD_H
+#define EJ_PYTHON_RECORD_H
+
+#include "python-bindings/native/function.h"
+
+typedef enum {
+    EJ_STEP_KERNEL,    /* read 0, and no other */
+    EJ_STEP_ARGUMENT,  /* `index` */
+    EJ_STEP_GLOBAL,    /* `key`, in the parent function's globals or else its builtins */
+    EJ_STEP_CELL,      /* `index`, in its closure */
+    EJ_STEP_DEFAULT,   /* of its parameter `index` */
+    EJ_STEP_ATTRIBUTE, /* `key` */
+    EJ_STEP_ITEM,      /* `key`; or if `index` is not 0, the result of that read */
+    EJ_STEP_CONTAINS,  /* likewise */
+    EJ_STEP_LENGTH,
+    EJ_STEP_TRUTH,
+    EJ_STEP_KEYS,    /* of a dict or set, as a tuple */
+    EJ_STEP_CONTENT, /* of a NumPy array, as a hash */
+    /* These hold in this process alone, so a record that has one is not stored. */
+    EJ_STEP_OBJECT,  /* `key` itself */
+    EJ_STEP_IDENTITY /* whether the parent is `key`, or what that weak reference refers to */
+} ej_step_kind;
+
+typedef enum {
+    EJ_EXPECT_ANYTHING, /* a binding, or the steps from it, will tell */
+    EJ_EXPECT_NOTHING,  /* the step fails */
+    EJ_EXPECT_SAME,     /* the very object that read `same` gave */
+    EJ_EXPECT_FINGERPRINT
+} ej_expectation;
+
+typedef struct {
+    ej_step_kind step;
+    ej_expectation expects;
+    uint32_t parent, index, same;
+    PyObject *key;
+    /* What last had the fingerprint, so that it need not be taken again. An instance is not kept
+     * alive: its class stands for it. */
+    PyObject *match;
+    bool match_is_class;
+    ej_hash fingerprint;
+} ej_read;
+
+/* Binding i supplies leaf i. */
+typedef struct {
+    uint32_t read;
+    bool takes_foreign; /* an array of NumPy's, whose element would be its last axes */
+    ej_leaf leaf;
+} ej_binding;
+
+/* Zero-initialise to begin. */
+typedef struct {
+    ej_arena arena;
+    EJ_VEC(ej_read) reads;
+    EJ_VEC(ej_binding) bindings;
+} ej_record;
+
+void ej_record_fini(ej_record *record);
+int ej_record_traverse(const ej_record *record, visitproc visit, void *arg);
+
+/* Takes one step, given the results of the earlier reads. */
+PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
+                            PyObject *const *arguments);
+
+/* Notes that `result` has the read's fingerprint. */
+void ej_read_remember(ej_read *read, PyObject *result, bool is_instance);
+
+/* Takes each step in turn, putting a new reference (or NULL) in `results`, until one does not give
+ * what it expects. Gives the number that did, each of which has a result to release, or -1. */
+Py_ssize_t ej_record_replay(ej_record *record, PyObject *kernel, PyObject *const *arguments,
+                            PyObject **results);
+
+/* "state.links.pos", "config.scale" or "table[3]". */
+PyObject *ej_record_path(const ej_record *record, uint32_t read);
+
+/* Gives 0, and writes nothing, if the record holds in this process alone. */
+int ej_record_write(const ej_record *record, ej_bytes *out);
+
+/* False, with no exception, if `stored` is malformed. */
+bool ej_record_read(ej_span stored, Py_ssize_t argument_count, ej_record *record);
+
+#endif

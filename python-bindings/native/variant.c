@@ -1,0 +1,216 @@
+#include "python-bindings/native/variant.h"
+
+#include <alloca.h>
+
+#include "python-bindings/native/argument.h"
+#include "python-bindings/native/convert.h"
+#include "python-bindings/native/lower.h"
+#include "python-bindings/native/ndarray.h"
+
+/* A launch keeps this much on the stack, which is enough for about 2,000 reads or arrays. */
+enum { MOST_STACK_BYTES = 32 << 10 };
+#define SCRATCH(size) ((size) <= MOST_STACK_BYTES ? alloca(size) : ej_heap_alloc(size))
+
+static void release_scratch(void *memory, size_t size) {
+    if (size > MOST_STACK_BYTES) free(memory);
+}
+
+/* ---- Finding or making the code ---- */
+
+typedef struct {
+    const ej_call *call;
+    ej_record *record;
+    PyObject *results; /* a list, once a record holds */
+    bool failed;
+} search;
+
+static bool is_valid(ej_span stored, void *user) {
+    search *s = user;
+    if (s->failed) return false;
+    ej_record_fini(s->record);
+    Py_CLEAR(s->results);
+    if (!ej_record_read(stored, PyTuple_GET_SIZE(s->call->kernel->parameters), s->record))
+        return false;
+    PyObject **results = (PyObject **)ej_heap_alloc(s->record->reads.count * sizeof *results);
+    Py_ssize_t count =
+        ej_record_replay(s->record, (PyObject *)s->call->kernel, s->call->arguments, results);
+    bool holds =
+        count == s->record->reads.count && ej_arguments_bind(s->record, results, NULL, NULL);
+    if (holds) s->results = PyList_New(count);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (s->results)
+            PyList_SET_ITEM(s->results, i, results[i] ? results[i] : Py_NewRef(Py_None));
+        else
+            Py_XDECREF(results[i]);
+    }
+    free((void *)results);
+    s->failed = PyErr_Occurred();
+    return s->results;
+}
+
+static PyObject *lower_and_compile(ej_variant *self, const ej_call *call, ej_hash source_key) {
+    ej_context *context = ej_session_context(self->session);
+    ej_lowered lowered;
+    if (!ej_lower_kernel(call->kernel, call->arguments, ej_context_options(context), &self->record,
+                         &lowered))
+        return NULL;
+    lowered.module->arrays_may_overlap = call->overlaps;
+    ej_bytes stored = {0};
+    int is_stored = lowered.is_repeatable ? ej_record_write(&self->record, &stored) : 0;
+    ej_diag diag;
+    ej_status status = EJ_OK;
+    if (is_stored < 0) {
+        ej_module_destroy(lowered.module);
+    } else {
+        PyThreadState *released = PyEval_SaveThread();
+        status = ej_jit_compile(context, lowered.module, is_stored ? &source_key : NULL,
+                                ej_bytes_span(&stored), &self->compiled, &diag);
+        PyEval_RestoreThread(released);
+    }
+    ej_bytes_fini(&stored);
+    if (status != EJ_OK) ej_raise(&diag);
+    if (!self->compiled.code) Py_CLEAR(lowered.results);
+    return lowered.results;
+}
+
+ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash source_key,
+                              PyObject **results) {
+    ej_variant *self = (ej_variant *)ej_variant_class.tp_alloc(&ej_variant_class, 0);
+    if (!self) return NULL;
+    ej_context *context = ej_session_context(session);
+    self->session = Py_NewRef(session);
+    self->pool = ej_context_pool(context);
+    search s = {call, &self->record};
+    if (!ej_jit_find(context, source_key, is_valid, &s, &self->compiled)) {
+        ej_record_fini(&self->record);
+        Py_XSETREF(s.results, s.failed ? NULL : lower_and_compile(self, call, source_key));
+    }
+    if (!(*results = s.results)) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    self->artifact = ej_code_artifact(self->compiled.code);
+    return self;
+}
+
+/* ---- Running it ---- */
+
+/* While the GIL is released, another thread may reset, so the launch holds the buffers itself. */
+typedef struct {
+    ej_long_run hook;
+    const ej_record *record;
+    PyObject *const *results;
+    ej_buffer **buffers;
+    size_t buffer_count;
+    PyThreadState *released;
+} long_launch;
+
+static void begin_long_launch(ej_long_run *hook) {
+    long_launch *launch = EJ_OWNER(long_launch, hook, hook);
+    EJ_EACH(binding, launch->record->bindings) {
+        const ej_ndarray *own = ej_as_ndarray(launch->results[binding->read]);
+        if (own) ej_buffer_retain(launch->buffers[launch->buffer_count++] = own->buffer);
+    }
+    launch->released = PyEval_SaveThread();
+}
+
+static PyObject *raise_fault(const ej_variant *self, const void *block, PyObject *const *results) {
+    ej_diag diag;
+    PyObject *class = ej_exception_class(ej_compiled_fault(&self->compiled, block, &diag));
+    ej_location at = diag.location;
+    PyObject *source = at.line && at.source < self->record.reads.count ? results[at.source] : NULL;
+    if (!source || !ej_is_function(source)) return ej_raise(&diag);
+    PyObject *quote = PyObject_CallMethod(((ej_function_object *)source)->definition, "quote",
+                                          "III", at.line, at.column, at.end_column);
+    if (quote) PyErr_Format(class, "\n%U\n%s", quote, diag.message);
+    Py_XDECREF(quote);
+    return NULL;
+}
+
+/* Takes the artifact's results in order, and gives them the structure of the annotation. */
+static PyObject *collect(PyObject *annotation, const ej_result **next, const char *block) {
+    if (ej_kind_of(annotation) != EJ_KIND_TUPLE) {
+        const ej_result *result = (*next)++;
+        return ej_load_python(block + result->offset, result->type);
+    }
+    PyObject *members = EJ_FIELD(annotation, MEMBERS),
+             *tuple = PyTuple_New(PyTuple_GET_SIZE(members));
+    for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(members); i++) {
+        PyObject *item = collect(PyTuple_GET_ITEM(members, i), next, block);
+        if (item)
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
+                             char *scratch) {
+    const ej_artifact *artifact = self->artifact;
+    int suits = ej_arguments_bind(&self->record, results, artifact, scratch);
+    if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
+    if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
+
+    long_launch launch = {{begin_long_launch},
+                          &self->record,
+                          results,
+                          (ej_buffer **)(scratch + artifact->block_bytes)};
+    bool succeeded = ej_code_run(self->compiled.code, scratch, self->pool, &launch.hook);
+    while (launch.buffer_count) ej_buffer_release(launch.buffers[--launch.buffer_count]);
+    if (launch.released) PyEval_RestoreThread(launch.released);
+
+    const ej_result *first = artifact->results.items;
+    if (!succeeded)
+        raise_fault(self, scratch, results);
+    else
+        call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
+                                               : Py_NewRef(Py_None);
+    return EJ_RAN;
+}
+
+ej_outcome ej_variant_launch_with(ej_variant *self, ej_call *call, PyObject *const *results) {
+    size_t size = self->artifact->block_bytes + self->record.bindings.count * sizeof(ej_buffer *);
+    void *scratch = SCRATCH(size);
+    ej_outcome outcome = run(self, call, results, scratch);
+    release_scratch(scratch, size);
+    return outcome;
+}
+
+ej_outcome ej_variant_launch(ej_variant *self, ej_call *call) {
+    size_t size = self->record.reads.count * sizeof(PyObject *);
+    PyObject **results = (PyObject **)SCRATCH(size);
+    Py_INCREF(self); /* a property, or another thread, may drop it from its kernel */
+    Py_ssize_t count =
+        ej_record_replay(&self->record, (PyObject *)call->kernel, call->arguments, results);
+    bool holds = count == self->record.reads.count;
+    call->failed_read = holds ? 0 : (uint32_t)count;
+    ej_outcome outcome = holds       ? ej_variant_launch_with(self, call, results)
+                         : count < 0 ? EJ_RAN
+                                     : EJ_DIFFERS;
+    while (count > 0) Py_XDECREF(results[--count]);
+    Py_DECREF(self);
+    release_scratch((void *)results, size);
+    return outcome;
+}
+
+static int variant_traverse(PyObject *self, visitproc visit, void *arg) {
+    return ej_record_traverse(&((ej_variant *)self)->record, visit, arg);
+}
+
+static void variant_dealloc(PyObject *object) {
+    ej_variant *self = (ej_variant *)object;
+    PyObject_GC_UnTrack(object);
+    ej_record_fini(&self->record);
+    ej_compiled_fini(&self->compiled);
+    Py_XDECREF(self->session);
+    Py_TYPE(object)->tp_free(object);
+}
+
+PyTypeObject ej_variant_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Variant",
+    .tp_basicsize = sizeof(ej_variant),
+    .tp_flags = Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = variant_traverse,
+    .tp_dealloc = variant_dealloc,
+};
