@@ -48,10 +48,11 @@ ej_ast_kind ej_ast_kind_of(PyObject *node) {
     return kind ? (ej_ast_kind)PyLong_AsLong(kind) : EJ_AST_OTHER;
 }
 
+/* Not through getattr, which may clear an exception that is already set. */
 PyObject *ej_ast_field(PyObject *node, PyObject *name) {
-    PyObject *field = PyObject_GetAttr(node, name);
-    Py_DECREF(field);
-    return field;
+    PyObject *fields = PyObject_GenericGetDict(node, NULL);
+    Py_DECREF(fields);
+    return PyDict_GetItem(fields, name);
 }
 
 /* Lines count from the function's first, so that moving it changes nothing that is stored. */
