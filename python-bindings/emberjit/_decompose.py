@@ -1,0 +1,245 @@
+"""Decompositions of small matrices, in kernels.
+
+Each does the same operations whatever its input, so that vector lanes never diverge. Matrices are
+first scaled to about 1, so that squares neither overflow nor vanish.
+"""
+
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from emberjit import _native
+from emberjit._annotations import Template
+from emberjit._definition import func
+from emberjit._errors import KernelSyntaxError
+from emberjit._matrix import Matrix, Vector
+from emberjit._native import cast, f32, f64, select, sqrt, static
+
+if TYPE_CHECKING:
+    Ref = Any
+else:
+    Ref = Template()
+
+
+def _pairs(n: int) -> list[tuple[int, int]]:
+    return list(combinations(range(n), 2))
+
+
+def _sweeps(A: Any) -> int:
+    """How many rounds of Jacobi rotations, one for each pair of axes, reach full precision."""
+    return 1 if A.n == 2 else 5 if A.dtype == f64 else 4
+
+
+def _roundoff(x: Any) -> float:
+    return 2.0**-53 if x.dtype == f64 else 2.0**-24
+
+
+def _diagonal(v: Any) -> Any:
+    return Matrix([[v[i] if i == j else 0 for j in range(v.n)] for i in range(v.n)])
+
+
+@func
+def _size(A: Any) -> Any:
+    """The largest magnitude of an element, or 1 if all are zero."""
+    largest = abs(A).max()
+    return select(largest == 0, 1, largest)
+
+
+@func
+def _direction(x: Any, y: Any) -> Any:
+    """The unit vector along (x, y), or (1, 0) if that is zero."""
+    v = Vector([select((x == 0) & (y == 0), 1, x), y])
+    v /= abs(v).max()
+    return v / v.norm()
+
+
+@func
+def _jacobi(a: Any, b: Any, d: Any) -> Any:
+    """The cosine and sine of the least rotation that makes [[a, b], [b, d]] diagonal."""
+    matters = abs(b) > _roundoff(b) * max(abs(a), abs(d))
+    cotangent = (a - d) / select(matters, 2 * b, 1)  # of twice the angle
+    tangent = select(matters, 1 / (abs(cotangent) + sqrt(cotangent * cotangent + 1)), 0)
+    cosine = 1 / sqrt(tangent * tangent + 1)
+    return Vector([cosine, select(cotangent < 0, -tangent, tangent) * cosine])
+
+
+@func
+def _rotate(M: Ref, p: Ref, q: Ref, turn: Any) -> None:
+    """Turns column p towards column q, by a cosine and a sine."""
+    M[:, p], M[:, q] = turn.x * M[:, p] + turn.y * M[:, q], turn.x * M[:, q] - turn.y * M[:, p]
+
+
+@func
+def _swap_if(condition: Any, M: Ref, p: Ref, q: Ref) -> None:
+    """Exchanges two columns and negates one, which keeps the determinant."""
+    M[:, p], M[:, q] = select(condition, -M[:, q], M[:, p]), select(condition, M[:, p], M[:, q])
+
+
+@func
+def _rotation_svd(A: Any) -> Any:
+    """Rotations U and V, and the singular values, of which the last has the determinant's sign."""
+    size = _size(A)
+    B = A / size
+    U, V = Matrix.identity(A.dtype, A.n), Matrix.identity(A.dtype, A.n)
+    sweep = 0
+    while sweep < _sweeps(A):  # one-sided Jacobi: B = A V gets orthogonal columns
+        sweep += 1
+        for p, q in static(_pairs(A.n)):
+            turn = _jacobi(B[:, p].norm_sqr(), B[:, p].dot(B[:, q]), B[:, q].norm_sqr())
+            _rotate(B, p, q, turn)
+            _rotate(V, p, q, turn)
+    for p, q in static(_pairs(A.n)):
+        is_shorter = B[:, p].norm_sqr() < B[:, q].norm_sqr()
+        _swap_if(is_shorter, B, p, q)
+        _swap_if(is_shorter, V, p, q)
+    L = B.transpose()
+    for p, q in static(_pairs(A.n)):  # QR, which finds U even where a column of B is zero
+        turn = _direction(L[p, p], L[p, q])
+        _rotate(L, p, q, turn)
+        _rotate(U, p, q, turn)
+    return U, size * Vector([L[i, i] for i in range(A.n)]), V
+
+
+@func
+def _svd(A: Any) -> Any:
+    U, values, V = _rotation_svd(A)
+    if static(A.n == 2):
+        U[:, 1] = select(values[1] < 0, -U[:, 1], U[:, 1])
+        values = abs(values)
+    return U, _diagonal(values), V
+
+
+@func
+def _polar(A: Any) -> Any:
+    R = A
+    if static(A.n == 2):
+        B = A / _size(A)
+        hand = select(B.determinant() < 0, -1, 1)
+        c, s = _direction(B[0, 0] + hand * B[1, 1], B[1, 0] - hand * B[0, 1])
+        R = Matrix([[c, -hand * s], [s, hand * c]])
+    else:
+        U, _, V = _rotation_svd(A)
+        R = U @ V.transpose()
+    S = R.transpose() @ A
+    return R, (S + S.transpose()) / 2
+
+
+@func
+def _sym_eig(A: Any) -> Any:
+    size = _size(A)
+    D = A / size
+    assert not abs(D - D.transpose()).max() > 1e-4, "ti.sym_eig needs a symmetric matrix"
+    V = Matrix.identity(A.dtype, A.n)
+    sweep = 0
+    while sweep < _sweeps(A):
+        sweep += 1
+        for p, q in static(_pairs(A.n)):
+            turn = _jacobi(D[p, p], D[p, q], D[q, q])
+            _rotate(D, p, q, turn)
+            D = D.transpose()
+            _rotate(D, p, q, turn)
+            D[p, q], D[q, p] = 0, 0
+            _rotate(V, p, q, turn)
+    values = size * Vector([D[i, i] for i in range(A.n)])
+    for p, q in static(_pairs(A.n)):
+        a, b = values[p], values[q]
+        swaps = a < b if static(A.n == 2) else a > b
+        values[p], values[q] = select(swaps, b, a), select(swaps, a, b)
+        _swap_if(swaps, V, p, q)
+    return values, V
+
+
+@func
+def _eigenvector(B: Any, root: Any, axis: Ref) -> Any:
+    """For the eigenvalue trace / 2 + root. A multiple of the identity gets the given axis."""
+    half = (B[0, 0] - B[1, 1]) / 2
+    # Each row of B - eigenvalue gives a candidate, and the longer has lost fewer digits.
+    one = Vector([root.x + half, root.y, B[1, 0], 0])
+    other = Vector([B[0, 1], 0, root.x - half, root.y])
+    v = select(abs(one).max() >= abs(other).max(), one, other)
+    return select((v == 0).all(), Vector.unit(4, 2 * axis), v / _size(v)).normalized()
+
+
+@func
+def _eig(A: Any) -> Any:
+    size = _size(A)
+    B = A / size
+    square = ((B[0, 0] - B[1, 1]) / 2) ** 2 + B[0, 1] * B[1, 0]
+    root = sqrt(select(square < 0, Vector([0, -square]), Vector([square, 0])))
+    mean = Vector([B.trace() / 2, 0])
+    vectors = Matrix.cols([_eigenvector(B, root, 0), _eigenvector(B, -root, 1)])
+    return size * Matrix.rows([mean + root, mean - root]), vectors
+
+
+@func
+def _solve(A: Any, b: Any) -> Any:
+    """Gaussian elimination with partial pivoting."""
+    M, x = A, b
+    for p in static(range(A.n)):
+        for q in static(range(p + 1, A.n)):
+            swaps = abs(M[q, p]) > abs(M[p, p])
+            M[p, :], M[q, :] = select(swaps, M[q, :], M[p, :]), select(swaps, M[p, :], M[q, :])
+            x[p], x[q] = select(swaps, x[q], x[p]), select(swaps, x[p], x[q])
+        assert M[p, p] != 0, "ti.solve needs a matrix that is not singular"
+        for q in static(range(p + 1, A.n)):
+            factor = M[q, p] / M[p, p]
+            M[q, :] = M[q, :] - factor * M[p, :]
+            x[q] = x[q] - factor * x[p]
+    for p in static(range(A.n - 1, -1, -1)):
+        for q in static(range(p + 1, A.n)):
+            x[p] = x[p] - M[p, q] * x[q]
+        x[p] = x[p] / M[p, p]
+    return x
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return value.get_shape() if isinstance(value, Matrix | _native.KernelValue) else ()
+
+
+def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
+    """A, checked and converted to the type to compute in."""
+    if not _native.in_kernel():
+        raise KernelSyntaxError(f"ti.{name} can be used only in a kernel or a func")
+    if _shape(A) not in [(n, n) for n in sizes]:
+        wanted = " or ".join(f"{n}x{n}" for n in sizes)
+        raise TypeError(f"ti.{name} needs a {wanted} matrix, but got the shape {_shape(A)}")
+    if dt is None:
+        dt = f64 if isinstance(A, _native.KernelValue) and A.dtype == f64 else float
+    if dt not in (float, f32, f64):
+        raise TypeError(f"ti.{name} computes in ti.f32 or ti.f64, but dt is {dt!r}")
+    return cast(A, dt)
+
+
+def svd(A: Any, dt: Any = None) -> Any:
+    """U, S and V with A = U @ S @ V.transpose(), and S diagonal in falling order of magnitude.
+
+    V is a rotation. A negative determinant goes to U in 2D, and to the last of S in 3D.
+    """
+    return _svd(_square("svd", A, dt))
+
+
+def polar_decompose(A: Any, dt: Any = None) -> Any:
+    """An orthogonal R and a symmetric S with A = R @ S.
+
+    A negative determinant goes to R in 2D, and to S in 3D.
+    """
+    return _polar(_square("polar_decompose", A, dt))
+
+
+def sym_eig(A: Any, dt: Any = None) -> Any:
+    """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
+    columns are the eigenvectors."""
+    return _sym_eig(_square("sym_eig", A, dt))
+
+
+def eig(A: Any, dt: Any = None) -> Any:
+    """The eigenvalues of a 2x2 matrix as rows (real, imaginary), and its unit eigenvectors as
+    columns (real x, imaginary x, real y, imaginary y)."""
+    return _eig(_square("eig", A, dt, (2,)))
+
+
+def solve(A: Any, b: Any, dt: Any = None) -> Any:
+    """The vector x with A @ x = b."""
+    A = _square("solve", A, dt, (2, 3, 4))
+    if _shape(b) != (A.n,):
+        raise TypeError(f"ti.solve needs a vector of length {A.n}, but got the shape {_shape(b)}")
+    return _solve(A, cast(b, A.dtype))
