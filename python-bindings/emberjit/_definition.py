@@ -179,8 +179,8 @@ def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -
 @overload
 def kernel(function: Callable[..., Any], /) -> _native.Kernel: ...
 @overload
-def kernel(*, fastcache: bool = False) -> Callable[[Callable[..., Any]], _native.Kernel]: ...
-def kernel(function: Callable[..., Any] | None = None, /, *, fastcache: bool = False) -> Any:
+def kernel(*, fastcache: bool = False, pure: bool = False) -> Callable[[Callable[..., Any]], _native.Kernel]: ...
+def kernel(function: Callable[..., Any] | None = None, /, *, fastcache: bool = False, pure: bool = False) -> Any:
     """Makes a function a kernel, compiled when it is first called.
 
     Its outermost loops run in parallel. Every kernel is cached, so `fastcache` changes nothing.
@@ -191,6 +191,31 @@ def kernel(function: Callable[..., Any] | None = None, /, *, fastcache: bool = F
 def func(function: Callable[..., Any], /) -> _native.Func:
     """Makes a function one that kernels and other funcs can call."""
     return _decorate(_native.Func, function)
+
+
+def with_host(host: Callable[..., Any]) -> Callable[[_native.Func], _native.Func]:
+    """Makes a func callable from Python too, where it calls `host`."""
+
+    def attach(decorated: _native.Func) -> _native.Func:
+        decorated.host = host
+        return decorated
+
+    return attach
+
+
+def pyfunc(function: Callable[..., Any], /) -> _native.Func:
+    """Makes a function one that both Python and kernels can call."""
+    return with_host(function)(_decorate(_native.Func, function))
+
+
+def real_func(function: Callable[..., Any], /) -> _native.Func:
+    """Makes a func that can recurse at run time. Its loops are serial."""
+    return _decorate(_native.RealFunc, function)
+
+
+def pure(decorated: T) -> T:
+    """Every kernel is cached, with no promise asked of it, so this changes nothing."""
+    return decorated
 
 
 def data_oriented(cls: type[T]) -> type[T]:

@@ -1,5 +1,6 @@
 #include "python-bindings/native/fingerprint.h"
 
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/function.h"
 #include "python-bindings/native/type.h"
@@ -134,6 +135,8 @@ static ej_coverage write_object(PyObject *object, ej_bytes *out, int depth) {
                         ej_is_numpy_scalar(object);
         return is_exact ? EJ_PLAIN : EJ_NAMED;
     }
+    if (PyObject_TypeCheck(object, &ej_described_class))
+        return write_text_steal(PyObject_Repr(object), out) ? EJ_WHOLE : EJ_FAILED;
     if (PyModule_Check(object)) return EJ_NAMED;
     if (PyType_Check(object) || PyFunction_Check(object) || PyCFunction_Check(object) ||
         strcmp(class->tp_name, "numpy.ufunc") == 0)

@@ -333,6 +333,9 @@ PyObject *ej_lower_func_call(ej_lowering *lw, PyObject *object, ej_arguments arg
 static PyObject *func_vectorcall(PyObject *self, PyObject *const *items, size_t flagged_count,
                                  PyObject *keywords) {
     ej_lowering *lw = ej_lowering_current();
+    PyObject *attributes = ((ej_function_object *)self)->dict;
+    PyObject *host = attributes ? PyDict_GetItem(attributes, EJ_NAME(host)) : NULL;
+    if (!lw && host) return PyObject_Vectorcall(host, items, flagged_count, keywords);
     if (!lw)
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "the func %U can be called only from a kernel or another func",

@@ -1,5 +1,6 @@
 /* emberjit._native: the module, and the session that `ti.init` starts and `ti.reset` ends. */
 #include "base/options.h"
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/lower.h"
@@ -33,10 +34,19 @@ static PyObject *counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)
 
 static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     ej_py.past_counters = all_counters();
+    ej_py.generation++;
     ej_ndarrays_release();
     Py_CLEAR(ej_py.session);
     ej_kernels_release();
     Py_RETURN_NONE;
+}
+
+static PyObject *generation(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return ej_session() ? PyLong_FromUnsignedLongLong(ej_py.generation) : NULL;
+}
+
+static PyObject *in_kernel(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyBool_FromLong(ej_lowering_current() != NULL);
 }
 
 static void destroy_session(PyObject *session) { ej_context_destroy(ej_session_context(session)); }
@@ -105,6 +115,8 @@ static PyMethodDef functions[] = {
      "Lends the package's classes and functions to the extension."},
     {"start", start, METH_O, "Resets, and starts a session with options given as {name: bytes}."},
     {"reset", reset, METH_NOARGS, "Ends the session: frees ndarrays and drops compiled code."},
+    {"generation", generation, METH_NOARGS, "A number that changes with each session."},
+    {"in_kernel", in_kernel, METH_NOARGS, "Whether this thread is lowering a kernel."},
     {"option", get_option, METH_O, "The value of an option in this session."},
     {"counters", counters, METH_NOARGS, "What the cache has done in this process."},
     {"quote", quote, METH_VARARGS,
@@ -132,8 +144,9 @@ static bool fill_module(PyObject *module) {
     if (PyModule_AddIntConstant(module, #name, EJ_KIND_##name) < 0) return false;
     EJ_PARAMETER_KINDS(ADD_KIND)
     if (!ej_convert_init() || !ej_lowering_init(module)) return false;
-    PyTypeObject *classes[] = {&ej_type_class, &ej_ndarray_class, &ej_function_class,
-                               &ej_kernel_class, &ej_variant_class};
+    PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
+                               &ej_kernel_class, &ej_variant_class,  &ej_field_class,
+                               &ej_struct_class, &ej_described_class};
     for (size_t i = 0; i < EJ_COUNT_OF(classes); i++)
         if (PyModule_AddType(module, classes[i]) < 0) return false;
     for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++)

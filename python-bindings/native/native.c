@@ -7,6 +7,12 @@ PyObject *ej_session(void) {
     return ej_py.session;
 }
 
+PyObject *ej_package_object(const char *module, const char *name) {
+    PyObject *object = PyImport_ImportModule(module);
+    if (object) Py_SETREF(object, PyObject_GetAttrString(object, name));
+    return object;
+}
+
 PyObject *ej_exception_class(ej_status status) {
     switch (status) {
     case EJ_ERROR_SYNTAX: return ej_py.KernelSyntaxError;

@@ -19,7 +19,8 @@ void ej_ndarrays_release(void) {
 
 static bool require_live(const ej_ndarray *self) {
     if (!self->buffer)
-        PyErr_SetString(PyExc_RuntimeError, "this ndarray was freed by ti.reset() or ti.init()");
+        PyErr_SetString(PyExc_RuntimeError,
+                        "this array was freed, by ti.reset(), ti.init() or destroy()");
     return self->buffer;
 }
 
@@ -41,12 +42,34 @@ static Py_ssize_t read_integers(PyObject *object, int64_t *integers) {
     return count;
 }
 
-static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments,
-                             PyObject *Py_UNUSED(keywords)) {
+/* The array's axes, starting at `first` and going round. */
+static void rotate_axes(const int64_t *from, int64_t *to, uint32_t count, uint32_t first) {
+    for (uint32_t axis = 0; axis < count; axis++) to[axis] = from[(first + axis) % count];
+}
+
+static ej_status allocate(ej_ndarray *self, const int64_t *shape, uint32_t axes, ej_diag *diag) {
+    uint32_t ndim = axes + self->element.rank, moved = self->is_planar ? self->element.rank : 0;
+    int64_t stored_shape[EJ_MAX_AXES + 2];
+    ej_array stored;
+    rotate_axes(shape, stored_shape, ndim, ndim - moved);
+    EJ_TRY(
+        ej_array_allocate(self->element.dtype, ndim, stored_shape, &stored, &self->buffer, diag));
+    self->array = stored;
+    rotate_axes(stored.shape, self->array.shape, ndim, moved);
+    rotate_axes(stored.strides_bytes, self->array.strides_bytes, ndim, moved);
+    self->layout = self->is_planar ? EJ_LAYOUT_STRIDED : ej_array_layout(&stored);
+    return EJ_OK;
+}
+
+static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"element_type", "shape", "soa", NULL};
+    int is_planar = false;
     PyObject *type, *extents, *session = ej_session();
     int64_t shape[EJ_MAX_AXES + 2];
     ej_type element;
-    if (!session || !PyArg_ParseTuple(arguments, "OO", &type, &extents) ||
+    if (!session ||
+        !PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|p", names, &type, &extents,
+                                     &is_planar) ||
         !ej_type_from_python(type, ej_context_options(ej_session_context(session)), &element))
         return NULL;
     if (!element.dtype)
@@ -61,15 +84,15 @@ static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments,
 
     PyObject *self = class->tp_alloc(class, 0);
     if (!self) return NULL;
+    SELF->element = element;
+    SELF->is_planar = is_planar && axes && ej_type_components(element) > 1;
     ej_diag diag;
-    if (ej_array_allocate(element.dtype, (uint32_t)axes + element.rank, shape, &SELF->array,
-                          &SELF->buffer, &diag) != EJ_OK) {
+    if (allocate(SELF, shape, (uint32_t)axes, &diag) != EJ_OK) {
         Py_DECREF(self);
         return PyErr_Format(diag.status == EJ_ERROR_SYSTEM ? PyExc_MemoryError : PyExc_ValueError,
                             "%s", diag.message);
     }
-    SELF->element = element;
-    SELF->layout = ej_array_layout(&SELF->array);
+
     ej_link_join(&SELF->link, &live_arrays);
     return self;
 }
@@ -118,6 +141,11 @@ static void *element_at(const ej_ndarray *self, PyObject *key) {
     return element;
 }
 
+/* The distance from an element's first component to its component `index`. */
+static int64_t component_offset(const ej_ndarray *self, uint32_t index) {
+    return index * (self->element.rank ? self->array.strides_bytes[self->array.ndim - 1] : 0);
+}
+
 static PyObject *ndarray_get(PyObject *self, PyObject *key) {
     void *element = element_at(SELF, key);
     if (!element) return NULL;
@@ -125,6 +153,8 @@ static PyObject *ndarray_get(PyObject *self, PyObject *key) {
     if (!type.rank) return ej_load_python(element, type);
     ej_array part =
         ej_array_contiguous(element, type.dtype, type.rank, SELF->array.shape + axes_of(SELF));
+    memcpy(part.strides_bytes, SELF->array.strides_bytes + axes_of(SELF),
+           type.rank * sizeof(int64_t));
     PyObject *view = view_of(SELF, &part);
     if (view) Py_SETREF(view, PyObject_CallOneArg(ej_py.MatrixView, view));
     return view;
@@ -146,25 +176,32 @@ static int ndarray_set(PyObject *self, PyObject *key, PyObject *value) {
         return -1;
     }
     uint64_t converted[EJ_MAX_COMPONENTS];
-    void *element = convert_element(SELF, value, converted) ? element_at(SELF, key) : NULL;
-    if (element) memcpy(element, converted, ej_type_bytes(SELF->element));
+    char *element = convert_element(SELF, value, converted) ? element_at(SELF, key) : NULL;
+    size_t size = ej_dtype_bytes(SELF->element.dtype);
+    for (uint32_t i = 0; element && i < ej_type_components(SELF->element); i++)
+        memcpy(element + component_offset(SELF, i), (char *)converted + i * size, size);
     return element ? 0 : -1;
 }
 
 /* ---- Whole arrays ---- */
 
-/* Copies `from`, or else fills with `element`. */
-static PyObject *overwrite(PyObject *session, const ej_array *to, const ej_array *from,
-                           ej_span element) {
+/* Work on whole arrays, which holds what it needs while the GIL is released. */
+typedef struct {
+    PyObject *session;
+    ej_pool *pool;
+    PyThreadState *released;
+} bulk_work;
+
+static bulk_work begin_work(PyObject *session, const ej_array *array) {
     enum { LONG_BYTES = 1 << 16 }; /* below this, releasing the GIL would cost more than the work */
-    ej_pool *pool = ej_context_pool(ej_session_context(Py_NewRef(session)));
-    PyThreadState *released = ej_array_bytes(to) > LONG_BYTES ? PyEval_SaveThread() : NULL;
-    if (from)
-        ej_array_copy(to, from, pool);
-    else
-        ej_array_fill(to, element, pool);
-    if (released) PyEval_RestoreThread(released);
-    Py_DECREF(session);
+    bulk_work work = {Py_NewRef(session), ej_context_pool(ej_session_context(session))};
+    if (ej_array_bytes(array) > LONG_BYTES) work.released = PyEval_SaveThread();
+    return work;
+}
+
+static PyObject *end_work(bulk_work work) {
+    if (work.released) PyEval_RestoreThread(work.released);
+    Py_DECREF(work.session);
     Py_RETURN_NONE;
 }
 
@@ -173,10 +210,22 @@ static PyObject *ndarray_fill(PyObject *self, PyObject *value) {
     if (!convert_element(SELF, value, element) || !require_live(SELF)) return NULL;
     ej_buffer *held = SELF->buffer;
     ej_buffer_retain(held);
-    PyObject *result = overwrite(ej_py.session, &SELF->array, NULL,
-                                 (ej_span){element, ej_type_bytes(SELF->element)});
+    ej_array plane = SELF->array;
+    uint32_t planes = SELF->is_planar ? ej_type_components(SELF->element) : 1;
+    size_t size = ej_type_bytes(SELF->element) / planes;
+    if (SELF->is_planar) plane.ndim = axes_of(SELF);
+    bulk_work work = begin_work(ej_py.session, &SELF->array);
+    for (uint32_t i = 0; i < planes; i++) {
+        plane.data = (char *)SELF->array.data + component_offset(SELF, i);
+        ej_array_fill(&plane, (ej_span){(char *)element + i * size, size}, work.pool);
+    }
     ej_buffer_release(held);
-    return result;
+    return end_work(work);
+}
+
+static PyObject *ndarray_release(PyObject *self, PyObject *Py_UNUSED(none)) {
+    release(SELF);
+    Py_RETURN_NONE;
 }
 
 static PyObject *copy_packed(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -188,7 +237,9 @@ static PyObject *copy_packed(PyObject *Py_UNUSED(module), PyObject *arguments) {
         ej_array_layout(&to) == EJ_LAYOUT_STRIDED || ej_array_layout(&from) == EJ_LAYOUT_STRIDED)
         return PyErr_Format(PyExc_ValueError,
                             "expected contiguous NumPy arrays of one type and size");
-    return overwrite(session, &to, &from, (ej_span){0});
+    bulk_work work = begin_work(session, &to);
+    ej_array_copy(&to, &from, work.pool);
+    return end_work(work);
 }
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
@@ -217,6 +268,7 @@ static PyGetSetDef ndarray_attributes[] = {
 
 static PyMethodDef ndarray_methods[] = {
     {"fill", ndarray_fill, METH_O, "Sets every element. A scalar sets every component."},
+    {"_release", ndarray_release, METH_NOARGS, "Frees the memory now, unless a view holds it."},
     {"_view", ndarray_view, METH_NOARGS, "A NumPy array over the same memory."},
     {"_copy_packed", copy_packed, METH_VARARGS | METH_STATIC,
      "Copies between contiguous NumPy arrays, on every thread."},
@@ -225,7 +277,7 @@ static PyMethodDef ndarray_methods[] = {
 
 PyTypeObject ej_ndarray_class = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Storage",
-    .tp_doc = "Storage(element_type, shape): zeroed memory for kernels.",
+    .tp_doc = "Storage(element_type, shape, soa=False): zeroed memory for kernels.",
     .tp_basicsize = sizeof(ej_ndarray),
     .tp_flags = Py_TPFLAGS_BASETYPE,
     .tp_new = ndarray_new,

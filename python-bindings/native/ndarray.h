@@ -9,6 +9,7 @@ typedef struct {
     ej_buffer *buffer; /* NULL after a reset */
     ej_type element;
     ej_layout layout;
+    bool is_planar; /* each component has a row-major plane of its own */
     ej_array array; /* its last axes are the element's */
     ej_link link;
 } ej_ndarray;

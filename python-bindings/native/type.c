@@ -81,6 +81,21 @@ static PyObject *get_shape(PyObject *self, PyObject *Py_UNUSED(none)) {
 
 static PyObject *itself(PyObject *self, PyObject *Py_UNUSED(memo)) { return Py_NewRef(self); }
 
+static PyObject *allocate_through(const char *module, const char *name, PyObject *self,
+                                  PyObject *arguments, PyObject *keywords) {
+    PyObject *function = ej_package_object(module, name);
+    if (function) Py_SETREF(function, PyMethod_New(function, self));
+    if (function) Py_SETREF(function, PyObject_Call(function, arguments, keywords));
+    return function;
+}
+
+static PyObject *make_field(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    return allocate_through("emberjit._field", "field", self, arguments, keywords);
+}
+static PyObject *make_ndarray(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    return allocate_through("emberjit._ndarray", "ndarray", self, arguments, keywords);
+}
+
 static PyGetSetDef type_attributes[] = {
     {"dtype", get_dtype, NULL, "The type of a component, or None if it is left open.", NULL},
     {"ndim", get_size, NULL, "0 for a scalar, 1 for a vector, 2 for a matrix.",
@@ -92,6 +107,10 @@ static PyGetSetDef type_attributes[] = {
 
 static PyMethodDef type_methods[] = {
     {"get_shape", get_shape, METH_NOARGS, "(), (n,) or (n, m)."},
+    {"field", EJ_METHOD_OF(make_field), METH_VARARGS | METH_KEYWORDS,
+     "ti.field, with elements of this type."},
+    {"ndarray", EJ_METHOD_OF(make_ndarray), METH_VARARGS | METH_KEYWORDS,
+     "ti.ndarray, with elements of this type."},
     {"__copy__", itself, METH_NOARGS, NULL},
     {"__deepcopy__", itself, METH_O, NULL},
     {0},
