@@ -23,3 +23,14 @@ class ArgumentError(TypeError, ValueError, RuntimeError):
 
 class KernelAssertionError(AssertionError, RuntimeError):
     """An `assert`, or another check, failed in a running kernel."""
+
+
+# gstaichi's and Taichi's names. Their run-time and index errors are Python's own here.
+GsTaichiCompilationError = TaichiCompilationError = CompilationError
+GsTaichiSyntaxError = TaichiSyntaxError = KernelSyntaxError
+GsTaichiTypeError = TaichiTypeError = KernelTypeError
+GsTaichiNameError = TaichiNameError = KernelNameError
+GsTaichiRuntimeTypeError = TaichiRuntimeTypeError = ArgumentError
+GsTaichiAssertionError = TaichiAssertionError = KernelAssertionError
+GsTaichiRuntimeError = TaichiRuntimeError = RuntimeError
+GsTaichiIndexError = TaichiIndexError = IndexError

@@ -1,17 +1,55 @@
 """Types: of numbers, vectors and matrices, and of the arrays that kernels take."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from emberjit import _native
+from emberjit import _lazy, _native
 from emberjit._annotations import NDArray, Template, ndarray, template
 from emberjit._native import Type, f16, f32, f64, i8, i16, i32, i64, u1, u8, u16, u32, u64
 
 __all__ = [
-    "f16", "f32", "f64", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64",
-    "float16", "float32", "float64", "int8", "int16", "int32", "int64",
-    "uint1", "uint8", "uint16", "uint32", "uint64",
-    "NDArray", "Template", "Type", "matrix", "ndarray", "template", "vector",
+    "NDArray",
+    "Template",
+    "Type",
+    "f16",
+    "f32",
+    "f64",
+    "float16",
+    "float32",
+    "float64",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_integral",
+    "is_real",
+    "is_signed",
+    "is_tensor",
+    "matrix",
+    "ndarray",
+    "ref",
+    "struct",
+    "template",
+    "u1",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "uint1",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "vector",
 ]  # fmt: skip
+
+if TYPE_CHECKING:
+    from emberjit._annotations import ref
+else:
+    __getattr__ = _lazy.exports(globals(), {"_annotations": "ref"})
 
 float16, float32, float64 = f16, f32, f64
 int8, int16, int32, int64 = i8, i16, i32, i64
@@ -26,3 +64,28 @@ def vector(n: int, dtype: Any = None) -> Type:
 def matrix(n: int, m: int, dtype: Any = None) -> Type:
     """The type of a matrix of `n` rows and `m` columns. With no dtype, it takes any."""
     return _native.shaped_type(dtype, n, m)
+
+
+def struct(**members: Any) -> Any:
+    """The type of a struct with these members, each given as `name=type`."""
+    from emberjit._struct import struct_type
+
+    return struct_type(**members)
+
+
+def is_integral(dtype: Type) -> bool:
+    return dtype in (u1, u8, u16, u32, u64) or is_signed(dtype)
+
+
+def is_signed(dtype: Type) -> bool:
+    """Whether `dtype` is a signed integer type."""
+    return dtype in (i8, i16, i32, i64)
+
+
+def is_real(dtype: Type) -> bool:
+    return dtype in (f16, f32, f64)
+
+
+def is_tensor(dtype: Type) -> bool:
+    """Whether `dtype` is a vector or matrix type."""
+    return dtype.ndim > 0
