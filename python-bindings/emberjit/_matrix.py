@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
-from emberjit._ndarray import Ndarray, ndarray
-
-Array = np.ndarray[Any, Any]
+from emberjit._ndarray import Array, Ndarray, ndarray, to_array
 
 _AXES = {letter: i for letters in ("xyzw", "rgba", "stpq") for i, letter in enumerate(letters)}
 
@@ -57,7 +55,7 @@ class Matrix:
     """A small matrix, given as a list of rows. `dt` is the type of its components."""
 
     __slots__ = ("entries",)
-    __array_ufunc__ = None  # so that `array * matrix` comes here
+    __array_priority__ = 1000  # so that `array * matrix` comes here
     entries: Array
 
     def __new__(cls, rows: Any, dt: Any = None) -> Any:
@@ -86,6 +84,11 @@ class Matrix:
         return cls([[i == k for k in range(n)] for i in range(n)], dt)
 
     @classmethod
+    def diag(cls, dim: int, val: Any) -> Any:
+        """A square matrix with one value all along its diagonal."""
+        return cls([[val if i == k else False for k in range(dim)] for i in range(dim)])
+
+    @classmethod
     def rows(cls, rows: Any) -> Any:
         return cls(list(rows))
 
@@ -94,9 +97,18 @@ class Matrix:
         return cls.rows(columns).transpose()
 
     @classmethod
-    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> Ndarray:
+    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
         """An ndarray of n by m matrices."""
-        return ndarray(_native.shaped_type(dtype, n, m), shape)
+        return ndarray(_native.shaped_type(dtype, n, m), shape, needs_grad)
+
+    @classmethod
+    def field(cls, n: int, m: int, dtype: Any, *options: Any, **named: Any) -> Any:
+        """A field of n by m matrices. The options are those of `ti.field`."""
+        return _native.shaped_type(dtype, n, m).field(*options, **named)
+
+    @property
+    def ndim(self) -> int:
+        return self.entries.ndim
 
     @property
     def n(self) -> int:
@@ -104,7 +116,7 @@ class Matrix:
 
     @property
     def m(self) -> int:
-        return self.entries.size // len(self.entries)
+        return self.entries.shape[1] if self.ndim == 2 else 1
 
     def get_shape(self) -> tuple[int, ...]:
         return self.entries.shape
@@ -117,10 +129,14 @@ class Matrix:
         return self.entries.tolist()
 
     def fill(self, value: Any) -> None:
-        self.entries[...] = value
+        """Sets every component to a scalar, or copies in a value of the same shape."""
+        self[...] = value
+
+    def cast(self, dtype: Any) -> Any:
+        return Matrix(self, dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.entries, dtype) if copy else np.asarray(self.entries, dtype)
+        return to_array(self.entries, dtype, copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return over, (self.entries.copy(),)
@@ -135,6 +151,9 @@ class Matrix:
         return wrap(self.entries[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        shape, given = np.shape(self.entries[key]), np.shape(value)
+        if given not in ((), shape):
+            raise TypeError(f"expected a value of shape {shape}, but got {given}")
         self.entries[key] = unwrap(value)
 
     def _swizzle(self, name: str) -> Any:
@@ -151,6 +170,10 @@ class Matrix:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.entries.tolist()})"
 
+    def __str__(self) -> str:
+        return str(self.entries)
+
+    __hash__ = object.__hash__
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
     __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
@@ -159,14 +182,23 @@ class Matrix:
     __mod__, __rmod__ = _operator(operator.mod), _operator(operator.mod, True)
     __pow__, __rpow__ = _operator(operator.pow), _operator(operator.pow, True)
     __matmul__, __rmatmul__ = _operator(operator.matmul), _operator(operator.matmul, True)
-    __and__, __or__, __xor__ = map(_operator, (operator.and_, operator.or_, operator.xor))
-    __lshift__, __rshift__ = _operator(operator.lshift), _operator(operator.rshift)
+    __and__, __rand__ = _operator(operator.and_), _operator(operator.and_, True)
+    __or__, __ror__ = _operator(operator.or_), _operator(operator.or_, True)
+    __xor__, __rxor__ = _operator(operator.xor), _operator(operator.xor, True)
+    __lshift__, __rlshift__ = _operator(operator.lshift), _operator(operator.lshift, True)
+    __rshift__, __rrshift__ = _operator(operator.rshift), _operator(operator.rshift, True)
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
     __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
     __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
 
     def __neg__(self) -> "Matrix":
         return over(-self.entries)
+
+    def __pos__(self) -> "Matrix":
+        return over(self.entries.copy())
+
+    def __invert__(self) -> "Matrix":
+        return over(~self.entries)
 
     def __abs__(self) -> "Matrix":
         return over(abs(self.entries))
@@ -228,6 +260,11 @@ class Vector(Matrix):
     __slots__ = ()
 
     @classmethod
-    def ndarray(cls, n: int, dtype: Any, shape: Any) -> Ndarray:  # type: ignore[override]
+    def ndarray(cls, n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:  # type: ignore[override]
         """An ndarray of vectors of length n."""
-        return ndarray(_native.shaped_type(dtype, n), shape)
+        return ndarray(_native.shaped_type(dtype, n), shape, needs_grad)
+
+    @classmethod
+    def field(cls, n: int, dtype: Any, *options: Any, **named: Any) -> Any:  # type: ignore[override]
+        """A field of vectors of length n. The options are those of `ti.field`."""
+        return _native.shaped_type(dtype, n).field(*options, **named)

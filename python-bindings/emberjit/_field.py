@@ -1,0 +1,342 @@
+"""Fields: arrays with a constant shape, which kernels may capture.
+
+The extension reads `_storage`, `_mapping`, `_members` and `_type`. Those, and whatever else a
+kernel may read at each launch, are plain attributes.
+"""
+
+import enum
+from collections.abc import Mapping
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from emberjit import _native
+from emberjit._annotations import Template
+from emberjit._definition import func, with_host
+from emberjit._errors import ArgumentError, KernelSyntaxError
+from emberjit._loops import grouped
+from emberjit._native import Storage, Type, static
+from emberjit._ndarray import Array, Viewable, as_tensor, is_real, require_real
+from emberjit._snode import Leaf, SNode, axes, integers, root
+from emberjit._struct import Struct, StructType, assemble
+
+DERIVATIVES = ("grad", "dual")
+
+
+class Layout(enum.Enum):
+    """Whether an element's components lie together (AOS) or each in an array of its own (SOA)."""
+
+    AOS = 1
+    SOA = 2
+
+
+@func
+def fill_in_kernel(array: Template, value: Template) -> None:
+    for index in grouped(array):
+        array[index] = value
+
+
+class Field(_native.FieldBase):
+    """The base of all fields. `shape` and `snode` are None until the field is placed."""
+
+    _leaves: tuple["DenseField", ...]
+
+    def __init__(self, name: str, derivatives: Mapping[str, Any]) -> None:
+        self._name, self._derivatives = name, derivatives
+        self._storage: Storage | None = None
+        self._mapping: tuple[tuple[int, int], ...] | None = None
+        self._owner: ref[Field] | None = None  # the struct field that this is a member of
+        self.shape: tuple[int, ...] | None = None
+        self.snode: SNode | None = None
+        self.grad, self.dual = map(derivatives.get, DERIVATIVES)
+
+    def parent(self, n: int = 1) -> SNode | None:
+        """The level of the layout that is `n` above the field."""
+        if self.snode is None:
+            raise self._unplaced()
+        return self.snode.parent(n)
+
+    def _settle(self, snode: SNode) -> None:
+        """A struct field takes its shape from the first member to be placed."""
+        self.snode, self.shape = snode, snode.shape
+        owner = self._owner and self._owner()
+        if owner is not None and owner.snode is None:
+            owner._settle(snode)
+
+    def _unplaced(self) -> RuntimeError:
+        return RuntimeError(
+            f"{self!r} has no memory: give it a shape or place it, and for a derivative "
+            "pass needs_grad=True or needs_dual=True"
+        )
+
+    def __iter__(self) -> Any:
+        raise NotImplementedError("only a kernel can loop over a field; use to_numpy()")
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a field cannot be copied or pickled; use copy_from() or to_numpy()")
+
+    def _describe(self, element: object) -> str:
+        name = f" {self._name!r}" if self._name else ""
+        return f"<field{name} of {element} with shape {self.shape}>"
+
+
+class DenseField(Field, Viewable):
+    """A field of scalars, vectors or matrices, in one allocation."""
+
+    def __init__(self, element: Type, name: str, is_soa: bool, is_primal: bool = True) -> None:
+        kinds = DERIVATIVES if is_primal and is_real(element) else ()
+        super().__init__(
+            name, {k: type(self)(element, f"{name}.{k}", is_soa, False) for k in kinds}
+        )
+        self._element, self._is_soa = element, is_soa
+        self._offsets: tuple[int, ...] = ()
+        self.dtype = element.dtype
+        if element.ndim:
+            self.n, self.m, self.ndim = element.n, element.m, element.ndim
+
+    def _place(self, level: SNode, offsets: tuple[int, ...]) -> None:
+        if self._storage is not None:
+            raise RuntimeError(f"{self!r} is already placed")
+        order = level._physical_axes()
+        self._storage = Storage(self._element, [level.shape[a] for a in order], self._is_soa)
+        self._offsets = offsets
+        if any(offsets) or order != sorted(order):
+            self._mapping = tuple((axis, offsets[axis]) for axis in order)
+        self._settle(Leaf(level, self))
+
+    def _place_derivative(self, kind: str) -> None:
+        derivative = self._derivatives.get(kind)
+        if derivative is not None and derivative.snode is None:
+            derivative._place(self.parent(), self._offsets)
+
+    def _is_live(self) -> bool:
+        return self._storage is not None and self._storage.shape is not None
+
+    def _live(self) -> Storage:
+        if self._storage is None:
+            raise self._unplaced()
+        if not self._is_live():
+            raise RuntimeError(f"{self!r} was freed by ti.reset(), ti.init() or destroy()")
+        return self._storage
+
+    def _view(self) -> Array:
+        view = self._live()._view()
+        if self._mapping is None:
+            return view
+        return np.moveaxis(view, range(len(self._mapping)), [axis for axis, _ in self._mapping])
+
+    def _locate(self, key: Any) -> Any:
+        """Turns indices into those of the storage, which checks them if they are the same."""
+        if self._mapping is None:
+            return key
+        index, shape = integers(() if key is None else key), self.shape or ()
+        if len(index) != len(shape):
+            raise IndexError(f"{self!r} needs an index per axis, but got {index}")
+        if not all(0 <= i - o < n for i, o, n in zip(index, self._offsets, shape, strict=True)):
+            raise IndexError(f"{index} is out of bounds for {self!r} and offset {self._offsets}")
+        return [index[axis] - offset for axis, offset in self._mapping]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._live()[self._locate(key)]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._live()[self._locate(key)] = value
+
+    def _fill(self, value: Any) -> None:
+        self._live().fill(value)
+
+    @with_host(_fill)
+    @func
+    def fill(self: Template, value: Template) -> None:
+        """Sets every element. A scalar sets every component."""
+        fill_in_kernel(self, value)
+
+    def copy_from(self, other: Field) -> None:
+        """Copies in another field of the same shape, converting its type. Offsets may differ."""
+        if not isinstance(other, DenseField):
+            raise ArgumentError(f"expected a field like {self!r}, but got {type(other).__name__}")
+        self.from_numpy(other._view())
+
+    def __repr__(self) -> str:
+        return self._describe(self._element)
+
+    def __str__(self) -> str:
+        return str(self._view()) if self._is_live() else repr(self)
+
+
+class ScalarField(DenseField):
+    """A field of numbers."""
+
+
+class MatrixField(DenseField):
+    """A field of vectors or matrices, of `n` rows and `m` columns."""
+
+    def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> Array:  # type: ignore[override]
+        """A copy. An element with one column has one axis, or two with `keep_dims`."""
+        values = super().to_numpy(dtype)
+        element = (self.n, self.m) if keep_dims or self.m > 1 else (self.n,)
+        return values.reshape(values.shape[: -self.ndim] + element)
+
+    def to_torch(self, device: Any = None, keep_dims: bool = False) -> Any:
+        return as_tensor(self.to_numpy(keep_dims), device)
+
+    def from_numpy(self, values: Any) -> None:
+        """Copies in an array. An element with one column may have one axis or two."""
+        values, shape = np.asarray(values), self._view().shape
+        is_column = values.shape == (*shape, 1) or (*values.shape, 1) == shape
+        super().from_numpy(values.reshape(shape) if self.m == 1 and is_column else values)
+
+
+class StructElement(Struct):
+    """An element of a struct field, in Python. It reads and writes the field."""
+
+    __slots__ = ("_field", "_key")
+
+    def __getitem__(self, name: str) -> Any:
+        return self._field._members[name][self._key]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._field._members[name][self._key] = value
+        self._entries[name] = self[name]
+
+
+class StructField(Field):
+    """A field of structs. Each member is a field of its own, and an attribute of this one."""
+
+    def __init__(self, kind: StructType, members: dict[str, Any], name: str) -> None:
+        derivatives = {}
+        for which in DERIVATIVES:
+            found = {k: m._derivatives[which] for k, m in members.items() if m._derivatives}
+            if found:
+                types = {k: m._element for k, m in found.items()}
+                part = StructType(types, kind.methods)
+                derivatives[which] = StructField(part, found, f"{name}.{which}")
+        super().__init__(name, derivatives)
+        self._type = self._element = kind
+        self._members = self.field_dict = members
+        self._leaves = tuple(leaf for member in members.values() for leaf in _leaves(member))
+        self.keys = list(members)
+        for key, member in members.items():
+            if key in ("shape", "snode"):
+                raise ArgumentError(f"a struct field cannot have a member named {key!r}")
+            member._owner = ref(self)
+            setattr(self, key, member)
+
+    def get_member_field(self, key: str) -> Any:
+        return self._members[key]
+
+    def _place(self, level: SNode, offsets: tuple[int, ...]) -> None:
+        for leaf in self._leaves:
+            leaf._place(level, offsets)
+
+    def _pair(self, source: Any) -> list[tuple[Any, Any]]:
+        """Each member, with what a dict holds for it."""
+        if not isinstance(source, Mapping) or not source.keys() >= self._members.keys():
+            raise ArgumentError(f"expected a value for each of {', '.join(self._members)}")
+        return [(member, source[key]) for key, member in self._members.items()]
+
+    def __getitem__(self, key: Any) -> Struct:
+        key = () if key is None else integers(key)
+        entries = {name: member[key] for name, member in self._members.items()}
+        element = assemble(entries, self._type, StructElement)
+        object.__setattr__(element, "_field", self)
+        object.__setattr__(element, "_key", key)
+        return element
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self[key]._assign(value)
+
+    def _fill(self, value: Any) -> None:
+        for key, member in self._members.items():
+            member._fill(value[key] if isinstance(value, Struct) else value)
+
+    @with_host(_fill)
+    @func
+    def fill(self: Template, value: Template) -> None:
+        """Sets every component of every member to a scalar."""
+        for leaf in static(self._leaves):
+            fill_in_kernel(leaf, value)
+
+    def copy_from(self, other: "StructField") -> None:
+        for member, source in self._pair(getattr(other, "_members", None)):
+            member.copy_from(source)
+
+    def to_numpy(self) -> dict[str, Any]:
+        """A copy of each member, by name."""
+        return {key: member.to_numpy() for key, member in self._members.items()}
+
+    def from_numpy(self, arrays: Mapping[str, Any]) -> None:
+        for member, source in self._pair(arrays):
+            member.from_numpy(source)
+
+    def to_torch(self, device: Any = None) -> dict[str, Any]:
+        return {key: member.to_torch(device) for key, member in self._members.items()}
+
+    def from_torch(self, tensors: Mapping[str, Any]) -> None:
+        for member, source in self._pair(tensors):
+            member.from_torch(source)
+
+    def __repr__(self) -> str:
+        return self._describe(self._type)
+
+
+def _leaves(made: Any) -> tuple[DenseField, ...]:
+    return made._leaves if isinstance(made, StructField) else (made,)
+
+
+def _declare(dtype: Any, name: str, is_soa: bool) -> DenseField | StructField:
+    if isinstance(dtype, StructType):
+        members = {k: _declare(t, f"{name}.{k}", False) for k, t in dtype.members.items()}
+        return StructField(dtype, members, name)
+    given = _native.as_type(dtype)
+    if given is None or given.dtype is None:
+        raise ArgumentError(f"a field needs a type such as ti.f32, but got {dtype!r}")
+    component = _native.as_type(_native.numpy_type(given).type)  # `int` and `float` are fixed now
+    if given.ndim:
+        return MatrixField(_native.shaped_type(component, *given.get_shape()), name, is_soa)
+    return ScalarField(component, name, False)
+
+
+def _level(shape: tuple[int, ...], order: str | None) -> SNode:
+    numbers = axes(*range(len(shape)))
+    if order is None:
+        return root.dense(numbers, shape)
+    named = [ord(letter) - ord("i") for letter in order]
+    if sorted(named) != numbers:
+        raise KernelSyntaxError(f"order {order!r} must name each axis of {shape} once, from 'i' on")
+    level = root
+    for axis in named:
+        level = level.dense([axis], shape[axis])
+    return level
+
+
+def field(
+    dtype: Any,
+    shape: Any = None,
+    order: str | None = None,
+    name: str = "",
+    offset: Any = None,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    layout: Layout = Layout.AOS,
+) -> Any:
+    """Makes a zero-filled field of scalars, vectors, matrices or structs.
+
+    Without `shape` it has no memory until it is placed. `order` names the axes from the slowest in
+    memory to the fastest, as in "ji". Indices start at `offset`. `needs_grad` and `needs_dual`
+    allocate `grad` and `dual` with it.
+    """
+    made = _declare(dtype, name, Layout(layout) is Layout.SOA)
+    wanted = [k for k, needs in zip(DERIVATIVES, (needs_grad, needs_dual), strict=True) if needs]
+    for leaf in _leaves(made) if wanted else ():
+        require_real(leaf._element)
+    if shape is None:
+        if offset is not None or order is not None:
+            raise KernelSyntaxError("a field with an offset or an order needs a shape")
+        return made
+    shape = integers(shape)
+    if offset is not None and len(integers(offset)) != len(shape):
+        raise KernelSyntaxError(f"shape {shape} needs an offset per axis, but got {offset}")
+    _level(shape, order).place(made, [made._derivatives[kind] for kind in wanted], offset=offset)
+    return made
