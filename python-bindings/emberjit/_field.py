@@ -34,13 +34,11 @@ class Layout(enum.Enum):
 @func
 def fill_in_kernel(array: Template, value: Template) -> None:
     for index in grouped(array):
-        array[index] = value
+        array[index] = value  # type: ignore[index]
 
 
 class Field(_native.FieldBase):
     """The base of all fields. `shape` and `snode` are None until the field is placed."""
-
-    _leaves: tuple["DenseField", ...]
 
     def __init__(self, name: str, derivatives: Mapping[str, Any]) -> None:
         self._name, self._derivatives = name, derivatives
@@ -60,7 +58,7 @@ class Field(_native.FieldBase):
     def _settle(self, snode: SNode) -> None:
         """A struct field takes its shape from the first member to be placed."""
         self.snode, self.shape = snode, snode.shape
-        owner = self._owner and self._owner()
+        owner = self._owner() if self._owner else None
         if owner is not None and owner.snode is None:
             owner._settle(snode)
 
@@ -255,7 +253,7 @@ class StructField(Field):
     @func
     def fill(self: Template, value: Template) -> None:
         """Sets every component of every member to a scalar."""
-        for leaf in static(self._leaves):
+        for leaf in static(self._leaves):  # type: ignore[attr-defined]
             fill_in_kernel(leaf, value)
 
     def copy_from(self, other: "StructField") -> None:
@@ -292,7 +290,8 @@ def _declare(dtype: Any, name: str, is_soa: bool) -> DenseField | StructField:
     given = _native.as_type(dtype)
     if given is None or given.dtype is None:
         raise ArgumentError(f"a field needs a type such as ti.f32, but got {dtype!r}")
-    component = _native.as_type(_native.numpy_type(given).type)  # `int` and `float` are fixed now
+    # `int` and `float` become the present defaults.
+    component: Any = _native.as_type(np.dtype(_native.numpy_type(given)).type)
     if given.ndim:
         return MatrixField(_native.shaped_type(component, *given.get_shape()), name, is_soa)
     return ScalarField(component, name, False)

@@ -1,6 +1,7 @@
 """Vectors and matrices. In Python they wrap a NumPy array; in a kernel, making one gives a value of
 the kernel's instead."""
 
+import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from emberjit import _native
 from emberjit._ndarray import Array, Ndarray, ndarray, to_array
 
-_AXES = {letter: i for letters in ("xyzw", "rgba", "stpq") for i, letter in enumerate(letters)}
+_SWIZZLES = ("xyzw", "rgba", "stpq")
 
 
 def over(entries: Array) -> "Matrix":
@@ -62,10 +63,11 @@ class Matrix:
         in_kernel = _native.kernel_matrix(rows, dt)
         if in_kernel is not None:
             return in_kernel
-        entries = np.array(unwrap(rows), dtype=None if dt is None else _native.numpy_type(dt))
-        if entries.ndim not in (1, 2) or entries.dtype.kind not in "biuf":
-            raise TypeError(f"expected a list of numbers or of rows of numbers, but got {rows!r}")
-        return over(entries)
+        with contextlib.suppress(ValueError):  # rows of different lengths
+            entries = np.array(unwrap(rows), None if dt is None else _native.numpy_type(dt))
+            if entries.ndim in (1, 2) and entries.dtype.kind in "biuf":
+                return over(entries)
+        raise TypeError(f"expected a list of numbers or of equal rows of numbers, but got {rows!r}")
 
     @classmethod
     def zero(cls, dt: Any, n: int, m: int | None = None) -> Any:
@@ -157,9 +159,11 @@ class Matrix:
         self.entries[key] = unwrap(value)
 
     def _swizzle(self, name: str) -> Any:
-        if len(name) > 4 or any(_AXES.get(c, self.n) >= self.n for c in name) or self.m > 1:
-            raise AttributeError(f"a {type(self).__name__} has no attribute {name!r}")
-        return _AXES[name] if len(name) == 1 else [_AXES[letter] for letter in name]
+        for letters in _SWIZZLES if self.m == 1 and 0 < len(name) <= 4 else ():
+            found = [letters.find(letter, 0, self.n) for letter in name]
+            if -1 not in found:
+                return found[0] if len(name) == 1 else found
+        raise AttributeError(f"a {type(self).__name__} has no attribute {name!r}")
 
     def __getattr__(self, name: str) -> Any:
         return self[self._swizzle(name)]
@@ -234,12 +238,14 @@ class Matrix:
         return (self * other).sum()
 
     def cross(self, other: Any) -> Any:
-        if self.n == 2:
-            return self[0] * other[1] - self[1] * other[0]
-        return self.yzx * other.zxy - self.zxy * other.yzx
+        if self.get_shape() not in ((2,), (3,)) or len(other) != self.n:
+            raise TypeError("cross needs two vectors of length 2 or two of length 3")
+        pairs = ((1, 2), (2, 0), (0, 1)) if self.n == 3 else ((0, 1),)
+        parts = [self[i] * other[k] - self[k] * other[i] for i, k in pairs]
+        return Vector(parts) if self.n == 3 else parts[0]
 
     def outer_product(self, other: Any) -> Any:
-        return wrap(np.outer(self.entries, unwrap(other)))
+        return Matrix([[a * other[k] for k in range(len(other))] for a in self])
 
     def norm_sqr(self) -> Any:
         return self.dot(self)

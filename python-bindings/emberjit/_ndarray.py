@@ -1,14 +1,14 @@
 """Arrays that emberjit allocates. Kernels take them, and NumPy's, by reference."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from emberjit import _native
 from emberjit._errors import ArgumentError
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 
 
 class Viewable:
@@ -55,7 +55,7 @@ def to_array(view: Array, dtype: Any, copy: bool | None) -> Array:
 
 
 def as_tensor(values: Array, device: Any) -> Any:
-    import torch
+    import torch  # type: ignore[import-not-found, unused-ignore]
 
     return torch.as_tensor(values, device=device)
 

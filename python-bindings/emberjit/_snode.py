@@ -6,7 +6,7 @@ levels above it alive and not the other way round, so it is freed with its last 
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
@@ -82,7 +82,7 @@ class SNode:
             if isinstance(field, list | tuple):
                 self.place(*field, offset=offsets)
             elif isinstance(field, _native.FieldBase):
-                field._place(self, offsets)
+                cast("DenseField", field)._place(self, offsets)
             else:
                 raise ArgumentError(f"only fields can be placed, but got {type(field).__name__}")
         return self
@@ -182,9 +182,10 @@ class SNodeTree:
 def rescale_index(a: Template, b: Template, index: Any) -> Any:
     """The index in field or level `b` that corresponds to an index in `a`."""
     result = Vector([index[axis] for axis in range(len(index))])
-    for axis in static(range(min(len(index), len(a.shape), len(b.shape)))):
-        if static(a.shape[axis] > b.shape[axis]):
-            result[axis] //= a.shape[axis] // b.shape[axis]
+    source, target = static(a.shape, b.shape)  # type: ignore[attr-defined]
+    for axis in static(range(min(len(index), len(source), len(target)))):
+        if static(source[axis] > target[axis]):
+            result[axis] //= source[axis] // target[axis]
         else:
-            result[axis] *= b.shape[axis] // a.shape[axis]
+            result[axis] *= target[axis] // source[axis]
     return result
