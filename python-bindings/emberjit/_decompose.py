@@ -5,7 +5,7 @@ first scaled to about 1, so that squares neither overflow nor vanish.
 """
 
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from emberjit import _native
 from emberjit._annotations import Template
@@ -14,10 +14,7 @@ from emberjit._errors import KernelSyntaxError
 from emberjit._matrix import Matrix, Vector
 from emberjit._native import cast, f32, f64, select, sqrt, static
 
-if TYPE_CHECKING:
-    Ref = Any
-else:
-    Ref = Template()
+Ref: Any = Template()
 
 
 def _pairs(n: int) -> list[tuple[int, int]]:

@@ -40,6 +40,10 @@ def _raw_div(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b if are_integers else np.divide(a, b)
 
 
+def _static(*values: Any) -> Any:
+    return values[0] if len(values) == 1 else list(values)
+
+
 OPS: dict[str, Callable[..., Any]] = {
     "sin": _per_element(np.sin),
     "cos": _per_element(np.cos),
@@ -64,6 +68,6 @@ OPS: dict[str, Callable[..., Any]] = {
     "floor": _rounding(np.floor, math.floor),
     "ceil": _rounding(np.ceil, math.ceil),
     "round": _rounding(np.round, builtins.round),
-    "static": lambda *values: values[0] if len(values) == 1 else list(values),
+    "static": _static,
     "kernel_matrix": lambda rows, dtype: None,
 }

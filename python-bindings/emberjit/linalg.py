@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import emberjit as ti
 
 __all__ = ["LinearOperator", "MatrixFreeBICGSTAB", "MatrixFreeCG"]
 
-if TYPE_CHECKING:
-    Field, Double = Any, float
-else:
-    Field, Double = ti.template(), ti.f64
+Field: Any = ti.template()
+Double: Any = ti.f64
 
 
 @ti.kernel
@@ -32,6 +30,8 @@ def _blend(keep: Double, y: Field, add: Double, x: Field) -> None:
 def _check_shapes(x: Field, y: Field) -> None:
     if x.shape != y.shape:
         raise ti.ArgumentError(f"expected fields of one shape, but got {x.shape} and {y.shape}")
+    if x._offsets != y._offsets:
+        raise ti.ArgumentError(f"expected one offset, but got {x._offsets} and {y._offsets}")
 
 
 class LinearOperator:
@@ -46,7 +46,7 @@ class LinearOperator:
 
 
 def _zeros_like(x: Field) -> Field:
-    return ti.field(x.dtype, x.shape, offset=x.offset)
+    return ti.field(x.dtype, x.shape, offset=x._offsets)
 
 
 # A method improves x and its residual r, and yields r.r first and after each step. It stops when it

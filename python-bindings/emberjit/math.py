@@ -5,7 +5,7 @@ from typing import Any
 
 from emberjit import _native
 from emberjit._annotations import Template
-from emberjit._definition import func as pyfunc
+from emberjit._definition import pyfunc
 from emberjit._matrix import Matrix, Vector
 from emberjit._native import (
     acos,
@@ -31,7 +31,7 @@ from emberjit._native import (
     tanh,
 )
 
-__all__ = [
+__all__ = [  # noqa: RUF022
     "e", "inf", "nan", "pi",
     "vec2", "vec3", "vec4", "ivec2", "ivec3", "ivec4", "uvec2", "uvec3", "uvec4",
     "mat2", "mat3", "mat4",
@@ -43,6 +43,8 @@ __all__ = [
     "rot_by_axis", "rot_yaw_pitch_roll", "rotation2d", "rotation3d", "scale", "translate",
     "cconj", "cdiv", "cexp", "cinv", "clog", "cmul", "cpow", "csqrt",
 ]  # fmt: skip
+
+_Static: Any = Template()
 
 vec2, vec3, vec4 = (_native.shaped_type(float, n) for n in (2, 3, 4))
 ivec2, ivec3, ivec4 = (_native.shaped_type(int, n) for n in (2, 3, 4))
@@ -166,7 +168,7 @@ def vdir(ang: Any) -> Any:
 
 
 @pyfunc
-def eye(n: Template()) -> Any:  # type: ignore[valid-type]
+def eye(n: _Static) -> Any:
     """The n by n identity."""
     return Matrix.identity(float, n)
 
