@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
 PEERS ?= $(BUILD)/peers
+TIERS ?= ../shared/reference/conformance.tsv
 
 BIN := $(abspath $(VENV))/bin
 RELEASE := $(BUILD)/release
@@ -18,10 +19,14 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 # Runs a command on an empty kernel cache, which is removed afterwards.
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
-.PHONY: build demo bench test test-c test-sanitize test-python lint clang-format clang-tidy ruff \
-        mypy format install-check clean help
+.PHONY: build demo bench conformance test test-c test-sanitize test-python lint clang-format \
+        clang-tidy ruff mypy format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
+
+ifeq ($(filter conformance,$(MAKECMDGOALS))$(GSTAICHI),conformance)
+$(error make conformance needs GSTAICHI=<a checkout of gstaichi v4.6.0>)
+endif
 
 build: $(RELEASE)/build.ninja ## Build, and install the package and the CLI into .venv
 	cmake --build $(RELEASE)
@@ -34,6 +39,10 @@ demo: build ## Collide two galaxies, from an empty cache and then from a warm on
 
 bench: build $(PEERS)/bin/python ## Compare with gstaichi, Numba and Warp (see ARGS=--help)
 	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
+
+conformance: build $(PEERS)/conformance.stamp ## Run the tests of a checkout, GSTAICHI=<v4.6.0>
+	$(BIN)/python -m tests.conformance --checkout "$(GSTAICHI)" --python $(PEERS)/bin/python \
+	    --tiers $(TIERS) --output $(BUILD)/conformance --jobs $(JOBS) $(ARGS)
 
 test: test-c test-sanitize test-python lint ## Run every test and linter
 
@@ -98,6 +107,10 @@ $(VENV)/build.stamp $(VENV)/test.stamp: $(VENV)/%.stamp: pyproject.toml \
 
 $(PEERS)/bin/python:
 	$(call NEW_VENV,$(PEERS),&& $(PEERS)/bin/python -m pip install -q --group peers)
+
+$(PEERS)/conformance.stamp: pyproject.toml | $(PEERS)/bin/python
+	$(PEERS)/bin/python -m pip install -q --group conformance
+	touch $@
 
 $(RELEASE)/build.ninja: | $(VENV)/build.stamp
 	$(CONFIGURE) -B $(RELEASE) -DEMBERJIT_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python

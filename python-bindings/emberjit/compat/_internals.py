@@ -1,0 +1,55 @@
+"""The inner modules of gstaichi that programs import from, though they are not its public API."""
+
+import builtins
+import functools
+import importlib.util
+from types import ModuleType
+from typing import Any
+
+import emberjit
+from emberjit import _native
+
+# Each of these holds a part of the public API there, and all of it here.
+_VIEWS = """
+    lang lang.exception lang.field lang.kernel_impl lang.matrix lang.misc lang.ops lang.snode
+    lang.struct types.primitive_types experimental _lib _lib.core lang._template_mapper
+"""
+
+
+def _public(name: str) -> Any:
+    if name not in emberjit.__all__:
+        raise AttributeError(f"{name!r} is private to gstaichi, and emberjit does not have it")
+    return getattr(emberjit, name)
+
+
+def _add(path: str, **members: Any) -> None:
+    *parents, name = path.split(".")
+    parent = functools.reduce(getattr, parents, emberjit)
+    module = ModuleType(f"emberjit.{path}")
+    vars(module).update(members, __path__=[], __getattr__=_public, __builtins__=vars(builtins))
+    vars(parent).setdefault("__path__", [])
+    setattr(parent, name, module)
+
+
+def _to_numpy_type(dtype: _native.Type) -> Any:
+    numpy_type = _native.numpy_type(dtype)
+    if numpy_type is None:
+        raise TypeError(f"expected a type such as ti.f32, but got {dtype!r}")
+    return numpy_type.type
+
+
+def _to_pytorch_type(dtype: _native.Type) -> Any:
+    return getattr(importlib.import_module("torch"), _to_numpy_type(dtype).__name__.rstrip("_"))
+
+
+def attach() -> None:
+    """Makes each an attribute of its parent, from `emberjit` down."""
+    for path in _VIEWS.split():
+        _add(path)
+    _add("lang.impl", current_cfg=lambda: emberjit.cfg)
+    _add(
+        "lang.util",
+        has_pytorch=lambda: importlib.util.find_spec("torch") is not None,
+        to_numpy_type=_to_numpy_type,
+        to_pytorch_type=_to_pytorch_type,
+    )

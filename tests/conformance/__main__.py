@@ -1,0 +1,78 @@
+"""Runs gstaichi's own tests on emberjit, and counts the cases that both pass, tier by tier."""
+
+import argparse
+import csv
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.conformance.suite import HERE, Suite
+from tests.conformance.verdict import judge, read_known_failures
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance", description=__doc__)
+    add = parser.add_argument
+    add("--checkout", type=Path, required=True, help="a checkout of gstaichi v4.6.0")
+    add("--python", type=Path, required=True, help="a Python with the group `conformance`")
+    add("--tiers", type=Path, required=True, help="the table that gives each file's tier")
+    add("--output", type=Path, required=True, help="a folder for logs and gstaichi's results")
+    add("--tier", action="append", help="run only this tier (may be repeated)")
+    add("--jobs", type=int, default=1, help="how many cases run at once")
+    add("cases", nargs="*", help="run only these, such as test_abs.py, and show pytest's report")
+    return parser.parse_args()
+
+
+def read_table(path):
+    with path.open(newline="") as table:
+        return list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def passed_by_gstaichi(suite, tier, files, output):
+    """gstaichi takes many minutes, so its results are kept."""
+    kept = output / f"{tier}-gstaichi.json"
+    if not kept.exists():
+        with kept.with_suffix(".log").open("w") as log:
+            kept.write_text(json.dumps(suite.on_gstaichi(files, log), indent=0))
+    return [case for case, (how, _) in json.loads(kept.read_text()).items() if how == "passed"]
+
+
+def run_tier(suite, tier, files, output):
+    """Prints the tier's lines, and tells whether it ran as the tables say that it should."""
+    cases = passed_by_gstaichi(suite, tier, files, output)
+    # Only the core tier is claimed, so only its failures need a reason.
+    known = read_known_failures(read_table(HERE / "known_failures.tsv")) if tier == "core" else None
+    is_as_expected = True
+    with tempfile.TemporaryDirectory() as cache:
+        for run, title in (("cold", tier), ("warm", f"{tier} (warm cache)")):
+            with (output / f"{tier}-{run}.log").open("w") as log:
+                results = suite.on_emberjit(files, log, cache)
+            verdict = judge(cases, results, known)
+            print(
+                f"{title}: {verdict.passed}/{len(cases)}", *verdict.lines(), sep="\n  ", flush=True
+            )
+            is_as_expected &= not verdict.surprises
+    return is_as_expected
+
+
+def main():
+    arguments = parse_arguments()
+    suite = Suite(arguments.checkout.resolve(), arguments.python.absolute(), arguments.jobs)
+    if not (suite.checkout / "tests/python").is_dir():
+        sys.exit(f"{suite.checkout} is not a checkout of gstaichi: it has no tests/python")
+    if arguments.cases:
+        with tempfile.TemporaryDirectory() as cache:
+            results = suite.on_emberjit(arguments.cases, None, cache)
+        return bool(results) and all(how in ("passed", "skipped") for how, _ in results.values())
+    tiers = {}
+    for row in read_table(arguments.tiers):
+        tiers.setdefault(row["tier"], []).append(row["file"])
+    if unknown := set(arguments.tier or ()) - set(tiers):
+        sys.exit(f"the tiers are {', '.join(tiers)}, but got {', '.join(unknown)}")
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    verdicts = [run_tier(suite, t, tiers[t], arguments.output) for t in arguments.tier or tiers]
+    return all(verdicts)
+
+
+sys.exit(0 if main() else 1)
