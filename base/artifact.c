@@ -13,7 +13,8 @@ enum { FORMAT = 0x01414a45 }; /* "EJA", then the version */
     ej_bytes_append(out, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
 
 void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
-    WRITE_WORDS(out, FORMAT, artifact->target, artifact->assumes_disjoint, artifact->block_bytes);
+    WRITE_WORDS(out, FORMAT, artifact->target, artifact->assumes_disjoint, artifact->uses_seed,
+                artifact->block_bytes);
     ej_write_string(out, artifact->name);
     ej_write_blob(out, artifact->image);
 
@@ -36,7 +37,7 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
     EJ_EACH(site, artifact->sites) {
         ej_write_string(out, site->message ? site->message : "");
         WRITE_WORDS(out, site->status, site->location, (uint32_t)site->leaf, site->axis,
-                    site->extent);
+                    site->extent, site->value_count);
     }
     ej_write_u32(out, artifact->imports.count);
     EJ_EACH(import, artifact->imports) {
@@ -106,6 +107,7 @@ static void read_site(loading *in, ej_site *site) {
     site->leaf = (int32_t)ej_read_u32(&in->reader);
     site->axis = ej_read_u32(&in->reader);
     site->extent = ej_read_u32(&in->reader);
+    site->value_count = ej_read_at_most(&in->reader, EJ_MAX_FAULT_VALUES);
     require(in, site->status != EJ_OK);
     if (site->status != EJ_ERROR_INDEX || site->leaf < 0) return;
     require(in, (uint32_t)site->leaf < in->artifact->leaves.count);
@@ -131,6 +133,7 @@ bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     require(&in, ej_read_u32(&in.reader) == FORMAT);
     artifact->target = (ej_cpu_target)ej_read_at_most(&in.reader, EJ_CPU_AVX512);
     artifact->assumes_disjoint = read_flag(&in);
+    artifact->uses_seed = read_flag(&in);
     artifact->block_bytes = ej_read_u32(&in.reader);
     require(&in, artifact->block_bytes >= sizeof(ej_block_header));
     artifact->name = read_text(&in);

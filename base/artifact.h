@@ -3,7 +3,8 @@
  *
  * Code gets everything through one argument block, aligned to 8 bytes, whose layout the artifact
  * gives: an ej_block_header, a slot for each leaf that is used, the results, and cells in which
- * tasks pass values on. A launch zeroes the header and fills the slots; the rest may hold anything.
+ * tasks pass values on. A launch prepares the header and fills the slots; the rest may hold
+ * anything.
  *
  * The slot of a value leaf holds its components, packed. The slot of an array leaf holds the data
  * pointer, `ndim` i32 extents and then, for the strided layout alone and aligned to 8, an i64
@@ -15,11 +16,18 @@
 #include "base/bytes.h"
 #include "base/types.h"
 
+enum { EJ_MAX_FAULT_VALUES = 32 }; /* enough for a message to show two 4x4 matrices */
+
 typedef struct {
     _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
-    uint32_t skip_to;    /* for the code's own use: an early return that passes over tasks */
-    int64_t fault_index; /* the index that was out of bounds */
-    int64_t iterations;  /* of the next loop task; set by the serial task before it */
+    uint32_t skip_to;   /* for the code's own use: an early return that passes over tasks */
+    int64_t iterations; /* of the next loop task; set by the serial task before it */
+    ej_bytes output;    /* what has been printed; whoever launched releases it */
+    _Atomic bool is_printing;
+    /* A launch zeroes the fields above, and no others. */
+    uint64_t seed;                              /* set before a launch, if the code draws on it */
+    uint64_t fault_values[EJ_MAX_FAULT_VALUES]; /* the index that was out of bounds, or a message's
+                                                   values */
 } ej_block_header;
 
 typedef enum {
@@ -35,6 +43,8 @@ typedef struct {
     bool is_array, is_read, is_written;
     uint32_t ndim;
     ej_layout layout;
+    bool is_planar;  /* for the compiler alone: strided, but aligned, and contiguous along the last
+                        axis */
     uint32_t offset; /* of its slot; 0 if the code does not use it */
 } ej_leaf;
 
@@ -74,16 +84,18 @@ typedef struct {
 /* A place where the code can fail. */
 typedef struct {
     ej_status status;
-    uint32_t location;   /* an index into the location table of the module that was compiled */
-    const char *message; /* unless the status is EJ_ERROR_INDEX, which has these instead: */
-    int32_t leaf;        /* the array, or -1 for an index into a vector or matrix */
-    uint32_t axis;       /* of the array */
-    uint32_t extent;     /* of the vector or matrix */
+    uint32_t location;    /* an index into the location table of the module that was compiled */
+    const char *message;  /* a format (see base/format.h), unless the status is EJ_ERROR_INDEX */
+    uint32_t value_count; /* of the message */
+    int32_t leaf;         /* the array that was indexed, or -1 for a vector or matrix */
+    uint32_t axis;        /* of the array */
+    uint32_t extent;      /* of the vector or matrix */
 } ej_site;
 
 /* The loader stores the named function's address at `offset` in the image. Code imports SLEEF's
  * functions, those that LLVM calls of its own accord, and
- *     void ej_block_fault(void *block, uint32_t fault_site, int64_t fault_index). */
+ *     void ej_block_fault(void *block, uint32_t fault_site, const uint64_t *values, size_t count)
+ *     void ej_block_print(void *block, const char *format, const uint64_t *values, size_t count) */
 typedef struct {
     const char *name;
     uint32_t offset;
@@ -93,6 +105,7 @@ typedef struct {
     const char *name;
     ej_cpu_target target;
     bool assumes_disjoint; /* no written array shares memory with another, or with itself */
+    bool uses_seed;
     uint32_t block_bytes;
     EJ_VEC(ej_leaf) leaves; /* all of them, in the order they were declared */
     EJ_VEC(ej_result) results;

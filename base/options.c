@@ -22,6 +22,7 @@ const ej_option_info ej_option_table[] = {
     OPTION(verify_passes, FLAG, false),
     OPTION(cpu_target, TARGET, true),
     OPTION(cpu_max_num_threads, COUNT, false), /* but see ej_options_order_loops */
+    OPTION(random_seed, COUNT, false),
     OPTION(offline_cache, FLAG, false),
     OPTION(offline_cache_file_path, PATH, false),
     OPTION(offline_cache_max_size_of_files, COUNT, false),

@@ -1,6 +1,7 @@
 /* Binding arguments by path, and launching. The first launch after an array is bound chooses the
  * variant and fills its block; later ones only run, and a new value goes straight to its slot. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -176,7 +177,14 @@ ej_status ej_launch(ej_args *args, ej_diag *diag) {
     args->has_results = false;
     if (!args->is_ready) EJ_TRY(prepare(args, diag));
     ej_kernel *kernel = args->kernel;
-    args->has_results = ej_code_run(args->chosen->code, args->block, kernel->context->pool, NULL);
+    ej_block_header *header = (ej_block_header *)args->block;
+    if (ej_code_artifact(args->chosen->code)->uses_seed)
+        header->seed = ej_context_next_seed(kernel->context);
+    args->has_results = ej_code_run(args->chosen->code, header, kernel->context->pool, NULL);
+    if (header->output.data) {
+        fwrite(header->output.data, 1, header->output.size, stdout);
+        ej_bytes_fini(&header->output);
+    }
     if (args->has_results) return EJ_OK;
     return ej_kernel_quote(kernel, ej_compiled_fault(args->chosen, args->block, diag), diag);
 }

@@ -41,6 +41,11 @@ void ej_context_destroy(ej_context *context) {
 
 const ej_options *ej_context_options(const ej_context *context) { return &context->options; }
 
+uint64_t ej_context_next_seed(ej_context *context) {
+    uint64_t state[] = {(uint64_t)context->options.random_seed, context->seeds_given++};
+    return ej_hash_span((ej_span){state, sizeof state}).low;
+}
+
 ej_pool *ej_context_pool(ej_context *context) { return context->pool; }
 
 ej_counters ej_context_counters(ej_context *context) { return ej_store_counters(context->store); }

@@ -10,6 +10,7 @@ struct ej_context {
     ej_hash configuration; /* of the build and the options that change code */
     ej_store *store;
     ej_pool *pool;
+    _Atomic uint64_t seeds_given;
 };
 
 /* A resolved copy of `given`, or of the defaults if that is NULL. */

@@ -22,6 +22,9 @@ void ej_compiled_fini(ej_compiled *compiled);
 const ej_options *ej_context_options(const ej_context *context);
 ej_pool *ej_context_pool(ej_context *context);
 
+/* The next of the sequence that `random_seed` decides, for a launch whose code uses a seed. */
+uint64_t ej_context_next_seed(ej_context *context);
+
 /* Offers the record of each manifest under `source_key` to `is_valid`, newest first and with no
  * lock held, and loads the code of the first that it accepts; NULL accepts any. If that code is
  * gone, the search goes on. The build and the options are added to the key here. */

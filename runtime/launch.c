@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 
 #include "base/diag.h"
+#include "base/format.h"
 #include "base/options.h"
 #include "runtime/cpu/imports.h"
 #include "runtime/overlap.h"
@@ -108,7 +109,7 @@ __attribute__((noinline)) static void run_measured(loaded_task *task, ej_block_h
 }
 
 bool ej_code_run(ej_code *code, void *block, ej_pool *pool, ej_long_run *long_run) {
-    ej_block_header *header = memset(block, 0, sizeof *header);
+    ej_block_header *header = memset(block, 0, offsetof(ej_block_header, seed));
     EJ_EACH(task, code->tasks) {
         int64_t iterations = task->kind == EJ_TASK_SERIAL ? 1 : header->iterations;
         if (iterations <= 0) continue;
@@ -143,16 +144,21 @@ static void describe_bad_index(const ej_code *code, const ej_site *site, const c
     ej_fail(diag, EJ_ERROR_INDEX,
             "index %" PRId64
             " is out of bounds for %s (check_out_of_bound=False turns index checks off)",
-            ((const ej_block_header *)block)->fault_index, bounds.data);
+            (int64_t)((const ej_block_header *)block)->fault_values[0], bounds.data);
     ej_bytes_fini(&bounds);
 }
 
 uint32_t ej_code_describe_fault(const ej_code *code, const void *block, ej_diag *diag) {
     uint32_t index = ((const ej_block_header *)block)->fault_site - 1;
     const ej_site *site = &code->artifact.sites.items[index];
-    if (site->status == EJ_ERROR_INDEX)
+    if (site->status == EJ_ERROR_INDEX) {
         describe_bad_index(code, site, block, diag);
-    else
-        ej_fail(diag, site->status, "%s", site->message);
+        return index;
+    }
+    ej_bytes message = {0};
+    ej_format_values(&message, site->message, ((const ej_block_header *)block)->fault_values,
+                     site->value_count);
+    ej_fail(diag, site->status, "%s", message.data);
+    ej_bytes_fini(&message);
     return index;
 }

@@ -35,9 +35,9 @@ typedef struct ej_long_run {
     void (*begin)(struct ej_long_run *self);
 } ej_long_run;
 
-/* Zeroes the block's header and runs the tasks. A short loop runs on the calling thread and a long
- * one on the pool. `long_run` may be NULL. False after a fault. Many threads may run one code at
- * once, each with its own block. */
+/* Prepares the block's header and runs the tasks. A short loop runs on the calling thread and a
+ * long one on the pool. `long_run` may be NULL. False after a fault. Many threads may run one code
+ * at once, each with its own block. */
 bool ej_code_run(ej_code *code, void *block, ej_pool *pool, ej_long_run *long_run);
 
 /* Describes the fault in `block`, with no location, and gives the index of its site. */

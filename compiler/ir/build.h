@@ -39,7 +39,8 @@ typedef struct {
     bool outer_is_reachable, then_is_reachable, in_else, at_top_level;
     ej_label label;
     ej_func *func;
-    ej_node *task; /* the enclosing one, if any */
+    ej_function declared; /* of a func, if it has been */
+    ej_node *task;        /* the enclosing one, if any */
     ej_members params;
     uint32_t deepest; /* the most scopes open at once in it, as if its callees were inlined */
     EJ_VEC(ej_yield) yields;
@@ -49,6 +50,7 @@ typedef struct {
 typedef struct {
     ej_func *func;
     ej_members params, results; /* for their types */
+    bool is_open;               /* it has been declared, but not ended */
     uint32_t depth;             /* of its regions, with those of its callees inside them */
 } ej_signature;
 

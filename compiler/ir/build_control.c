@@ -71,16 +71,6 @@ ej_node *ej_build_condition(ej_builder *b, ej_value condition) {
     return NULL;
 }
 
-void ej_build_check(ej_builder *b, ej_value condition, ej_status status, const char *message) {
-    ej_node *holds = ej_build_condition(b, condition);
-    if (status != EJ_ERROR_ASSERTION && status != EJ_ERROR_ZERO_DIVISION)
-        ej_build_fail(b, EJ_ERROR_TYPE, "a check reports an assertion or a division by zero");
-    if (!holds || (ej_node_is_const(holds) && holds->integer)) return;
-    ej_node *check = EJ_APPEND(&b->at, EJ_OP_CHECK, EJ_VOID, holds);
-    check->position = status;
-    check->message = ej_arena_format(&b->module->arena, "%s", message);
-}
-
 void ej_build_if(ej_builder *b, ej_value condition) {
     ej_node *holds = ej_build_condition(b, condition);
     open_plain(b, EJ_OP_IF, &holds, 1);

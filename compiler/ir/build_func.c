@@ -118,10 +118,23 @@ static ej_signature end_function(ej_builder *b) {
     return signature;
 }
 
+ej_function ej_build_func_declare(ej_builder *b, const ej_type *results, size_t count) {
+    ej_scope *scope = innermost_func(b);
+    if (!scope) return 0;
+    ej_signature signature = {.func = scope->func, .params = scope->params, .is_open = true};
+    for (size_t i = 0; i < count; i++)
+        EJ_PUSH(&b->arena, signature.results,
+                (ej_member){.value = ej_build_compose(
+                                b, results[i], &(ej_value){ej_build_int(b, EJ_VOID, 0)}, 1)});
+    EJ_PUSH(&b->arena, b->signatures, signature);
+    return scope->declared = b->signatures.count;
+}
+
 ej_function ej_build_func_end(ej_builder *b) {
     if (!innermost_func(b)) return 0;
     EJ_PUSH(&b->arena, b->signatures, end_function(b));
-    ej_scope_close(b);
+    ej_function declared = ej_scope_close(b).declared;
+    if (declared) b->signatures.items[declared - 1] = EJ_LAST(b->signatures);
     return b->signatures.count;
 }
 
@@ -137,6 +150,7 @@ ej_value ej_build_call(ej_builder *b, ej_function function, const ej_value *argu
         return ej_build_fail(b, EJ_ERROR_SYNTAX,
                              "%s has parallel loops, so it must be called at the top level",
                              callee.func->name);
+    callee.func->is_recursive |= callee.is_open;
     if (!ej_scope_require_depth(b, callee.depth)) return EJ_NO_VALUE;
     EJ_LAST(b->scopes).func->has_tasks |= callee.func->has_tasks;
     ej_region nodes = {0};

@@ -192,9 +192,12 @@ ej_value ej_build_array_param(ej_builder *b, const char *name, ej_type element, 
     return join_struct(b, name, ej_entry_add(b, array));
 }
 
-void ej_build_layout(ej_builder *b, ej_value array, ej_layout layout) {
+void ej_build_layout(ej_builder *b, ej_value array, ej_layout layout, bool is_planar) {
     const ej_entry *entry = ej_entry_get(b, array);
-    if (entry) b->module->leaves.items[entry->address[0]->leaf].layout = layout;
+    if (!entry) return;
+    ej_leaf *leaf = &b->module->leaves.items[entry->address[0]->leaf];
+    leaf->layout = layout;
+    leaf->is_planar = is_planar;
 }
 
 void ej_build_struct_begin(ej_builder *b, const char *name) {

@@ -38,7 +38,7 @@ uint32_t ej_value_count(const ej_builder *builder, ej_value value);
 bool ej_value_as_int(const ej_builder *builder, ej_value value, int64_t *integer);
 
 /* Says what layout an array parameter will have. Otherwise it is compact. */
-void ej_build_layout(ej_builder *builder, ej_value array, ej_layout layout);
+void ej_build_layout(ej_builder *builder, ej_value array, ej_layout layout, bool is_planar);
 
 /* The listed components of a vector or matrix, in the shape of `shape`: a swizzle or a slice. Of a
  * place, it is a place. */
@@ -61,6 +61,17 @@ void ej_build_augment(ej_builder *builder, ej_op op, ej_value place, ej_value va
 
 /* Faults unless 0 <= index < extent, where `extent` is an array's extent or a constant. */
 void ej_build_check_index(ej_builder *builder, ej_value index, ej_value extent);
+
+/* The u64 from which a launch's random numbers are made. */
+ej_value ej_build_seed(ej_builder *builder);
+
+/* ej_build_check, with values that `format` shows as in ej_build_print. */
+void ej_build_check_values(ej_builder *builder, ej_value condition, ej_status status,
+                           const char *format, const ej_value *values, size_t count);
+
+/* Lets the func that is being built be called before its end. Call it after its parameters, with
+ * the types that its returns will have. A recursive func must have no parallel loops. */
+ej_function ej_build_func_declare(ej_builder *builder, const ej_type *results, size_t count);
 
 /* Opens the body of a func that is built in place, and so can use its caller's values and places.
  * Returns leave it, and ej_build_end gives its results as a tuple. */

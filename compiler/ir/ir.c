@@ -21,7 +21,7 @@ const ej_op_info ej_ops[EJ_OP_COUNT] = {
 /* clang-format on */
 
 uint32_t ej_op_cycles(ej_op op) {
-    if (op == EJ_OP_ATOMIC) return 100;
+    if (op == EJ_OP_ATOMIC || op == EJ_OP_PRINT) return 100;
     if (ej_ops[op].group == EJ_GROUP_MATH) return 30;
     return ej_op_has(op, EJ_DIVIDES | EJ_TO_FLOAT) ? 8 : 1;
 }
@@ -117,6 +117,10 @@ ej_node *ej_const_float(ej_module *module, ej_dtype type, double value) {
 ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value) {
     return ej_dtype_is_float(type) ? ej_const_float(module, type, (double)value)
                                    : ej_const_int(module, type, value);
+}
+
+ej_node *ej_seed_node(ej_module *module) {
+    return intern(module, &(ej_node){.op = EJ_OP_SEED, .type = EJ_U64});
 }
 
 ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position) {
@@ -219,7 +223,7 @@ typedef struct {
 static void adopt(ej_node *node, void *user) {
     adoption *by = user;
     if (node->op == EJ_OP_CALL) node->callee = by->funcs[node->callee->id];
-    if (node->op == EJ_OP_CHECK)
+    if (ej_node_has_message(node))
         node->message = ej_arena_format(&by->module->arena, "%s", node->message);
 }
 
@@ -236,8 +240,11 @@ ej_module *ej_module_clone(const ej_module *module) {
     }
     ej_node **copies = EJ_NEW(&scratch, ej_node *, module->node_ids);
     adoption by = {clone, EJ_NEW(&scratch, ej_func *, module->func_ids)};
+    EJ_EACH(original, module->funcs)
+        by.funcs[(*original)->id] = ej_func_create(clone, (*original)->name);
     EJ_EACH(original, module->funcs) {
-        ej_func *func = by.funcs[(*original)->id] = ej_func_create(clone, (*original)->name);
+        ej_func *func = by.funcs[(*original)->id];
+        func->is_recursive = (*original)->is_recursive;
         func->param_count = (*original)->param_count;
         func->has_tasks = (*original)->has_tasks;
         ej_append_copies(&(ej_cursor){clone, &func->body, 0}, &(*original)->body, copies);
@@ -264,7 +271,7 @@ static void hash_node(ej_node *node, void *user) {
         ej_write_u32(&h->bytes, h->node_numbers[node->target->id]);
     else if (node->op == EJ_OP_CALL)
         ej_write_u32(&h->bytes, h->func_numbers[node->callee->id]);
-    else if (node->op == EJ_OP_CHECK)
+    else if (ej_node_has_message(node))
         ej_write_string(&h->bytes, node->message);
     else
         ej_write_u64(&h->bytes, (uint64_t)node->integer);
@@ -286,13 +293,14 @@ ej_hash ej_module_hash(const ej_module *module) {
     EJ_EACH(leaf, module->leaves) {
         ej_write_string(&h.bytes, leaf->path);
         ej_write_type(&h.bytes, leaf->type);
-        uint32_t kind[] = {leaf->is_array, leaf->ndim, leaf->layout};
+        uint32_t kind[] = {leaf->is_array, leaf->ndim, leaf->layout, leaf->is_planar};
         ej_bytes_append(&h.bytes, kind, sizeof kind);
     }
     EJ_EACH(result, module->results) ej_write_type(&h.bytes, *result);
+    for (uint32_t i = 0; i < module->funcs.count; i++)
+        h.func_numbers[module->funcs.items[i]->id] = i;
     for (uint32_t i = 0; i < module->funcs.count; i++) {
         const ej_func *func = module->funcs.items[i];
-        h.func_numbers[func->id] = i;
         ej_write_string(&h.bytes, func->name);
         ej_write_u32(&h.bytes, func->body.count);
         ej_region_walk(&func->body, hash_node, &h);

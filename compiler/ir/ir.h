@@ -16,7 +16,8 @@
  *   load         storage (a var or an array), an i32 or i64 per axis of an array, the i32 component
  *   store        the same, then the value
  *   atomic       the same, and `update`: an op marked EJ_UPDATES, other than sub
- *   check        a u1; `message`, and `position`: the ej_status
+ *   print        i64 and f64 values, and `message`: their format
+ *   check        a u1, then the same; and `position`: the ej_status
  *   check_index  an i32 or i64, and an extent or an i32 const
  *   if           a u1; `regions[0]` runs if it is 1, else `regions[1]`
  *   for          begin and end of each axis, all i32 or all i64; `mode`. Its region starts with an
@@ -96,7 +97,8 @@ struct ej_func {
     const char *name; /* not unique: a func has one ej_func per specialisation */
     uint32_t id;
     uint32_t param_count;
-    bool has_tasks; /* its own, or a callee's */
+    bool is_recursive; /* it may be called before its end, and so from earlier in `funcs` */
+    bool has_tasks;    /* its own, or a callee's */
     uint64_t
         inlined_nodes; /* for the builder's limit: its size once callees with tasks are in it */
     ej_region body;
@@ -114,7 +116,7 @@ ej_node **ej_node_set_slot(ej_node_set *set, ej_arena *arena, const ej_node *nod
 typedef struct {
     ej_arena arena;
     ej_func *kernel;
-    EJ_VEC(ej_func *) funcs;       /* callees before their callers, and so the kernel last */
+    EJ_VEC(ej_func *) funcs;       /* callees first, unless they are recursive; the kernel last */
     uint32_t func_ids, node_ids;   /* bounds on the ids given so far */
     EJ_VEC(ej_leaf) leaves;        /* usage and offsets are left for the back end to fill */
     EJ_VEC(ej_type) results;       /* the kernel returns their components in order */
@@ -144,6 +146,7 @@ ej_node *ej_node_create(ej_module *module, ej_op op, ej_dtype type, ej_node *con
 ej_node *ej_const_int(ej_module *module, ej_dtype type, int64_t value);
 ej_node *ej_const_float(ej_module *module, ej_dtype type, double value);
 ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value); /* of any type */
+ej_node *ej_seed_node(ej_module *module);
 ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position);
 
 /* Where new nodes go: the end of a region. */
@@ -193,6 +196,9 @@ uint32_t ej_region_size(const ej_region *region);
 static inline bool ej_node_is_const(const ej_node *node) { return node->op == EJ_OP_CONST; }
 static inline bool ej_node_is_floating(const ej_node *node) {
     return ej_op_has(node->op, EJ_FLOATING);
+}
+static inline bool ej_node_has_message(const ej_node *node) {
+    return node->op == EJ_OP_CHECK || node->op == EJ_OP_PRINT;
 }
 static inline bool ej_node_has_target(const ej_node *node) {
     return node->op == EJ_OP_INDEX || ej_op_has(node->op, EJ_EXITS);

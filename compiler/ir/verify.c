@@ -84,12 +84,20 @@ static const char *check_for(const verifier *v, const ej_node *node, bool at_top
 
 static const char *check_call(const verifier *v, const ej_node *node, bool at_top_level) {
     const ej_func *callee = node->callee;
-    REQUIRE(v->is_defined[callee->id], "its callee is not defined before it");
+    REQUIRE(v->is_defined[callee->id] || (callee->is_recursive && callee->body.count),
+            "its callee is not defined before it");
     REQUIRE(!callee->has_tasks || at_top_level, "its callee's tasks would be below the top level");
     REQUIRE(node->operand_count == callee->param_count, "it has the wrong number of arguments");
     for (uint32_t i = 0; i < node->operand_count; i++)
         REQUIRE(node->operands[i]->type == callee->body.items[i]->type,
                 "an argument has the wrong type");
+    return NULL;
+}
+
+static const char *check_formatted(const ej_node *node, uint32_t first) {
+    for (uint32_t i = first; i < node->operand_count; i++)
+        REQUIRE(ej_dtype_bits(node->operands[i]->type) == 64,
+                "a formatted value does not have 64 bits");
     return NULL;
 }
 
@@ -103,6 +111,7 @@ static const char *check_op(const verifier *v, const ej_node *node, bool at_top_
     case EJ_OP_CONST:
     case EJ_OP_ARGUMENT:
     case EJ_OP_ARRAY:
+    case EJ_OP_SEED:
     case EJ_OP_EXTENT: return "it cannot be in a region";
     case EJ_OP_CAST:
     case EJ_OP_VAR: return node->type ? NULL : "it has no type";
@@ -112,8 +121,11 @@ static const char *check_op(const verifier *v, const ej_node *node, bool at_top_
     case EJ_OP_LOAD:
     case EJ_OP_STORE:
     case EJ_OP_ATOMIC: return check_access(v, node);
+    case EJ_OP_RANDOM: return node->type == EJ_U32 ? NULL : "it has the wrong type";
+    case EJ_OP_PRINT: return check_formatted(node, 0);
     case EJ_OP_CHECK:
-    case EJ_OP_IF: return operands[0]->type == EJ_U1 ? NULL : "its condition is not u1";
+    case EJ_OP_IF:
+        return operands[0]->type == EJ_U1 ? check_formatted(node, 1) : "its condition is not u1";
     case EJ_OP_CHECK_INDEX:
         REQUIRE(is_index(operands[0]) && operands[1]->type == EJ_I32, "it has the wrong types");
         REQUIRE(operands[1]->op == EJ_OP_EXTENT || ej_node_is_const(operands[1]),

@@ -90,8 +90,7 @@ static void take_buffer(LLVMMemoryBufferRef buffer, ej_bytes *out) {
 
 static ej_status optimise(LLVMModuleRef module, LLVMTargetMachineRef machine, ej_diag *diag) {
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error =
-        LLVMRunPasses(module, getenv("EJP") ? getenv("EJP") : PASSES, machine, options);
+    LLVMErrorRef error = LLVMRunPasses(module, PASSES, machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (!error) return EJ_OK;
     char *message = LLVMGetErrorMessage(error);

@@ -48,6 +48,7 @@ typedef struct {
     ej_construct *innermost;
     LLVMBasicBlockRef fault; /* made on first use */
     LLVMValueRef fault_site, fault_index;
+    LLVMValueRef stack_floor; /* if there is recursion: the lowest address that it may reach */
     EJ_VEC(ej_reduction) reductions;
 } ej_frame;
 
@@ -69,6 +70,7 @@ typedef struct {
     LLVMValueRef *alias_tags; /* by leaf, and one more for cells */
     EJ_VEC(ej_callee) callees;
     ej_callee_numbers *declared; /* by func id: its entries in `callees` */
+    bool has_recursion;
     ej_frame f;
 } ej_emitter;
 
@@ -202,6 +204,7 @@ void ej_emit_block(ej_emitter *e, const ej_node *node);
 void ej_emit_early_return(ej_emitter *e, const ej_node *block);
 
 void ej_emit_check(ej_emitter *e, const ej_node *node);
+void ej_emit_print(ej_emitter *e, const ej_node *node);
 LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node);
 void ej_emit_return(ej_emitter *e, const ej_node *node);
 

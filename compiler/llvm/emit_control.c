@@ -189,6 +189,7 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_LOAD: value = ej_emit_load(e, node); break;
     case EJ_OP_STORE: return ej_emit_stores(e, nodes, count);
     case EJ_OP_ATOMIC: value = ej_emit_atomic(e, node); break;
+    case EJ_OP_PRINT: ej_emit_print(e, node); break;
     case EJ_OP_CHECK:
     case EJ_OP_CHECK_INDEX: ej_emit_check(e, node); break;
     case EJ_OP_IF: (diverges(e, node) ? emit_masked_if : emit_if)(e, node); break;
@@ -204,7 +205,9 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
         break;
     case EJ_OP_RETURN: ej_emit_return(e, node); break;
     case EJ_OP_PARAM: value = LLVMGetParam(e->f.function, 1 + node->position); break;
-    case EJ_OP_INDEX: /* its loop gives it a value; the rest are never in a region */
+    case EJ_OP_INDEX: /* its loop gives it a value; the rest are in no region by now */
+    case EJ_OP_RANDOM:
+    case EJ_OP_SEED:
     case EJ_OP_CONST:
     case EJ_OP_ARGUMENT:
     case EJ_OP_ARRAY:

@@ -1,11 +1,18 @@
 /* Functions, calls and faults.
  *
- * A func takes the argument block, its arguments and, with lanes, the mask; it gives a struct of a
- * flag and its results. A failed check records its site and returns at once, with the flag set so
- * that each caller returns too: nothing after a fault is read or written. */
+ * A func takes the argument block, its arguments, the mask if it has lanes, and the stack's floor
+ * if the module has recursion. It gives a struct of a flag and its results. A failed check records
+ * its site and returns at once, with the flag set so that each caller returns too: nothing after a
+ * fault is read or written. */
 #include <string.h>
 
 #include "compiler/llvm/emit.h"
+
+enum { RECURSION_BYTES = 4 << 20 }; /* half of a thread's usual stack */
+
+static LLVMValueRef stack_pointer(ej_emitter *e) {
+    return ej_emit_intrinsic(e, "llvm.stacksave", &e->ptr, 1, NULL, 0);
+}
 
 static void add_string_attribute(const ej_emitter *e, LLVMValueRef function, const char *name,
                                  const char *value) {
@@ -28,6 +35,10 @@ void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes
     LLVMPositionBuilderAtEnd(e->prologue, entry);
     LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->prologue, start));
     LLVMPositionBuilderAtEnd(e->builder, start);
+    if (!e->has_recursion) return;
+    LLVMValueRef room = ej_emit_int(e->i64, -RECURSION_BYTES);
+    e->f.stack_floor = task ? LLVMBuildGEP2(e->builder, e->i8, stack_pointer(e), &room, 1, "")
+                            : LLVMGetLastParam(function);
 }
 
 static LLVMTypeRef result_type(const ej_emitter *e) {
@@ -61,6 +72,28 @@ static void abandon(ej_emitter *e) {
         LLVMBuildRet(e->builder, results_with_flag(e, true));
 }
 
+/* Calls the runtime with the argument block, one more argument, and 64-bit values. */
+static void call_with_values(ej_emitter *e, const char *name, LLVMValueRef argument,
+                             const LLVMValueRef *values, uint32_t count) {
+    LLVMValueRef memory = ej_emit_variable(e, LLVMArrayType2(e->i64, count));
+    for (uint32_t i = 0; i < count; i++)
+        ej_emit_set(e,
+                    LLVMBuildGEP2(e->builder, e->i64, memory,
+                                  &(LLVMValueRef){ej_emit_int(e->i64, i)}, 1, ""),
+                    values[i]);
+    ej_emit_call(e, name, LLVMVoidTypeInContext(e->context),
+                 (LLVMValueRef[]){e->f.block, argument, memory, ej_emit_int(e->i64, count)}, 4);
+}
+
+void ej_emit_print(ej_emitter *e, const ej_node *node) {
+    LLVMValueRef *values = EJ_NEW(e->arena, LLVMValueRef, node->operand_count);
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        values[i] = ej_emit_value(e, node->operands[i]);
+    call_with_values(e, "ej_block_print", LLVMBuildGlobalString(e->builder, node->message, ""),
+                     values, node->operand_count);
+}
+
+/* Faults with at most one value share one call. */
 static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
     LLVMBasicBlockRef from = LLVMGetInsertBlock(e->builder);
     bool is_first = !e->f.fault;
@@ -70,8 +103,7 @@ static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
         LLVMPositionBuilderAtEnd(e->builder, e->f.fault);
         e->f.fault_site = LLVMBuildPhi(e->builder, e->i32, "site");
         e->f.fault_index = LLVMBuildPhi(e->builder, e->i64, "index");
-        ej_emit_call(e, "ej_block_fault", LLVMVoidTypeInContext(e->context),
-                     (LLVMValueRef[]){e->f.block, e->f.fault_site, e->f.fault_index}, 3);
+        call_with_values(e, "ej_block_fault", e->f.fault_site, &e->f.fault_index, 1);
         abandon(e);
     }
     LLVMAddIncoming(e->f.fault_site, &(LLVMValueRef){ej_emit_int(e->i32, site)}, &from, 1);
@@ -84,6 +116,7 @@ static uint32_t site_of(ej_emitter *e, const ej_node *check) {
     if (check->op == EJ_OP_CHECK) {
         site.status = (ej_status)check->position;
         site.message = check->message;
+        site.value_count = check->operand_count - 1;
     } else {
         const ej_node *extent = check->operands[1];
         site.status = EJ_ERROR_INDEX;
@@ -112,13 +145,35 @@ void ej_emit_check(ej_emitter *e, const ej_node *node) {
     }
     if (varies) failed = ej_emit_within_mask(e, failed);
     LLVMBasicBlockRef next = branch_to_failure(e, varies ? ej_emit_any(e, failed) : failed);
-    if (node->op == EJ_OP_CHECK)
-        value = ej_emit_int(e->i64, 0);
-    else if (varies)
-        value = LLVMBuildExtractElement(b, value,
-                                        ej_emit_lane(e, ej_emit_mask_bits(e, failed), false), "");
-    report_fault(e, site_of(e, node), LLVMBuildSExt(b, value, e->i64, ""));
+    LLVMValueRef shown[EJ_MAX_FAULT_VALUES] = {ej_emit_int(e->i64, 0)};
+    uint32_t count = node->operand_count - 1;
+    for (uint32_t i = 0; i < count; i++) {
+        const ej_node *operand = node->operands[i + (node->op == EJ_OP_CHECK)];
+        shown[i] = ej_emit_as(e, operand, ej_emit_stride(e, operand) ? EJ_VARYING : 0);
+        if (ej_emit_length(shown[i]))
+            shown[i] = LLVMBuildExtractElement(
+                b, shown[i],
+                ej_emit_lane(e, ej_emit_mask_bits(e, varies ? failed : ej_emit_mask(e)), false),
+                "");
+        shown[i] = LLVMBuildSExtOrBitCast(b, shown[i], e->i64, "");
+    }
+    if (count > 1) {
+        call_with_values(e, "ej_block_fault", ej_emit_int(e->i32, site_of(e, node)), shown, count);
+        abandon(e);
+    } else {
+        report_fault(e, site_of(e, node), shown[0]);
+    }
     LLVMPositionBuilderAtEnd(b, next);
+}
+
+static void check_stack(ej_emitter *e, const ej_node *call) {
+    LLVMBasicBlockRef next = branch_to_failure(
+        e, LLVMBuildICmp(e->builder, LLVMIntULT, stack_pointer(e), e->f.stack_floor, ""));
+    EJ_PUSH(e->arena, e->artifact->sites,
+            (ej_site){EJ_ERROR_ASSERTION, call->location,
+                      "recursion has used all of its 4 MiB of stack", .leaf = -1});
+    report_fault(e, e->artifact->sites.count, ej_emit_int(e->i64, 0));
+    LLVMPositionBuilderAtEnd(e->builder, next);
 }
 
 /* ---- Calls ---- */
@@ -134,7 +189,7 @@ static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instan
     }
     const ej_node *results = ej_func_return(func);
     LLVMTypeRef *members = EJ_NEW(e->arena, LLVMTypeRef, 1 + results->operand_count);
-    LLVMTypeRef *params = EJ_NEW(e->arena, LLVMTypeRef, 2 + func->param_count);
+    LLVMTypeRef *params = EJ_NEW(e->arena, LLVMTypeRef, 3 + func->param_count);
     members[0] = e->i1;
     for (uint32_t i = 0; i < results->operand_count; i++)
         members[1 + i] = ej_emit_node_type(e, results->operands[i]->type,
@@ -142,12 +197,14 @@ static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instan
     params[0] = e->ptr;
     for (uint32_t i = 0; i < func->param_count; i++)
         params[1 + i] = ej_emit_node_type(e, func->body.items[i]->type, param_stride(instance, i));
-    params[1 + func->param_count] = ej_emit_wide_type(e, e->i1);
+    uint32_t count = 1 + func->param_count;
+    if (instance) params[count++] = ej_emit_wide_type(e, e->i1);
+    if (e->has_recursion) params[count++] = e->ptr;
     LLVMTypeRef result =
         LLVMStructTypeInContext(e->context, members, 1 + results->operand_count, false);
-    LLVMValueRef function = LLVMAddFunction(
-        e->module, ej_arena_format(e->arena, "func.%s", func->name),
-        LLVMFunctionType(result, params, func->param_count + (instance ? 2 : 1), false));
+    LLVMValueRef function =
+        LLVMAddFunction(e->module, ej_arena_format(e->arena, "func.%s", func->name),
+                        LLVMFunctionType(result, params, count, false));
     LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMSetFunctionCallConv(function, LLVMFastCallConv);
     EJ_PUSH(e->arena, e->declared[func->id], e->callees.count);
@@ -158,11 +215,13 @@ static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instan
 LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node) {
     ej_instance *instance = e->f.lanes > 1 ? ej_lanes_instance(e->analysis, node) : NULL;
     LLVMValueRef function = declare_callee(e, node->callee, instance);
-    LLVMValueRef *arguments = EJ_NEW(e->arena, LLVMValueRef, 2 + node->operand_count);
+    LLVMValueRef *arguments = EJ_NEW(e->arena, LLVMValueRef, 3 + node->operand_count);
     arguments[0] = e->f.block;
     for (uint32_t i = 0; i < node->operand_count; i++)
         arguments[1 + i] = ej_emit_as(e, node->operands[i], param_stride(instance, i));
     arguments[1 + node->operand_count] = ej_emit_mask(e);
+    if (e->has_recursion) arguments[LLVMCountParams(function) - 1] = e->f.stack_floor;
+    if (node->callee->is_recursive) check_stack(e, node);
     LLVMValueRef call = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function,
                                        arguments, LLVMCountParams(function), "");
     LLVMSetInstructionCallConv(call, LLVMFastCallConv);
@@ -194,7 +253,7 @@ void ej_emit_callees(ej_emitter *e) {
         ej_emit_begin_function(e, callee.function, callee.lanes, 0);
         if (callee.instance) {
             ej_lanes_analyse_instance(e->analysis, callee.instance);
-            e->f.mask = LLVMGetLastParam(callee.function);
+            e->f.mask = LLVMGetParam(callee.function, 1 + callee.func->param_count);
         }
         ej_emit_nodes(e, &callee.func->body);
     }

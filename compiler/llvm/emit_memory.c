@@ -114,6 +114,12 @@ static void add_strided(ej_emitter *e, address_sum *sum, const ej_node *access, 
     for (uint32_t axis = 0; axis < leaf->ndim + leaf->type.rank; axis++) {
         LLVMValueRef scale =
             ej_emit_fetch(e, e->i64, leaf->offset + ej_slot_stride_offset(leaf, axis));
+        if (leaf->is_planar) /* counted in components */
+            scale =
+                axis + 1 == leaf->ndim
+                    ? ej_emit_int(e->i64, 1)
+                    : LLVMBuildExactSDiv(e->builder, scale,
+                                         ej_emit_int(e->i64, ej_dtype_bytes(leaf->type.dtype)), "");
         if (axis < leaf->ndim) {
             add_node(e, sum, ej_access_index(access, axis), scale);
             continue;
@@ -146,13 +152,12 @@ ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *
         const ej_leaf *leaf = &e->artifact->leaves.items[storage->leaf];
         address->base = ej_emit_fetch(e, e->ptr, leaf->offset);
         if (leaf->layout != EJ_LAYOUT_COMPACT) sum.lane_type = e->i64;
-        if (leaf->layout == EJ_LAYOUT_STRIDED) {
+        if (leaf->layout == EJ_LAYOUT_STRIDED && !leaf->is_planar) {
             address->unit = e->i8;
             address->alignment = 1;
-            add_strided(e, &sum, access, leaf, component);
-        } else {
-            add_contiguous(e, &sum, access, leaf, component);
         }
+        (leaf->layout == EJ_LAYOUT_STRIDED ? add_strided : add_contiguous)(e, &sum, access, leaf,
+                                                                           component);
     }
     if (!ej_emit_is_local(e, storage)) address->alias_tag = alias_tag(e, storage);
     address->base = LLVMBuildGEP2(e->builder, address->unit, address->base, &sum.offset, 1, "");

@@ -9,6 +9,8 @@
 enum {
     /* A body this small is emitted twice, so that whole vectors need no mask. */
     MOST_REPEATED_NODES = 250,
+    /* A body this small keeps its values in registers even with two vectors of each. */
+    MOST_PAIRED_NODES = 100,
     /* For vectors and matrices that are indexed at run time; a thread's stack is usually 8 MiB. */
     MOST_STACK_BYTES = 1 << 20
 };
@@ -165,7 +167,7 @@ static void emit_rows(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 
 static void emit_loop_task(ej_emitter *e, const ej_node *loop) {
     e->f.loop = loop;
-    if (e->f.lanes > 1) ej_lanes_analyse_task(e->analysis, loop);
+
     (ej_for_axes(loop) == 1 ? emit_row : emit_rows)(e, LLVMGetParam(e->f.function, 1),
                                                     LLVMGetParam(e->f.function, 2));
     ej_emit_flush_reductions(e);
@@ -179,12 +181,34 @@ static void add_stack_bytes(ej_node *node, void *user) {
         *(uint64_t *)user += (uint64_t)node->position * ej_dtype_bytes(node->type);
 }
 
+typedef struct {
+    const ej_lanes *analysis;
+    bool has_loop, has_wide_work;
+} body_survey;
+
+static void survey(ej_node *node, void *user) {
+    body_survey *found = user;
+    found->has_loop |= ej_node_is_loop(node);
+    found->has_wide_work |= node->op == EJ_OP_CALL || node->op == EJ_OP_ATOMIC ||
+                            node->type == EJ_F64 || ej_ops[node->op].group == EJ_GROUP_MATH;
+    for (uint32_t axis = 0; ej_op_has(node->op, EJ_ACCESS) && axis <= ej_access_axes(node); axis++)
+        found->has_wide_work |=
+            ej_lanes_stride(found->analysis, node->operands[1 + axis]) == EJ_VARYING;
+}
+
+/* A small inner loop of plain arithmetic waits on its own results, and a second vector of
+ * iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap already.
+ */
 static uint32_t choose_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
-    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
     ej_sharing_analyse(e->sharing, loop);
-    bool stays_scalar = !e->options->vectorize || stack_bytes * lanes > MOST_STACK_BYTES ||
-                        ej_sharing_scalar_reason(e->sharing);
-    return stays_scalar ? 1 : lanes;
+    if (!e->options->vectorize || ej_sharing_scalar_reason(e->sharing)) return 1;
+    ej_lanes_analyse_task(e->analysis, loop);
+    body_survey found = {e->analysis};
+    ej_region_walk(&loop->regions[0], survey, &found);
+    bool is_paired = found.has_loop && !found.has_wide_work &&
+                     ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES;
+    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / (is_paired ? 2 : 4);
+    return stack_bytes * lanes > MOST_STACK_BYTES ? 1 : lanes;
 }
 
 ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_arena *arena,
@@ -218,6 +242,7 @@ ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_aren
                     .sites = EJ_NEW(arena, uint32_t, ir->node_ids),
                     .alias_tags = EJ_NEW(arena, LLVMValueRef, ir->leaves.count + 1),
                     .declared = EJ_NEW(arena, ej_callee_numbers, ir->func_ids)};
+    EJ_EACH(func, ir->funcs) e.has_recursion |= (*func)->is_recursive;
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(context),
                                         (LLVMTypeRef[]){e.ptr, e.i64, e.i64}, 3, false);
     for (uint32_t i = 0; i < artifact->tasks.count; i++) {

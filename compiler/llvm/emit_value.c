@@ -100,7 +100,9 @@ LLVMValueRef ej_emit_value(ej_emitter *e, const ej_node *node) {
                                              : ej_emit_int(type, node->integer);
     }
     uint32_t offset = e->split.cells[node->id];
-    if (ej_node_is_floating(node))
+    if (node->op == EJ_OP_SEED)
+        offset = offsetof(ej_block_header, seed);
+    else if (ej_node_is_floating(node))
         offset = e->artifact->leaves.items[node->leaf].offset +
                  (node->op == EJ_OP_EXTENT ? ej_slot_extent_offset(node->position)
                                            : node->position * ej_dtype_bytes(node->type));

@@ -91,7 +91,8 @@ static ej_node *value_at(const hoister *h, ej_node *node, bool at_last) {
 
 /* Gives whether the check has moved. */
 static bool hoist(hoister *h, ej_node *check) {
-    if (check->op != EJ_OP_CHECK && check->op != EJ_OP_CHECK_INDEX) return false;
+    bool is_plain_check = check->op == EJ_OP_CHECK && check->operand_count == 1;
+    if (!is_plain_check && check->op != EJ_OP_CHECK_INDEX) return false;
     ej_node *tested = check->operands[0];
     h->ahead.location = check->location;
     if (is_fixed(h, tested, MOST_DEPTH)) {

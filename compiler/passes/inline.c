@@ -31,7 +31,7 @@ static void forget_copy(ej_node *node, void *user) {
 
 static bool should_inline(const inliner *in, const ej_func *callee) {
     const func_facts *facts = &in->facts[callee->id];
-    if (callee->has_tasks) return true;
+    if (callee->has_tasks || callee->is_recursive) return callee->has_tasks;
     if (facts->nodes <= TINY_NODES) return true;
     return (facts->nodes <= SMALL_NODES || facts->calls == 1) &&
            in->used_room + facts->nodes <= ROOM_NODES;

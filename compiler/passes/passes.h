@@ -5,6 +5,7 @@
 
 #include "compiler/ir/ir.h"
 
+void ej_pass_expand_random(ej_module *module, const ej_options *options);
 void ej_pass_split_locals(ej_module *module, const ej_options *options);
 void ej_pass_simplify(ej_module *module, const ej_options *options);
 void ej_pass_prune(ej_module *module, const ej_options *options);

@@ -8,6 +8,7 @@ static const struct {
     const char *name;
     void (*run)(ej_module *module, const ej_options *options);
 } pipeline[] = {
+    PASS(expand_random),
     /* Shrink each func first, so that the inliner sees its real size. */
     PASS(split_locals),
     PASS(simplify),

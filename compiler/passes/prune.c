@@ -78,6 +78,7 @@ void ej_pass_prune(ej_module *module, const ej_options *options) {
     p.calls[module->kernel->id] = 1;
     for (uint32_t i = module->funcs.count; i-- > 0;) {
         ej_func *func = module->funcs.items[i];
+        p.calls[func->id] += func->is_recursive; /* its callers may not have been counted yet */
         if (!p.calls[func->id]) continue;
         ej_region_walk(&func->body, count_in, &p);
         p.changed = true;

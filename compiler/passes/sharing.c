@@ -27,6 +27,7 @@ struct ej_sharing {
     const ej_options *options;
     ej_arena *arena;
     const ej_node *task;
+    const char *hindrance; /* an op in the task that lanes cannot run */
     uint32_t stamp;
     node_facts *nodes;
     uint32_t *func_stamps;
@@ -77,9 +78,12 @@ static void scan(ej_sharing *s, const ej_region *region, bool in_callee, bool in
             note_access(s, (shared_access){node, in_callee, in_while});
         if (node->op == EJ_OP_CALL) {
             uint32_t *stamp = &s->func_stamps[2 * (size_t)node->callee->id + in_while];
-            if (*stamp != s->stamp) scan(s, &node->callee->body, true, in_while);
+            bool is_new = *stamp != s->stamp;
             *stamp = s->stamp;
+            if (is_new) scan(s, &node->callee->body, true, in_while);
+            if (node->callee->is_recursive) s->hindrance = "it calls a recursive func";
         }
+        if (node->op == EJ_OP_PRINT) s->hindrance = "it prints";
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             scan(s, &node->regions[i], in_callee, in_while || node->op == EJ_OP_LOOP);
     }
@@ -120,6 +124,7 @@ static bool is_private(const ej_sharing *s, const shared_storage *storage) {
 
 void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
     s->task = task;
+    s->hindrance = NULL;
     s->stamp++;
     s->storages.count = 0;
     scan(s, &task->regions[0], false, false);
@@ -191,5 +196,5 @@ const char *ej_sharing_scalar_reason(const ej_sharing *s) {
                 return "a `while` in it may wait on memory that other iterations write";
         }
     }
-    return NULL;
+    return s->hindrance;
 }

@@ -47,7 +47,8 @@ static void cut(splitter *s, const ej_region *region) {
             cut(s, &node->regions[0]);
             EJ_PUSH(s->arena, s->serial.steps, (ej_step){node, true});
         } else if (node->op != EJ_OP_RETURN || node->operand_count) {
-            if (s->serial_nodes > MOST_SERIAL_NODES && node->op != EJ_OP_RESULT)
+            if (s->serial_nodes > MOST_SERIAL_NODES && node->op != EJ_OP_RESULT &&
+                !ej_op_has(node->op, EJ_EXITS))
                 end_serial_task(s, NULL);
             s->serial_nodes += ej_region_size(&(ej_region){item, 1});
             EJ_PUSH(s->arena, s->serial.steps, (ej_step){node, false});
@@ -67,7 +68,9 @@ static void note_leaves(ej_node *node, void *user) {
     ej_leaf *leaves = ((ej_artifact *)user)->leaves.items;
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const ej_node *operand = node->operands[i];
-        if (!ej_node_is_floating(operand) || ej_node_is_const(operand)) continue;
+        ((ej_artifact *)user)->uses_seed |= operand->op == EJ_OP_SEED;
+        if (!ej_node_is_floating(operand) || ej_node_is_const(operand) || operand->op == EJ_OP_SEED)
+            continue;
         ej_leaf *leaf = &leaves[operand->leaf];
         leaf->offset = 1; /* used; the real offset comes once all are known */
         leaf->is_read |= operand->op == EJ_OP_ARRAY && node->op != EJ_OP_STORE;
@@ -113,7 +116,8 @@ static void add_cost(cost *total, cost part, uint64_t times) {
 static cost region_cost(const splitter *s, const ej_region *region);
 
 static cost node_cost(const splitter *s, const ej_node *node) {
-    if (node->op == EJ_OP_CALL) return s->func_costs[node->callee->id];
+    if (node->op == EJ_OP_CALL)
+        return node->callee->is_recursive ? (cost){1, true} : s->func_costs[node->callee->id];
     cost total = {ej_op_cycles(node->op), ej_node_is_loop(node)};
     uint64_t times = 1;
     if (node->op == EJ_OP_FOR && ej_node_is_const(node->operands[0]) &&

@@ -154,6 +154,15 @@ static ej_value parse_builtin(ej_parser *p, const ej_token *first, const ej_toke
                          first == name ? "func or " : "", name->word->text);
 }
 
+static ej_value parse_random(ej_parser *p, const ej_token *name) {
+    ej_type type = ej_parse_number_type(p);
+    ej_parse_expect(p, ")");
+    ej_builder *builder = ej_parse_builder(p, name);
+    if (!type.rank) return ej_build_random(builder, type.dtype);
+    return ej_build_fail(builder, EJ_ERROR_TYPE, "expected a scalar type, found %s",
+                         ej_type_name(type).text);
+}
+
 static ej_value parse_call(ej_parser *p) {
     const ej_declaration *func = ej_parse_meaning(p, p->next)->func;
     if (!func && ej_parse_sees_number_type(p)) return parse_construction(p);
@@ -162,6 +171,9 @@ static ej_value parse_call(ej_parser *p) {
     ej_op op;
     if (func) return ej_parse_call(p, name, parse_list(p, ")"));
     if (ej_token_is(name, ej_ops[EJ_OP_BIT_CAST].name)) return parse_bit_cast(p, name);
+    if (ej_token_is(name, ej_ops[EJ_OP_RANDOM].name)) return parse_random(p, name);
+    if (ej_token_is(name, ej_ops[EJ_OP_SEED].name) && ej_parse_accept(p, ")"))
+        return ej_build_seed(p->builder);
     if (ej_syntax_find_update(name->word->text, &op)) return parse_update(p, name, op);
     return parse_builtin(p, name, name, p->operands.count);
 }

@@ -272,15 +272,33 @@ static void parse_assert(ej_parser *p, const ej_token *first) {
     if (!p->options.debug) ej_build_end(builder);
 }
 
+/* The values that follow a format, and the closing parenthesis. */
+static ej_operands parse_formatted_values(ej_parser *p) {
+    uint32_t base = p->operands.count;
+    while (ej_parse_accept(p, ",")) {
+        const ej_token *first = ej_parse_peek(p);
+        ej_parse_push(p, ej_parse_value(p), first);
+    }
+    ej_parse_expect(p, ")");
+    return ej_parse_pop(p, base);
+}
+
+static void parse_print(ej_parser *p, const ej_token *first) {
+    const char *format = parse_message(p);
+    ej_operands shown = parse_formatted_values(p);
+    ej_build_print(ej_parse_builder(p, first), format, shown.values, shown.count);
+}
+
 static void parse_check(ej_parser *p, const ej_token *first) {
     ej_value condition = ej_parse_value(p);
     ej_parse_expect(p, ",");
     const char *message = parse_message(p);
-    bool has_kind = ej_parse_accept(p, ",");
-    if (has_kind) ej_parse_expect(p, EJ_ZERO_DIVISION_WORD);
-    ej_parse_expect(p, ")");
-    ej_build_check(ej_parse_builder(p, first), condition,
-                   has_kind ? EJ_ERROR_ZERO_DIVISION : EJ_ERROR_ASSERTION, message);
+    bool has_kind = ej_parse_sees(p, ",") && ej_token_is(p->next + 1, EJ_ZERO_DIVISION_WORD);
+    if (has_kind) p->next += 2;
+    ej_operands shown = parse_formatted_values(p);
+    ej_build_check_values(ej_parse_builder(p, first), condition,
+                          has_kind ? EJ_ERROR_ZERO_DIVISION : EJ_ERROR_ASSERTION, message,
+                          shown.values, shown.count);
 }
 
 static void parse_check_index(ej_parser *p, const ej_token *first) {
@@ -321,6 +339,8 @@ static void parse_statement(ej_parser *p) {
         parse_assert(p, first);
     } else if (accept_call_of(p, EJ_OP_CHECK)) {
         parse_check(p, first);
+    } else if (accept_call_of(p, EJ_OP_PRINT)) {
+        parse_print(p, first);
     } else if (accept_call_of(p, EJ_OP_CHECK_INDEX)) {
         parse_check_index(p, first);
     } else if (ej_parse_sees(p, "func")) {

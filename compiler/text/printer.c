@@ -217,6 +217,8 @@ static void print_computation(printer *pr, const ej_node *node, ej_precedence lo
         put(pr, ", ");
         print_value(pr, ej_access_value(node));
         put(pr, ")");
+    } else if (node->op == EJ_OP_RANDOM) {
+        ej_bytes_format(pr->out, "%s(%s)", ej_ops[node->op].name, ej_dtype_name(node->type));
     } else if (node->op == EJ_OP_CAST) {
         ej_bytes_format(pr->out, "%s(", ej_dtype_name(node->type));
         print_typed_operand(pr, node->operands[0], EJ_BINDS_OR);
@@ -235,6 +237,8 @@ static void print_computation(printer *pr, const ej_node *node, ej_precedence lo
 static void print_operand(printer *pr, const ej_node *node, ej_precedence loosest) {
     if (ej_node_is_const(node)) {
         print_constant(pr, node, is_negative(node) && loosest > EJ_BINDS_PREFIX);
+    } else if (node->op == EJ_OP_SEED) {
+        print_call(pr, ej_ops[node->op].name, node);
     } else if (ej_node_is_floating(node)) {
         put(pr, pr->leaf_names[node->leaf]);
         if (node->op == EJ_OP_EXTENT) ej_bytes_format(pr->out, ".shape[%u]", node->position);
@@ -345,12 +349,17 @@ static void print_func_call(printer *pr, const ej_node *call) {
     print_call(pr, pr->func_names[call->callee->id], call);
 }
 
-static void print_check(printer *pr, const ej_node *check) {
-    ej_bytes_format(pr->out, "%s(", ej_ops[check->op].name);
-    print_value(pr, check->operands[0]);
-    put(pr, ", ");
-    print_string(pr, check->message);
-    put(pr, check->position == EJ_ERROR_ZERO_DIVISION ? ", " EJ_ZERO_DIVISION_WORD ")" : ")");
+/* A check or a print. */
+static void print_formatted(printer *pr, const ej_node *node) {
+    uint32_t first = node->op == EJ_OP_CHECK;
+    ej_bytes_format(pr->out, "%s(", ej_ops[node->op].name);
+    print_values(pr, node->operands, first);
+    put_separator(pr, first);
+    print_string(pr, node->message);
+    if (node->position == EJ_ERROR_ZERO_DIVISION) put(pr, ", " EJ_ZERO_DIVISION_WORD);
+    put_separator(pr, node->operand_count - first);
+    print_values(pr, node->operands + first, node->operand_count - first);
+    put(pr, ")");
 }
 
 static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) {
@@ -362,7 +371,8 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
         put(pr, " = ");
         print_value(pr, ej_access_value(node));
         break;
-    case EJ_OP_CHECK: print_check(pr, node); break;
+    case EJ_OP_PRINT:
+    case EJ_OP_CHECK: print_formatted(pr, node); break;
     case EJ_OP_CHECK_INDEX: print_call(pr, ej_ops[node->op].name, node); break;
     case EJ_OP_IF: print_if(pr, node); break;
     case EJ_OP_BLOCK:
@@ -377,6 +387,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
         break;
     case EJ_OP_CALL: print_func_call(pr, node); break;
     case EJ_OP_ATOMIC:
+    case EJ_OP_RANDOM:
     case EJ_OP_LOAD:
     case EJ_OP_CAST:
     case EJ_OP_BIT_CAST:
@@ -391,6 +402,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
         break;
     case EJ_OP_CONST: /* none of these is a statement */
     case EJ_OP_ARGUMENT:
+    case EJ_OP_SEED:
     case EJ_OP_ARRAY:
     case EJ_OP_EXTENT:
     case EJ_OP_INDEX:

@@ -15,7 +15,8 @@ ej_status ej_text_kernel_names(ej_span text, ej_arena *arena, ej_name_list *name
 ej_status ej_text_parse(ej_span text, const char *kernel_name, const ej_options *options,
                         ej_module **module, ej_diag *diag);
 
-/* Appends text that parses to a module of the same meaning, at any stage of the passes. */
+/* Appends text that parses to a module of the same meaning, at any stage of the passes. Recursion
+ * is printed too, but kernel text has none, so that does not parse. */
 void ej_text_print(const ej_module *module, ej_bytes *out);
 
 #endif

@@ -125,6 +125,7 @@ typedef struct {
     bool verify_passes;              /* verify the IR after every pass: off */
     ej_cpu_target cpu_target;        /* native: the best that this CPU runs */
     int64_t cpu_max_num_threads;     /* 0: every CPU of this process; 1 also orders all loops */
+    int64_t random_seed;             /* 0 */
     bool offline_cache;              /* use the cache on disk: on */
     const char *offline_cache_file_path;     /* NULL: EMBERJIT_CACHE_DIR, else the XDG cache home */
     int64_t offline_cache_max_size_of_files; /* in bytes: 1 GiB */
@@ -221,6 +222,15 @@ EJ_API ej_value ej_build_update(ej_builder *builder, ej_op op, ej_value place, e
  * if `condition` is zero. */
 EJ_API void ej_build_check(ej_builder *builder, ej_value condition, ej_status status,
                            const char *message);
+
+/* Prints scalars by a format of printf's with no length modifiers: "x = %.3f\n". With no values,
+ * `format` is plain text. The output appears on stdout when the launch ends. */
+EJ_API void ej_build_print(ej_builder *builder, const char *format, const ej_value *values,
+                           size_t count);
+
+/* A float in [0, 1), or any value of an integer type. The numbers depend on `random_seed` and on
+ * the launches before this one, but not on the threads or the vector width. */
+EJ_API ej_value ej_build_random(ej_builder *builder, ej_dtype dtype);
 
 /* Names an open loop or block. EJ_INNERMOST_LOOP is the nearest loop. */
 typedef uint32_t ej_label;

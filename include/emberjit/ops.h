@@ -107,13 +107,16 @@ enum {
     X(ARGUMENT,    "argument",    "", 0, 0, EJ_FLOATING, "One component of a kernel's value parameter.") \
     X(ARRAY,       "array",       "", 0, 0, EJ_FLOATING, "A kernel's array parameter.") \
     X(EXTENT,      "extent",      "", 0, 0, EJ_FLOATING, "The length of one axis of an array.") \
+    X(SEED,        "seed",        "", 0, 0, EJ_FLOATING, "64 random bits, new for each launch.") \
     X(CAST,        "cast",        "", 1, 1, 0, "The operand, converted to the node's type.") \
     X(BIT_CAST,    "bit_cast",    "", 1, 1, 0, "The operand's bits, read as the node's type.") \
     X(VAR,         "var",         "", 0, 0, 0, "Local storage, zeroed here.") \
     X(LOAD,        "load",        "", 2, EJ_MANY, EJ_ACCESS, "Reads one component.") \
     X(STORE,       "store",       "", 3, EJ_MANY, EJ_ACCESS | EJ_EFFECT, "Writes its last operand.") \
     X(ATOMIC,      "atomic",      "", 3, EJ_MANY, EJ_ACCESS | EJ_EFFECT, "Combines its last operand into place; gives the old value.") \
-    X(CHECK,       "check",       "", 1, 1, EJ_EFFECT, "Faults unless the operand is 1.") \
+    X(RANDOM,      "random",      "", 0, 0, EJ_EFFECT, "32 random bits.") \
+    X(PRINT,       "print",       "", 0, EJ_MANY, EJ_EFFECT, "Formats its operands and prints them.") \
+    X(CHECK,       "check",       "", 1, EJ_MANY, EJ_EFFECT, "Faults unless the first operand is 1.") \
     X(CHECK_INDEX, "check_index", "", 2, 2, EJ_EFFECT, "Faults unless 0 <= index < extent.") \
     X(IF,          "if",          "", 1, 1, EJ_EFFECT, "Runs one of two regions.") \
     X(BLOCK,       "block",       "", 0, 0, EJ_EFFECT, "Runs its region once; a break leaves it.") \

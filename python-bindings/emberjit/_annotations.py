@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args, get_origin
 
 from emberjit import _native
-from emberjit._native import Type
 
 MOST_DEPTH = 64  # of dataclasses in dataclasses; a class that contains itself has no end
+RESULT_KINDS = _native.VALUE, _native.TUPLE, _native.RECORD
 
 
 class Template:
@@ -16,6 +16,11 @@ class Template:
 
 
 template = Template
+
+
+def ref(dtype: Any) -> Template:
+    """Annotates a real func's parameter that is passed by reference."""
+    return Template()
 
 
 class NDArray:
@@ -30,8 +35,8 @@ class NDArray:
         needs_grad: bool | None = None,
         boundary: str = "unsafe",
     ) -> None:
-        if needs_grad or boundary != "unsafe":
-            raise NotImplementedError("needs_grad and boundary are not supported yet")
+        if boundary not in ("unsafe", "clamp"):
+            raise ValueError(f'boundary needs to be "unsafe" or "clamp", but got {boundary!r}')
         element = None if dtype is None else _native.as_type(dtype)
         if element is None and dtype is not None:
             raise TypeError(f"expected a type such as ti.f32, but got {dtype!r}")
@@ -44,6 +49,7 @@ class NDArray:
         if ndim is not None and ndim < 0:
             raise ValueError(f"ndim cannot be negative, but it is {ndim}")
         self.dtype, self.ndim, self.element_dim = element, ndim, element_dim
+        self.needs_grad, self.boundary = needs_grad, boundary
 
     def __class_getitem__(cls, arguments: Any) -> "NDArray":
         return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
@@ -64,13 +70,15 @@ class Parameter(NamedTuple):
     name: str
     kind: int
     key: str  # what it needs, in words; it also tells annotations apart in the cache
-    type: Type | type | None = None
+    type: Any = None  # a Type, a dataclass or a struct type
     ndim: int = -1
     element_rank: int = -1
     members: tuple["Parameter", ...] = ()
+    clamps: bool = False
 
     def identity(self) -> str:
-        return f"{self.name}:{self.key}({','.join(member.identity() for member in self.members)})"
+        members = ",".join(member.identity() for member in self.members)
+        return f"{self.name}:{self.key}:{self.clamps}({members})"
 
 
 _MEMBERS = "__emberjit_members__"  # where a dataclass keeps the description of its members
@@ -108,7 +116,13 @@ def describe(
         annotation = NDArray()
     if isinstance(annotation, NDArray):
         ndim, rank = (-1 if n is None else n for n in (annotation.ndim, annotation.element_dim))
-        return Parameter(name, _native.ARRAY, repr(annotation), annotation.dtype, ndim, rank)
+        clamps = annotation.boundary == "clamp"
+        return Parameter(
+            name, _native.ARRAY, repr(annotation), annotation.dtype, ndim, rank, (), clamps
+        )
+    if isinstance(annotation, _native.Described):
+        members = tuple(describe(*member, {}, {}) for member in annotation.members.items())
+        return Parameter(name, _native.RECORD, repr(annotation), annotation, members=members)
     if annotation is Template or isinstance(annotation, Template):
         return Parameter(name, _native.TEMPLATE, "a template")
     if value_type := _native.as_type(annotation):
@@ -119,6 +133,6 @@ def describe(
     items = get_args(annotation) if get_origin(annotation) is tuple else annotation
     if isinstance(items, tuple | list) and items:
         members = tuple(describe("", item, global_names, local_names, depth) for item in items)
-        if all(member.kind in (_native.VALUE, _native.TUPLE) for member in members):
+        if all(member.kind in RESULT_KINDS for member in members):
             return Parameter(name, _native.TUPLE, "a tuple", members=members)
     return Parameter(name, _native.UNANNOTATED, "anything")

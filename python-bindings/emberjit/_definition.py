@@ -12,7 +12,7 @@ from types import CodeType, FunctionType
 from typing import Any, NoReturn, TypeVar, overload
 
 from emberjit import _native, _source
-from emberjit._annotations import Parameter, describe
+from emberjit._annotations import RESULT_KINDS, Parameter, describe
 from emberjit._errors import (
     ArgumentError,
     CompilationError,
@@ -64,10 +64,14 @@ class Definition:
         described = [
             describe(n, annotations.get(n), function.__globals__, scope) for n in (*names, "return")
         ]
+        is_method = code.co_qualname.split(".")[-2:-1] not in ([], ["<locals>"])
+        if (
+            names
+            and names[0] not in annotations
+            and (names[0] == "self" or (is_method and self.is_kernel))
+        ):
+            described[0] = Parameter(names[0], _native.TEMPLATE, "a template")
         if self.is_kernel:
-            is_method = code.co_qualname.split(".")[-2:-1] not in ([], ["<locals>"])
-            if names and names[0] not in annotations and (is_method or names[0] == "self"):
-                described[0] = Parameter(names[0], _native.TEMPLATE, "a template")
             self._check_kernel(described, annotations.get("return") not in (None, "None"))
         return tuple(described)
 
@@ -81,7 +85,7 @@ class Definition:
                     parameter.name,
                     f"needs an annotation: {needs} or a dataclass",
                 )
-        if has_result and result.kind not in (_native.VALUE, _native.TUPLE):
+        if has_result and result.kind not in RESULT_KINDS:
             needs = "a number, vector or matrix type, or a tuple of those"
             self._refuse(KernelTypeError, "return", f"needs to be annotated with {needs}")
 
@@ -179,8 +183,12 @@ def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -
 @overload
 def kernel(function: Callable[..., Any], /) -> _native.Kernel: ...
 @overload
-def kernel(*, fastcache: bool = False, pure: bool = False) -> Callable[[Callable[..., Any]], _native.Kernel]: ...
-def kernel(function: Callable[..., Any] | None = None, /, *, fastcache: bool = False, pure: bool = False) -> Any:
+def kernel(
+    *, fastcache: bool = False, pure: bool = False
+) -> Callable[[Callable[..., Any]], _native.Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None, /, *, fastcache: bool = False, pure: bool = False
+) -> Any:
     """Makes a function a kernel, compiled when it is first called.
 
     Its outermost loops run in parallel. Every kernel is cached, so `fastcache` changes nothing.

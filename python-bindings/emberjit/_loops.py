@@ -53,3 +53,8 @@ def static_assert(condition: object, message: str = "static assertion failed") -
     """Stops compilation unless a condition known at compile time holds."""
     if not condition:
         raise AssertionError(message)
+
+
+def static_print(*values: object, **options: Any) -> None:
+    """Prints at compile time, and so not when the kernel comes from the cache."""
+    print(*values, **options)

@@ -46,7 +46,8 @@ class Func(Function):
 
 class RealFunc(Func): ...
 class FieldBase: ...
-class Described: ...
+class Described:
+    members: dict[str, Any]
 
 class StructBase:
     _entries: dict[str, Any]

@@ -1,4 +1,5 @@
 #include "python-bindings/native/argument.h"
+#include "python-bindings/native/aggregate.h"
 
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
@@ -16,7 +17,7 @@ static bool refuse(PyObject *path, PyObject *parameter, PyObject *got_steal) {
 static PyObject *describe(PyObject *object) {
     const ej_ndarray *own = ej_as_ndarray(object);
     if (own && !own->buffer)
-        return PyUnicode_FromString("an ndarray that ti.reset() or ti.init() has freed");
+        return PyUnicode_FromString("one that ti.reset(), ti.init() or destroy() has freed");
     if (!own && !ej_is_numpy_array(object))
         return PyUnicode_FromFormat("the %s %.80R", Py_TYPE(object)->tp_name, object);
     PyObject *shape = PyObject_GetAttrString(object, "shape");
@@ -64,21 +65,36 @@ static bool suits(PyObject *object, PyObject *parameter, const ej_options *optio
     int64_t rows = rank ? array->shape[ndim] : 1, columns = rank == 2 ? array->shape[ndim + 1] : 1;
     ej_type type = {array->dtype, rank, (uint32_t)EJ_MIN(rows, UINT32_MAX),
                     (uint32_t)EJ_MIN(columns, UINT32_MAX)};
-    *binding = (ej_binding){
-        .takes_foreign = wanted_rank >= 0 || !rank,
-        .leaf = {.type = type, .is_array = true, .ndim = ndim, .layout = ej_array_layout(array)}};
+    *binding = (ej_binding){.takes_foreign = wanted_rank >= 0 || !rank,
+                            .leaf = {.type = type,
+                                     .is_array = true,
+                                     .ndim = ndim,
+                                     .layout = own ? own->layout : ej_array_layout(array),
+                                     .is_planar = own && own->is_planar}};
     return ej_type_is_valid(type) &&
            (!parameter || ej_argument_allows(parameter, type, ndim, options));
 }
 
 bool ej_argument_describe_array(PyObject *object, PyObject *parameter, PyObject *path,
                                 const ej_options *options, ej_binding *binding) {
-    return suits(object, parameter, options, binding) || refuse(path, parameter, describe(object));
+    PyObject *view = ej_view_foreign(object);
+    bool is_described = view && (suits(view, parameter, options, binding) ||
+                                 refuse(path, parameter, describe(view)));
+    Py_XDECREF(view);
+    return is_described;
 }
 
 bool ej_argument_check_struct(PyObject *object, PyObject *parameter, PyObject *path) {
-    return (PyObject *)Py_TYPE(object) == EJ_FIELD(parameter, TYPE) ||
-           refuse(path, parameter, describe(object));
+    PyObject *members = EJ_FIELD(parameter, MEMBERS);
+    bool has_type = (PyObject *)Py_TYPE(object) == EJ_FIELD(parameter, TYPE);
+    if (ej_kind_of(parameter) == EJ_KIND_RECORD && ej_is_struct(object)) {
+        PyObject *entries = ((ej_struct *)object)->entries;
+        has_type = entries && PyDict_Check(entries) &&
+                   PyDict_GET_SIZE(entries) == PyTuple_GET_SIZE(members);
+        for (Py_ssize_t i = 0; has_type && i < PyTuple_GET_SIZE(members); i++)
+            has_type = PyDict_GetItem(entries, EJ_FIELD(PyTuple_GET_ITEM(members, i), NAME));
+    }
+    return has_type || refuse(path, parameter, describe(object));
 }
 
 ej_type ej_argument_value_type(PyObject *parameter, const ej_options *options) {
@@ -146,8 +162,10 @@ static int refuse_value(const ej_leaf *leaf) {
 static bool has_class(const ej_binding *binding, const ej_array *array, const ej_ndarray *own) {
     const ej_leaf *leaf = &binding->leaf;
     if (array->ndim != leaf->ndim + leaf->type.rank) return false;
-    if (own) return ej_type_equal(own->element, leaf->type) && own->layout == leaf->layout;
-    return binding->takes_foreign && array->dtype == leaf->type.dtype &&
+    if (own)
+        return ej_type_equal(own->element, leaf->type) && own->layout == leaf->layout &&
+               own->is_planar == leaf->is_planar;
+    return binding->takes_foreign && !leaf->is_planar && array->dtype == leaf->type.dtype &&
            (leaf->type.rank < 1 || array->shape[leaf->ndim] == leaf->type.rows) &&
            (leaf->type.rank < 2 || array->shape[leaf->ndim + 1] == leaf->type.columns) &&
            ej_array_layout(array) == leaf->layout;

@@ -14,7 +14,8 @@ bool ej_argument_describe_array(PyObject *object, PyObject *parameter, PyObject 
 bool ej_argument_allows(PyObject *parameter, ej_type element, uint32_t ndim,
                         const ej_options *options);
 
-/* Raises ArgumentError unless the object is of exactly the parameter's dataclass. */
+/* Raises ArgumentError unless the object is of exactly the parameter's dataclass, or is a struct
+ * with its members. */
 bool ej_argument_check_struct(PyObject *object, PyObject *parameter, PyObject *path);
 
 /* The type of a value parameter. A vector or matrix with no dtype takes the default float. */

@@ -99,6 +99,24 @@ static PyObject *lower_matrix(ej_lowering *lw, const builtin *Py_UNUSED(self),
     return value ? ej_wrap(lw, ej_build_read(lw->builder, value)) : NULL;
 }
 
+static PyObject *lower_random(ej_lowering *lw, const builtin *Py_UNUSED(self),
+                              PyObject *const *items, Py_ssize_t count) {
+    ej_type type = ej_scalar_type(lw->options->default_fp);
+    return !count || ej_type_from_python(items[0], lw->options, &type)
+               ? ej_wrap(lw, ej_build_random(lw->builder, type.dtype))
+               : NULL;
+}
+
+/* ti.zero, whose op is add, and ti.one. */
+static PyObject *lower_identity(ej_lowering *lw, const builtin *self, PyObject *const *items,
+                                Py_ssize_t Py_UNUSED(count)) {
+    ej_value like = ej_unwrap(lw, items[0]),
+             number = ej_build_int(lw->builder, EJ_VOID, self->op == EJ_OP_MUL);
+    return like ? ej_wrap(lw, ej_build_compose(lw->builder, ej_value_type(lw->builder, like),
+                                               &number, 1))
+                : NULL;
+}
+
 static PyObject *lower_order(ej_lowering *lw, const builtin *Py_UNUSED(self),
                              PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
     int truth = ej_lower_truth(lw, items[0]);
@@ -223,8 +241,7 @@ PyObject *ej_python_builtin_call(ej_lowering *lw, PyObject *callable, ej_argumen
     Py_ssize_t count = arguments.count;
     const char *name = python_name(callable);
 #define IS(text) (strcmp(name, text) == 0)
-    if (IS("print") && !lw->static_depth)
-        return PyErr_Format(ej_py.CompilationError, "print is not supported in kernels yet");
+    if (IS("print") && !lw->static_depth) return ej_lower_print(lw, arguments);
     if (arguments.keywords) return NULL;
     if (IS("len") && count == 1 && !ej_as_proxy(items[0]))
         return ej_read_step(lw, items[0], EJ_STEP_LENGTH, NULL);
@@ -363,6 +380,15 @@ bool ej_builtins_init(PyObject *module) {
         {"get_shape",
          "(n,) or (n, m).",
          {.lower = lower_shape, .least = 1, .most = 1, .is_method = true}},
+        {"random",
+         "A float in [0, 1), or any value of an integer type.",
+         {.lower = lower_random, .most = 1, .keyword = "dtype"}},
+        {"zero",
+         "Zeros, with the type and shape of a value.",
+         {.lower = lower_identity, .op = EJ_OP_ADD, .least = 1, .most = 1}},
+        {"one",
+         "Ones, with the type and shape of a value.",
+         {.lower = lower_identity, .op = EJ_OP_MUL, .least = 1, .most = 1}},
         {"kernel_matrix",
          "A vector or matrix in a kernel; elsewhere None.",
          {.lower = lower_matrix, .least = 2, .most = 2}},

@@ -1,5 +1,8 @@
 #include "python-bindings/native/convert.h"
 
+#include "python-bindings/native/aggregate.h"
+#include "python-bindings/native/ndarray.h"
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
@@ -66,6 +69,18 @@ bool ej_array_from_numpy(PyObject *object, ej_array *array) {
         array->strides_bytes[axis] = PyArray_STRIDES(source)[axis];
     }
     return true;
+}
+
+PyObject *ej_view_foreign(PyObject *object) {
+    static PyObject *as_numpy;
+    if (PyArray_Check(object) || ej_as_ndarray(object) || ej_is_field(object) ||
+        ej_number_kind(object))
+        return Py_NewRef(object);
+    if (!as_numpy && !(as_numpy = ej_package_object("emberjit._exchange", "as_numpy"))) return NULL;
+    PyObject *view = PyObject_CallOneArg(as_numpy, object);
+    if (view || !PyErr_ExceptionMatches(PyExc_TypeError)) return view;
+    PyErr_Clear();
+    return Py_NewRef(object);
 }
 
 PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner) {

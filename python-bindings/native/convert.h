@@ -23,6 +23,9 @@ PyObject *ej_numpy_type_of(ej_dtype dtype);
 /* False, with no exception, unless it is a NumPy array whose type and rank kernels can take. */
 bool ej_array_from_numpy(PyObject *object, ej_array *array);
 
+/* A NumPy view of a PyTorch, DLPack or buffer object. Anything else is given back as it is. */
+PyObject *ej_view_foreign(PyObject *object);
+
 /* A NumPy view that keeps `owner` alive, or with no owner, a copy. */
 PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner);
 

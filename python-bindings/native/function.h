@@ -49,10 +49,13 @@ typedef enum {
     EJ_PARAMETER_TYPE,         /* of a value or an array's element, or None; a struct's class */
     EJ_PARAMETER_NDIM,         /* of an array, or -1 */
     EJ_PARAMETER_ELEMENT_RANK, /* of an array, or -1 */
-    EJ_PARAMETER_MEMBERS       /* of a struct or tuple: parameters */
+    EJ_PARAMETER_MEMBERS,      /* of a struct or tuple: parameters */
+    EJ_PARAMETER_CLAMPS        /* whether an array's indices are clamped */
 } ej_parameter_field;
 
-#define EJ_PARAMETER_KINDS(X) X(UNANNOTATED) X(VALUE) X(ARRAY) X(TEMPLATE) X(STRUCT) X(TUPLE)
+/* STRUCT is a Python dataclass, and RECORD a struct of the kernel language. */
+#define EJ_PARAMETER_KINDS(X) \
+    X(UNANNOTATED) X(VALUE) X(ARRAY) X(TEMPLATE) X(STRUCT) X(TUPLE) X(RECORD)
 #define EJ_AS_KIND(name) EJ_KIND_##name,
 typedef enum { EJ_PARAMETER_KINDS(EJ_AS_KIND) } ej_parameter_kind;
 

@@ -136,6 +136,7 @@ bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
 bool ej_lowering_init(PyObject *module) {
     return PyModule_AddType(module, &ej_proxy_class) == 0 &&
            PyModule_AddType(module, &ej_func_class) == 0 &&
+           PyModule_AddType(module, &ej_real_func_class) == 0 &&
            PyDict_SetItemString(ej_proxy_class.tp_dict, "__array_ufunc__", Py_None) == 0 &&
            ej_builtins_init(module);
 }

@@ -1,5 +1,6 @@
 /* Attributes and subscripts: of Python objects, dataclass arguments, arrays, vectors and matrices.
  */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowering.h"
 #include "python-bindings/native/type.h"
@@ -21,6 +22,7 @@ static PyObject *array_shape(ej_lowering *lw, ej_value array) {
 }
 
 PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) {
+    if (ej_is_struct(object)) return ej_struct_attribute(lw, object, name);
     ej_proxy *proxy = ej_as_proxy(object);
     if (proxy && !ej_proxy_check(lw, object)) return NULL;
     if (proxy && proxy->role == EJ_PROXY_STRUCT) {
@@ -43,6 +45,12 @@ PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) 
         return ej_keep(lw, PyLong_FromLong(text[0] == 'n' ? type.rows : type.columns));
     if (proxy->role == EJ_PROXY_ARRAY) {
         if (is_named(name, "shape")) return array_shape(lw, value);
+        if (is_named(name, "grad") || is_named(name, "dual"))
+            return ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name);
+        if (is_named(name, "fill")) {
+            PyObject *fill = ej_read_library(lw, "emberjit._ndarray", "fill_in_kernel");
+            return fill ? ej_keep(lw, PyMethod_New(fill, object)) : NULL;
+        }
         if (is_named(name, "element_shape")) return ej_keep(lw, ej_type_shape(type));
     } else {
         PyObject *method = ej_builtin_method(name);
@@ -118,20 +126,58 @@ static PyObject *slice_matrix(ej_lowering *lw, PyObject *object, PyObject *const
     return ej_wrap(lw, ej_build_pick(lw->builder, value, shape, components));
 }
 
+/* A subscript as a tuple. */
+static PyObject *keys_of(ej_lowering *lw, PyObject *key) {
+    if (ej_is_sequence(key)) return ej_read_items(lw, key);
+    return ej_keep(lw, key == Py_None ? PyTuple_New(0) : PyTuple_Pack(1, key));
+}
+
+bool ej_lower_indices(ej_lowering *lw, PyObject *key, ej_value *indices, uint32_t count) {
+    PyObject *keys = keys_of(lw, key);
+    uint32_t found = 0;
+    for (Py_ssize_t i = 0; keys && i < PyTuple_GET_SIZE(keys); i++) {
+        if (PySlice_Check(PyTuple_GET_ITEM(keys, i)))
+            return PyErr_Format(ej_py.KernelSyntaxError, "only a vector or matrix can be sliced");
+        ej_value value = ej_unwrap(lw, PyTuple_GET_ITEM(keys, i));
+        if (!value) return false;
+        for (uint32_t k = 0; k < ej_type_components(ej_value_type(lw->builder, value));
+             k++, found++)
+            if (found < count)
+                indices[found] = ej_build_pick(lw->builder, value, ej_scalar_type(EJ_VOID), &k);
+    }
+    if (!keys || found == count) return keys && ej_built(lw);
+    return PyErr_Format(ej_py.KernelSyntaxError, "expected %u %s, but got %u", count,
+                        count == 1 ? "index" : "indices", found);
+}
+
+/* For an array annotated with boundary="clamp". */
+static PyObject *index_clamped(ej_lowering *lw, ej_value array, PyObject *key) {
+    ej_builder *b = lw->builder;
+    ej_value indices[EJ_MAX_AXES], one = ej_build_int(b, EJ_I32, 1),
+                                   zero = ej_build_int(b, EJ_I32, 0);
+    uint32_t axes = ej_value_count(b, array);
+    if (!ej_lower_indices(lw, key, indices, axes)) return NULL;
+    for (uint32_t axis = 0; axis < axes; axis++) {
+        ej_value last = ej_build_binary(b, EJ_OP_SUB, ej_build_extent(b, array, axis), one);
+        indices[axis] =
+            ej_build_binary(b, EJ_OP_MAX, ej_build_binary(b, EJ_OP_MIN, indices[axis], last), zero);
+    }
+    return ej_wrap(lw, ej_build_index(b, array, indices, axes));
+}
+
 static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
     ej_value base = ej_unwrap(lw, object);
-    if (!base) return NULL;
-    PyObject *const *keys = &key;
-    Py_ssize_t count = key != Py_None;
-    if (ej_is_sequence(key)) {
-        PyObject *items = ej_read_items(lw, key);
-        if (!items) return NULL;
-        keys = PySequence_Fast_ITEMS(items);
-        count = PyTuple_GET_SIZE(items);
+    PyObject *all = base ? keys_of(lw, key) : NULL,
+             *parameter = ej_as_proxy(object) ? ej_as_proxy(object)->parameter : NULL;
+    if (!all) return NULL;
+    if (parameter && EJ_FIELD(parameter, CLAMPS) == Py_True) return index_clamped(lw, base, key);
+    PyObject *const *keys = PySequence_Fast_ITEMS(all);
+    Py_ssize_t count = PyTuple_GET_SIZE(all);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PySlice_Check(keys[i])) continue;
+        if (!ej_as_proxy(object)) object = ej_wrap(lw, base);
+        return object ? slice_matrix(lw, object, keys, count) : NULL;
     }
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (PySlice_Check(keys[i]))
-            return slice_matrix(lw, ej_as_proxy(object) ? object : ej_wrap(lw, base) ?: object, keys, count);
     const ej_value *indices = ej_unwrap_all(lw, keys, count);
     for (Py_ssize_t i = 0; indices && i < count; i++) {
         int64_t constant;
@@ -145,6 +191,7 @@ static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
 }
 
 PyObject *ej_lower_subscript(ej_lowering *lw, PyObject *object, PyObject *key) {
+    if (ej_is_field(object) && !PyUnicode_Check(key)) return ej_lower_field_item(lw, object, key);
     if (ej_as_proxy(object) || (ej_is_instance(object, ej_py.Matrix) && ej_holds_values(key)))
         return index_value(lw, object, key);
     int64_t constant;

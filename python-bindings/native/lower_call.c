@@ -8,7 +8,8 @@
 typedef enum {
     UNKNOWN, /* may do anything, and is given places */
     VOUCHED, /* depends on its arguments alone */
-    MOVER    /* and only moves their items about */
+    MOVER,   /* and only moves their items about */
+    HOLDER   /* and only keeps them */
 } trust;
 
 static bool is_builtin_data(PyObject *object) {
@@ -25,6 +26,7 @@ static PyObject *receiver_of(PyObject *callable) {
 }
 
 static trust trust_in(PyObject *callable) {
+    if (callable == ej_py.grouped) return HOLDER;
     const PyTypeObject *movers[] = {&PyList_Type, &PyTuple_Type, &PyEnum_Type, &PyZip_Type,
                                     &PyReversed_Type};
     for (size_t i = 0; i < EJ_COUNT_OF(movers); i++)
@@ -44,7 +46,7 @@ static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
                            ? ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__self__))
                            : callable;
     if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return NULL;
-    for (Py_ssize_t i = 0; i < ej_arguments_total(arguments); i++)
+    for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
         if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return NULL;
     return ej_read_present(
         lw, ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
@@ -55,7 +57,7 @@ static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
 static bool keeps_place(PyObject *callable, trust trusted, Py_ssize_t position, PyObject *keyword) {
     if (Py_IS_TYPE(callable, &ej_builtin_class))
         return ej_is_static_builtin(callable) || (!position && ej_builtin_takes_place(callable));
-    if (!Py_IS_TYPE(callable, &ej_func_class)) return trusted == UNKNOWN && !ej_is_type(callable);
+    if (!ej_is_func(callable)) return trusted == UNKNOWN && !ej_is_type(callable);
     PyObject *parameters = ((ej_function_object *)callable)->parameters;
     if (keyword) position = ej_parameter_position(parameters, keyword);
     return position >= 0 && position < PyTuple_GET_SIZE(parameters) &&
@@ -106,7 +108,7 @@ PyObject *ej_lower_call(ej_lowering *lw, PyObject *node) {
 
     ej_lower_at(lw, node);
     if (is_static) lw->static_node = node;
-    if (Py_IS_TYPE(callable, &ej_func_class)) return ej_lower_func_call(lw, callable, arguments);
+    if (ej_is_func(callable)) return ej_lower_func_call(lw, callable, arguments);
     if (Py_IS_TYPE(callable, &ej_builtin_class)) return ej_builtin_call(lw, callable, arguments);
     if (ej_is_type(callable)) return ej_type_call(lw, callable, arguments);
     PyObject *result = ej_python_builtin_call(lw, callable, arguments);

@@ -66,6 +66,12 @@ static PyObject *lower_binary(ej_lowering *lw, PyObject *node) {
              *right = left ? ej_lower_operand(lw, EJ_AST(node, right)) : NULL;
     if (!right) return NULL;
     ej_ast_kind kind = ej_ast_kind_of(EJ_AST(node, op));
+    if (kind == EJ_AST_Mod && PyUnicode_Check(left) && ej_holds_values(right)) {
+        PyObject *percent = ej_keep(lw, ej_package_object("emberjit._printing", "percent"));
+        return percent && ej_read_whole(lw, right, false)
+                   ? ej_keep(lw, PyObject_CallFunctionObjArgs(percent, left, right, NULL))
+                   : NULL;
+    }
     if (needs_builder(left, right)) {
         ej_lower_at(lw, node);
         return ej_apply(lw, operators[kind].op, (PyObject *[]){left, right}, 2);
@@ -256,7 +262,7 @@ static PyObject *lower_subscript(ej_lowering *lw, PyObject *node) {
     PyObject *object = ej_lower_expr(lw, EJ_AST(node, value)),
              *key = object ? ej_lower_operand(lw, EJ_AST(node, slice)) : NULL;
     if (!key) return NULL;
-    if (ej_as_proxy(object) || ej_as_proxy(key)) ej_lower_at(lw, node);
+    ej_lower_at(lw, node);
     return ej_lower_subscript(lw, object, key);
 }
 
@@ -285,6 +291,8 @@ static PyObject *lower_by_kind(ej_lowering *lw, PyObject *node) {
     case EJ_AST_NamedExpr: return lower_named(lw, node);
     case EJ_AST_Tuple:
     case EJ_AST_List: return lower_list(lw, node);
+    case EJ_AST_JoinedStr:
+    case EJ_AST_FormattedValue: return ej_lower_formatted(lw, node);
     case EJ_AST_Dict: return lower_dict(lw, node);
     case EJ_AST_ListComp:
     case EJ_AST_DictComp:

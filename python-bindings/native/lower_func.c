@@ -3,6 +3,7 @@
  * A func is lowered once for each specialisation: the types of the values it is given and the
  * identities of everything else. One that is given a caller's variable or element by reference is
  * lowered in place instead, since it then depends on more than a type. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/fingerprint.h"
 #include "python-bindings/native/lowering.h"
@@ -14,69 +15,92 @@ typedef EJ_VEC(ej_value) value_list;
 
 /* ---- Results ---- */
 
-static bool is_kernel(const ej_call_frame *frame) { return !frame->outer; }
+static bool is_real(const ej_function_object *function) {
+    return Py_IS_TYPE(function, &ej_real_func_class);
+}
 
-/* Moves the kernel values in `result` to `values`, and gives its shape. Constants stay in the shape
+typedef struct {
+    PyObject *annotation; /* or NULL */
+    value_list *values;
+} taking;
+
+static PyObject *take_apart(ej_lowering *lw, PyObject *result, taking from);
+
+static PyObject *take_part(ej_lowering *lw, PyObject *part, Py_ssize_t position, void *user) {
+    taking *whole = user;
+    return take_apart(
+        lw, part,
+        (taking){whole->annotation
+                     ? PyTuple_GET_ITEM(EJ_FIELD(whole->annotation, MEMBERS), position)
+                     : NULL,
+                 whole->values});
+}
+
+/* `result` as the tuple or struct that its annotation names, with the parts in that order. */
+static PyObject *conform(ej_lowering *lw, PyObject *result, PyObject *annotation) {
+    if (ej_kind_of(annotation) == EJ_KIND_TUPLE)
+        return ej_parts_like(lw, result, Py_None, PyTuple_GET_SIZE(EJ_FIELD(annotation, MEMBERS)));
+    if (!ej_is_struct(result))
+        return PyErr_Format(ej_py.KernelTypeError, "expected %U, but got %.80R",
+                            EJ_FIELD(annotation, KEY), result);
+    PyObject *type = ej_read_step(lw, result, EJ_STEP_ATTRIBUTE, EJ_NAME(_type));
+    if (!type || type == EJ_FIELD(annotation, TYPE)) return type ? result : NULL;
+    return ej_read_whole(lw, result, false)
+               ? ej_keep(lw, PyObject_CallMethod(EJ_FIELD(annotation, TYPE), "cast", "(O)", result))
+               : NULL;
+}
+
+/* Moves the kernel values in `result` to a list, and gives its shape. Constants stay in the shape
  * unless another return could give different ones. */
-static PyObject *take_apart(ej_lowering *lw, PyObject *result, PyObject *annotation,
-                            value_list *values) {
-    ej_parameter_kind kind = annotation ? ej_kind_of(annotation) : EJ_KIND_UNANNOTATED;
+static PyObject *take_apart(ej_lowering *lw, PyObject *result, taking from) {
+    ej_parameter_kind kind = from.annotation ? ej_kind_of(from.annotation) : EJ_KIND_UNANNOTATED;
+    if (kind == EJ_KIND_TUPLE || kind == EJ_KIND_RECORD) {
+        result = conform(lw, result, from.annotation);
+        return result ? ej_map_parts(lw, result, take_part, &from) : NULL;
+    }
     bool may_differ = lw->frame->branch_depth || lw->frame->result_shape;
-    if (kind == EJ_KIND_VALUE ||
-        (kind != EJ_KIND_TUPLE &&
-         (ej_has_role(result, EJ_PROXY_VALUE) || (may_differ && ej_is_numeric(result))))) {
-        ej_value value = ej_unwrap(lw, result);
-        if (value && kind == EJ_KIND_VALUE)
-            value = ej_build_convert(lw->builder, value,
-                                     ej_type_resolve(EJ_FIELD(annotation, TYPE), lw->options));
-        EJ_PUSH(&lw->arena, *values, value);
-        return ej_built(lw) && value ? HOLE : NULL;
-    }
-    if (kind != EJ_KIND_TUPLE && !ej_is_sequence(result)) return result;
-    PyObject *members = kind == EJ_KIND_TUPLE ? EJ_FIELD(annotation, MEMBERS) : NULL,
-             *items = ej_read_items(lw, result);
-    if (items && members && PyTuple_GET_SIZE(members) != PyTuple_GET_SIZE(items))
-        return PyErr_Format(ej_py.KernelTypeError,
-                            "expected %zd results, as annotated, but got %zd",
-                            PyTuple_GET_SIZE(members), PyTuple_GET_SIZE(items));
-    PyObject *shape = items ? ej_keep(lw, PyTuple_New(PyTuple_GET_SIZE(items))) : NULL;
-    if (!shape || Py_EnterRecursiveCall(" in a func's result")) return NULL;
-    for (Py_ssize_t i = 0; shape && i < PyTuple_GET_SIZE(items); i++) {
-        PyObject *part = take_apart(lw, PyTuple_GET_ITEM(items, i),
-                                    members ? PyTuple_GET_ITEM(members, i) : NULL, values);
-        if (part)
-            PyTuple_SET_ITEM(shape, i, Py_NewRef(part));
-        else
-            shape = NULL;
-    }
-    Py_LeaveRecursiveCall();
-    return shape;
+    if (kind != EJ_KIND_VALUE && !ej_has_role(result, EJ_PROXY_VALUE) &&
+        !(may_differ && ej_is_numeric(result)))
+        return ej_is_aggregate(result)
+                   ? ej_map_parts(lw, result, take_part, &(taking){NULL, from.values})
+                   : result;
+    ej_value value = ej_unwrap(lw, result);
+    if (value && kind == EJ_KIND_VALUE)
+        value = ej_build_convert(lw->builder, value,
+                                 ej_type_resolve(EJ_FIELD(from.annotation, TYPE), lw->options));
+    EJ_PUSH(&lw->arena, *from.values, value);
+    return ej_built(lw) && value ? HOLE : NULL;
 }
 
-static PyObject *put_together(ej_lowering *lw, PyObject *shape, ej_value results, uint32_t *next) {
-    if (shape == HOLE) return ej_wrap(lw, ej_build_item(lw->builder, results, (*next)++));
-    if (!PyTuple_CheckExact(shape)) return shape;
-    PyObject *tuple = ej_keep(lw, PyTuple_New(PyTuple_GET_SIZE(shape)));
-    for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(shape); i++) {
-        PyObject *item = put_together(lw, PyTuple_GET_ITEM(shape, i), results, next);
-        if (!item) return NULL;
-        PyTuple_SET_ITEM(tuple, i, Py_NewRef(item));
-    }
-    return tuple;
+typedef struct {
+    ej_value results;
+    uint32_t next;
+} filling;
+
+static PyObject *put_together(ej_lowering *lw, PyObject *shape, Py_ssize_t Py_UNUSED(position),
+                              void *user) {
+    filling *from = user;
+    if (shape == HOLE) return ej_wrap(lw, ej_build_item(lw->builder, from->results, from->next++));
+    return ej_is_aggregate(shape) ? ej_map_parts(lw, shape, put_together, from) : shape;
 }
 
-static bool have_one_shape(PyObject *a, PyObject *b) {
-    if (!PyTuple_CheckExact(a) || !PyTuple_CheckExact(b) ||
-        PyTuple_GET_SIZE(a) != PyTuple_GET_SIZE(b))
-        return a == b;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(a); i++)
-        if (!have_one_shape(PyTuple_GET_ITEM(a, i), PyTuple_GET_ITEM(b, i))) return false;
-    return true;
+/* 1, 0 or -1. */
+static int have_one_shape(ej_lowering *lw, PyObject *a, PyObject *b) {
+    if (a == b || !ej_is_aggregate(a) || !ej_is_aggregate(b)) return a == b;
+    PyObject *names[] = {ej_part_names(lw, a), ej_part_names(lw, b)},
+             *parts[] = {ej_parts(lw, a), ej_parts(lw, b)};
+    if (!names[0] || !names[1] || !parts[0] || !parts[1]) return -1;
+    int same = PyTuple_GET_SIZE(parts[0]) == PyTuple_GET_SIZE(parts[1])
+                   ? PyObject_RichCompareBool(names[0], names[1], Py_EQ)
+                   : 0;
+    for (Py_ssize_t i = 0; same > 0 && i < PyTuple_GET_SIZE(parts[0]); i++)
+        same = have_one_shape(lw, PyTuple_GET_ITEM(parts[0], i), PyTuple_GET_ITEM(parts[1], i));
+    return same;
 }
 
 static bool promises_result(const ej_function_object *function) {
-    return ej_kind_of(function->result) == EJ_KIND_VALUE ||
-           ej_kind_of(function->result) == EJ_KIND_TUPLE;
+    ej_parameter_kind kind = ej_kind_of(function->result);
+    return kind == EJ_KIND_VALUE || kind == EJ_KIND_TUPLE || kind == EJ_KIND_RECORD;
 }
 
 bool ej_lower_return(ej_lowering *lw, PyObject *node) {
@@ -84,15 +108,18 @@ bool ej_lower_return(ej_lowering *lw, PyObject *node) {
     PyObject *source = EJ_AST(node, value),
              *result = source == Py_None ? source : ej_lower_operand(lw, source);
     if (!result) return false;
-    if (is_kernel(frame) && result != Py_None && !promises_result(frame->function))
-        return PyErr_Format(
-            ej_py.KernelSyntaxError,
-            "a kernel that returns a value needs a return annotation, such as `-> ti.f32`");
+    if ((!frame->outer || is_real(frame->function)) && result != Py_None &&
+        !promises_result(frame->function))
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "a kernel or real func that returns a value needs a return annotation, "
+                            "such as `-> ti.f32`");
     value_list values = {0};
-    PyObject *shape = take_apart(lw, result, frame->function->result, &values);
+    PyObject *shape = take_apart(lw, result, (taking){frame->function->result, &values});
     if (!shape) return false;
     if (!frame->result_shape) frame->result_shape = Py_NewRef(shape);
-    if (!have_one_shape(shape, frame->result_shape))
+    int is_same = have_one_shape(lw, shape, frame->result_shape);
+    if (is_same < 0) return false;
+    if (!is_same)
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "this return must give the same kinds of result as the one before it");
     ej_build_return(lw->builder, values.items, values.count);
@@ -145,6 +172,7 @@ static PyObject *lower_body(ej_lowering *lw, ej_function_object *function,
     if (!frame.scopes) return NULL;
     uint32_t static_depth = lw->static_depth;
     lw->static_depth = 0;
+    lw->serial_depth += is_real(function);
     lw->frame = &frame;
     bool is_lowered = lower_in_frame(lw, tree, parameters);
     if (is_lowered && finish) *finished = finish(lw->builder);
@@ -153,6 +181,7 @@ static PyObject *lower_body(ej_lowering *lw, ej_function_object *function,
         explain(lw);
     }
     lw->frame = frame.outer;
+    lw->serial_depth -= is_real(function);
     lw->static_depth = static_depth;
     PyObject *shape = ej_keep(lw, frame.result_shape) ?: Py_None;
     return is_lowered ? shape : NULL;
@@ -202,21 +231,18 @@ static bool check_struct(ej_lowering *lw, PyObject *parameter, PyObject *argumen
            refuse(parameter, argument);
 }
 
-static bool is_container(PyObject *object) {
-    return ej_is_sequence(object) || PyDict_CheckExact(object);
-}
-
 static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
     PyObject *parameter = PyTuple_GET_ITEM(call->func->parameters, i), *argument = call->objects[i];
     ej_parameter_kind kind = ej_kind_of(parameter);
     if (kind == EJ_KIND_ARRAY) return check_array(lw, parameter, argument);
     if (kind == EJ_KIND_STRUCT) return check_struct(lw, parameter, argument);
+    if (kind == EJ_KIND_RECORD && !(argument = conform(lw, argument, parameter))) return false;
     if (kind == EJ_KIND_TEMPLATE || (kind != EJ_KIND_VALUE && !ej_is_numeric(argument))) {
         bool is_constant =
             kind == EJ_KIND_TEMPLATE && PyTuple_CheckExact(argument) && !ej_holds_values(argument);
         call->is_in_place |=
             ej_has_role(argument, EJ_PROXY_VALUE) || ej_has_role(argument, EJ_PROXY_RANGE) ||
-            (is_container(argument) && !is_constant) || ej_is_instance(argument, ej_py.ndrange);
+            (ej_is_aggregate(argument) && !is_constant) || ej_is_instance(argument, ej_py.ndrange);
         if (kind != EJ_KIND_TEMPLATE) call->objects[i] = ej_declare(lw, argument);
         return call->objects[i];
     }
@@ -233,7 +259,8 @@ static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
 
 static PyObject *specialisation_key(ej_lowering *lw, const func_call *call) {
     ej_bytes key = {0};
-    ej_write_u64(&key, (uintptr_t)call->func | ej_builder_at_top_level(lw->builder));
+    ej_write_u64(&key, (uintptr_t)call->func | (ej_builder_at_top_level(lw->builder) &&
+                                                !lw->serial_depth && !is_real(call->func)));
     for (Py_ssize_t i = 0; i < call->count; i++) {
         if (call->values[i])
             ej_write_type(&key, ej_value_type(lw->builder, call->values[i]));
@@ -271,21 +298,59 @@ static PyObject *call_in_place(ej_lowering *lw, const func_call *call) {
     PyObject *shape = parameters ? lower_body(lw, call->func, PySequence_Fast_ITEMS(parameters),
                                               ej_build_end, &results)
                                  : NULL;
-    return shape ? put_together(lw, shape, results, &(uint32_t){0}) : NULL;
+    return shape ? put_together(lw, shape, 0, &(filling){results}) : NULL;
+}
+
+typedef EJ_VEC(ej_type) type_list;
+
+/* The shape of an annotated result, whose types it appends. */
+static PyObject *promised_shape(ej_lowering *lw, PyObject *annotation, type_list *types) {
+    ej_parameter_kind kind = ej_kind_of(annotation);
+    if (kind == EJ_KIND_VALUE) {
+        EJ_PUSH(&lw->arena, *types, ej_argument_value_type(annotation, lw->options));
+        return HOLE;
+    }
+    if (kind != EJ_KIND_TUPLE && kind != EJ_KIND_RECORD) return Py_None;
+    PyObject *members = EJ_FIELD(annotation, MEMBERS),
+             *parts = ej_keep(lw, kind == EJ_KIND_TUPLE ? PyList_New(0) : PyDict_New());
+    for (Py_ssize_t i = 0; parts && i < PyTuple_GET_SIZE(members); i++) {
+        PyObject *member = PyTuple_GET_ITEM(members, i), *part = promised_shape(lw, member, types);
+        if (!part ||
+            (kind == EJ_KIND_TUPLE ? PyList_Append(parts, part)
+                                   : PyDict_SetItem(parts, EJ_FIELD(member, NAME), part)) < 0)
+            return NULL;
+    }
+    return !parts ? NULL
+                  : ej_keep(lw, kind == EJ_KIND_TUPLE
+                                    ? PyList_AsTuple(parts)
+                                    : ej_struct_create(parts, EJ_FIELD(annotation, TYPE)));
+}
+
+static PyObject *remember(ej_lowering *lw, PyObject *key, ej_function function, PyObject *shape,
+                          PyObject *parameters) {
+    PyObject *entry = shape && ej_built(lw)
+                          ? ej_keep(lw, Py_BuildValue("(IOO)", function, shape, parameters))
+                          : NULL;
+    return entry && PyDict_SetItem(lw->specialisations, key, entry) == 0 ? entry : NULL;
 }
 
 static PyObject *specialise(ej_lowering *lw, const func_call *call, PyObject *key) {
     const char *name = PyUnicode_AsUTF8(ej_function_code(call->func)->co_name);
     if (!name || PyDict_SetItem(lw->specialisations, key, Py_None) < 0) return NULL;
     ej_build_func_begin(lw->builder, name);
-    ej_function function = 0;
     PyObject *parameters = parameters_of(lw, call);
-    PyObject *shape = parameters ? lower_body(lw, call->func, PySequence_Fast_ITEMS(parameters),
-                                              ej_build_func_end, &function)
-                                 : NULL;
-    PyObject *entry =
-        shape ? ej_keep(lw, Py_BuildValue("(IOO)", function, shape, parameters)) : NULL;
-    return entry && PyDict_SetItem(lw->specialisations, key, entry) == 0 ? entry : NULL;
+    if (!parameters) return NULL;
+    if (is_real(call->func)) { /* so that it can call itself */
+        type_list types = {0};
+        PyObject *promised = promised_shape(lw, call->func->result, &types);
+        if (!remember(lw, key, ej_build_func_declare(lw->builder, types.items, types.count),
+                      promised, parameters))
+            return NULL;
+    }
+    ej_function function = 0;
+    PyObject *shape =
+        lower_body(lw, call->func, PySequence_Fast_ITEMS(parameters), ej_build_func_end, &function);
+    return remember(lw, key, function, shape, parameters);
 }
 
 static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
@@ -295,7 +360,8 @@ static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
     if (!entry) return NULL;
     if (entry == Py_None)
         return PyErr_Format(ej_py.KernelSyntaxError,
-                            "%U calls itself without end: a func can recurse only under a static "
+                            "%U calls itself without end: unless it is a @ti.real_func, a func can "
+                            "recurse only under a static "
                             "condition on its templates",
                             ej_function_code(call->func)->co_name);
     value_list arguments = {0};
@@ -304,7 +370,7 @@ static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
     ej_value results =
         ej_build_call(lw->builder, (ej_function)PyLong_AsLong(PyTuple_GET_ITEM(entry, 0)),
                       arguments.items, arguments.count);
-    return ej_built(lw) ? put_together(lw, PyTuple_GET_ITEM(entry, 1), results, &(uint32_t){0})
+    return ej_built(lw) ? put_together(lw, PyTuple_GET_ITEM(entry, 1), 0, &(filling){results})
                         : NULL;
 }
 
@@ -354,4 +420,10 @@ PyTypeObject ej_func_class = {
     .tp_doc = "A func: kernels and other funcs can call it.",
     .tp_base = &ej_function_class,
     .tp_new = func_new,
+};
+
+PyTypeObject ej_real_func_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.RealFunc",
+    .tp_doc = "A func that can recurse at run time.",
+    .tp_base = &ej_func_class,
 };

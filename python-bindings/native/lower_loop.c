@@ -1,4 +1,5 @@
 /* Loops: static ones are unrolled here, and the rest go to the builder. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/lowering.h"
 
 bool ej_count_unrolled(ej_lowering *lw) {
@@ -66,12 +67,7 @@ bool ej_lower_while(ej_lowering *lw, PyObject *node) {
 
 /* ---- Run-time `for` ---- */
 
-typedef struct {
-    ej_range ranges[EJ_MAX_AXES];
-    size_t count;
-} space;
-
-static bool span_ndrange(ej_lowering *lw, PyObject *ndrange, space *s) {
+static bool span_ndrange(ej_lowering *lw, PyObject *ndrange, ej_loop_space *s) {
     PyObject *bounds = ej_lower_attribute(lw, ndrange, EJ_NAME(bounds)),
              *pairs = bounds ? ej_read_items(lw, bounds) : NULL;
     if (pairs && PyTuple_GET_SIZE(pairs) > EJ_MAX_AXES)
@@ -102,8 +98,9 @@ static ej_value range_part(ej_lowering *lw, PyObject *range, const char *name) {
     return ej_build_int(lw->builder, ej_dtype_holds(EJ_I32, value) ? EJ_VOID : EJ_I64, value);
 }
 
-static bool span(ej_lowering *lw, PyObject *iterable, space *s) {
+static bool span(ej_lowering *lw, PyObject *iterable, ej_loop_space *s) {
     if (ej_is_instance(iterable, ej_py.ndrange)) return span_ndrange(lw, iterable, s);
+    if (ej_is_field(iterable)) return ej_span_field(lw, iterable, s);
     if (ej_has_role(iterable, EJ_PROXY_ARRAY)) {
         ej_value array = ej_unwrap(lw, iterable);
         for (; s->count < ej_value_count(lw->builder, array); s->count++)
@@ -119,10 +116,20 @@ static bool span(ej_lowering *lw, PyObject *iterable, space *s) {
         return (range->begin = range_part(lw, iterable, "start")) &&
                (range->end = range_part(lw, iterable, "stop")) &&
                (range->step = range_part(lw, iterable, "step"));
-    return PyErr_Format(ej_py.KernelTypeError,
-                        "a loop needs range, ti.ndrange, ti.grouped or an array, but got %.80R; to "
-                        "unroll over items known at compile time, use ti.static",
-                        iterable);
+    s->count = 0;
+    PyObject *node_class = ej_keep(lw, ej_package_object("emberjit._snode", "SNode"));
+    if (!node_class) return false;
+    if (ej_is_instance(iterable, node_class)) {
+        PyObject *shape = ej_lower_attribute(lw, iterable, EJ_NAME(shape)),
+                 *extents = shape ? ej_read_items(lw, shape) : NULL;
+        PyObject *box = extents ? ej_keep(lw, PyObject_Call(ej_py.ndrange, extents, NULL)) : NULL;
+        return box && span_ndrange(lw, box, s);
+    }
+    return PyErr_Format(
+        ej_py.KernelTypeError,
+        "a loop needs range, ti.ndrange, ti.grouped, a field or an array, but got %.80R; to "
+        "unroll over items known at compile time, use ti.static",
+        iterable);
 }
 
 /* What the loop's target is given: a vector, one counter, or a tuple of them. */
@@ -152,13 +159,21 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
 
     bool is_grouped = ej_is_instance(iterable, ej_py.grouped);
     if (is_grouped) iterable = ej_lower_attribute(lw, iterable, EJ_NAME(over));
-    space s = {0};
+    ej_loop_space s = {0};
+    for (uint32_t axis = 0; axis < EJ_MAX_AXES; axis++) s.named_axis[axis] = axis;
     if (!iterable || !span(lw, iterable, &s)) return ej_blame(lw, source);
     if (!s.count) s.ranges[0].end = ej_build_int(lw->builder, EJ_I32, 1);
-    ej_value indices[EJ_MAX_AXES];
+    ej_value counted[EJ_MAX_AXES], indices[EJ_MAX_AXES] = {0};
     ej_lower_at(lw, source);
-    ej_build_for(lw->builder, lw->orders_next_loop ? EJ_FOR_ORDERED : EJ_FOR_PARALLEL, s.ranges,
-                 EJ_MAX(s.count, 1), indices);
+    ej_build_for(lw->builder,
+                 lw->serial_depth       ? EJ_FOR_SERIAL
+                 : lw->orders_next_loop ? EJ_FOR_ORDERED
+                                        : EJ_FOR_PARALLEL,
+                 s.ranges, EJ_MAX(s.count, 1), counted);
+    for (size_t axis = 0; axis < s.count; axis++)
+        indices[s.named_axis[axis]] =
+            ej_build_binary(lw->builder, EJ_OP_ADD, counted[axis],
+                            ej_build_int(lw->builder, EJ_I32, s.offset[axis]));
     lw->orders_next_loop = false;
     if (!ej_built(lw)) return ej_blame(lw, source);
 

@@ -47,31 +47,16 @@ bool ej_scope_define(ej_lowering *lw, PyObject *name, PyObject *value) {
            PyDict_SetItem(PyList_GET_ITEM(scopes, PyList_GET_SIZE(scopes) - 1), name, value) == 0;
 }
 
-static PyObject *declare_items(ej_lowering *lw, PyObject *container) {
-    bool is_dict = PyDict_Check(container);
-    PyObject *items = ej_read_items(lw, container),
-             *copy = items ? ej_keep(lw, is_dict ? PyDict_New() : PyList_New(0)) : NULL;
-    for (Py_ssize_t i = 0; copy && i < PyTuple_GET_SIZE(items); i++) {
-        PyObject *item = PyTuple_GET_ITEM(items, i);
-        PyObject *declared =
-            ej_declare(lw, is_dict ? ej_lower_subscript(lw, container, item) : item);
-        if (!declared ||
-            (is_dict ? PyDict_SetItem(copy, item, declared) : PyList_Append(copy, declared)) < 0)
-            return NULL;
-    }
-    return copy && PyTuple_Check(container) ? ej_keep(lw, PyList_AsTuple(copy)) : copy;
+static PyObject *declare_part(ej_lowering *lw, PyObject *part, Py_ssize_t Py_UNUSED(position),
+                              void *Py_UNUSED(user)) {
+    return ej_declare(lw, part);
 }
 
 PyObject *ej_declare(ej_lowering *lw, PyObject *value) {
-    if (value && ej_is_numeric(value)) {
-        ej_value initial = ej_unwrap(lw, value);
-        return initial ? ej_wrap(lw, ej_build_var(lw->builder, initial)) : NULL;
-    }
-    if (!value || !(ej_is_sequence(value) || PyDict_CheckExact(value))) return value;
-    if (Py_EnterRecursiveCall(" in a value that a kernel copies")) return NULL;
-    PyObject *copy = declare_items(lw, value);
-    Py_LeaveRecursiveCall();
-    return copy;
+    if (value && ej_is_aggregate(value)) return ej_map_parts(lw, value, declare_part, NULL);
+    if (!value || !ej_is_numeric(value)) return value;
+    ej_value initial = ej_unwrap(lw, value);
+    return initial ? ej_wrap(lw, ej_build_var(lw->builder, initial)) : NULL;
 }
 
 static bool warn_of_truncation(ej_lowering *lw, PyObject *target, ej_dtype from, ej_dtype to) {
@@ -83,23 +68,24 @@ static bool warn_of_truncation(ej_lowering *lw, PyObject *target, ej_dtype from,
                                                      ej_dtype_name(from), ej_dtype_name(to))));
 }
 
-/* The items of `value`, which must be `count`. */
-static PyObject *unpack(ej_lowering *lw, PyObject *value, Py_ssize_t count) {
-    PyObject *items = ej_read_items(lw, value);
-    if (!items || PyTuple_GET_SIZE(items) == count) return items;
-    return PyErr_Format(ej_py.KernelSyntaxError, "expected %zd values to unpack, but got %zd",
-                        count, PyTuple_GET_SIZE(items));
+/* A number goes to every part. */
+static bool store_parts(ej_lowering *lw, PyObject *target, PyObject *aggregate, PyObject *value) {
+    PyObject *names = ej_part_names(lw, aggregate),
+             *places = names ? ej_parts(lw, aggregate) : NULL;
+    bool is_repeated = names != Py_None && ej_is_numeric(value);
+    PyObject *values = !places       ? NULL
+                       : is_repeated ? places
+                                     : ej_parts_like(lw, value, names, PyTuple_GET_SIZE(places));
+    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(places); i++)
+        if (!ej_lower_store(lw, target, PyTuple_GET_ITEM(places, i), EJ_OP_STORE,
+                            is_repeated ? value : PyTuple_GET_ITEM(values, i)))
+            return false;
+    return values;
 }
 
 bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op, PyObject *value) {
-    if (op == EJ_OP_STORE && ej_is_sequence(place) && ej_holds_values(place)) {
-        PyObject *items = unpack(lw, value, PySequence_Fast_GET_SIZE(place));
-        for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(items); i++)
-            if (!ej_lower_store(lw, target, PySequence_Fast_GET_ITEM(place, i), op,
-                                PyTuple_GET_ITEM(items, i)))
-                return false;
-        return items;
-    }
+    if (op == EJ_OP_STORE && ej_is_aggregate(place) && ej_holds_values(place))
+        return store_parts(lw, target, place, value);
     if (!ej_has_role(place, EJ_PROXY_VALUE))
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "this cannot be assigned: expected a variable or an element of an "
@@ -133,7 +119,7 @@ static bool bind_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_b
     if (kind == EJ_AST_Name) return bind_name(lw, target, value, mode);
     if (kind == EJ_AST_Tuple || kind == EJ_AST_List) {
         PyObject *targets = EJ_AST(target, elts),
-                 *items = unpack(lw, value, PyList_GET_SIZE(targets));
+                 *items = ej_parts_like(lw, value, Py_None, PyList_GET_SIZE(targets));
         for (Py_ssize_t i = 0; items && i < PyList_GET_SIZE(targets); i++)
             if (!ej_lower_target(lw, PyList_GET_ITEM(targets, i), PyTuple_GET_ITEM(items, i), mode))
                 return false;

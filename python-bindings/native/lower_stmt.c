@@ -1,4 +1,5 @@
 /* Statements, other than loops and returns. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/lowering.h"
 #include "python-bindings/native/type.h"
 
@@ -32,6 +33,13 @@ static bool lower_annotated(ej_lowering *lw, PyObject *node) {
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "expected a declaration such as `x: ti.f32 = 0`");
     PyObject *annotation = ej_lower_expr(lw, EJ_AST(node, annotation));
+    if (annotation && PyObject_TypeCheck(annotation, &ej_described_class)) {
+        PyObject *given = ej_lower_operand(lw, source);
+        PyObject *cast = given && ej_read_whole(lw, given, false)
+                             ? ej_keep(lw, PyObject_CallMethod(annotation, "cast", "(O)", given))
+                             : NULL;
+        return cast && ej_lower_target(lw, target, cast, EJ_DECLARE);
+    }
     ej_type type;
     if (!annotation || !ej_type_from_python(annotation, lw->options, &type)) return false;
     ej_value value = ej_unwrap(lw, ej_lower_operand(lw, source));
@@ -76,18 +84,6 @@ static bool lower_if(ej_lowering *lw, PyObject *node) {
     return true;
 }
 
-static bool lower_assert(ej_lowering *lw, PyObject *node) {
-    PyObject *message = EJ_AST(node, msg);
-    bool has_text =
-        ej_ast_kind_of(message) == EJ_AST_Constant && PyUnicode_Check(EJ_AST(message, value));
-    const char *text = has_text ? PyUnicode_AsUTF8(EJ_AST(message, value)) : "assertion failed";
-    ej_value holds = text ? ej_unwrap(lw, ej_lower_operand(lw, EJ_AST(node, test))) : EJ_NO_VALUE;
-    if (!holds) return false;
-    ej_lower_at(lw, node);
-    if (lw->options->debug) ej_build_check(lw->builder, holds, EJ_ERROR_ASSERTION, text);
-    return true;
-}
-
 static bool lower_statement(ej_lowering *lw, PyObject *node) {
     ej_ast_kind kind = ej_ast_kind_of(node);
     switch (kind) {
@@ -105,7 +101,7 @@ static bool lower_statement(ej_lowering *lw, PyObject *node) {
     case EJ_AST_Break:
     case EJ_AST_Continue: return ej_lower_exit(lw, kind);
     case EJ_AST_Return: return ej_lower_return(lw, node);
-    case EJ_AST_Assert: return lower_assert(lw, node);
+    case EJ_AST_Assert: return ej_lower_assert(lw, node);
     case EJ_AST_Pass: return true;
     default: return ej_unsupported(node);
     }

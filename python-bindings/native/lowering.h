@@ -21,7 +21,7 @@ enum { EJ_MAX_UNROLLED = 1000000 };
     X(AnnAssign) X(Assert) X(Assign) X(AugAssign) X(Break) X(Continue) X(Expr) X(For) X(If) \
     X(Pass) X(Return) X(While) \
     X(Attribute) X(BinOp) X(BoolOp) X(Call) X(Compare) X(Constant) X(Dict) X(DictComp) \
-    X(GeneratorExp) X(IfExp) X(List) X(ListComp) X(Name) X(NamedExpr) X(Slice) X(Starred) \
+    X(FormattedValue) X(JoinedStr) X(GeneratorExp) X(IfExp) X(List) X(ListComp) X(Name) X(NamedExpr) X(Slice) X(Starred) \
     X(Subscript) X(Tuple) X(UnaryOp) \
     X(And) X(Or) X(In) X(NotIn) X(Is) X(IsNot) X(UAdd) \
     X(Add) X(Sub) X(Mult) X(Div) X(FloorDiv) X(Mod) X(Pow) X(MatMult) X(LShift) X(RShift) \
@@ -71,6 +71,7 @@ struct ej_lowering {
         *specialisations;  /* of funcs: key -> (ej_function, result shape, what the key names) */
     uint32_t static_depth; /* calls of ti.static whose arguments are being evaluated */
     PyObject *static_node; /* the last expression whose value came straight from ti.static */
+    uint32_t serial_depth; /* real funcs that are being lowered, whose loops are serial */
     size_t unrolled;
     bool orders_next_loop;
 };
@@ -110,6 +111,9 @@ int64_t ej_read_position(ej_lowering *lw, PyObject *object);
 /* A step from the current function: a global, a cell or a default. */
 PyObject *ej_read_from_function(ej_lowering *lw, uint32_t function, ej_step_kind step,
                                 uint32_t index, PyObject *name);
+
+/* Something of the package's own. */
+PyObject *ej_read_library(ej_lowering *lw, const char *module, const char *name);
 
 /* A step from any object. A failure is recorded too, for callers that go on after it. */
 PyObject *ej_read_step(ej_lowering *lw, PyObject *object, ej_step_kind step, PyObject *key);
@@ -165,11 +169,8 @@ PyObject *ej_wrap(ej_lowering *lw, ej_value value);
 ej_value ej_unwrap(ej_lowering *lw, PyObject *object);
 ej_value *ej_unwrap_all(ej_lowering *lw, PyObject *const *objects, Py_ssize_t count);
 
-/* What a place holds now; any other object, NULL included, as it is. */
+/* What a place, or a struct of places, holds now; any other object, NULL included, as it is. */
 PyObject *ej_settle(ej_lowering *lw, PyObject *object);
-
-/* Whether it is a kernel value, or a list or tuple with one in it at any depth. */
-bool ej_holds_values(PyObject *object);
 
 /* Whether it becomes a variable when assigned: a kernel value, a number, a Vector or a Matrix. */
 bool ej_is_numeric(PyObject *object);
@@ -177,6 +178,49 @@ bool ej_is_numeric(PyObject *object);
 static inline bool ej_is_sequence(PyObject *object) {
     return PyTuple_CheckExact(object) || PyList_CheckExact(object);
 }
+
+/* ---- lower_aggregate.c ---- */
+
+/* A list, a tuple, a dict or a struct. */
+bool ej_is_aggregate(PyObject *object);
+
+/* Whether it is a kernel value, or an aggregate with one in it. */
+bool ej_holds_values(PyObject *object);
+
+/* Tuples: of the keys of a dict or struct (for anything else, None), and of the values. */
+PyObject *ej_part_names(ej_lowering *lw, PyObject *aggregate);
+PyObject *ej_parts(ej_lowering *lw, PyObject *aggregate);
+
+/* The parts of `value`, which must be `count`; in the order of `names` if both have names. */
+PyObject *ej_parts_like(ej_lowering *lw, PyObject *value, PyObject *names, Py_ssize_t count);
+
+/* An aggregate of the same kind, with each part mapped. */
+typedef PyObject *ej_part_mapper(ej_lowering *lw, PyObject *part, Py_ssize_t position, void *user);
+PyObject *ej_map_parts(ej_lowering *lw, PyObject *aggregate, ej_part_mapper *map, void *user);
+
+PyObject *ej_struct_attribute(ej_lowering *lw, PyObject *object, PyObject *name);
+
+/* ---- lower_field.c ---- */
+
+/* What a run-time `for` runs over. */
+typedef struct {
+    ej_range ranges[EJ_MAX_AXES];
+    size_t count;
+    uint32_t named_axis[EJ_MAX_AXES]; /* which of the loop's names each range's counter goes to */
+    int64_t offset[EJ_MAX_AXES];      /* and what is added to it */
+} ej_loop_space;
+
+PyObject *ej_lower_field_item(ej_lowering *lw, PyObject *field, PyObject *key);
+bool ej_span_field(ej_lowering *lw, PyObject *field, ej_loop_space *space);
+
+/* ---- lower_print.c ---- */
+
+/* Text that stands for a kernel value. `specification` may be NULL. */
+PyObject *ej_format_value(ej_lowering *lw, PyObject *object, PyObject *specification);
+
+/* An f-string, or one of its fields. */
+PyObject *ej_lower_formatted(ej_lowering *lw, PyObject *node);
+bool ej_lower_assert(ej_lowering *lw, PyObject *node);
 
 /* ---- lower_expr.c ---- */
 
@@ -197,6 +241,8 @@ PyObject *ej_apply(ej_lowering *lw, ej_op op, PyObject *const *operands, Py_ssiz
 /* ---- lower_access.c ---- */
 
 PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name);
+/* Spreads a subscript into exactly `count` scalars. */
+bool ej_lower_indices(ej_lowering *lw, PyObject *key, ej_value *indices, uint32_t count);
 PyObject *ej_lower_subscript(ej_lowering *lw, PyObject *object, PyObject *key);
 
 /* ---- lower_name.c ---- */
@@ -238,7 +284,11 @@ bool ej_count_unrolled(ej_lowering *lw);
 
 /* ---- lower_func.c ---- */
 
-extern PyTypeObject ej_func_class;
+extern PyTypeObject ej_func_class, ej_real_func_class;
+
+static inline bool ej_is_func(PyObject *object) {
+    return PyObject_TypeCheck(object, &ej_func_class);
+}
 
 /* Arguments as in a vectorcall. */
 typedef struct {
@@ -259,6 +309,7 @@ PyObject *ej_lower_body(ej_lowering *lw, ej_function_object *function, PyObject 
 
 /* ---- lower_call.c and builtins.c ---- */
 
+PyObject *ej_lower_print(ej_lowering *lw, ej_arguments arguments);
 PyObject *ej_lower_call(ej_lowering *lw, PyObject *node);
 
 bool ej_builtins_init(PyObject *module);

@@ -1,5 +1,6 @@
 /* Proxies, and turning Python objects into the builder's values. A proxy's operators call the
  * builder, so plain Python functions can compute with kernel values at compile time. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowering.h"
 
@@ -90,7 +91,14 @@ ej_value *ej_unwrap_all(ej_lowering *lw, PyObject *const *objects, Py_ssize_t co
     return values;
 }
 
+static PyObject *settle_part(ej_lowering *lw, PyObject *part, Py_ssize_t Py_UNUSED(position),
+                             void *Py_UNUSED(user)) {
+    return ej_settle(lw, part);
+}
+
 PyObject *ej_settle(ej_lowering *lw, PyObject *object) {
+    if (object && ej_is_struct(object) && ej_holds_values(object))
+        return ej_map_parts(lw, object, settle_part, NULL);
     if (!object || !ej_has_role(object, EJ_PROXY_VALUE)) return object;
     ej_value value = ej_unwrap(lw, object);
     if (!value) return NULL;
@@ -98,17 +106,6 @@ PyObject *ej_settle(ej_lowering *lw, PyObject *object) {
                ? ej_wrap(lw, ej_build_read(lw->builder, value))
                : object;
 }
-
-static bool holds_values(PyObject *object, int depth) {
-    for (Py_ssize_t i = 0; depth && ej_is_sequence(object) && i < PySequence_Fast_GET_SIZE(object);
-         i++)
-        if (PySequence_Fast_GET_ITEM(object, i) != object &&
-            holds_values(PySequence_Fast_GET_ITEM(object, i), depth - 1))
-            return true;
-    return ej_has_role(object, EJ_PROXY_VALUE);
-}
-
-bool ej_holds_values(PyObject *object) { return holds_values(object, 8); }
 
 bool ej_is_numeric(PyObject *object) {
     return ej_has_role(object, EJ_PROXY_VALUE) || ej_number_kind(object) ||
@@ -205,6 +202,11 @@ static PyObject *proxy_repr(PyObject *self) {
                                   : roles[proxy->role]);
 }
 
+static PyObject *proxy_format(PyObject *self, PyObject *specification) {
+    ej_lowering *lw = lowering_of(self, NULL);
+    return lw ? EJ_FROM_PYTHON(lw, ej_format_value(lw, self, specification)) : NULL;
+}
+
 static Py_hash_t proxy_hash(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
 
 /* clang-format off */
@@ -226,4 +228,5 @@ PyTypeObject ej_proxy_class = {
     .tp_iter = proxy_iterate,
     .tp_repr = proxy_repr,
     .tp_hash = proxy_hash,
+    .tp_methods = (PyMethodDef[]){{"__format__", proxy_format, METH_O, NULL}, {0}},
 };

@@ -3,6 +3,7 @@
  * An object is tracked by its identity from the read that first gave it, through whatever lists and
  * calls it then passes. An object that is not tracked was made during lowering, from things that
  * are recorded already, so looking at it needs no record. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
@@ -132,7 +133,7 @@ static ej_value bind(ej_lowering *lw, uint32_t position, PyObject *path, ej_bind
                          ? ej_build_array_param(lw->builder, name, leaf->type, leaf->ndim)
                          : ej_build_param(lw->builder, name, leaf->type);
     if (!ej_built(lw)) return EJ_NO_VALUE;
-    if (leaf->is_array) ej_build_layout(lw->builder, value, leaf->layout);
+    if (leaf->is_array) ej_build_layout(lw->builder, value, leaf->layout, leaf->is_planar);
     binding.read = position;
     leaf->path = ej_arena_format(&lw->record->arena, "%s", name);
     EJ_PUSH(&lw->record->arena, lw->record->bindings, binding);
@@ -142,17 +143,43 @@ static ej_value bind(ej_lowering *lw, uint32_t position, PyObject *path, ej_bind
 ej_value ej_read_array(ej_lowering *lw, PyObject *object) {
     ej_proxy *proxy = ej_as_proxy(object);
     if (proxy->value) return proxy->value;
-    PyObject *path = path_of(lw, proxy->read);
+    PyObject *path = path_of(lw, proxy->read), *array = result_of(lw, proxy->read);
+    int64_t position = proxy->read;
+    if (path && !ej_as_ndarray(array) && !ej_is_numpy_array(array))
+        position = take(lw, (ej_read){.step = EJ_STEP_VIEW, .parent = proxy->read}, &(bool){0});
     ej_binding binding;
-    if (!path || !ej_argument_describe_array(result_of(lw, proxy->read), proxy->parameter, path,
-                                             lw->options, &binding))
+    if (!path || position < 0 ||
+        !ej_argument_describe_array(result_of(lw, position), proxy->parameter, path, lw->options,
+                                    &binding))
         return EJ_NO_VALUE;
-    return proxy->value = bind(lw, proxy->read, path, binding);
+    return proxy->value = bind(lw, (uint32_t)position, path, binding);
+}
+
+/* A struct whose members are leaves. */
+static PyObject *read_record(ej_lowering *lw, uint32_t position, PyObject *parameter) {
+    PyObject *members = EJ_FIELD(parameter, MEMBERS), *entries = ej_keep(lw, PyDict_New());
+    for (Py_ssize_t i = 0; entries && i < PyTuple_GET_SIZE(members); i++) {
+        PyObject *member = PyTuple_GET_ITEM(members, i), *name = EJ_FIELD(member, NAME);
+        if (!enter(entries, name,
+                   ej_read_parameter(
+                       lw, (ej_read){.step = EJ_STEP_ATTRIBUTE, .parent = position, .key = name},
+                       member)))
+            return NULL;
+    }
+    PyObject *type = entries ? follow(lw, (ej_read){.step = EJ_STEP_ATTRIBUTE,
+                                                    .parent = position,
+                                                    .key = EJ_NAME(_type)})
+                             : NULL;
+    PyObject *record =
+        type ? ej_keep(lw, ej_struct_create(entries,
+                                            type == Py_None ? EJ_FIELD(parameter, TYPE) : type))
+             : NULL;
+    return enter(lw->proxies, number(lw, position), record) ? record : NULL;
 }
 
 PyObject *ej_read_parameter(ej_lowering *lw, ej_read read, PyObject *parameter) {
     ej_parameter_kind kind = ej_kind_of(parameter);
-    if (kind != EJ_KIND_VALUE && kind != EJ_KIND_ARRAY && kind != EJ_KIND_STRUCT)
+    if (kind == EJ_KIND_TEMPLATE || kind == EJ_KIND_UNANNOTATED || kind == EJ_KIND_TUPLE)
         return ej_read_present(lw, follow(lw, read));
     bool is_new;
     int64_t position = take(lw, read, &is_new);
@@ -160,10 +187,12 @@ PyObject *ej_read_parameter(ej_lowering *lw, ej_read read, PyObject *parameter) 
     if (kind == EJ_KIND_ARRAY) return add_proxy(lw, position, EJ_PROXY_ARRAY, parameter);
 
     PyObject *result = result_of(lw, position), *path = path_of(lw, (uint32_t)position);
-    if (kind == EJ_KIND_STRUCT) {
+    if (kind != EJ_KIND_VALUE) {
         bool suits =
             path && ej_argument_check_struct(result, parameter, path) && expect(lw, result, false);
-        return suits ? add_proxy(lw, position, EJ_PROXY_STRUCT, parameter) : NULL;
+        if (!suits) return NULL;
+        return kind == EJ_KIND_RECORD ? read_record(lw, (uint32_t)position, parameter)
+                                      : add_proxy(lw, position, EJ_PROXY_STRUCT, parameter);
     }
     ej_value value =
         bind(lw, (uint32_t)position, path,
@@ -181,9 +210,15 @@ PyObject *ej_read_from_function(ej_lowering *lw, uint32_t function, ej_step_kind
         lw, follow(lw, (ej_read){.step = step, .parent = function, .index = index, .key = name}));
 }
 
+PyObject *ej_read_library(ej_lowering *lw, const char *module, const char *name) {
+    PyObject *key = ej_keep(lw, Py_BuildValue("(ss)", module, name));
+    return key ? follow(lw, (ej_read){.step = EJ_STEP_LIBRARY, .key = key}) : NULL;
+}
+
 PyObject *ej_read_step(ej_lowering *lw, PyObject *object, ej_step_kind step, PyObject *key) {
-    int64_t parent =
-        ej_has_role(object, EJ_PROXY_STRUCT) ? ej_as_proxy(object)->read : tracked(lw, object);
+    int64_t parent = ej_has_role(object, EJ_PROXY_STRUCT) || ej_has_role(object, EJ_PROXY_ARRAY)
+                         ? ej_as_proxy(object)->read
+                         : tracked(lw, object);
     ej_read read = {.step = step, .key = key};
     if (key && step != EJ_STEP_ATTRIBUTE && !ej_read_whole(lw, key, false)) return NULL;
     if (parent < 0)
@@ -237,6 +272,10 @@ PyObject *ej_read_items(ej_lowering *lw, PyObject *object) {
                                   "expected a vector, or items known at compile time, but got %R",
                                   object);
     }
+    if (ej_is_struct(object)) return ej_parts(lw, object);
+    if (ej_is_instance(object, ej_py.grouped) &&
+        !ej_read_whole(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, EJ_NAME(over)), false))
+        return NULL;
     if (!is_container(object) || tracked(lw, object) < 0) {
         /* The items of an untracked iterator are tracked themselves, if they need to be. */
         bool is_known = tracked(lw, object) < 0 || ej_read_whole(lw, object, false);
@@ -283,7 +322,7 @@ static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
     ej_hash unused;
     ej_coverage coverage = ej_fingerprint(object, &unused);
     if (coverage <= EJ_WHOLE) return coverage != EJ_FAILED;
-    if (is_container(object)) return read_contents(lw, object, is_shallow);
+    if (is_container(object) || ej_is_struct(object)) return read_contents(lw, object, is_shallow);
     if (ej_is_instance(object, ej_py.Matrix) || ej_is_instance(object, ej_py.ndrange)) {
         PyObject *name = ej_is_instance(object, ej_py.Matrix) ? EJ_NAME(entries) : EJ_NAME(bounds);
         return read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name), false);
@@ -299,7 +338,8 @@ static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
 }
 
 bool ej_read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
-    if (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || ej_as_proxy(object)) return true;
+    if (!object || PyLong_CheckExact(object) || PyFloat_CheckExact(object) || ej_as_proxy(object))
+        return object;
     if (Py_EnterRecursiveCall(" in a value that a kernel uses")) return false;
     bool is_read = read_whole(lw, object, is_shallow);
     Py_LeaveRecursiveCall();

@@ -88,6 +88,12 @@ PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
     }
     case EJ_STEP_TRUTH: return flag(PyObject_IsTrue(parent));
     case EJ_STEP_KEYS: return PySequence_Tuple(parent);
+    case EJ_STEP_VIEW: return ej_view_foreign(parent);
+    case EJ_STEP_LIBRARY: {
+        const char *module, *name;
+        return PyArg_ParseTuple(read->key, "ss", &module, &name) ? ej_package_object(module, name)
+                                                                 : NULL;
+    }
     case EJ_STEP_CONTENT: return content_of(parent);
     case EJ_STEP_OBJECT: return Py_NewRef(read->key);
     case EJ_STEP_IDENTITY: return is_referent(parent, read->key);
@@ -150,7 +156,8 @@ PyObject *ej_record_path(const ej_record *record, uint32_t index) {
     if (Py_EnterRecursiveCall("")) return NULL;
     PyObject *path = ej_record_path(record, read->parent);
     Py_LeaveRecursiveCall();
-    if (path && read->step == EJ_STEP_ATTRIBUTE)
+    if (path && read->step == EJ_STEP_ATTRIBUTE && read->key != EJ_NAME(_storage) &&
+        read->key != EJ_NAME(_members))
         Py_SETREF(path, PyUnicode_FromFormat("%U.%U", path, read->key));
     if (path && read->step == EJ_STEP_ITEM)
         Py_SETREF(path,
@@ -162,7 +169,8 @@ PyObject *ej_record_path(const ej_record *record, uint32_t index) {
  *
  * A blob that is the list of keys in `marshal`'s format (None for no key); for each read its step,
  * expectation, parent, index and same as u32 and its fingerprint; the number of bindings; and for
- * each, its read, takes_foreign, is_array, ndim and layout as u32, its type and its path. */
+ * each, its read, takes_foreign, is_array, ndim, layout and is_planar as u32, its type and its
+ * path. */
 
 enum { MARSHAL_VERSION = 2 }; /* later ones depend on reference counts */
 
@@ -195,8 +203,8 @@ int ej_record_write(const ej_record *record, ej_bytes *out) {
     ej_write_u32(out, record->bindings.count);
     EJ_EACH(binding, record->bindings) {
         const ej_leaf *leaf = &binding->leaf;
-        uint32_t fields[] = {binding->read, binding->takes_foreign, leaf->is_array, leaf->ndim,
-                             leaf->layout};
+        uint32_t fields[] = {binding->read, binding->takes_foreign, leaf->is_array,
+                             leaf->ndim,    leaf->layout,           leaf->is_planar};
         ej_bytes_append(out, fields, sizeof fields);
         ej_write_type(out, leaf->type);
         ej_write_string(out, leaf->path);
@@ -236,6 +244,7 @@ bool ej_record_read(ej_span stored, Py_ssize_t argument_count, ej_record *record
         binding.leaf.is_array = ej_read_u32(&reader);
         binding.leaf.ndim = ej_read_at_most(&reader, EJ_MAX_AXES);
         binding.leaf.layout = (ej_layout)ej_read_at_most(&reader, EJ_LAYOUT_STRIDED);
+        binding.leaf.is_planar = ej_read_u32(&reader);
         binding.leaf.type = ej_read_type(&reader);
         binding.leaf.path = ej_arena_format(&record->arena, "%s", ej_read_string(&reader));
         reader.failed |= record->reads.items[binding.read].expects == EJ_EXPECT_NOTHING;

@@ -15,12 +15,14 @@ typedef enum {
     EJ_STEP_GLOBAL,    /* `key`, in the parent function's globals or else its builtins */
     EJ_STEP_CELL,      /* `index`, in its closure */
     EJ_STEP_DEFAULT,   /* of its parameter `index` */
+    EJ_STEP_LIBRARY,   /* `key`: (module, name), in the package */
     EJ_STEP_ATTRIBUTE, /* `key` */
     EJ_STEP_ITEM,      /* `key`; or if `index` is not 0, the result of that read */
     EJ_STEP_CONTAINS,  /* likewise */
     EJ_STEP_LENGTH,
     EJ_STEP_TRUTH,
     EJ_STEP_KEYS,    /* of a dict or set, as a tuple */
+    EJ_STEP_VIEW,    /* of another library's array, as NumPy's */
     EJ_STEP_CONTENT, /* of a NumPy array, as a hash */
     /* These hold in this process alone, so a record that has one is not stored. */
     EJ_STEP_OBJECT,  /* `key` itself */

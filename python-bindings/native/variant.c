@@ -129,7 +129,7 @@ static PyObject *raise_fault(const ej_variant *self, const void *block, PyObject
 
 /* Takes the artifact's results in order, and gives them the structure of the annotation. */
 static PyObject *collect(PyObject *annotation, const ej_result **next, const char *block) {
-    if (ej_kind_of(annotation) != EJ_KIND_TUPLE) {
+    if (ej_kind_of(annotation) == EJ_KIND_VALUE) {
         const ej_result *result = (*next)++;
         return ej_load_python(block + result->offset, result->type);
     }
@@ -142,7 +142,20 @@ static PyObject *collect(PyObject *annotation, const ej_result **next, const cha
         else
             Py_CLEAR(tuple);
     }
+    if (tuple && ej_kind_of(annotation) == EJ_KIND_RECORD)
+        Py_SETREF(tuple, PyObject_Call(EJ_FIELD(annotation, TYPE), tuple, NULL));
     return tuple;
+}
+
+/* To sys.stdout, so that notebooks show it and redirection catches it. */
+static bool print_output(ej_bytes *output) {
+    PyObject *text = PyUnicode_DecodeUTF8(output->data, (Py_ssize_t)output->size, "replace"),
+             *file = PySys_GetObject("stdout");
+    bool is_printed =
+        text && (!file || file == Py_None || PyFile_WriteObject(text, file, Py_PRINT_RAW) == 0);
+    Py_XDECREF(text);
+    ej_bytes_fini(output);
+    return is_printed;
 }
 
 static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
@@ -156,9 +169,12 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
                           &self->record,
                           results,
                           (ej_buffer **)(scratch + artifact->block_bytes)};
+    ej_block_header *header = (ej_block_header *)scratch;
+    if (artifact->uses_seed) header->seed = ej_context_next_seed(ej_session_context(self->session));
     bool succeeded = ej_code_run(self->compiled.code, scratch, self->pool, &launch.hook);
     while (launch.buffer_count) ej_buffer_release(launch.buffers[--launch.buffer_count]);
     if (launch.released) PyEval_RestoreThread(launch.released);
+    if (header->output.data && !print_output(&header->output)) return EJ_RAN;
 
     const ej_result *first = artifact->results.items;
     if (!succeeded)

@@ -2,10 +2,12 @@
  * it reaches does not depend on which other libraries the process has loaded. */
 #include "runtime/cpu/imports.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/artifact.h"
+#include "base/format.h"
 
 /* clang-format off */
 #define SLEEF_FORMS(X, function, accuracy) \
@@ -29,18 +31,28 @@
 LIBRARY_IMPORTS(AS_DECLARATION)
 /* clang-format on */
 
-/* The first fault wins. Its index is read only once every thread has left the task. */
-static void block_fault(void *block, uint32_t fault_site, int64_t fault_index) {
-    ej_block_header *header = block;
+/* The first fault wins. Its values are read only once every thread has left the task. */
+static void block_fault(ej_block_header *header, uint32_t fault_site, const uint64_t *values,
+                        size_t count) {
     uint32_t none = 0;
     if (atomic_compare_exchange_strong(&header->fault_site, &none, fault_site))
-        header->fault_index = fault_index;
+        memcpy(header->fault_values, values, count * sizeof *values);
+}
+
+/* The lock is the launch's own, so that a fork in another thread cannot leave it held. */
+static void block_print(ej_block_header *header, const char *format, const uint64_t *values,
+                        size_t count) {
+    while (atomic_exchange(&header->is_printing, true)) sched_yield();
+    ej_format_values(&header->output, format, values, count);
+    header->is_printing = false;
 }
 
 static const struct {
     const char *name;
     ej_imported_function *function;
-} imports[] = {{"ej_block_fault", (ej_imported_function *)block_fault}, LIBRARY_IMPORTS(AS_ROW)};
+} imports[] = {{"ej_block_fault", (ej_imported_function *)block_fault},
+               {"ej_block_print", (ej_imported_function *)block_print},
+               LIBRARY_IMPORTS(AS_ROW)};
 
 ej_imported_function *ej_import_find(const char *name) {
     for (size_t i = 0; i < EJ_COUNT_OF(imports); i++)

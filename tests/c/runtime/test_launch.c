@@ -26,11 +26,13 @@ static void add_task(ej_task_kind kind, uint32_t cost, bool cost_varies, ej_task
     ej_write_u64(&image, (uintptr_t)function);
 }
 
-/* A serial task that calls `name`(block, 1, 7). */
+/* A serial task that calls `name`(block, 1, {7}, 1). */
 static void add_import_task(const char *name) {
+    ej_write_u64(&image, 7);
     EJ_PUSH(&arena, artifact.tasks, (ej_task){EJ_TASK_SERIAL, (uint32_t)image.size});
-    /* mov $1, %esi; mov $7, %edx; jmp *0(%rip) */
-    ej_bytes_append(&image, "\xbe\1\0\0\0\xba\7\0\0\0\xff\x25\0\0\0\0", 16);
+    /* lea -15(%rip), %rdx; mov $1, %esi; mov $1, %ecx; nop; jmp *0(%rip) */
+    ej_bytes_append(&image,
+                    "\x48\x8d\x15\xf1\xff\xff\xff\xbe\1\0\0\0\xb9\1\0\0\0\x90\xff\x25\0\0\0\0", 24);
     EJ_PUSH(&arena, artifact.imports, (ej_import){name, (uint32_t)image.size});
     ej_write_u64(&image, 0);
 }
@@ -38,7 +40,7 @@ static void add_import_task(const char *name) {
 static void add_array(const char *path, uint32_t ndim, ej_layout layout, bool is_written) {
     EJ_PUSH(&arena, artifact.leaves,
             (ej_leaf){path, ej_scalar_type(EJ_I32), true, true, is_written, ndim, layout,
-                      SLOT_BYTES * (artifact.leaves.count + 1)});
+                      .offset = sizeof(ej_block_header) + SLOT_BYTES * artifact.leaves.count});
 }
 
 static ej_status load(void) {

@@ -1,0 +1,81 @@
+/* Checks, prints and random numbers. */
+#include <string.h>
+
+#include "base/format.h"
+#include "compiler/ir/build.h"
+
+/* Appends the node for a format: `first`, if any, then the values as 64-bit numbers. */
+static ej_node *append_formatted(ej_builder *b, ej_op op, ej_node *first, const char *format,
+                                 const ej_value *values, size_t count) {
+    ej_region operands = {0};
+    if (first) EJ_PUSH(&b->arena, operands, first);
+    const char *rest = format;
+    for (size_t i = 0; i < count; i++) {
+        while ((rest = strchr(rest, '%')) && rest[1] == '%') rest += 2;
+        size_t size = rest ? ej_conversion_size(rest) : 0;
+        const ej_entry *number = ej_entry_number(b, values[i], "a formatted value");
+        if (!size)
+            ej_build_fail(b, EJ_ERROR_SYNTAX,
+                          "expected a conversion such as %%d or %%.3f for each of %zu values",
+                          count);
+        if (!size || !number) return NULL;
+        ej_dtype dtype = number->type.dtype;
+        if (number->type.rank ||
+            ej_conversion_takes_float(rest[size - 1]) != ej_dtype_is_float(dtype))
+            ej_build_fail(b, EJ_ERROR_TYPE, "the format %.*s does not suit %s", (int)size, rest,
+                          ej_type_name(number->type).text);
+        rest += size;
+        ej_node *node = ej_build_settle(b, number->items[0], dtype);
+        bool is_unsigned = strchr("ouxX", rest[-1]) && ej_dtype_is_signed(dtype);
+        if (is_unsigned) node = ej_append_cast(&b->at, node, (ej_dtype)(dtype - EJ_I8 + EJ_U8));
+        EJ_PUSH(&b->arena, operands,
+                ej_append_cast(&b->at, node, ej_dtype_is_float(dtype) ? EJ_F64 : EJ_I64));
+    }
+    if (ej_builder_failed(b)) return NULL;
+    ej_node *node = ej_append(&b->at, op, EJ_VOID, operands.items, operands.count);
+    node->message = ej_arena_format(&b->module->arena, "%s", format);
+    return node;
+}
+
+void ej_build_print(ej_builder *b, const char *format, const ej_value *values, size_t count) {
+    append_formatted(b, EJ_OP_PRINT, NULL, format, values, count);
+}
+
+void ej_build_check_values(ej_builder *b, ej_value condition, ej_status status, const char *format,
+                           const ej_value *values, size_t count) {
+    ej_node *holds = ej_build_condition(b, condition);
+    if (status != EJ_ERROR_ASSERTION && status != EJ_ERROR_ZERO_DIVISION)
+        ej_build_fail(b, EJ_ERROR_TYPE, "a check reports an assertion or a division by zero");
+    if (count > EJ_MAX_FAULT_VALUES)
+        ej_build_fail(b, EJ_ERROR_LIMIT, "a message can show at most %d values",
+                      EJ_MAX_FAULT_VALUES);
+    if (!holds || (ej_node_is_const(holds) && holds->integer)) return;
+    ej_node *check = append_formatted(b, EJ_OP_CHECK, holds, format, values, count);
+    if (check) check->position = status;
+}
+
+void ej_build_check(ej_builder *b, ej_value condition, ej_status status, const char *message) {
+    ej_build_check_values(b, condition, status, message, NULL, 0);
+}
+
+ej_value ej_build_seed(ej_builder *b) { return ej_value_of_node(b, ej_seed_node(b->module)); }
+
+ej_value ej_build_random(ej_builder *b, ej_dtype dtype) {
+    if (!ej_build_require_type(b, ej_scalar_type(dtype), true)) return EJ_NO_VALUE;
+    uint32_t size = EJ_MAX(ej_dtype_bits(dtype), 32);
+    ej_value bits = ej_value_of_node(b, ej_append(&b->at, EJ_OP_RANDOM, EJ_U32, NULL, 0));
+    if (size == 64) {
+        ej_value high = ej_build_binary(b, EJ_OP_SHL, ej_build_cast(b, bits, EJ_U64),
+                                        ej_build_int(b, EJ_I32, 32));
+        bits = ej_build_binary(b, EJ_OP_OR, high, ej_build_random(b, EJ_U32));
+    }
+    if (dtype != EJ_U1 && !ej_dtype_is_float(dtype)) return ej_build_cast(b, bits, dtype);
+    /* As many bits as the type holds exactly, so that it never rounds up to 1. */
+    uint32_t kept = dtype == EJ_U1 ? 1 : dtype == EJ_F16 ? 11 : dtype == EJ_F32 ? 24 : 53;
+    bits = ej_build_binary(b, EJ_OP_SHR, bits, ej_build_int(b, EJ_I32, size - kept));
+    ej_value whole = ej_build_cast(b, ej_build_cast(b, bits, size == 64 ? EJ_I64 : EJ_I32), dtype);
+    return dtype == EJ_U1
+               ? whole
+               : ej_build_binary(b, EJ_OP_MUL, whole,
+                                 ej_build_float(b, dtype, 1 / (double)((uint64_t)1 << kept)));
+}
