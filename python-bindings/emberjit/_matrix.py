@@ -121,7 +121,7 @@ class Matrix:
         return self.entries.shape[1] if self.ndim == 2 else 1
 
     def get_shape(self) -> tuple[int, ...]:
-        return self.entries.shape
+        return tuple(self.entries.shape)
 
     def to_numpy(self) -> Array:
         """The array that it wraps, not a copy."""
@@ -147,7 +147,7 @@ class Matrix:
         return self.n
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.entries.tolist())
+        yield from self.entries.tolist()
 
     def __getitem__(self, key: Any) -> Any:
         return wrap(self.entries[key])

@@ -1,0 +1,134 @@
+"""Memory shared with other libraries, in both directions."""
+
+import array
+import copy
+
+import numpy as np
+import pytest
+
+import emberjit as ti
+from support import Ints, ints, raises_mentioning
+
+pytestmark = pytest.mark.usefixtures("native")
+
+vec3 = ti.types.vector(3, ti.i32)
+MAKERS = {
+    "ndarray": lambda: ti.ndarray(vec3, (4, 5)),
+    "field": lambda: ti.field(vec3, (4, 5)),
+    "rearranged": lambda: ti.field(vec3, (4, 5), "ji", offset=(0, -2), layout=ti.Layout.SOA),
+}
+
+
+@pytest.fixture(params=MAKERS.values(), ids=MAKERS)
+def ours(request, native):
+    made = request.param()
+    made.from_numpy(ints((4, 5, 3)))
+    return made
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+class Exporter:
+    """Offers an array through DLPack alone."""
+
+    def __init__(self, values):
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+
+@ti.kernel
+def double(values: Ints):
+    for i in values:
+        values[i] *= 2
+
+
+@pytest.mark.parametrize("export", [np.asarray, np.from_dlpack])
+def test_a_view_shares_memory_and_outlives_a_reset(ours, export):
+    view = export(ours)
+    assert np.array_equal(view, ints((4, 5, 3)))
+    view[3] = 8
+    assert ours[3, 1].to_list() == [8, 8, 8]
+    ours.fill(6)
+    ti.reset()
+    assert (view == 6).all()
+    with pytest.raises(RuntimeError, match="reset"):
+        export(ours)
+
+
+def test_copies_share_nothing(ours):
+    for copied in np.array(ours), ours.to_numpy(), np.asarray(ours, np.int64):
+        assert np.array_equal(copied, ours)
+        assert not np.shares_memory(copied, np.asarray(ours))
+
+
+def test_both_kinds_of_capsule(ours):
+    assert '"dltensor"' in repr(ours.to_dlpack())
+    assert '"dltensor_versioned"' in repr(ours.__dlpack__(max_version=(1, 0)))
+    assert ours.__dlpack_device__() == (1, 0)
+
+
+def test_an_ndarray_with_a_gradient():
+    x = ti.Vector.ndarray(2, ti.f32, 3, needs_grad=True)
+    x.grad.fill(2)
+    assert copy.deepcopy(x).grad.to_numpy().tolist() == [[2, 2]] * 3
+    assert not x.to_numpy().any()
+    assert vec3.ndarray(3).grad is None
+    with raises_mentioning(RuntimeError, "i32"):
+        ti.ndarray(ti.i32, 3, needs_grad=True)
+
+
+@pytest.mark.parametrize("offer", [Exporter, memoryview])
+def test_a_kernel_writes_a_strided_foreign_array_in_place(offer):
+    values = np.arange(6, dtype=np.int32)
+    double(offer(values[1::2]))
+    assert values.tolist() == [0, 2, 2, 6, 4, 10]
+
+
+def test_a_kernel_takes_a_buffer():
+    values = array.array("i", [1, 2])
+    double(values)
+    assert values.tolist() == [2, 4]
+    values.append(5)  # which fails while anything holds the buffer
+
+
+def test_what_a_kernel_refuses_as_an_array():
+    with pytest.raises(ValueError, match="read-only"):
+        double(memoryview(bytes(8)).cast("i"))
+    for given in [1, 2], np.int32(1), None:
+        with raises_mentioning(TypeError, "values"):
+            double(given)
+
+
+def test_copies_to_and_from_torch(torch, ours):
+    tensor = ours.to_torch()
+    assert np.array_equal(tensor.numpy(), ours)
+    ours.from_torch(tensor.float().requires_grad_() * 2)
+    assert np.array_equal(tensor.numpy() * 2, ours)
+
+
+def test_struct_fields_to_and_from_torch(torch):
+    x = ti.Struct.field({"a": ti.f32, "v": vec3}, shape=2)
+    x.from_torch({"a": torch.ones(2), "v": torch.full((2, 3), 4)})
+    assert {k: v.tolist() for k, v in x.to_torch().items()} == {"a": [1, 1], "v": [[4] * 3] * 2}
+
+
+def test_torch_views_our_memory(torch, ours):
+    for tensor in torch.from_dlpack(ours), torch.utils.dlpack.from_dlpack(ours.to_dlpack()):
+        tensor += 1
+    assert np.array_equal(ours, ints((4, 5, 3)) + 2)
+
+
+def test_a_kernel_writes_a_tensor_in_place(torch):
+    @ti.kernel
+    def number(values: ti.types.ndarray(ti.f32, 2)):
+        for i, j in values:
+            values[i, j] = i * 10 + j
+
+    tensor = torch.zeros(2, 3, requires_grad=True)
+    number(tensor.T)
+    assert tensor.tolist() == [[0, 10, 20], [1, 11, 21]]
+    for unusable in tensor.bfloat16(), tensor.to_sparse(), tensor.to("meta"):
+        with pytest.raises(TypeError, match="Tensor"):
+            number(unusable)
