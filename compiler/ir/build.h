@@ -130,6 +130,10 @@ void ej_build_set_reachable(ej_builder *builder, bool is_reachable);
  * unreachable. */
 void ej_scope_leave(ej_builder *builder, ej_scope *scope, const char *statement);
 
+/* Reads values, which must be numbers. */
+ej_members ej_build_read_all(ej_builder *builder, const ej_value *values, size_t count,
+                             const char *role);
+
 /* Declares variables for the scope's yields, stores each yield in them and gives them as a tuple.
  */
 ej_value ej_scope_merge_yields(ej_builder *builder, const ej_scope *scope, const char *what);

@@ -140,6 +140,17 @@ static ej_dtype operand_type(const ej_builder *b, ej_op op, ej_dtype dtype) {
     return ej_op_has(op, EJ_COUNTS) && dtype == EJ_U1 ? b->options.default_ip : dtype;
 }
 
+/* A quotient that was rounded up to a whole number leaves a remainder just past zero. */
+static ej_node *with_sign_of(ej_builder *b, ej_node *rest, ej_node *divisor) {
+    const ej_cursor *at = &b->at;
+    ej_node *zero = ej_const_float(b->module, rest->type, 0);
+    ej_node *is_past = EJ_APPEND(
+        at, EJ_OP_SELECT, EJ_U1, EJ_APPEND(at, EJ_OP_GT, EJ_U1, divisor, zero),
+        EJ_APPEND(at, EJ_OP_LT, EJ_U1, rest, zero), EJ_APPEND(at, EJ_OP_GT, EJ_U1, rest, zero));
+    return EJ_APPEND(at, EJ_OP_SELECT, rest->type, is_past,
+                     EJ_APPEND(at, EJ_OP_ADD, rest->type, rest, divisor), rest);
+}
+
 static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t count) {
     const ej_cursor *at = &b->at;
     uint32_t first = op == EJ_OP_SELECT;
@@ -158,8 +169,9 @@ static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t coun
             ej_node *floor =
                 EJ_APPEND(at, EJ_OP_FLOOR, type, ej_append(at, EJ_OP_DIV, type, operands, 2));
             if (op == EJ_OP_FLOORDIV) return floor;
-            return EJ_APPEND(at, EJ_OP_SUB, type, operands[0],
-                             EJ_APPEND(at, EJ_OP_MUL, type, operands[1], floor));
+            ej_node *multiple = EJ_APPEND(at, EJ_OP_MUL, type, operands[1], floor);
+            return with_sign_of(b, EJ_APPEND(at, EJ_OP_SUB, type, operands[0], multiple),
+                                operands[1]);
         }
     }
     return ej_append(at, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);

@@ -92,16 +92,27 @@ void ej_build_else(ej_builder *b) {
     ej_build_set_reachable(b, scope->outer_is_reachable);
 }
 
-void ej_build_yield(ej_builder *b, ej_value value) {
-    value = ej_build_read(b, value);
-    ej_scope *scope =
-        ej_entry_number(b, value, "each arm of a conditional") ? innermost_if(b) : NULL;
+void ej_build_yield_all(ej_builder *b, const ej_value *values, size_t count) {
+    ej_members settled = ej_build_read_all(b, values, count, "each arm of a conditional");
+    ej_scope *scope = innermost_if(b);
     if (!scope) return;
-    if (scope->yields.count != scope->in_else)
+    if (scope->yields.count != scope->in_else ||
+        (scope->in_else && scope->yields.items[0].values.count != count))
         ej_build_fail(b, EJ_ERROR_SYNTAX, "each arm of an `if` must yield once, or neither");
-    ej_yield yield = {.at = b->at};
-    EJ_PUSH(&b->arena, yield.values, (ej_member){.value = value});
-    EJ_PUSH(&b->arena, scope->yields, yield);
+    EJ_PUSH(&b->arena, scope->yields, (ej_yield){b->at, settled});
+}
+
+void ej_build_yield(ej_builder *b, ej_value value) { ej_build_yield_all(b, &value, 1); }
+
+ej_members ej_build_read_all(ej_builder *b, const ej_value *values, size_t count,
+                             const char *role) {
+    ej_members settled = {0};
+    for (size_t i = 0; i < count; i++) {
+        ej_value value = ej_build_read(b, values[i]);
+        ej_entry_number(b, value, role);
+        EJ_PUSH(&b->arena, settled, (ej_member){.value = value});
+    }
+    return settled;
 }
 
 ej_value ej_scope_merge_yields(ej_builder *b, const ej_scope *scope, const char *what) {
@@ -137,7 +148,7 @@ static ej_value end_if(ej_builder *b) {
         scope.yields.count ? ej_scope_merge_yields(b, &scope, "both arms") : EJ_NO_VALUE;
     ej_place(&b->at, scope.node);
     ej_build_set_reachable(b, continues);
-    return merged ? ej_build_read(b, ej_build_item(b, merged, 0)) : EJ_NO_VALUE;
+    return ej_value_count(b, merged) == 1 ? ej_build_read(b, ej_build_item(b, merged, 0)) : merged;
 }
 
 static bool short_circuits(const ej_builder *b, ej_value left) {

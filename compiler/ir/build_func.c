@@ -38,12 +38,7 @@ ej_value ej_build_func_param(ej_builder *b, ej_type type) {
 }
 
 void ej_build_return(ej_builder *b, const ej_value *values, size_t count) {
-    ej_yield yield = {0};
-    for (size_t i = 0; i < count; i++) {
-        ej_value value = ej_build_read(b, values[i]);
-        ej_entry_number(b, value, "a result");
-        EJ_PUSH(&b->arena, yield.values, (ej_member){.value = value});
-    }
+    ej_yield yield = {.values = ej_build_read_all(b, values, count, "a result")};
     if (ej_builder_failed(b) || !b->is_reachable) return;
     ej_scope *scope = &EJ_LAST(b->scopes);
     while (scope->kind == EJ_SCOPE_PLAIN) scope--;

@@ -53,6 +53,9 @@ ej_value ej_build_swizzle(ej_builder *builder, ej_value vector, const char *lett
 ej_value ej_build_logic_begin(ej_builder *builder, ej_op op, ej_value left);
 ej_value ej_build_logic_end(ej_builder *builder, ej_op op, ej_value left, ej_value right);
 
+/* ej_build_yield of several values. Unless there is one, ej_build_end gives a tuple of places. */
+void ej_build_yield_all(ej_builder *builder, const ej_value *values, size_t count);
+
 /* ej_build_loop, then a break unless `condition`: call the second once the condition is built. */
 void ej_build_while(ej_builder *builder, ej_value condition);
 

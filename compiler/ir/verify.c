@@ -166,7 +166,7 @@ static const char *check_node(const verifier *v, const ej_node *node, bool at_to
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const ej_node *operand = node->operands[i];
         REQUIRE(ej_node_is_floating(operand) || v->states[operand->id] == VISIBLE,
-                "it uses a value outside the region or func that made it");
+                "it uses a value outside the region (branch, loop or func) that made it");
         bool may_be_opaque = i == 0 && (ej_op_has(node->op, EJ_ACCESS) || node->op == EJ_OP_RESULT);
         REQUIRE(may_be_opaque || (operand->type && !is_storage(operand)),
                 "an operand is no number");

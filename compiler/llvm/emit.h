@@ -45,6 +45,7 @@ typedef struct {
     uint32_t lanes;
     uint32_t task;       /* 1 + its index, or 0 in a func */
     const ej_node *loop; /* of a loop task */
+    bool may_wait;       /* for another thread, so that accesses must stay where they are */
     ej_construct *innermost;
     LLVMBasicBlockRef fault; /* made on first use */
     LLVMValueRef fault_site, fault_index;
@@ -70,7 +71,7 @@ typedef struct {
     LLVMValueRef *alias_tags; /* by leaf, and one more for cells */
     EJ_VEC(ej_callee) callees;
     ej_callee_numbers *declared; /* by func id: its entries in `callees` */
-    bool has_recursion;
+    bool has_recursion, has_waiting_task;
     ej_frame f;
 } ej_emitter;
 

@@ -251,6 +251,7 @@ void ej_emit_callees(ej_emitter *e) {
     for (uint32_t i = 0; i < e->callees.count; i++) {
         ej_callee callee = e->callees.items[i];
         ej_emit_begin_function(e, callee.function, callee.lanes, 0);
+        e->f.may_wait = e->has_waiting_task && !callee.instance;
         if (callee.instance) {
             ej_lanes_analyse_instance(e->analysis, callee.instance);
             e->f.mask = LLVMGetParam(callee.function, 1 + callee.func->param_count);

@@ -188,6 +188,7 @@ static LLVMValueRef transfer(ej_emitter *e, const ej_address *address, LLVMValue
         done = value ? LLVMBuildStore(e->builder, value, pointer)
                      : LLVMBuildLoad2(e->builder, type, pointer, "");
         LLVMSetAlignment(done, address->alignment);
+        LLVMSetVolatile(done, e->f.may_wait && address->alias_tag);
     } else {
         bool is_spread = ej_emit_length(pointer);
         LLVMTypeRef overloads[] = {value ? LLVMTypeOf(value) : type, LLVMTypeOf(pointer)};

@@ -167,6 +167,8 @@ static void emit_rows(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 
 static void emit_loop_task(ej_emitter *e, const ej_node *loop) {
     e->f.loop = loop;
+    e->f.may_wait = !ej_task_is_ordered(loop, e->options) && ej_sharing_may_wait(e->sharing);
+    e->has_waiting_task |= e->f.may_wait;
 
     (ej_for_axes(loop) == 1 ? emit_row : emit_rows)(e, LLVMGetParam(e->f.function, 1),
                                                     LLVMGetParam(e->f.function, 2));

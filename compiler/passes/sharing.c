@@ -180,6 +180,15 @@ static bool is_read_back(const shared_storage *storage, const ej_node *store) {
     return false;
 }
 
+bool ej_sharing_may_wait(const ej_sharing *s) {
+    EJ_EACH(storage, s->storages) {
+        if (!(*storage)->is_written || (*storage)->is_private) continue;
+        EJ_EACH(access, (*storage)->accesses)
+            if (access->is_in_while && observes(s, access->node)) return true;
+    }
+    return false;
+}
+
 const char *ej_sharing_scalar_reason(const ej_sharing *s) {
     bool is_ordered = ej_task_is_ordered(s->task, s->options);
     EJ_EACH(item, s->storages) {
@@ -192,9 +201,8 @@ const char *ej_sharing_scalar_reason(const ej_sharing *s) {
             if (node->op == EJ_OP_STORE && has_fixed_address(s, node) &&
                 is_read_back(storage, node))
                 return "every iteration reads and rewrites one location";
-            if (access->is_in_while && observes(s, node))
-                return "a `while` in it may wait on memory that other iterations write";
         }
     }
-    return s->hindrance;
+    return ej_sharing_may_wait(s) ? "a `while` in it may wait on memory that other iterations write"
+                                  : s->hindrance;
 }

@@ -20,6 +20,9 @@ bool ej_sharing_is_private(const ej_sharing *sharing, const ej_node *access);
 /* Whether this atomic may be accumulated apart and applied when the iterations end. */
 bool ej_sharing_is_reduction(const ej_sharing *sharing, const ej_node *atomic);
 
+/* Whether a `while` in it reads what other iterations write. */
+bool ej_sharing_may_wait(const ej_sharing *sharing);
+
 /* Why the task must run one iteration at a time, or NULL if it need not. */
 const char *ej_sharing_scalar_reason(const ej_sharing *sharing);
 

@@ -14,7 +14,8 @@ typedef struct {
     ej_module *module;
     ej_arena scratch;
     ej_node **known; /* by id: a variable's value; for any other node, what replaces it */
-    bool *is_visible;
+    bool *is_visible, *is_in_task; /* by id; the second, of variables */
+    bool in_task;
     EJ_VEC(undo) log; /* facts are dropped when the region that learned them ends */
     ej_node_set seen;
 } simplifier;
@@ -66,6 +67,7 @@ static bool simplify_access(simplifier *s, ej_node *node) {
         s->known[node->id] = held;
         return false;
     }
+    if (s->in_task && !s->is_in_task[storage->id]) return true; /* other iterations may write it */
     if (node->op == EJ_OP_STORE && held == ej_access_value(node)) return false;
     learn(s, storage,
           node->op == EJ_OP_LOAD    ? node
@@ -87,7 +89,10 @@ static bool simplify_leaf(simplifier *s, ej_node *node) {
         return !s->known[node->id];
     }
     if (ej_op_has(node->op, EJ_ACCESS)) return simplify_access(s, node);
-    if (node->op == EJ_OP_VAR) learn(s, node, ej_const_number(s->module, node->type, 0));
+    if (node->op == EJ_OP_VAR) {
+        s->is_in_task[node->id] = s->in_task;
+        learn(s, node, ej_const_number(s->module, node->type, 0));
+    }
     if (node->op == EJ_OP_CHECK) {
         if (ej_node_is_const(operands[0]) && operands[0]->integer) return false;
         assume(s, operands[0], true);
@@ -128,8 +133,10 @@ static bool simplify_nodes(simplifier *s, ej_region nodes, const ej_cursor *at) 
         }
         if (never_runs(node) || !simplify_leaf(s, node)) continue;
         if (ej_node_is_loop(node)) forget_writes(s, node);
+        s->in_task ^= ej_node_is_task(node);
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             simplify_region(s, &node->regions[i], condition, i == 0);
+        s->in_task ^= ej_node_is_task(node);
         if (!ej_node_is_loop(node)) forget_writes(s, node);
         ej_place(at, node);
         if (ej_op_has(node->op, EJ_EXITS)) return false;
@@ -141,6 +148,7 @@ void ej_pass_simplify(ej_module *module, const ej_options *options) {
     (void)options;
     simplifier s = {.module = module};
     s.known = EJ_NEW(&s.scratch, ej_node *, module->node_ids);
+    s.is_in_task = EJ_NEW(&s.scratch, bool, module->node_ids);
     s.is_visible = EJ_NEW(&s.scratch, bool, module->node_ids);
     EJ_EACH(func, module->funcs) simplify_region(&s, &(*func)->body, NULL, false);
     ej_arena_fini(&s.scratch);

@@ -20,6 +20,7 @@ from emberjit._errors import (
     KernelSyntaxError,
     KernelTypeError,
 )
+from emberjit._session import cfg
 
 T = TypeVar("T")
 
@@ -153,6 +154,8 @@ class Definition:
         kind: type[Exception]
         if isinstance(error, CompilationError):
             kind, cause, text = type(error), error.__cause__, str(error).lstrip("\n")
+        elif cfg.print_full_traceback:
+            return error
         else:
             kind = _KERNEL_ERRORS.get(type(error), CompilationError)
             cause, text = error if error.__traceback__ else None, f"{type(error).__name__}: {error}"

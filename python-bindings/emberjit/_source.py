@@ -7,7 +7,6 @@ compile to the very code that was imported.
 import __future__
 
 import ast
-import copy
 import linecache
 import os
 import warnings
@@ -101,8 +100,9 @@ class Source:
     def _compile(self, statement: int, flags: int) -> dict[tuple[str, int], CodeType]:
         """The code of one top-level statement alone, or with -1, of them all together."""
         if (statement, flags) not in self._compiled:
-            body = self._module.body if statement < 0 else [self._module.body[statement]]
-            module = compile(ast.Module(body, []), self.path, "exec", flags, dont_inherit=True)
+            whole = "\n".join(self.lines)
+            part = whole if statement < 0 else ast.Module([self._module.body[statement]], [])
+            module = compile(part, self.path, "exec", flags, dont_inherit=True)
             codes = {(code.co_name, code.co_firstlineno): code for code in _nested_code(module)}
             self._compiled[statement, flags] = codes
         return self._compiled[statement, flags]
@@ -122,7 +122,6 @@ class Source:
         except (SyntaxError, ValueError, KeyError):
             return None
         if class_name:
-            tree = copy.deepcopy(tree)
             _mangle(tree, class_name)
         return tree
 

@@ -7,6 +7,8 @@ PyObject *ej_function_new(PyTypeObject *class, PyObject *arguments, vectorcallfu
     if (!PyArg_ParseTuple(arguments, "O!O", &PyFunction_Type, &function, &definition)) return NULL;
     PyObject *self = class->tp_alloc(class, 0);
     if (!self) return NULL;
+    static uint64_t serials;
+    SELF->serial = ++serials;
     SELF->call = call;
     SELF->function = Py_NewRef(function);
     SELF->definition = Py_NewRef(definition);

@@ -8,6 +8,7 @@
 typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
+    uint64_t serial; /* tells it from all others, with no reference to keep it alive */
     PyObject *function, *definition;
     PyObject *parameters, *result; /* NULL until ej_function_prepare */
     ej_hash fingerprint;           /* of the source, the bytecode and the annotations */

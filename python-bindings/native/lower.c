@@ -6,6 +6,8 @@ static _Thread_local ej_lowering *current;
 
 ej_lowering *ej_lowering_current(void) { return current; }
 
+void ej_lowering_set_current(ej_lowering *lw) { current = lw; }
+
 PyObject *ej_keep(ej_lowering *lw, PyObject *object) {
     if (object) EJ_PUSH(&lw->arena, lw->kept, object);
     return object;
@@ -80,13 +82,23 @@ PyObject *ej_unsupported(PyObject *node) {
                         Py_TYPE(node)->tp_name);
 }
 
+void ej_explain(PyObject *function, ej_location at) {
+    PyObject *exception = ej_exception_take();
+    PyObject *explained =
+        PyObject_CallMethod(((ej_function_object *)function)->definition, "explain", "OIII",
+                            exception, at.line, at.column, at.end_column);
+    Py_DECREF(exception);
+    if (explained) ej_exception_restore_steal(explained);
+}
+
 /* ---- Kernels ---- */
 
 static bool lower(ej_lowering *lw, ej_function_object *kernel) {
     PyObject **tables[] = {&lw->positions, &lw->taken, &lw->proxies, &lw->specialisations};
     for (size_t i = 0; i < EJ_COUNT_OF(tables); i++)
         if (!(*tables[i] = ej_keep(lw, PyDict_New()))) return false;
-    if (!(lw->results = ej_keep(lw, PyList_New(0))) || !ej_reads_begin(lw, (PyObject *)kernel))
+    if (!(lw->results = ej_keep(lw, PyList_New(0))) || !(lw->loose = ej_keep(lw, PyList_New(0))) ||
+        !ej_reads_begin(lw, (PyObject *)kernel))
         return false;
     uint32_t count = (uint32_t)PyTuple_GET_SIZE(kernel->parameters);
     PyObject **parameters = EJ_NEW(&lw->arena, PyObject *, count);
@@ -121,11 +133,13 @@ bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
     ej_lowerings_under_way--;
     current = NULL;
 
-    ej_diag diag;
+    ej_diag diag = {0};
     if (!is_lowered)
         ej_builder_destroy(lw.builder);
     else if (ej_builder_finish(lw.builder, &lowered->module, &diag) != EJ_OK)
         is_lowered = ej_raise(&diag);
+    if (diag.location.line)
+        ej_explain(PyList_GET_ITEM(lw.results, diag.location.source), diag.location);
     lowered->results = is_lowered ? Py_NewRef(lw.results) : NULL;
     lowered->is_repeatable = lw.is_repeatable;
     ej_release_kept(&lw, 0);

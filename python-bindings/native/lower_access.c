@@ -21,6 +21,23 @@ static PyObject *array_shape(ej_lowering *lw, ej_value array) {
     return shape;
 }
 
+static PyObject *python_attribute(ej_lowering *lw, PyObject *object, PyObject *name) {
+    if (ej_is_instance(object, ej_py.Matrix) && !lw->static_depth && ej_builtin_method(name)) {
+        ej_value value =
+            ej_unwrap(lw, object); /* so that a captured one follows the kernel's rules */
+        PyObject *proxy = value ? ej_wrap(lw, value) : NULL;
+        return proxy ? ej_lower_attribute(lw, proxy, name) : NULL;
+    }
+    PyObject *found = ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name);
+    bool is_own_method =
+        found && ej_as_proxy(object) && PyMethod_Check(found) &&
+        PyMethod_GET_SELF(found) == PyList_GET_ITEM(lw->results, ej_as_proxy(object)->read);
+    if (!is_own_method) return found;
+    PyObject *function = ej_read_step(lw, found, EJ_STEP_ATTRIBUTE, EJ_NAME(__func__));
+    return function ? ej_keep(lw, PyMethod_New(function, object))
+                    : NULL; /* its members are arguments */
+}
+
 PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) {
     if (ej_is_struct(object)) return ej_struct_attribute(lw, object, name);
     ej_proxy *proxy = ej_as_proxy(object);
@@ -33,8 +50,7 @@ PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) 
                 lw, (ej_read){.step = EJ_STEP_ATTRIBUTE, .parent = proxy->read, .key = name},
                 PyTuple_GET_ITEM(members, position));
     }
-    if (!proxy || proxy->role == EJ_PROXY_STRUCT)
-        return ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name);
+    if (!proxy || proxy->role == EJ_PROXY_STRUCT) return python_attribute(lw, object, name);
 
     ej_value value = ej_unwrap(lw, object);
     const char *text = value ? PyUnicode_AsUTF8(name) : NULL;

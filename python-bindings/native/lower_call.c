@@ -33,7 +33,7 @@ static trust trust_in(PyObject *callable) {
         if (callable == (PyObject *)movers[i]) return MOVER;
     PyObject *receiver = receiver_of(callable);
     if (receiver)
-        return PyDict_CheckExact(receiver) ? MOVER : is_builtin_data(receiver) ? VOUCHED : UNKNOWN;
+        return PyDict_Check(receiver) ? MOVER : is_builtin_data(receiver) ? VOUCHED : UNKNOWN;
     return ej_fingerprint(callable, &(ej_hash){0}) == EJ_WHOLE ? VOUCHED : UNKNOWN;
 }
 
@@ -48,16 +48,22 @@ static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
     if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return NULL;
     for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
         if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return NULL;
-    return ej_read_present(
-        lw, ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
-                                            arguments.keywords)));
+    PyObject *result =
+        ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
+                                        arguments.keywords));
+    /* An object that the program also holds may change later, so what is read from it is recorded.
+     */
+    bool is_shared = result && trusted == UNKNOWN && Py_REFCNT(result) > 1 &&
+                     !ej_holds_values(result) && ej_is_made_here(lw, result);
+    return is_shared && ej_read_position(lw, result) < 0 ? NULL : ej_read_present(lw, result);
 }
 
 /* Whether an argument goes as a place, rather than as what the place holds when it is evaluated. */
 static bool keeps_place(PyObject *callable, trust trusted, Py_ssize_t position, PyObject *keyword) {
     if (Py_IS_TYPE(callable, &ej_builtin_class))
         return ej_is_static_builtin(callable) || (!position && ej_builtin_takes_place(callable));
-    if (!ej_is_func(callable)) return trusted == UNKNOWN && !ej_is_type(callable);
+    if (!ej_is_func(callable))
+        return trusted == UNKNOWN && !ej_is_type(callable) && !PyType_Check(callable);
     PyObject *parameters = ((ej_function_object *)callable)->parameters;
     if (keyword) position = ej_parameter_position(parameters, keyword);
     return position >= 0 && position < PyTuple_GET_SIZE(parameters) &&

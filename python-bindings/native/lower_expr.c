@@ -43,11 +43,6 @@ PyObject *ej_apply(ej_lowering *lw, ej_op op, PyObject *const *operands, Py_ssiz
     return values ? ej_wrap(lw, ej_build_op(lw->builder, op, values, (size_t)count)) : NULL;
 }
 
-/* Whether the builder must decide on it: a Matrix has a truth for each component. */
-static bool is_run_time(PyObject *object) {
-    return ej_as_proxy(object) || ej_is_instance(object, ej_py.Matrix);
-}
-
 int ej_lower_truth(ej_lowering *lw, PyObject *object) {
     PyObject *truth = object ? ej_read_step(lw, object, EJ_STEP_TRUTH, NULL) : NULL;
     return truth ? truth == Py_True : -1;
@@ -85,7 +80,7 @@ static PyObject *lower_unary(ej_lowering *lw, PyObject *node) {
     PyObject *operand = ej_lower_operand(lw, EJ_AST(node, operand));
     ej_ast_kind kind = ej_ast_kind_of(EJ_AST(node, op));
     if (!operand || kind == EJ_AST_UAdd) return operand;
-    if (kind == EJ_AST_Not ? is_run_time(operand) : ej_as_proxy(operand) != NULL)
+    if (kind == EJ_AST_Not ? ej_is_run_time(operand) : ej_as_proxy(operand) != NULL)
         return ej_apply(lw, operators[kind].op, &operand, 1);
     if (kind != EJ_AST_Not)
         return ej_read_whole(lw, operand, false) ? ej_keep(lw, operators[kind].unary(operand))
@@ -102,7 +97,7 @@ static PyObject *lower_logic(ej_lowering *lw, ej_op op, PyObject *left, rest_of_
                              PyObject *node, Py_ssize_t position, PyObject *previous) {
     if (Py_EnterRecursiveCall(" in a kernel's expression")) return NULL;
     PyObject *result = NULL;
-    if (is_run_time(left)) {
+    if (ej_is_run_time(left)) {
         ej_value first = ej_build_logic_begin(lw->builder, op, ej_unwrap(lw, left));
         ej_value second =
             ej_built(lw) ? ej_unwrap(lw, rest(lw, node, position, previous)) : EJ_NO_VALUE;
@@ -153,28 +148,38 @@ static PyObject *lower_comparison(ej_lowering *lw, PyObject *node, Py_ssize_t po
     return lower_logic(lw, EJ_OP_LOGICAL_AND, result, lower_comparison, node, position + 1, right);
 }
 
+static PyObject *choose(ej_lowering *lw, ej_value condition, PyObject *const *arms) {
+    ej_build_if(lw->builder, condition);
+    PyObject *shapes[2];
+    for (int arm = 0; arm < 2; arm++) {
+        ej_value_list values = {0};
+        PyObject *value = ej_built(lw) ? ej_lower_operand(lw, arms[arm]) : NULL;
+        if (!value || !(shapes[arm] = ej_take_apart(lw, value, (ej_taking){NULL, &values, true})))
+            return NULL;
+        if (arm && !ej_require_one_shape(lw, shapes[0], shapes[1], "both arms of a conditional"))
+            return NULL;
+        ej_build_yield_all(lw->builder, values.items, values.count);
+        if (!arm) ej_build_else(lw->builder);
+    }
+    return ej_put_together(lw, shapes[0], ej_build_end(lw->builder));
+}
+
 static PyObject *lower_conditional(ej_lowering *lw, PyObject *node) {
     PyObject *test = ej_lower_operand(lw, EJ_AST(node, test)),
              *arms[] = {EJ_AST(node, body), EJ_AST(node, orelse)};
     if (!test) return NULL;
-    if (!is_run_time(test)) {
+    if (!ej_is_run_time(test)) {
         int truth = ej_lower_truth(lw, test);
         PyObject *chosen = truth < 0 ? NULL : ej_lower_expr(lw, arms[!truth]);
         if (chosen && lw->static_node == arms[!truth]) lw->static_node = node;
         return chosen;
     }
-    ej_value values[3] = {ej_unwrap(lw, test)};
-    bool is_per_element = ej_value_type(lw->builder, values[0]).rank;
-    if (!is_per_element) ej_build_if(lw->builder, values[0]);
-    for (int arm = 0; arm < 2; arm++) {
-        if (!ej_built(lw) || !(values[1 + arm] = ej_unwrap(lw, ej_lower_operand(lw, arms[arm]))))
-            return NULL;
-        if (is_per_element) continue;
-        ej_build_yield(lw->builder, values[1 + arm]);
-        if (!arm) ej_build_else(lw->builder);
-    }
-    return ej_wrap(lw, is_per_element ? ej_build_op(lw->builder, EJ_OP_SELECT, values, 3)
-                                      : ej_build_end(lw->builder));
+    ej_value condition = ej_unwrap(lw, test);
+    if (!ej_value_type(lw->builder, condition).rank)
+        return condition ? choose(lw, condition, arms) : NULL;
+    PyObject *operands[] = {test, ej_lower_operand(lw, arms[0]), NULL};
+    operands[2] = operands[1] ? ej_lower_operand(lw, arms[1]) : NULL;
+    return operands[2] ? ej_apply(lw, EJ_OP_SELECT, operands, 3) : NULL;
 }
 
 /* ---- Containers ---- */

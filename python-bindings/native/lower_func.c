@@ -9,93 +9,10 @@
 #include "python-bindings/native/lowering.h"
 #include "python-bindings/native/type.h"
 
-#define HOLE Py_NotImplemented /* in the shape of a result, stands for the next kernel value */
-
-typedef EJ_VEC(ej_value) value_list;
-
 /* ---- Results ---- */
 
 static bool is_real(const ej_function_object *function) {
     return Py_IS_TYPE(function, &ej_real_func_class);
-}
-
-typedef struct {
-    PyObject *annotation; /* or NULL */
-    value_list *values;
-} taking;
-
-static PyObject *take_apart(ej_lowering *lw, PyObject *result, taking from);
-
-static PyObject *take_part(ej_lowering *lw, PyObject *part, Py_ssize_t position, void *user) {
-    taking *whole = user;
-    return take_apart(
-        lw, part,
-        (taking){whole->annotation
-                     ? PyTuple_GET_ITEM(EJ_FIELD(whole->annotation, MEMBERS), position)
-                     : NULL,
-                 whole->values});
-}
-
-/* `result` as the tuple or struct that its annotation names, with the parts in that order. */
-static PyObject *conform(ej_lowering *lw, PyObject *result, PyObject *annotation) {
-    if (ej_kind_of(annotation) == EJ_KIND_TUPLE)
-        return ej_parts_like(lw, result, Py_None, PyTuple_GET_SIZE(EJ_FIELD(annotation, MEMBERS)));
-    if (!ej_is_struct(result))
-        return PyErr_Format(ej_py.KernelTypeError, "expected %U, but got %.80R",
-                            EJ_FIELD(annotation, KEY), result);
-    PyObject *type = ej_read_step(lw, result, EJ_STEP_ATTRIBUTE, EJ_NAME(_type));
-    if (!type || type == EJ_FIELD(annotation, TYPE)) return type ? result : NULL;
-    return ej_read_whole(lw, result, false)
-               ? ej_keep(lw, PyObject_CallMethod(EJ_FIELD(annotation, TYPE), "cast", "(O)", result))
-               : NULL;
-}
-
-/* Moves the kernel values in `result` to a list, and gives its shape. Constants stay in the shape
- * unless another return could give different ones. */
-static PyObject *take_apart(ej_lowering *lw, PyObject *result, taking from) {
-    ej_parameter_kind kind = from.annotation ? ej_kind_of(from.annotation) : EJ_KIND_UNANNOTATED;
-    if (kind == EJ_KIND_TUPLE || kind == EJ_KIND_RECORD) {
-        result = conform(lw, result, from.annotation);
-        return result ? ej_map_parts(lw, result, take_part, &from) : NULL;
-    }
-    bool may_differ = lw->frame->branch_depth || lw->frame->result_shape;
-    if (kind != EJ_KIND_VALUE && !ej_has_role(result, EJ_PROXY_VALUE) &&
-        !(may_differ && ej_is_numeric(result)))
-        return ej_is_aggregate(result)
-                   ? ej_map_parts(lw, result, take_part, &(taking){NULL, from.values})
-                   : result;
-    ej_value value = ej_unwrap(lw, result);
-    if (value && kind == EJ_KIND_VALUE)
-        value = ej_build_convert(lw->builder, value,
-                                 ej_type_resolve(EJ_FIELD(from.annotation, TYPE), lw->options));
-    EJ_PUSH(&lw->arena, *from.values, value);
-    return ej_built(lw) && value ? HOLE : NULL;
-}
-
-typedef struct {
-    ej_value results;
-    uint32_t next;
-} filling;
-
-static PyObject *put_together(ej_lowering *lw, PyObject *shape, Py_ssize_t Py_UNUSED(position),
-                              void *user) {
-    filling *from = user;
-    if (shape == HOLE) return ej_wrap(lw, ej_build_item(lw->builder, from->results, from->next++));
-    return ej_is_aggregate(shape) ? ej_map_parts(lw, shape, put_together, from) : shape;
-}
-
-/* 1, 0 or -1. */
-static int have_one_shape(ej_lowering *lw, PyObject *a, PyObject *b) {
-    if (a == b || !ej_is_aggregate(a) || !ej_is_aggregate(b)) return a == b;
-    PyObject *names[] = {ej_part_names(lw, a), ej_part_names(lw, b)},
-             *parts[] = {ej_parts(lw, a), ej_parts(lw, b)};
-    if (!names[0] || !names[1] || !parts[0] || !parts[1]) return -1;
-    int same = PyTuple_GET_SIZE(parts[0]) == PyTuple_GET_SIZE(parts[1])
-                   ? PyObject_RichCompareBool(names[0], names[1], Py_EQ)
-                   : 0;
-    for (Py_ssize_t i = 0; same > 0 && i < PyTuple_GET_SIZE(parts[0]); i++)
-        same = have_one_shape(lw, PyTuple_GET_ITEM(parts[0], i), PyTuple_GET_ITEM(parts[1], i));
-    return same;
 }
 
 static bool promises_result(const ej_function_object *function) {
@@ -113,30 +30,18 @@ bool ej_lower_return(ej_lowering *lw, PyObject *node) {
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "a kernel or real func that returns a value needs a return annotation, "
                             "such as `-> ti.f32`");
-    value_list values = {0};
-    PyObject *shape = take_apart(lw, result, (taking){frame->function->result, &values});
+    ej_value_list values = {0};
+    PyObject *shape = ej_take_apart(
+        lw, result,
+        (ej_taking){frame->function->result, &values, frame->branch_depth || frame->result_shape});
     if (!shape) return false;
     if (!frame->result_shape) frame->result_shape = Py_NewRef(shape);
-    int is_same = have_one_shape(lw, shape, frame->result_shape);
-    if (is_same < 0) return false;
-    if (!is_same)
-        return PyErr_Format(ej_py.KernelSyntaxError,
-                            "this return must give the same kinds of result as the one before it");
+    if (!ej_require_one_shape(lw, shape, frame->result_shape, "every return")) return false;
     ej_build_return(lw->builder, values.items, values.count);
     return true;
 }
 
 /* ---- Bodies ---- */
-
-/* Puts the place in this function where it failed in front of the current exception's message. */
-static void explain(ej_lowering *lw) {
-    PyObject *exception = ej_exception_take();
-    ej_location at = ej_ast_location(lw, lw->frame->culprit);
-    PyObject *explained = PyObject_CallMethod(lw->frame->function->definition, "explain", "OIII",
-                                              exception, at.line, at.column, at.end_column);
-    Py_DECREF(exception);
-    if (explained) ej_exception_restore_steal(explained);
-}
 
 static bool lower_in_frame(ej_lowering *lw, PyObject *tree, PyObject *const *parameters) {
     const ej_function_object *function = lw->frame->function;
@@ -178,7 +83,7 @@ static PyObject *lower_body(ej_lowering *lw, ej_function_object *function,
     if (is_lowered && finish) *finished = finish(lw->builder);
     if (!is_lowered || !ej_built(lw)) {
         is_lowered = ej_blame(lw, tree);
-        explain(lw);
+        ej_explain((PyObject *)function, ej_ast_location(lw, frame.culprit));
     }
     lw->frame = frame.outer;
     lw->serial_depth -= is_real(function);
@@ -235,14 +140,18 @@ static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
     PyObject *parameter = PyTuple_GET_ITEM(call->func->parameters, i), *argument = call->objects[i];
     ej_parameter_kind kind = ej_kind_of(parameter);
     if (kind == EJ_KIND_ARRAY) return check_array(lw, parameter, argument);
-    if (kind == EJ_KIND_STRUCT) return check_struct(lw, parameter, argument);
-    if (kind == EJ_KIND_RECORD && !(argument = conform(lw, argument, parameter))) return false;
+    if (kind == EJ_KIND_STRUCT) {
+        call->is_in_place |= ej_is_made_here(lw, argument);
+        return check_struct(lw, parameter, argument);
+    }
+    if (kind == EJ_KIND_RECORD && !(argument = ej_conform(lw, argument, parameter))) return false;
     if (kind == EJ_KIND_TEMPLATE || (kind != EJ_KIND_VALUE && !ej_is_numeric(argument))) {
         bool is_constant =
             kind == EJ_KIND_TEMPLATE && PyTuple_CheckExact(argument) && !ej_holds_values(argument);
-        call->is_in_place |=
-            ej_has_role(argument, EJ_PROXY_VALUE) || ej_has_role(argument, EJ_PROXY_RANGE) ||
-            (ej_is_aggregate(argument) && !is_constant) || ej_is_instance(argument, ej_py.ndrange);
+        call->is_in_place |= ej_has_role(argument, EJ_PROXY_VALUE) ||
+                             ej_has_role(argument, EJ_PROXY_RANGE) ||
+                             (ej_is_aggregate(argument) && !is_constant) ||
+                             (!is_constant && ej_is_made_here(lw, argument));
         if (kind != EJ_KIND_TEMPLATE) call->objects[i] = ej_declare(lw, argument);
         return call->objects[i];
     }
@@ -261,6 +170,7 @@ static PyObject *specialisation_key(ej_lowering *lw, const func_call *call) {
     ej_bytes key = {0};
     ej_write_u64(&key, (uintptr_t)call->func | (ej_builder_at_top_level(lw->builder) &&
                                                 !lw->serial_depth && !is_real(call->func)));
+    ej_write_u32(&key, lw->orders_next_loop);
     for (Py_ssize_t i = 0; i < call->count; i++) {
         if (call->values[i])
             ej_write_type(&key, ej_value_type(lw->builder, call->values[i]));
@@ -298,38 +208,14 @@ static PyObject *call_in_place(ej_lowering *lw, const func_call *call) {
     PyObject *shape = parameters ? lower_body(lw, call->func, PySequence_Fast_ITEMS(parameters),
                                               ej_build_end, &results)
                                  : NULL;
-    return shape ? put_together(lw, shape, 0, &(filling){results}) : NULL;
-}
-
-typedef EJ_VEC(ej_type) type_list;
-
-/* The shape of an annotated result, whose types it appends. */
-static PyObject *promised_shape(ej_lowering *lw, PyObject *annotation, type_list *types) {
-    ej_parameter_kind kind = ej_kind_of(annotation);
-    if (kind == EJ_KIND_VALUE) {
-        EJ_PUSH(&lw->arena, *types, ej_argument_value_type(annotation, lw->options));
-        return HOLE;
-    }
-    if (kind != EJ_KIND_TUPLE && kind != EJ_KIND_RECORD) return Py_None;
-    PyObject *members = EJ_FIELD(annotation, MEMBERS),
-             *parts = ej_keep(lw, kind == EJ_KIND_TUPLE ? PyList_New(0) : PyDict_New());
-    for (Py_ssize_t i = 0; parts && i < PyTuple_GET_SIZE(members); i++) {
-        PyObject *member = PyTuple_GET_ITEM(members, i), *part = promised_shape(lw, member, types);
-        if (!part ||
-            (kind == EJ_KIND_TUPLE ? PyList_Append(parts, part)
-                                   : PyDict_SetItem(parts, EJ_FIELD(member, NAME), part)) < 0)
-            return NULL;
-    }
-    return !parts ? NULL
-                  : ej_keep(lw, kind == EJ_KIND_TUPLE
-                                    ? PyList_AsTuple(parts)
-                                    : ej_struct_create(parts, EJ_FIELD(annotation, TYPE)));
+    return shape ? ej_put_together(lw, shape, results) : NULL;
 }
 
 static PyObject *remember(ej_lowering *lw, PyObject *key, ej_function function, PyObject *shape,
                           PyObject *parameters) {
     PyObject *entry = shape && ej_built(lw)
-                          ? ej_keep(lw, Py_BuildValue("(IOO)", function, shape, parameters))
+                          ? ej_keep(lw, Py_BuildValue("(IOiO)", function, shape,
+                                                      lw->orders_next_loop, parameters))
                           : NULL;
     return entry && PyDict_SetItem(lw->specialisations, key, entry) == 0 ? entry : NULL;
 }
@@ -341,8 +227,8 @@ static PyObject *specialise(ej_lowering *lw, const func_call *call, PyObject *ke
     PyObject *parameters = parameters_of(lw, call);
     if (!parameters) return NULL;
     if (is_real(call->func)) { /* so that it can call itself */
-        type_list types = {0};
-        PyObject *promised = promised_shape(lw, call->func->result, &types);
+        ej_type_list types = {0};
+        PyObject *promised = ej_promised_shape(lw, call->func->result, &types);
         if (!remember(lw, key, ej_build_func_declare(lw->builder, types.items, types.count),
                       promised, parameters))
             return NULL;
@@ -364,14 +250,14 @@ static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
                             "recurse only under a static "
                             "condition on its templates",
                             ej_function_code(call->func)->co_name);
-    value_list arguments = {0};
+    lw->orders_next_loop = PyLong_AsLong(PyTuple_GET_ITEM(entry, 2));
+    ej_value_list arguments = {0};
     for (Py_ssize_t i = 0; i < call->count; i++)
         if (call->values[i]) EJ_PUSH(&lw->arena, arguments, call->values[i]);
     ej_value results =
         ej_build_call(lw->builder, (ej_function)PyLong_AsLong(PyTuple_GET_ITEM(entry, 0)),
                       arguments.items, arguments.count);
-    return ej_built(lw) ? put_together(lw, PyTuple_GET_ITEM(entry, 1), 0, &(filling){results})
-                        : NULL;
+    return ej_put_together(lw, PyTuple_GET_ITEM(entry, 1), results);
 }
 
 PyObject *ej_lower_func_call(ej_lowering *lw, PyObject *object, ej_arguments arguments) {

@@ -152,10 +152,16 @@ static PyObject *counters(ej_lowering *lw, PyObject *target, const ej_value *ind
 }
 
 bool ej_lower_for(ej_lowering *lw, PyObject *node) {
+    bool is_ordered =
+        lw->orders_next_loop; /* which a loop in a func that gives a bound must not take */
+    lw->orders_next_loop = false;
     PyObject *source = EJ_AST(node, iter), *iterable = ej_lower_expr(lw, source),
              *target = EJ_AST(node, target);
     if (!iterable) return false;
-    if (lw->static_node == source) return unroll(lw, node, iterable);
+    if (lw->static_node == source) {
+        lw->orders_next_loop = is_ordered;
+        return unroll(lw, node, iterable);
+    }
 
     bool is_grouped = ej_is_instance(iterable, ej_py.grouped);
     if (is_grouped) iterable = ej_lower_attribute(lw, iterable, EJ_NAME(over));
@@ -166,15 +172,14 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
     ej_value counted[EJ_MAX_AXES], indices[EJ_MAX_AXES] = {0};
     ej_lower_at(lw, source);
     ej_build_for(lw->builder,
-                 lw->serial_depth       ? EJ_FOR_SERIAL
-                 : lw->orders_next_loop ? EJ_FOR_ORDERED
-                                        : EJ_FOR_PARALLEL,
+                 lw->serial_depth ? EJ_FOR_SERIAL
+                 : is_ordered     ? EJ_FOR_ORDERED
+                                  : EJ_FOR_PARALLEL,
                  s.ranges, EJ_MAX(s.count, 1), counted);
     for (size_t axis = 0; axis < s.count; axis++)
         indices[s.named_axis[axis]] =
             ej_build_binary(lw->builder, EJ_OP_ADD, counted[axis],
                             ej_build_int(lw->builder, EJ_I32, s.offset[axis]));
-    lw->orders_next_loop = false;
     if (!ej_built(lw)) return ej_blame(lw, source);
 
     PyObject *given = counters(lw, target, indices, s.count, is_grouped);

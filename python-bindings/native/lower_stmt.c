@@ -65,7 +65,7 @@ static bool lower_if(ej_lowering *lw, PyObject *node) {
     PyObject *test_node = EJ_AST(node, test), *test = ej_lower_operand(lw, test_node);
     PyObject *arms[] = {EJ_AST(node, body), EJ_AST(node, orelse)};
     if (!test) return false;
-    if (!ej_as_proxy(test)) {
+    if (!ej_is_run_time(test)) {
         bool is_static = lw->static_node == test_node;
         int truth = ej_lower_truth(lw, test);
         if (truth < 0) return ej_blame(lw, test_node);

@@ -65,10 +65,12 @@ struct ej_lowering {
     PyObject *positions; /* id(result) -> read, for each result that steps can be taken from */
     PyObject *taken;     /* (step, parent, index, key) -> read, so that none is taken twice */
     PyObject *proxies;   /* read -> proxy, for those that gave arrays, dataclasses or values */
-    bool is_repeatable, has_loose_objects;
+    PyObject *loose;     /* a list of tracked objects that iterators and dict views may hold */
+    bool is_repeatable;
 
-    PyObject
-        *specialisations;  /* of funcs: key -> (ej_function, result shape, what the key names) */
+    /* Of funcs: key -> (ej_function, result shape, `orders_next_loop` after it, what the key
+     * names). */
+    PyObject *specialisations;
     uint32_t static_depth; /* calls of ti.static whose arguments are being evaluated */
     PyObject *static_node; /* the last expression whose value came straight from ti.static */
     uint32_t serial_depth; /* real funcs that are being lowered, whose loops are serial */
@@ -77,6 +79,8 @@ struct ej_lowering {
 };
 
 /* ---- lower.c ---- */
+
+void ej_lowering_set_current(ej_lowering *lw);
 
 /* Steals `object`, which may be NULL, and lends it back. */
 PyObject *ej_keep(ej_lowering *lw, PyObject *object);
@@ -100,6 +104,9 @@ void ej_lower_at(ej_lowering *lw, PyObject *node);
 PyObject *ej_blame(ej_lowering *lw, PyObject *node);
 PyObject *ej_unsupported(PyObject *node);
 
+/* Puts a place in a kernel or func in front of the current exception's message. */
+void ej_explain(PyObject *function, ej_location at);
+
 /* ---- reads.c: every look at a Python object goes through these, which record it ---- */
 
 /* Starts the record with the kernel. */
@@ -107,6 +114,9 @@ bool ej_reads_begin(ej_lowering *lw, PyObject *kernel);
 
 /* The read that gave `object`; if there is none, one that holds in this process alone. Or -1. */
 int64_t ej_read_position(ej_lowering *lw, PyObject *object);
+
+/* Whether lowering made this instance, which may then hold kernel values. */
+bool ej_is_made_here(ej_lowering *lw, PyObject *object);
 
 /* A step from the current function: a global, a cell or a default. */
 PyObject *ej_read_from_function(ej_lowering *lw, uint32_t function, ej_step_kind step,
@@ -169,11 +179,16 @@ PyObject *ej_wrap(ej_lowering *lw, ej_value value);
 ej_value ej_unwrap(ej_lowering *lw, PyObject *object);
 ej_value *ej_unwrap_all(ej_lowering *lw, PyObject *const *objects, Py_ssize_t count);
 
-/* What a place, or a struct of places, holds now; any other object, NULL included, as it is. */
+/* What a place, or an aggregate of places, holds now; any other object, NULL included, as it is. */
 PyObject *ej_settle(ej_lowering *lw, PyObject *object);
 
 /* Whether it becomes a variable when assigned: a kernel value, a number, a Vector or a Matrix. */
 bool ej_is_numeric(PyObject *object);
+
+/* Whether the builder must decide on it as a condition: a Matrix has a truth for each component. */
+static inline bool ej_is_run_time(PyObject *object) {
+    return ej_as_proxy(object) || ej_is_instance(object, ej_py.Matrix);
+}
 
 static inline bool ej_is_sequence(PyObject *object) {
     return PyTuple_CheckExact(object) || PyList_CheckExact(object);
@@ -199,6 +214,30 @@ typedef PyObject *ej_part_mapper(ej_lowering *lw, PyObject *part, Py_ssize_t pos
 PyObject *ej_map_parts(ej_lowering *lw, PyObject *aggregate, ej_part_mapper *map, void *user);
 
 PyObject *ej_struct_attribute(ej_lowering *lw, PyObject *object, PyObject *name);
+
+/* ---- lower_shape.c ---- */
+
+typedef EJ_VEC(ej_value) ej_value_list;
+typedef EJ_VEC(ej_type) ej_type_list;
+
+typedef struct {
+    PyObject *annotation; /* or NULL */
+    ej_value_list *values;
+    bool may_differ; /* another path may give other constants, so they cannot stay in the shape */
+} ej_taking;
+
+/* Moves the kernel values in `result` to a list, and gives its shape. */
+PyObject *ej_take_apart(ej_lowering *lw, PyObject *result, ej_taking from);
+
+/* `results` is a tuple of the builder's, or the one value. */
+PyObject *ej_put_together(ej_lowering *lw, PyObject *shape, ej_value results);
+bool ej_require_one_shape(ej_lowering *lw, PyObject *a, PyObject *b, const char *what);
+
+/* The shape of an annotated result, whose types it appends. */
+PyObject *ej_promised_shape(ej_lowering *lw, PyObject *annotation, ej_type_list *types);
+
+/* `result` as the tuple or struct that its annotation names, with the parts in that order. */
+PyObject *ej_conform(ej_lowering *lw, PyObject *result, PyObject *annotation);
 
 /* ---- lower_field.c ---- */
 

@@ -1,6 +1,5 @@
 /* Proxies, and turning Python objects into the builder's values. A proxy's operators call the
  * builder, so plain Python functions can compute with kernel values at compile time. */
-#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowering.h"
 
@@ -97,7 +96,7 @@ static PyObject *settle_part(ej_lowering *lw, PyObject *part, Py_ssize_t Py_UNUS
 }
 
 PyObject *ej_settle(ej_lowering *lw, PyObject *object) {
-    if (object && ej_is_struct(object) && ej_holds_values(object))
+    if (object && ej_is_aggregate(object) && ej_holds_values(object))
         return ej_map_parts(lw, object, settle_part, NULL);
     if (!object || !ej_has_role(object, EJ_PROXY_VALUE)) return object;
     ej_value value = ej_unwrap(lw, object);

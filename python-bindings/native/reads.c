@@ -70,8 +70,11 @@ static int64_t take(ej_lowering *lw, ej_read read, bool *is_new) {
     int64_t position = look_up(lw->taken, name);
     *is_new = position < 0;
     if (!name || position >= 0) return position;
+    ej_lowering_set_current(
+        NULL); /* a property runs as it will at each launch: outside any kernel */
     PyObject *result =
         ej_keep(lw, ej_read_take_step(&read, PySequence_Fast_ITEMS(lw->results), lw->arguments));
+    ej_lowering_set_current(lw);
     if (!result) {
         PyObject *exception = ej_exception_take();
         read.expects = EJ_EXPECT_NOTHING;
@@ -97,6 +100,11 @@ int64_t ej_read_position(ej_lowering *lw, PyObject *object) {
     if (tracked(lw, object) < 0 && !follow(lw, (ej_read){.step = EJ_STEP_OBJECT, .key = object}))
         return -1;
     return tracked(lw, object);
+}
+
+bool ej_is_made_here(ej_lowering *lw, PyObject *object) {
+    return !ej_as_proxy(object) && tracked(lw, object) < 0 &&
+           ej_fingerprint(object, &(ej_hash){0}) == EJ_INSTANCE;
 }
 
 /* ---- Proxies of what was read ---- */
@@ -237,6 +245,11 @@ static bool is_container(PyObject *object) {
                 PyTuple_Type.tp_as_mapping->mp_subscript);
 }
 
+static bool is_collection(PyObject *object) {
+    return PyList_Check(object) || PyTuple_Check(object) || PyDict_Check(object) ||
+           PyAnySet_Check(object) || strcmp(Py_TYPE(object)->tp_name, "collections.deque") == 0;
+}
+
 static PyObject *items_by_index(ej_lowering *lw, PyObject *object, Py_ssize_t count) {
     PyObject *items = count < 0 ? NULL : ej_keep(lw, PyTuple_New(count));
     for (Py_ssize_t i = 0; items && i < count; i++) {
@@ -276,12 +289,12 @@ PyObject *ej_read_items(ej_lowering *lw, PyObject *object) {
     if (ej_is_instance(object, ej_py.grouped) &&
         !ej_read_whole(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, EJ_NAME(over)), false))
         return NULL;
-    if (!is_container(object) || tracked(lw, object) < 0) {
+    if (!is_collection(object) || tracked(lw, object) < 0) {
         /* The items of an untracked iterator are tracked themselves, if they need to be. */
         bool is_known = tracked(lw, object) < 0 || ej_read_whole(lw, object, false);
         return is_known ? items_by_iterating(lw, object) : NULL;
     }
-    if (!PyList_Check(object) && !PyTuple_Check(object)) {
+    if (!is_container(object) || (!PyList_Check(object) && !PyTuple_Check(object))) {
         PyObject *keys = ej_read_step(lw, object, EJ_STEP_KEYS, NULL);
         return keys ? ej_read_items(lw, keys) : NULL;
     }
@@ -302,8 +315,7 @@ static bool pin(ej_lowering *lw, PyObject *object) {
 
 static bool read_item(ej_lowering *lw, PyObject *item, bool is_shallow) {
     if (!item || !is_shallow) return item && ej_read_whole(lw, item, false);
-    lw->has_loose_objects |= tracked(lw, item) >= 0 && !ej_is_function(item);
-    return true;
+    return tracked(lw, item) < 0 || PyList_Append(lw->loose, item) == 0;
 }
 
 static bool read_contents(ej_lowering *lw, PyObject *container, bool is_shallow) {
@@ -328,10 +340,14 @@ static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
         return read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name), false);
     }
     if (tracked(lw, object) < 0) {
-        /* An iterator may hold tracked objects, which code could look into unseen. */
-        if (!is_shallow && lw->has_loose_objects && PyIter_Check(object)) lw->is_repeatable = false;
-        return true;
+        if (is_shallow || ej_is_numpy_array(object) || PySlice_Check(object)) return true;
+        /* There is no telling which of them it holds. */
+        PyObject *loose = ej_keep(lw, PyList_AsTuple(lw->loose));
+        return loose && PyList_SetSlice(lw->loose, 0, PY_SSIZE_T_MAX, NULL) == 0 &&
+               ej_read_whole(lw, loose, false);
     }
+    /* A subclass of a container may hold more than its items, so it is pinned as well. */
+    if (is_collection(object) && !read_contents(lw, object, is_shallow)) return false;
     PyObject *content =
         ej_is_numpy_array(object) ? ej_read_step(lw, object, EJ_STEP_CONTENT, NULL) : Py_None;
     return content && (content != Py_None || pin(lw, object));

@@ -104,6 +104,8 @@ PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
 /* ---- Replay ---- */
 
 void ej_read_remember(ej_read *read, PyObject *result, bool is_instance) {
+    read->match_serial = ej_is_function(result) ? ((ej_function_object *)result)->serial : 0;
+    is_instance |= read->match_serial != 0;
     read->match_is_class = is_instance;
     Py_XSETREF(read->match, Py_NewRef(is_instance ? (PyObject *)Py_TYPE(result) : result));
 }
@@ -119,7 +121,9 @@ static bool has_fingerprint(ej_read *read, PyObject *result) {
 static inline bool is_expected(ej_read *read, PyObject *result, PyObject *const *results) {
     if (!result) return read->expects == EJ_EXPECT_NOTHING;
     if (read->expects == EJ_EXPECT_FINGERPRINT)
-        return read->match == (read->match_is_class ? (PyObject *)Py_TYPE(result) : result) ||
+        return (read->match == (read->match_is_class ? (PyObject *)Py_TYPE(result) : result) &&
+                (!read->match_serial ||
+                 read->match_serial == ((ej_function_object *)result)->serial)) ||
                has_fingerprint(read, result);
     return read->expects == EJ_EXPECT_ANYTHING ||
            (read->expects == EJ_EXPECT_SAME && results[read->same] == result);

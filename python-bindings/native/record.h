@@ -21,7 +21,7 @@ typedef enum {
     EJ_STEP_CONTAINS,  /* likewise */
     EJ_STEP_LENGTH,
     EJ_STEP_TRUTH,
-    EJ_STEP_KEYS,    /* of a dict or set, as a tuple */
+    EJ_STEP_KEYS,    /* what iterating gives, as a tuple */
     EJ_STEP_VIEW,    /* of another library's array, as NumPy's */
     EJ_STEP_CONTENT, /* of a NumPy array, as a hash */
     /* These hold in this process alone, so a record that has one is not stored. */
@@ -42,9 +42,10 @@ typedef struct {
     uint32_t parent, index, same;
     PyObject *key;
     /* What last had the fingerprint, so that it need not be taken again. An instance is not kept
-     * alive: its class stands for it. */
+     * alive: its class stands for it, with the serial of a func. */
     PyObject *match;
     bool match_is_class;
+    uint64_t match_serial;
     ej_hash fingerprint;
 } ej_read;
 

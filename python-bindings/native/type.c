@@ -34,6 +34,7 @@ ej_type ej_type_resolve(PyObject *object, const ej_options *options) {
     ej_type type = self->type;
     if (self->default_kind)
         type.dtype = self->default_kind == 'f' ? options->default_fp : options->default_ip;
+    if (self->default_kind == 'u') type.dtype = type.dtype == EJ_I64 ? EJ_U64 : EJ_U32;
     return type;
 }
 
@@ -61,7 +62,9 @@ PyObject *ej_type_shape(ej_type type) {
 
 static PyObject *type_repr(PyObject *self) {
     if (!SELF->default_kind) return PyUnicode_FromString(ej_type_name(SELF->type).text);
-    const char *name = SELF->default_kind == 'f' ? "float" : "int";
+    const char *name = SELF->default_kind == 'f'   ? "float"
+                       : SELF->default_kind == 'i' ? "int"
+                                                   : "uint";
     return SELF->type.rank ? PyUnicode_FromFormat("%s of %s", ej_type_name(SELF->type).text, name)
                            : PyUnicode_FromString(name);
 }
@@ -160,7 +163,13 @@ static PyObject *numpy_type(PyObject *Py_UNUSED(module), PyObject *object) {
     return type.dtype ? ej_numpy_type_of(type.dtype) : Py_NewRef(Py_None);
 }
 
+static PyObject *default_unsigned(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return Py_XNewRef(intern(ej_scalar_type(EJ_VOID), 'u'));
+}
+
 PyMethodDef ej_type_functions[] = {
+    {"default_unsigned", default_unsigned, METH_NOARGS,
+     "The unsigned type that is as wide as `int`."},
     {"as_type", as_type, METH_O, "The Type that an object stands for, or None."},
     {"shaped_type", shaped_type, METH_VARARGS,
      "The type of a vector (dtype, n) or a matrix (dtype, n, m)."},

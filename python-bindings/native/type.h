@@ -7,7 +7,7 @@
 typedef struct {
     PyObject_HEAD
     ej_type type;
-    char default_kind; /* 'i' or 'f' if it was given as `int` or `float`; the dtype is then EJ_VOID
+    char default_kind; /* 'i', 'u' or 'f' if it follows the default types; the dtype is then EJ_VOID
                         */
 } ej_type_object;
 

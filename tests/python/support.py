@@ -24,8 +24,8 @@ TARGETS = {
     "avx512": {"cpu_target": "avx512"},
 }
 
-# Either side of 4, 8 and 16 lanes, then several vectors and a tail.
-LENGTHS = (0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 32, 67)
+# Either side of 4, 8, 16 and 32 lanes, then several vectors and a tail.
+LENGTHS = (0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67)
 
 # Enough iterations for the thread pool, and a multiple of no vector width.
 LONG = 200_003

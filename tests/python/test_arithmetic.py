@@ -405,3 +405,12 @@ def test_every_augmented_assignment_applies_its_operator():
         return x, a
 
     assert_integer_table(ti.func(chain), chain, ints(35), ints(35, seed=1))
+
+
+def test_a_float_remainder_has_the_sign_of_the_divisor_when_the_quotient_rounds_up():
+    @ti.kernel
+    def remainder(a: ti.f32, b: ti.f32) -> ti.f32:
+        return a % b
+
+    assert 0 <= remainder(1.0, 0.1) <= np.float32(0.1)
+    assert np.float32(-0.1) <= remainder(-1.0, -0.1) <= 0

@@ -417,3 +417,46 @@ def test_a_spin_lock_does_not_deadlock_the_lanes_of_one_vector():
     counter = zeros(1)
     count(zeros(1), counter, 35)
     assert counter[0] == 35
+
+
+def test_serialize_reaches_the_loop_that_follows_it_and_no_other():
+    @ti.func
+    def count_up(x):
+        for i in range(1, x.shape[0]):
+            x[i] = x[i - 1] + 1
+
+    @ti.func
+    def length(x):
+        total = 0
+        for _ in x:
+            total += 1
+        return total
+
+    @ti.kernel
+    def run(x: Ints, y: Ints):
+        count_up(x)
+        ti.loop_config(serialize=True)
+        count_up(x)
+        ti.loop_config(serialize=True)
+        for i in range(1, length(y)):
+            y[i] = y[i - 1] + 1
+
+    x, y = zeros(100), zeros(100)
+    run(x, y)
+    assert x[-1] == y[-1] == 99
+
+
+def test_an_iteration_can_wait_for_one_on_another_thread(target):
+    target(check_out_of_bound=False, cpu_max_num_threads=2)
+
+    @ti.kernel
+    def take_turns(turn: Ints):
+        for i in range(2):
+            while turn[0] != i:
+                pass
+            turn[0] = i + 1
+
+    for _ in range(20):
+        turn = zeros(1)
+        take_turns(turn)
+        assert turn[0] == 2
