@@ -17,9 +17,10 @@ from emberjit._definition import func, with_host
 from emberjit._errors import ArgumentError, KernelSyntaxError
 from emberjit._loops import grouped
 from emberjit._native import Storage, Type, static
-from emberjit._ndarray import Array, Viewable, as_tensor, is_real, require_real
-from emberjit._snode import Leaf, SNode, axes, integers, root
+from emberjit._ndarray import Array, Viewable, as_shape, as_tensor, integers, is_real, require_real
+from emberjit._snode import Leaf, SNode, axes, root
 from emberjit._struct import Struct, StructType, assemble
+from emberjit._unsupported import Missing
 
 DERIVATIVES = ("grad", "dual")
 
@@ -29,6 +30,16 @@ class Layout(enum.Enum):
 
     AOS = 1
     SOA = 2
+
+
+class IndexCountError(IndexError, AssertionError):
+    """A field was given too few or too many indices. gstaichi raises AssertionError for that."""
+
+
+def _indices(key: Any) -> tuple[Any, ...]:
+    if isinstance(key, tuple):
+        return key
+    return () if key is None else (key,) if isinstance(key, int) else integers(key)
 
 
 @func
@@ -112,6 +123,9 @@ class DenseField(Field, Viewable):
         return self._storage is not None and self._storage.shape is not None
 
     def _live(self) -> Storage:
+        """The storage, for Python. The cache could not follow what lowering read from it."""
+        if _native.in_kernel():
+            raise KernelSyntaxError(f"Python code cannot use {self!r} while a kernel compiles")
         if self._storage is None:
             raise self._unplaced()
         if not self._is_live():
@@ -126,11 +140,11 @@ class DenseField(Field, Viewable):
 
     def _locate(self, key: Any) -> Any:
         """Turns indices into those of the storage, which checks them if they are the same."""
-        if self._mapping is None:
-            return key
-        index, shape = integers(() if key is None else key), self.shape or ()
+        index, shape = _indices(key), self.shape or ()
         if len(index) != len(shape):
-            raise IndexError(f"{self!r} needs an index per axis, but got {index}")
+            raise IndexCountError(f"{self!r} needs an index per axis, but got {index}")
+        if self._mapping is None:
+            return index
         if not all(0 <= i - o < n for i, o, n in zip(index, self._offsets, shape, strict=True)):
             raise IndexError(f"{index} is out of bounds for {self!r} and offset {self._offsets}")
         return [index[axis] - offset for axis, offset in self._mapping]
@@ -160,7 +174,7 @@ class DenseField(Field, Viewable):
         return self._describe(self._element)
 
     def __str__(self) -> str:
-        return str(self._view()) if self._is_live() else repr(self)
+        return str(self._view()) if self._is_live() and not _native.in_kernel() else repr(self)
 
 
 class ScalarField(DenseField):
@@ -169,6 +183,8 @@ class ScalarField(DenseField):
 
 class MatrixField(DenseField):
     """A field of vectors or matrices, of `n` rows and `m` columns."""
+
+    get_scalar_field = Missing("get_scalar_field", "one component as a field of its own")
 
     def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> Array:  # type: ignore[override]
         """A copy. An element with one column has one axis, or two with `keep_dims`."""
@@ -180,10 +196,11 @@ class MatrixField(DenseField):
         return as_tensor(self.to_numpy(keep_dims), device)
 
     def from_numpy(self, values: Any) -> None:
-        """Copies in an array. An element with one column may have one axis or two."""
+        """Copies in an array. An element with one column may come as a vector, column or row."""
         values, shape = np.asarray(values), self._view().shape
-        is_column = values.shape == (*shape, 1) or (*values.shape, 1) == shape
-        super().from_numpy(values.reshape(shape) if self.m == 1 and is_column else values)
+        forms = [shape[: -self.ndim] + form for form in ((self.n,), (self.n, 1), (1, self.n))]
+        is_vector = self.m == 1 and values.shape in forms
+        super().from_numpy(values.reshape(shape) if is_vector else values)
 
 
 class StructElement(Struct):
@@ -235,7 +252,7 @@ class StructField(Field):
         return [(member, source[key]) for key, member in self._members.items()]
 
     def __getitem__(self, key: Any) -> Struct:
-        key = () if key is None else integers(key)
+        key = _indices(key)
         entries = {name: member[key] for name, member in self._members.items()}
         element = assemble(entries, self._type, StructElement)
         object.__setattr__(element, "_field", self)
@@ -252,9 +269,12 @@ class StructField(Field):
     @with_host(_fill)
     @func
     def fill(self: Template, value: Template) -> None:
-        """Sets every component of every member to a scalar."""
-        for leaf in static(self._leaves):  # type: ignore[attr-defined]
-            fill_in_kernel(leaf, value)
+        """Sets every element to a struct, or every component of every member to a scalar."""
+        if static(isinstance(value, Struct)):
+            fill_in_kernel(self, value)
+        else:
+            for leaf in static(self._leaves):  # type: ignore[attr-defined]
+                fill_in_kernel(leaf, value)
 
     def copy_from(self, other: "StructField") -> None:
         for member, source in self._pair(getattr(other, "_members", None)):
@@ -326,6 +346,8 @@ def field(
     memory to the fastest, as in "ji". Indices start at `offset`. `needs_grad` and `needs_dual`
     allocate `grad` and `dual` with it.
     """
+    if _native.in_kernel():
+        raise KernelSyntaxError("a field cannot be made in a kernel")
     made = _declare(dtype, name, Layout(layout) is Layout.SOA)
     wanted = [k for k, needs in zip(DERIVATIVES, (needs_grad, needs_dual), strict=True) if needs]
     for leaf in _leaves(made) if wanted else ():
@@ -334,7 +356,7 @@ def field(
         if offset is not None or order is not None:
             raise KernelSyntaxError("a field with an offset or an order needs a shape")
         return made
-    shape = integers(shape)
+    shape = as_shape(shape)
     if offset is not None and len(integers(offset)) != len(shape):
         raise KernelSyntaxError(f"shape {shape} needs an offset per axis, but got {offset}")
     _level(shape, order).place(made, [made._derivatives[kind] for kind in wanted], offset=offset)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
+from emberjit._errors import ArgumentError, KernelSyntaxError, KernelTypeError
 from emberjit._ndarray import Array, Ndarray, ndarray, to_array
 
 _SWIZZLES = ("xyzw", "rgba", "stpq")
@@ -155,21 +156,21 @@ class Matrix:
     def __setitem__(self, key: Any, value: Any) -> None:
         shape, given = np.shape(self.entries[key]), np.shape(value)
         if given not in ((), shape):
-            raise TypeError(f"expected a value of shape {shape}, but got {given}")
+            raise ArgumentError(f"expected a value of shape {shape}, but got {given}")
         self.entries[key] = unwrap(value)
 
-    def _swizzle(self, name: str) -> Any:
+    def _swizzle(self, name: str, error: type[Exception]) -> Any:
         for letters in _SWIZZLES if self.m == 1 and 0 < len(name) <= 4 else ():
             found = [letters.find(letter, 0, self.n) for letter in name]
             if -1 not in found:
                 return found[0] if len(name) == 1 else found
-        raise AttributeError(f"a {type(self).__name__} has no attribute {name!r}")
+        raise error(f"a {type(self).__name__} has no attribute {name!r}")
 
     def __getattr__(self, name: str) -> Any:
-        return self[self._swizzle(name)]
+        return self[self._swizzle(name, AttributeError)]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self[self._swizzle(name)] = value
+        self[self._swizzle(name, KernelSyntaxError)] = value
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.entries.tolist()})"
@@ -225,14 +226,19 @@ class Matrix:
     def all(self) -> bool:
         return bool(self.entries.all())
 
+    def _square(self) -> Array:
+        if self.get_shape() != (self.n, self.n):
+            raise KernelTypeError(f"expected a square matrix, but got shape {self.get_shape()}")
+        return self.entries
+
     def trace(self) -> Any:
-        return self.entries.trace().item()
+        return self._square().trace().item()
 
     def determinant(self) -> Any:
-        return wrap(np.linalg.det(self.entries))
+        return wrap(np.linalg.det(self._square()))
 
     def inverse(self) -> "Matrix":
-        return over(np.linalg.inv(self.entries))
+        return over(np.linalg.inv(self._square()))
 
     def dot(self, other: Any) -> Any:
         return (self * other).sum()

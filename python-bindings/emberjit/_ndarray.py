@@ -1,5 +1,7 @@
 """Arrays that emberjit allocates. Kernels take them, and NumPy's, by reference."""
 
+import contextlib
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -69,6 +71,19 @@ def copy_into(target: Array, source: Array) -> None:
         _native.Storage._copy_packed(target, source)
     else:
         np.copyto(target, source, casting="unsafe")
+
+
+def integers(given: Any) -> tuple[int, ...]:
+    """Takes one integer or a sequence of them."""
+    return tuple(map(operator.index, given if np.iterable(given) else (given,)))
+
+
+def as_shape(given: Any) -> tuple[int, ...]:
+    with contextlib.suppress(TypeError):
+        shape = integers(given)
+        if all(0 < extent < 2**31 for extent in shape):
+            return shape
+    raise ArgumentError(f"a shape needs integers from 1 to {2**31 - 1}, but got {given!r}")
 
 
 def is_real(kind: _native.Type) -> bool:
@@ -151,7 +166,7 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
     element = _native.as_type(dtype)
     if element is None:
         raise ArgumentError(f"an ndarray holds scalars, vectors or matrices, but got {dtype!r}")
-    array = (ScalarNdarray, VectorNdarray, MatrixNdarray)[element.ndim](element, shape)
+    array = (ScalarNdarray, VectorNdarray, MatrixNdarray)[element.ndim](element, as_shape(shape))
     if needs_grad:
         require_real(element)
         array.grad = ndarray(element, array.shape)

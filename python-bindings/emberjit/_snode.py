@@ -4,12 +4,9 @@ A tree decides a field's shape, the order of its axes in memory and its offsets.
 levels above it alive and not the other way round, so it is freed with its last reference.
 """
 
-import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakKeyDictionary, ref
-
-import numpy as np
 
 from emberjit import _native
 from emberjit._annotations import Template
@@ -17,17 +14,13 @@ from emberjit._definition import pyfunc
 from emberjit._errors import ArgumentError
 from emberjit._matrix import Vector
 from emberjit._native import static
+from emberjit._ndarray import as_shape, integers
 from emberjit._unsupported import Missing
 
 if TYPE_CHECKING:
     from emberjit._field import DenseField
 
 MOST_AXES = 12
-
-
-def integers(given: Any) -> tuple[int, ...]:
-    """Takes one integer or a sequence of them."""
-    return tuple(map(operator.index, given if np.iterable(given) else (given,)))
 
 
 def axes(*numbers: int) -> list[int]:
@@ -56,12 +49,10 @@ class SNode:
     def dense(self, indices: Sequence[int], dimensions: Any) -> "SNode":
         """Adds a level below this one. One integer serves as the extent of every axis."""
         self._require_open()
-        named, sizes = axes(*integers(indices)), integers(dimensions)
+        named, sizes = axes(*integers(indices)), as_shape(dimensions)
         sizes *= len(named) if len(sizes) == 1 else 1
         if len(sizes) != len(named) or len(set(named)) != len(named):
             raise ArgumentError(f"expected an extent for each distinct axis, but got {sizes}")
-        if any(size <= 0 for size in sizes):
-            raise ArgumentError(f"a field needs positive extents, but got {sizes}")
         extents = dict(self._extents)
         for axis, size in sorted(zip(named, sizes, strict=True)):
             extents[axis] = extents.get(axis, 1) * size

@@ -79,6 +79,12 @@ def test_an_ndarray_with_a_gradient():
         ti.ndarray(ti.i32, 3, needs_grad=True)
 
 
+@pytest.mark.parametrize("shape", [0, (2, 0), 1.5, 2**31, None])
+def test_bad_shapes_of_an_ndarray(shape):
+    with raises_mentioning(ti.ArgumentError, "shape", repr(shape)):
+        ti.ndarray(ti.u8, shape)
+
+
 @pytest.mark.parametrize("offer", [Exporter, memoryview])
 def test_a_kernel_writes_a_strided_foreign_array_in_place(offer):
     values = np.arange(6, dtype=np.int32)

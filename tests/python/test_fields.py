@@ -148,6 +148,8 @@ def test_what_python_cannot_do_with_a_field():
         copy.copy(x)
     with pytest.raises(TypeError):
         x[0:2]
+    with raises_mentioning(NotImplementedError, "get_scalar_field"):
+        ti.field(vec2, 3).get_scalar_field(0)
 
 
 def test_nested_levels_multiply():
@@ -367,6 +369,36 @@ def test_a_kernel_refuses_a_field_with_no_memory():
     builder.finalize().destroy()
     with pytest.raises((ti.CompilationError, RuntimeError), match="freed"):
         read()
+
+
+def test_compile_time_code_cannot_make_or_read_a_field():
+    x = ti.field(ti.i32, 3)
+
+    @ti.kernel
+    def read() -> ti.i32:
+        return x.to_numpy().sum()
+
+    @ti.kernel
+    def make():
+        ti.field(ti.i32, 3)
+
+    for kernel in read, make:
+        with pytest.raises(ti.KernelSyntaxError, match="cannot"):
+            kernel()
+
+
+def test_a_loop_over_a_level_follows_its_shape():
+    @ti.kernel
+    def count_blocks(x: ti.template()) -> ti.i32:
+        count = 0
+        for _ in x.parent(2):
+            count += 1
+        return count
+
+    for blocks in 2, 4:
+        x = ti.field(ti.i32)
+        ti.root.dense(ti.i, blocks).dense(ti.i, 8 // blocks).place(x)
+        assert count_blocks(x) == blocks
 
 
 def test_kernels_over_fields_come_from_the_cache(project):

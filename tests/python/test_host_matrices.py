@@ -92,6 +92,10 @@ def test_bad_matrices():
         ti.Matrix.zero(int, 2, 2).fill(v)
     with raises_mentioning(TypeError, "cross"):
         v.cross(ti.Vector([1, 2, 3]))
+    with raises_mentioning(TypeError, "square", "(3, 2)"):
+        ti.Matrix.zero(int, 3, 2).trace()
+    with raises_mentioning(ti.CompilationError, "'z'"):
+        v.z = 1
     for name in "z", "xg", "xxxxx":
         with raises_mentioning(AttributeError, name):
             getattr(v, name)

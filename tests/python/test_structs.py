@@ -190,6 +190,18 @@ def test_struct_fields_in_a_kernel(target):
     assert balls.radius.to_numpy().tolist() == [3 if i % 3 else 2 for i in range(37)]
 
 
+def test_a_kernel_follows_a_captured_struct():
+    tag, balls = Tag(1), Ball.field(shape=2)
+
+    @ti.kernel
+    def run():
+        balls.fill(Ball(radius=2, tag=tag))
+
+    for tag.kind in 1, 5:
+        run()
+        assert balls[1].to_dict() == described([0, 0], 2, tag.kind, 0)
+
+
 def test_local_structs_are_values():
     captured = ti.Struct(a=2, v=[1.0, 2.0])
 
