@@ -10,11 +10,32 @@ from typing import Any
 from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func
-from emberjit._errors import KernelSyntaxError
 from emberjit._matrix import Matrix, Vector
 from emberjit._native import cast, f32, f64, select, sqrt, static
 
 Ref: Any = Template()
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return value.get_shape() if isinstance(value, Matrix | _native.KernelValue) else ()
+
+
+def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
+    """A, checked and converted to the type to compute in."""
+    if _shape(A) not in [(n, n) for n in sizes]:
+        wanted = " or ".join(f"{n}x{n}" for n in sizes)
+        raise TypeError(f"ti.{name} needs a {wanted} matrix, but got the shape {_shape(A)}")
+    if dt is None:
+        dt = f64 if isinstance(A, _native.KernelValue) and A.dtype == f64 else float
+    if dt not in (float, f32, f64):
+        raise TypeError(f"ti.{name} computes in ti.f32 or ti.f64, but dt is {dt!r}")
+    return cast(A, dt)
+
+
+def _vector_for(A: Any, b: Any) -> Any:
+    if _shape(b) != (A.n,):
+        raise TypeError(f"ti.solve needs a vector of length {A.n}, but got the shape {_shape(b)}")
+    return cast(b, A.dtype)
 
 
 def _pairs(n: int) -> list[tuple[int, int]]:
@@ -97,49 +118,62 @@ def _rotation_svd(A: Any) -> Any:
 
 
 @func
-def _svd(A: Any) -> Any:
-    U, values, V = _rotation_svd(A)
-    if static(A.n == 2):
+def svd(A: Ref, dt: Ref = None) -> Any:
+    """U, S and V with A = U @ S @ V.transpose(), and S diagonal in falling order of magnitude.
+
+    V is a rotation. A negative determinant goes to U in 2D, and to the last of S in 3D.
+    """
+    M = _square("svd", A, dt)
+    U, values, V = _rotation_svd(M)
+    if static(M.n == 2):
         U[:, 1] = select(values[1] < 0, -U[:, 1], U[:, 1])
         values = abs(values)
     return U, _diagonal(values), V
 
 
 @func
-def _polar(A: Any) -> Any:
-    R = A
-    if static(A.n == 2):
-        B = A / _size(A)
+def polar_decompose(A: Ref, dt: Ref = None) -> Any:
+    """An orthogonal R and a symmetric S with A = R @ S.
+
+    A negative determinant goes to R in 2D, and to S in 3D.
+    """
+    M = _square("polar_decompose", A, dt)
+    R = M
+    if static(M.n == 2):
+        B = M / _size(M)
         hand = select(B.determinant() < 0, -1, 1)
         c, s = _direction(B[0, 0] + hand * B[1, 1], B[1, 0] - hand * B[0, 1])
         R = Matrix([[c, -hand * s], [s, hand * c]])
     else:
-        U, _, V = _rotation_svd(A)
+        U, _, V = _rotation_svd(M)
         R = U @ V.transpose()
-    S = R.transpose() @ A
+    S = R.transpose() @ M
     return R, (S + S.transpose()) / 2
 
 
 @func
-def _sym_eig(A: Any) -> Any:
-    size = _size(A)
-    D = A / size
+def sym_eig(A: Ref, dt: Ref = None) -> Any:
+    """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
+    columns are the eigenvectors."""
+    M = _square("sym_eig", A, dt)
+    size = _size(M)
+    D = M / size
     assert not abs(D - D.transpose()).max() > 1e-4, "ti.sym_eig needs a symmetric matrix"
-    V = Matrix.identity(A.dtype, A.n)
+    V = Matrix.identity(M.dtype, M.n)
     sweep = 0
-    while sweep < _sweeps(A):
+    while sweep < _sweeps(M):
         sweep += 1
-        for p, q in static(_pairs(A.n)):
+        for p, q in static(_pairs(M.n)):
             turn = _jacobi(D[p, p], D[p, q], D[q, q])
             _rotate(D, p, q, turn)
             D = D.transpose()
             _rotate(D, p, q, turn)
             D[p, q], D[q, p] = 0, 0
             _rotate(V, p, q, turn)
-    values = size * Vector([D[i, i] for i in range(A.n)])
-    for p, q in static(_pairs(A.n)):
+    values = size * Vector([D[i, i] for i in range(M.n)])
+    for p, q in static(_pairs(M.n)):
         a, b = values[p], values[q]
-        swaps = a < b if static(A.n == 2) else a > b
+        swaps = a < b if static(M.n == 2) else a > b
         values[p], values[q] = select(swaps, b, a), select(swaps, a, b)
         _swap_if(swaps, V, p, q)
     return values, V
@@ -157,9 +191,12 @@ def _eigenvector(B: Any, root: Any, axis: Ref) -> Any:
 
 
 @func
-def _eig(A: Any) -> Any:
-    size = _size(A)
-    B = A / size
+def eig(A: Ref, dt: Ref = None) -> Any:
+    """The eigenvalues of a 2x2 matrix as rows (real, imaginary), and its unit eigenvectors as
+    columns (real x, imaginary x, real y, imaginary y)."""
+    M = _square("eig", A, dt, (2,))
+    size = _size(M)
+    B = M / size
     square = ((B[0, 0] - B[1, 1]) / 2) ** 2 + B[0, 1] * B[1, 0]
     root = sqrt(select(square < 0, Vector([0, -square]), Vector([square, 0])))
     mean = Vector([B.trace() / 2, 0])
@@ -168,75 +205,22 @@ def _eig(A: Any) -> Any:
 
 
 @func
-def _solve(A: Any, b: Any) -> Any:
-    """Gaussian elimination with partial pivoting."""
-    M, x = A, b
-    for p in static(range(A.n)):
-        for q in static(range(p + 1, A.n)):
+def solve(A: Ref, b: Ref, dt: Ref = None) -> Any:
+    """The vector x with A @ x = b, by Gaussian elimination with partial pivoting."""
+    M = _square("solve", A, dt, (2, 3, 4))
+    x = _vector_for(M, b)
+    for p in static(range(M.n)):
+        for q in static(range(p + 1, M.n)):
             swaps = abs(M[q, p]) > abs(M[p, p])
             M[p, :], M[q, :] = select(swaps, M[q, :], M[p, :]), select(swaps, M[p, :], M[q, :])
             x[p], x[q] = select(swaps, x[q], x[p]), select(swaps, x[p], x[q])
         assert M[p, p] != 0, "ti.solve needs a matrix that is not singular"
-        for q in static(range(p + 1, A.n)):
+        for q in static(range(p + 1, M.n)):
             factor = M[q, p] / M[p, p]
             M[q, :] = M[q, :] - factor * M[p, :]
             x[q] = x[q] - factor * x[p]
-    for p in static(range(A.n - 1, -1, -1)):
-        for q in static(range(p + 1, A.n)):
+    for p in static(range(M.n - 1, -1, -1)):
+        for q in static(range(p + 1, M.n)):
             x[p] = x[p] - M[p, q] * x[q]
         x[p] = x[p] / M[p, p]
     return x
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return value.get_shape() if isinstance(value, Matrix | _native.KernelValue) else ()
-
-
-def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
-    """A, checked and converted to the type to compute in."""
-    if not _native.in_kernel():
-        raise KernelSyntaxError(f"ti.{name} can be used only in a kernel or a func")
-    if _shape(A) not in [(n, n) for n in sizes]:
-        wanted = " or ".join(f"{n}x{n}" for n in sizes)
-        raise TypeError(f"ti.{name} needs a {wanted} matrix, but got the shape {_shape(A)}")
-    if dt is None:
-        dt = f64 if isinstance(A, _native.KernelValue) and A.dtype == f64 else float
-    if dt not in (float, f32, f64):
-        raise TypeError(f"ti.{name} computes in ti.f32 or ti.f64, but dt is {dt!r}")
-    return cast(A, dt)
-
-
-def svd(A: Any, dt: Any = None) -> Any:
-    """U, S and V with A = U @ S @ V.transpose(), and S diagonal in falling order of magnitude.
-
-    V is a rotation. A negative determinant goes to U in 2D, and to the last of S in 3D.
-    """
-    return _svd(_square("svd", A, dt))
-
-
-def polar_decompose(A: Any, dt: Any = None) -> Any:
-    """An orthogonal R and a symmetric S with A = R @ S.
-
-    A negative determinant goes to R in 2D, and to S in 3D.
-    """
-    return _polar(_square("polar_decompose", A, dt))
-
-
-def sym_eig(A: Any, dt: Any = None) -> Any:
-    """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
-    columns are the eigenvectors."""
-    return _sym_eig(_square("sym_eig", A, dt))
-
-
-def eig(A: Any, dt: Any = None) -> Any:
-    """The eigenvalues of a 2x2 matrix as rows (real, imaginary), and its unit eigenvectors as
-    columns (real x, imaginary x, real y, imaginary y)."""
-    return _eig(_square("eig", A, dt, (2,)))
-
-
-def solve(A: Any, b: Any, dt: Any = None) -> Any:
-    """The vector x with A @ x = b."""
-    A = _square("solve", A, dt, (2, 3, 4))
-    if _shape(b) != (A.n,):
-        raise TypeError(f"ti.solve needs a vector of length {A.n}, but got the shape {_shape(b)}")
-    return _solve(A, cast(b, A.dtype))

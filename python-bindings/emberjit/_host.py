@@ -40,10 +40,6 @@ def _raw_div(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b if are_integers else np.divide(a, b)
 
 
-def _static(*values: Any) -> Any:
-    return values[0] if len(values) == 1 else list(values)
-
-
 OPS: dict[str, Callable[..., Any]] = {
     "sin": _per_element(np.sin),
     "cos": _per_element(np.cos),
@@ -68,6 +64,6 @@ OPS: dict[str, Callable[..., Any]] = {
     "floor": _rounding(np.floor, math.floor),
     "ceil": _rounding(np.ceil, math.ceil),
     "round": _rounding(np.round, builtins.round),
-    "static": _static,
-    "kernel_matrix": lambda rows, dtype: None,
+    "static": lambda *values: values[0] if len(values) == 1 else list(values),
+    "kernel_matrix": lambda *arguments: None,
 }

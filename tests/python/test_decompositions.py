@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import emberjit as ti
-from support import AnyArray, raises_mentioning
+from support import AnyArray, counting, raises_mentioning
 
 TYPES = {ti.f32: np.float32, ti.f64: np.float64}
 each_type = pytest.mark.parametrize("dtype", TYPES, ids=str)
@@ -164,8 +164,21 @@ def test_unsuitable_arguments_are_refused(native, function, arguments, fact):
         run()
 
 
+def test_a_cached_kernel_that_decomposes_is_not_lowered_again(native):
+    @ti.kernel
+    def run(A: ti.math.mat2) -> float:
+        parts = ti.svd(A)[1], ti.polar_decompose(A)[1], ti.sym_eig(A)[1], ti.eig(A)[0]
+        return sum([part.sum() for part in parts]) + ti.solve(A, A[0, :]).sum()
+
+    first = run(ti.math.eye(2))
+    ti.init(verify_passes=True)
+    with counting() as counts:
+        assert run(ti.math.eye(2)) == first
+    assert counts["source_hits"] == 1
+
+
 def test_python_scope_is_refused(native):
-    with raises_mentioning(ti.KernelSyntaxError, "ti.svd", "kernel"):
+    with raises_mentioning(ti.KernelSyntaxError, "svd", "kernel"):
         ti.svd(ti.Matrix(np.eye(2)))
 
 
