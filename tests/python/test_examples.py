@@ -1,4 +1,4 @@
-"""The demo and the benchmark's kernels, at small sizes, against NumPy."""
+"""The examples and the benchmark's kernels, at small sizes."""
 
 import re
 import subprocess
@@ -12,7 +12,8 @@ from PIL import Image
 from benchmarks import report, rows, workloads
 from benchmarks.systems import OURS, Runner
 
-DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DEMO = EXAMPLES / "demo.py"
 
 
 def test_demo_compiles_once_conserves_energy_and_draws(tmp_path):
@@ -26,6 +27,32 @@ def test_demo_compiles_once_conserves_energy_and_draws(tmp_path):
     pixels = np.asarray(Image.open(picture))
     assert pixels.shape == (720, 1280, 3)
     assert np.median(pixels) < 20 and pixels.max() > 150
+
+
+def drawn(name, steps, folder):
+    command = [sys.executable, EXAMPLES / f"{name}.py", "--size", "64", "--steps", str(steps)]
+    subprocess.run(command, check=True, cwd=folder)
+    pixels = np.asarray(Image.open(folder / f"{name}.png"), float)
+    assert pixels.shape == (64, 64, 3)
+    return pixels
+
+
+def test_fluid_bends_the_stripes_and_keeps_the_paint(tmp_path):
+    before, after = (drawn("fluid", steps, tmp_path) for steps in (1, 30))
+    assert after.std(axis=1).mean() > 2 * before.std(axis=1).mean()
+    np.testing.assert_allclose(after.mean(axis=(0, 1)), before.mean(axis=(0, 1)), rtol=0.1)
+
+
+def test_cloth_comes_to_hang_from_the_ball(tmp_path):
+    pixels = drawn("cloth", 4000, tmp_path)
+    rows_with_red = np.flatnonzero((pixels[..., 0] > 1.5 * pixels[..., 1]).any(axis=1))
+    assert 8 < rows_with_red.min() < 20 and rows_with_red.max() > 45
+
+
+def test_renderer_converges_on_a_colourful_picture(tmp_path):
+    rough, better, best = (drawn("renderer", steps, tmp_path) for steps in (4, 32, 256))
+    assert abs(better - best).mean() < 0.6 * abs(rough - best).mean()
+    assert (np.ptp(best, axis=2) > 80).mean() > 0.02
 
 
 @pytest.mark.parametrize("name", rows.ROWS)
