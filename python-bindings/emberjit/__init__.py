@@ -4,10 +4,11 @@ import enum as _enum
 import typing as _typing
 
 from emberjit import _host, _lazy, _matrix, _native, cache, types
-from emberjit._annotations import Template, template
-from emberjit._definition import data_oriented, func, kernel
+from emberjit._annotations import Template, ref, template
+from emberjit._definition import data_oriented, func, kernel, pure, pyfunc, real_func
 from emberjit._errors import (
     ArgumentError,
+    CallError,
     CompilationError,
     GsTaichiAssertionError,
     GsTaichiCompilationError,
@@ -18,6 +19,7 @@ from emberjit._errors import (
     GsTaichiSyntaxError,
     GsTaichiTypeError,
     KernelAssertionError,
+    KernelIndexError,
     KernelNameError,
     KernelSyntaxError,
     KernelTypeError,
@@ -30,7 +32,7 @@ from emberjit._errors import (
     TaichiSyntaxError,
     TaichiTypeError,
 )
-from emberjit._loops import grouped, loop_config, ndrange, static_assert
+from emberjit._loops import grouped, loop_config, ndrange, static_assert, static_print
 from emberjit._matrix import Matrix, Vector
 from emberjit._native import (
     abs,
@@ -55,7 +57,9 @@ from emberjit._native import (
     log,
     max,
     min,
+    one,
     pow,
+    random,
     raw_div,
     raw_mod,
     round,
@@ -66,6 +70,7 @@ from emberjit._native import (
     static,
     tan,
     tanh,
+    zero,
 )
 from emberjit._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
 from emberjit._session import Arch, Extension, cfg, init, is_extension_enabled, reset, sync
@@ -98,10 +103,9 @@ from emberjit.types import (
 
 if _typing.TYPE_CHECKING:
     from emberjit import algorithms, linalg, math
-    from emberjit._annotations import ref
     from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
-    from emberjit._definition import pure, pyfunc, real_func
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
+    from emberjit._intrinsics import assume_in_range, frexp
     from emberjit._logging import (
         CRITICAL,
         DEBUG,
@@ -112,8 +116,6 @@ if _typing.TYPE_CHECKING:
         is_logging_effective,
         set_logging_level,
     )
-    from emberjit._loops import static_print
-    from emberjit._native import frexp, one, random, zero
     from emberjit._random import randn
     from emberjit._snode import (
         FieldsBuilder,
@@ -142,14 +144,11 @@ else:
     __getattr__ = _lazy.exports(
         globals(),
         {
-            "_annotations": "ref",
             "_decompose": "eig polar_decompose solve svd sym_eig",
-            "_definition": "pure pyfunc real_func",
             "_field": "Field Layout MatrixField ScalarField StructField field",
+            "_intrinsics": "assume_in_range frexp",
             "_logging": "_logging CRITICAL DEBUG ERROR INFO TRACE WARN is_logging_effective"
             " set_logging_level",
-            "_loops": "static_print",
-            "_native": "frexp one random zero",
             "_random": "randn",
             "_snode": "FieldsBuilder SNode axes rescale_index root i j k l ij ik il jk jl kl"
             " ijk ijl ikl jkl ijkl",
@@ -162,27 +161,27 @@ else:
 
 __all__ = [
     "CRITICAL", "DEBUG", "ERROR", "FIELD_METADATA_CACHE_VALUE", "INFO", "TRACE", "WARN", "Arch",
-    "ArgumentError", "CompilationError", "Field", "FieldsBuilder", "GsTaichiAssertionError",
-    "GsTaichiCompilationError", "GsTaichiIndexError", "GsTaichiNameError", "GsTaichiRuntimeError",
-    "GsTaichiRuntimeTypeError", "GsTaichiSyntaxError", "GsTaichiTypeError", "KernelAssertionError",
-    "KernelNameError", "KernelSyntaxError", "KernelTypeError", "Layout", "Matrix", "MatrixField",
-    "MatrixNdarray", "Ndarray", "SNode", "ScalarField", "ScalarNdarray", "Struct", "StructField",
-    "StructType", "TaichiAssertionError", "TaichiCompilationError", "TaichiIndexError",
-    "TaichiNameError", "TaichiRuntimeError", "TaichiRuntimeTypeError", "TaichiSyntaxError",
-    "TaichiTypeError", "Template", "Vector", "VectorNdarray", "abs", "acos", "algorithms", "amdgpu",
-    "arm64", "asin", "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min", "atomic_mul",
-    "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr", "cache", "cast", "ceil",
-    "cfg", "cos", "cpu", "cuda", "data_oriented", "dataclass", "eig", "exp", "extension", "f16",
-    "f32", "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "gpu",
-    "grouped", "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il",
-    "init", "int8", "int16", "int32", "int64", "is_extension_enabled", "is_logging_effective", "j",
-    "jk", "jkl", "jl", "k", "kernel", "kl", "l", "linalg", "log", "loop_config", "math", "max",
-    "metal", "min", "ndarray", "ndrange", "one", "polar_decompose", "pow", "pure", "pyfunc",
-    "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "rescale_index", "reset", "root",
-    "round", "rsqrt", "select", "set_logging_level", "sin", "solve", "sqrt", "static",
-    "static_assert", "static_print", "svd", "sym_eig", "sync", "tan", "tanh", "template", "types",
-    "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan",
-    "x64", "x86_64", "zero",
+    "ArgumentError", "CallError", "CompilationError", "Field", "FieldsBuilder",
+    "GsTaichiAssertionError", "GsTaichiCompilationError", "GsTaichiIndexError", "GsTaichiNameError",
+    "GsTaichiRuntimeError", "GsTaichiRuntimeTypeError", "GsTaichiSyntaxError", "GsTaichiTypeError",
+    "KernelAssertionError", "KernelIndexError", "KernelNameError", "KernelSyntaxError",
+    "KernelTypeError", "Layout", "Matrix", "MatrixField", "MatrixNdarray", "Ndarray", "SNode",
+    "ScalarField", "ScalarNdarray", "Struct", "StructField", "StructType", "TaichiAssertionError",
+    "TaichiCompilationError", "TaichiIndexError", "TaichiNameError", "TaichiRuntimeError",
+    "TaichiRuntimeTypeError", "TaichiSyntaxError", "TaichiTypeError", "Template", "Vector",
+    "VectorNdarray", "abs", "acos", "algorithms", "amdgpu", "arm64", "asin", "assume_in_range",
+    "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
+    "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr", "cache", "cast", "ceil", "cfg",
+    "cos", "cpu", "cuda", "data_oriented", "dataclass", "eig", "exp", "extension", "f16", "f32",
+    "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "gpu", "grouped",
+    "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8",
+    "int16", "int32", "int64", "is_extension_enabled", "is_logging_effective", "j", "jk", "jkl",
+    "jl", "k", "kernel", "kl", "l", "linalg", "log", "loop_config", "math", "max", "metal", "min",
+    "ndarray", "ndrange", "one", "polar_decompose", "pow", "pure", "pyfunc", "randn", "random",
+    "raw_div", "raw_mod", "real_func", "ref", "rescale_index", "reset", "root", "round", "rsqrt",
+    "select", "set_logging_level", "sin", "solve", "sqrt", "static", "static_assert",
+    "static_print", "svd", "sym_eig", "sync", "tan", "tanh", "template", "types", "u1", "u8", "u16",
+    "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan", "x64", "x86_64", "zero",
 ]  # fmt: skip
 
 __version__: str = _native.VERSION
@@ -197,8 +196,10 @@ FIELD_METADATA_CACHE_VALUE = "add_value_to_cache_key"
 
 _native.register(
     ArgumentError=ArgumentError,
+    CallError=CallError,
     CompilationError=CompilationError,
     KernelAssertionError=KernelAssertionError,
+    KernelIndexError=KernelIndexError,
     KernelNameError=KernelNameError,
     KernelSyntaxError=KernelSyntaxError,
     KernelTypeError=KernelTypeError,

@@ -21,8 +21,16 @@ class ArgumentError(TypeError, ValueError, RuntimeError):
     """A kernel or an ndarray was given a value that does not suit it."""
 
 
+class CallError(ArgumentError, KernelSyntaxError):
+    """A call has too many arguments, too few, or one with an unknown name."""
+
+
 class KernelAssertionError(AssertionError, RuntimeError):
     """An `assert`, or another check, failed in a running kernel."""
+
+
+class KernelIndexError(IndexError, KernelAssertionError):
+    """An index is out of range."""
 
 
 # gstaichi's and Taichi's names. Their run-time and index errors are Python's own here.

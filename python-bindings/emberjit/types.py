@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from emberjit import _lazy, _native
-from emberjit._annotations import NDArray, Template, ndarray, template
+from emberjit._annotations import NDArray, Template, ndarray, ref, template
 from emberjit._native import Type, f16, f32, f64, i8, i16, i32, i64, u1, u8, u16, u32, u64
 
 __all__ = [
@@ -46,10 +46,8 @@ __all__ = [
     "vector",
 ]  # fmt: skip
 
-if TYPE_CHECKING:
-    from emberjit._annotations import ref
-else:
-    __getattr__ = _lazy.exports(globals(), {"_annotations": "ref"})
+if not TYPE_CHECKING:
+    __getattr__ = _lazy.exports(globals(), {})  # for the names of missing features
 
 float16, float32, float64 = f16, f32, f64
 int8, int16, int32, int64 = i8, i16, i32, i64

@@ -29,8 +29,13 @@ def load_test_tools():
     spec.loader.exec_module(ti._test_tools)
 
 
+def count_kernels():
+    return sum(ti.cache.stats()[name] for name in ("source_hits", "ir_hits", "compiles"))
+
+
 def init(*arguments, _test_mode=False, _init=ti.init, **options):
     _init(*arguments, **options)
+    Runtime.earlier_kernels = count_kernels()
     return ti.cfg if _test_mode else None
 
 
@@ -38,16 +43,23 @@ class Runtime:
     default_fp = property(lambda self: ti.cfg.default_fp)
     default_ip = property(lambda self: ti.cfg.default_ip)
     prog = types.SimpleNamespace(config=lambda: ti.cfg)
+    earlier_kernels = 0
+
+    def __getattr__(self, name):
+        private()
+
+    def get_num_compiled_functions(self):
+        return count_kernels() - self.earlier_kernels
 
 
 def private(*arguments):
-    raise AttributeError("this function is private to gstaichi")
+    raise AttributeError("this is private to gstaichi")
 
 
 def is_not_for_a_missing_feature(error):
     """With wording ignored, a name or a feature that we lack must not pass for the wanted error."""
     text = "".join(traceback.format_exception(error))
-    signs = "NotImplementedError: ", "module 'emberjit", "is private to gstaichi"
+    signs = "emberjit does not", "module 'emberjit", "is private to gstaichi"
     return not any(sign in text for sign in signs)
 
 
@@ -68,12 +80,20 @@ ti.init = init
 ti.lang.impl.get_runtime = Runtime
 ti.lang.misc.get_host_arch_list = lambda: [ti.cpu]
 ti.lang.misc.is_arch_supported = lambda arch: arch == ti.cpu
+ti.types.primitive_types.all_types = [
+    *(ti.u1, ti.u8, ti.u16, ti.u32, ti.u64, ti.i8, ti.i16, ti.i32, ti.i64, ti.f16, ti.f32, ti.f64),
+    *(bool, int, float),
+]
+ti._lib.utils = types.SimpleNamespace(import_ti_python_core=lambda: ti._lib.core)
 ti.lang.ops.add = operator.add
 ti.lang.ops.logical_not = private
 ti.lang._kernel_types = types.ModuleType("_kernel_types")
 vars(ti.lang._kernel_types).update(KernelBatchedArgType=None, SrcLlCacheObservations=None)
 vars(ti._lib.core).update(
     get_max_num_indices=lambda: 12,
+    get_version_major=lambda: ti._session.LANGUAGE_VERSION[0],
+    get_version_minor=lambda: ti._session.LANGUAGE_VERSION[1],
+    get_version_patch=lambda: ti._session.LANGUAGE_VERSION[2],
     with_metal=lambda: False,
     # This only selects cases. It selects those that gstaichi runs on x64, to pass or fail here.
     is_extension_supported=lambda arch, extension: extension != ti.extension.bls,
