@@ -81,7 +81,11 @@ typedef struct {
     bool cost_varies;     /* it holds a loop of unknown length, so `cost` is only a lower bound */
 } ej_task;
 
-/* A place where the code can fail. */
+/* In printed output, a site's index between two of these stands for that site's warning. No UTF-8
+ * text holds this byte. */
+#define EJ_SITE_MARK '\xff'
+
+/* A place where the code can fail, or warn. */
 typedef struct {
     ej_status status;
     uint32_t location;    /* an index into the location table of the module that was compiled */

@@ -173,6 +173,18 @@ static ej_status prepare(ej_args *args, ej_diag *diag) {
     return EJ_OK;
 }
 
+static void write_output(ej_span text, const ej_location *location, void *kernel) {
+    if (!location) {
+        fwrite(text.data, 1, text.size, stdout);
+        return;
+    }
+    ej_diag warning;
+    ej_fail(&warning, EJ_ERROR_ASSERTION, "%.*s", (int)text.size, (const char *)text.data);
+    warning.location = *location;
+    ej_kernel_quote(kernel, warning.status, &warning);
+    puts(warning.message);
+}
+
 ej_status ej_launch(ej_args *args, ej_diag *diag) {
     args->has_results = false;
     if (!args->is_ready) EJ_TRY(prepare(args, diag));
@@ -181,10 +193,7 @@ ej_status ej_launch(ej_args *args, ej_diag *diag) {
     if (ej_code_artifact(args->chosen->code)->uses_seed)
         header->seed = ej_context_next_seed(kernel->context);
     args->has_results = ej_code_run(args->chosen->code, header, kernel->context->pool, NULL);
-    if (header->output.data) {
-        fwrite(header->output.data, 1, header->output.size, stdout);
-        ej_bytes_fini(&header->output);
-    }
+    if (header->output.data) ej_compiled_flush(args->chosen, header, write_output, kernel);
     if (args->has_results) return EJ_OK;
     return ej_kernel_quote(kernel, ej_compiled_fault(args->chosen, args->block, diag), diag);
 }

@@ -36,6 +36,12 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
 ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
                          ej_span record, ej_compiled *compiled, ej_diag *diag);
 
+/* Hands over what a launch printed, in pieces, and releases it. A piece that is a warning comes
+ * with its location. */
+typedef void ej_output_writer(ej_span text, const ej_location *location, void *user);
+void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
+                       ej_output_writer *write, void *user);
+
 /* Describes the fault that ej_code_run reported, with its location. */
 ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag);
 

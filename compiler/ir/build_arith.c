@@ -153,7 +153,7 @@ static ej_node *with_sign_of(ej_builder *b, ej_node *rest, ej_node *divisor) {
 
 static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t count) {
     const ej_cursor *at = &b->at;
-    uint32_t first = op == EJ_OP_SELECT;
+    uint32_t first = op == EJ_OP_SELECT && count > 1;
     ej_dtype type = operand_type(b, op, operands[first]->type);
     ej_dtype last = operand_type(b, op, operands[count - 1]->type);
     if (op == EJ_OP_POW && !ej_dtype_is_float(last))
@@ -163,15 +163,15 @@ static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t coun
     for (uint32_t i = 0; i < count; i++)
         operands[i] = ej_build_settle(b, operands[i], i < first ? EJ_U1 : type);
     if (ej_dtype_is_float(type)) {
-        if (op == EJ_OP_POW) return float_power(b, operands[0], operands[1]);
+        if (op == EJ_OP_POW) return float_power(b, operands[0], operands[count - 1]);
         if (op == EJ_OP_RAW_DIV) op = EJ_OP_DIV;
         if (op == EJ_OP_FLOORDIV || op == EJ_OP_MOD) {
             ej_node *floor =
                 EJ_APPEND(at, EJ_OP_FLOOR, type, ej_append(at, EJ_OP_DIV, type, operands, 2));
             if (op == EJ_OP_FLOORDIV) return floor;
-            ej_node *multiple = EJ_APPEND(at, EJ_OP_MUL, type, operands[1], floor);
+            ej_node *multiple = EJ_APPEND(at, EJ_OP_MUL, type, operands[count - 1], floor);
             return with_sign_of(b, EJ_APPEND(at, EJ_OP_SUB, type, operands[0], multiple),
-                                operands[1]);
+                                operands[count - 1]);
         }
     }
     return ej_append(at, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);
@@ -181,11 +181,10 @@ static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t coun
 static bool check_kinds(ej_builder *b, ej_op op, const ej_entry **operands, size_t count) {
     for (size_t i = 0; i < count; i++) {
         bool is_float = ej_dtype_is_float(operands[i]->type.dtype);
-        bool is_literal = !operands[i]->type.rank && ej_node_is_const(operands[i]->items[0]);
+
         bool needs_integer = ej_op_has(op, EJ_INTEGERS) || (op == EJ_OP_SELECT && i == 0);
         if (is_float ? !needs_integer : !ej_op_has(op, EJ_FLOATS)) continue;
-        if (!is_float && is_literal && ej_dtype_is_float(operands[count - 1 - i]->type.dtype))
-            continue;
+
         return ej_build_fail(b, EJ_ERROR_TYPE, "`%s` needs %s, but got %s", spelling(op),
                              is_float ? "an integer" : "a float",
                              ej_type_name(operands[i]->type).text);

@@ -143,7 +143,8 @@ ej_value ej_build_composite(ej_builder *b, ej_op op, const ej_value *operands, s
     case EJ_OP_ISINF:
         x = ej_build_unary(b, EJ_OP_ABS, x);
         return ej_build_binary(b, EJ_OP_EQ, x, ej_build_float(b, EJ_VOID, INFINITY));
-    case EJ_OP_MATMUL: return matmul(b, operands);
+    case EJ_OP_MATMUL:
+        return are_vectors && type.rows == other.rows ? dot(b, x, y) : matmul(b, operands);
     case EJ_OP_DOT:
         if (are_vectors && type.rows == other.rows) return dot(b, x, y);
         return reject(b, op, "vectors of one length", operands, count);

@@ -121,7 +121,9 @@ ej_value ej_scope_merge_yields(ej_builder *b, const ej_scope *scope, const char 
         ej_type type = ej_value_type(b, first.items[i].value);
         EJ_EACH(yield, scope->yields) {
             ej_type other = ej_value_type(b, yield->values.items[i].value);
-            if (!ej_type_same_shape(type, other))
+            if (!type.rank && scope->node->op == EJ_OP_IF) /* a scalar arm is broadcast */
+                type = (ej_type){type.dtype, other.rank, other.rows, other.columns};
+            if (!ej_type_same_shape(type, other) && (other.rank || scope->node->op != EJ_OP_IF))
                 return ej_build_fail(b, EJ_ERROR_TYPE, "%s must have one shape, but got %s and %s",
                                      what, ej_type_name(type).text, ej_type_name(other).text);
             type.dtype = ej_dtype_promote(type.dtype, other.dtype);
@@ -175,13 +177,9 @@ ej_value ej_build_logic_end(ej_builder *b, ej_op op, ej_value left, ej_value rig
     }
     if (type.rank || ej_dtype_is_float(type.dtype)) { /* per element, or else the right error */
         right = ej_build_binary(b, op, left, right);
-        if (!is_and && !ej_builder_failed(b)) {
-            ej_yield *then = &EJ_LAST(b->scopes).yields.items[0];
-            then->values.items[0].value = ej_build_compose(
-                b, ej_value_type(b, right), &(ej_value){ej_build_int(b, EJ_U1, 1)}, 1);
-        }
-        left =
-            ej_build_compose(b, ej_value_type(b, right), &(ej_value){ej_build_int(b, EJ_U1, 0)}, 1);
+        left = ej_build_int(b, EJ_U1, !is_and);
+        if (!is_and && !ej_builder_failed(b))
+            EJ_LAST(b->scopes).yields.items[0].values.items[0].value = left;
     }
     ej_build_yield(b, right);
     if (is_and) {

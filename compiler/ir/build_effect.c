@@ -58,6 +58,50 @@ void ej_build_check(ej_builder *b, ej_value condition, ej_status status, const c
     ej_build_check_values(b, condition, status, message, NULL, 0);
 }
 
+static ej_value has_wrapped(ej_builder *b, ej_op op, ej_value x, ej_value y, ej_value result) {
+    ej_dtype dtype = ej_value_type(b, result).dtype;
+    ej_value zero = ej_build_int(b, dtype, 0);
+    if (op == EJ_OP_SHL) {
+        ej_value is_too_far = ej_build_binary(b, EJ_OP_GE, ej_build_cast(b, y, EJ_U64),
+                                              ej_build_int(b, EJ_U64, ej_dtype_bits(dtype)));
+        return ej_build_binary(
+            b, EJ_OP_OR, is_too_far,
+            ej_build_binary(b, EJ_OP_NE, ej_build_binary(b, EJ_OP_SAR, result, y), x));
+    }
+    x = ej_build_cast(b, x, dtype);
+    y = ej_build_cast(b, y, dtype);
+    if (op != EJ_OP_MUL) { /* the result must lie on the side of x that the sign of y says */
+        ej_value has_fallen = ej_build_binary(b, op == EJ_OP_ADD ? EJ_OP_LT : EJ_OP_GT, result, x);
+        return ej_build_binary(b, EJ_OP_NE, has_fallen, ej_build_binary(b, EJ_OP_LT, y, zero));
+    }
+    ej_value wrapped = ej_build_int(b, EJ_U1, 0), factors[] = {x, y};
+    for (int i = 0; i < 2; i++) { /* both ways, since the least integer divided by -1 wraps too */
+        ej_value divisor = ej_build_op(
+            b, EJ_OP_SELECT, (ej_value[]){factors[i], factors[i], ej_build_int(b, dtype, 1)}, 3);
+        ej_value differs = ej_build_binary(
+            b, EJ_OP_NE, ej_build_binary(b, EJ_OP_RAW_DIV, result, divisor), factors[!i]);
+        wrapped = ej_build_binary(b, EJ_OP_OR, wrapped,
+                                  ej_build_binary(b, EJ_OP_LOGICAL_AND, factors[i], differs));
+    }
+    return wrapped;
+}
+
+ej_value ej_build_watched(ej_builder *b, ej_op op, ej_value left, ej_value right) {
+    static const char *const warnings[EJ_OP_COUNT] = {[EJ_OP_ADD] = "Addition overflow detected",
+                                                      [EJ_OP_SUB] = "Subtraction overflow detected",
+                                                      [EJ_OP_MUL] =
+                                                          "Multiplication overflow detected",
+                                                      [EJ_OP_SHL] = "Shift left overflow detected"};
+    ej_value result = ej_build_binary(b, op, left, right);
+    if (!b->options.debug || !warnings[op] || ej_dtype_is_float(ej_value_type(b, result).dtype))
+        return result;
+    ej_build_if(b, ej_build_unary(b, EJ_OP_ANY, has_wrapped(b, op, left, right, result)));
+    ej_node *warning = append_formatted(b, EJ_OP_PRINT, NULL, warnings[op], NULL, 0);
+    if (warning) warning->position = EJ_ERROR_ASSERTION;
+    ej_build_end(b);
+    return result;
+}
+
 ej_value ej_build_seed(ej_builder *b) { return ej_value_of_node(b, ej_seed_node(b->module)); }
 
 ej_value ej_build_random(ej_builder *b, ej_dtype dtype) {

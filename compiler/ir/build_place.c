@@ -33,8 +33,8 @@ ej_value ej_build_var(ej_builder *b, ej_value initial) {
     return place;
 }
 
-static ej_node *access(ej_builder *b, ej_op op, const ej_entry *place, uint32_t item,
-                       ej_node *value) {
+static ej_node *append_access(ej_builder *b, ej_op op, const ej_entry *place, uint32_t item,
+                              ej_node *value) {
     ej_node *address[EJ_MAX_AXES + 2];
     for (uint32_t i = 0; i <= place->axes; i++) address[i] = place->address[i];
     address[place->axes + 1] = place->items[item];
@@ -47,7 +47,7 @@ ej_value ej_build_read(ej_builder *b, ej_value value) {
     if (place->kind != EJ_VALUE_PLACE) return value;
     ej_node **items = ej_entry_items(b, place->type);
     for (uint32_t i = 0; i < ej_type_components(place->type); i++)
-        items[i] = access(b, EJ_OP_LOAD, place, i, NULL);
+        items[i] = append_access(b, EJ_OP_LOAD, place, i, NULL);
     return ej_value_of_items(b, place->type, items);
 }
 
@@ -67,7 +67,7 @@ static const ej_entry *prepare_write(ej_builder *b, ej_value target, ej_value va
 void ej_build_assign(ej_builder *b, ej_value target, ej_value value) {
     const ej_entry *number = prepare_write(b, target, value), *place = ej_entry_get(b, target);
     for (uint32_t i = 0; number && i < ej_type_components(place->type); i++)
-        access(b, EJ_OP_STORE, place, i, ej_entry_item(number, i));
+        append_access(b, EJ_OP_STORE, place, i, ej_entry_item(number, i));
 }
 
 ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value value) {
@@ -95,10 +95,11 @@ ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value valu
     for (uint32_t i = 0; i < count; i++) {
         ej_node *operand = items[i];
         if (is_private) {
-            items[i] = access(b, EJ_OP_LOAD, place, i, NULL);
-            access(b, EJ_OP_STORE, place, i, EJ_APPEND(&b->at, op, dtype, items[i], operand));
+            items[i] = append_access(b, EJ_OP_LOAD, place, i, NULL);
+            append_access(b, EJ_OP_STORE, place, i,
+                          EJ_APPEND(&b->at, op, dtype, items[i], operand));
         } else {
-            items[i] = access(b, EJ_OP_ATOMIC, place, i, operand);
+            items[i] = append_access(b, EJ_OP_ATOMIC, place, i, operand);
             items[i]->update = op == EJ_OP_SUB ? EJ_OP_ADD : op;
         }
     }
@@ -159,9 +160,9 @@ void ej_build_check_index(ej_builder *b, ej_value index, ej_value extent) {
 
 /* Gives the position of the indexed component among those of `type`; NULL after an error. */
 static ej_node *flat_position(ej_builder *b, ej_type type, const ej_value *values, size_t count) {
-    ej_node *indices[2], *flat = const_i32(b, 0);
+    ej_node *flat = const_i32(b, 0), *indices[2] = {flat, flat};
     if (!gather_indices(b, values, count, indices, type.rank, ej_type_name(type).text)) return NULL;
-    for (uint32_t axis = 0; axis < type.rank; axis++) {
+    for (uint32_t axis = 0; axis < EJ_MIN(type.rank, 2); axis++) {
         ej_node *index = indices[axis], *extent = const_i32(b, axis ? type.columns : type.rows);
         if (!ej_node_is_const(index)) {
             EJ_APPEND(&b->at, EJ_OP_CHECK_INDEX, EJ_VOID, index, extent);
@@ -238,6 +239,23 @@ ej_value ej_build_pick(ej_builder *b, ej_value base, ej_type shape, const uint32
         picked.items[i] = entry->items[components[i]];
     }
     return ej_entry_add(b, picked);
+}
+
+ej_value ej_build_gather(ej_builder *b, const ej_value *scalars, uint32_t count) {
+    ej_type type = ej_vector_type(EJ_VOID, count);
+    const ej_entry *first =
+        ej_build_require_type(b, type, false) ? ej_entry_get(b, scalars[0]) : NULL;
+    if (!first) return EJ_NO_VALUE;
+    ej_entry place = *first;
+    place.type = ej_vector_type(first->type.dtype, count);
+    place.items = ej_entry_items(b, type);
+    for (uint32_t i = 0; i < count; i++) {
+        const ej_entry *scalar = ej_entry_get(b, scalars[i]);
+        if (!scalar || scalar->kind != EJ_VALUE_PLACE || scalar->address != first->address)
+            return ej_build_compose(b, type, scalars, count);
+        place.items[i] = scalar->items[0];
+    }
+    return ej_entry_add(b, place);
 }
 
 ej_value ej_build_swizzle(ej_builder *b, ej_value vector, const char *letters) {

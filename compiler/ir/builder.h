@@ -65,6 +65,12 @@ void ej_build_augment(ej_builder *builder, ej_op op, ej_value place, ej_value va
 /* Faults unless 0 <= index < extent, where `extent` is an array's extent or a constant. */
 void ej_build_check_index(ej_builder *builder, ej_value index, ej_value extent);
 
+/* `left op right`. With `debug`, an integer +, -, * or << that wraps also prints a warning. */
+ej_value ej_build_watched(ej_builder *builder, ej_op op, ej_value left, ej_value right);
+
+/* Scalar places in one variable or element, as a vector that can be assigned. Others are read. */
+ej_value ej_build_gather(ej_builder *builder, const ej_value *scalars, uint32_t count);
+
 /* The u64 from which a launch's random numbers are made. */
 ej_value ej_build_seed(ej_builder *builder);
 

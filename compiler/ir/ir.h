@@ -16,7 +16,8 @@
  *   load         storage (a var or an array), an i32 or i64 per axis of an array, the i32 component
  *   store        the same, then the value
  *   atomic       the same, and `update`: an op marked EJ_UPDATES, other than sub
- *   print        i64 and f64 values, and `message`: their format
+ *   print        i64 and f64 values, and `message`: their format; a nonzero `position` makes it a
+ *                warning, which is shown with its location
  *   check        a u1, then the same; and `position`: the ej_status
  *   check_index  an i32 or i64, and an extent or an i32 const
  *   if           a u1; `regions[0]` runs if it is 1, else `regions[1]`

@@ -85,14 +85,6 @@ static void call_with_values(ej_emitter *e, const char *name, LLVMValueRef argum
                  (LLVMValueRef[]){e->f.block, argument, memory, ej_emit_int(e->i64, count)}, 4);
 }
 
-void ej_emit_print(ej_emitter *e, const ej_node *node) {
-    LLVMValueRef *values = EJ_NEW(e->arena, LLVMValueRef, node->operand_count);
-    for (uint32_t i = 0; i < node->operand_count; i++)
-        values[i] = ej_emit_value(e, node->operands[i]);
-    call_with_values(e, "ej_block_print", LLVMBuildGlobalString(e->builder, node->message, ""),
-                     values, node->operand_count);
-}
-
 /* Faults with at most one value share one call. */
 static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
     LLVMBasicBlockRef from = LLVMGetInsertBlock(e->builder);
@@ -113,10 +105,10 @@ static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
 static uint32_t site_of(ej_emitter *e, const ej_node *check) {
     if (e->sites[check->id]) return e->sites[check->id];
     ej_site site = {.location = check->location, .message = "", .leaf = -1};
-    if (check->op == EJ_OP_CHECK) {
+    if (ej_node_has_message(check)) {
         site.status = (ej_status)check->position;
         site.message = check->message;
-        site.value_count = check->operand_count - 1;
+        site.value_count = check->operand_count - (check->op == EJ_OP_CHECK);
     } else {
         const ej_node *extent = check->operands[1];
         site.status = EJ_ERROR_INDEX;
@@ -128,6 +120,18 @@ static uint32_t site_of(ej_emitter *e, const ej_node *check) {
     }
     EJ_PUSH(e->arena, e->artifact->sites, site);
     return e->sites[check->id] = e->artifact->sites.count;
+}
+
+void ej_emit_print(ej_emitter *e, const ej_node *node) {
+    LLVMValueRef *values = EJ_NEW(e->arena, LLVMValueRef, node->operand_count);
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        values[i] = ej_emit_value(e, node->operands[i]);
+    const char *format = node->message;
+    if (node->position)
+        format =
+            ej_arena_format(e->arena, "%c%u%c", EJ_SITE_MARK, site_of(e, node) - 1, EJ_SITE_MARK);
+    call_with_values(e, "ej_block_print", LLVMBuildGlobalString(e->builder, format, ""), values,
+                     node->operand_count);
 }
 
 void ej_emit_check(ej_emitter *e, const ej_node *node) {

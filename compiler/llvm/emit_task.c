@@ -135,7 +135,8 @@ static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 static void emit_rows(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     LLVMBuilderRef b = e->builder;
     uint32_t last = ej_for_axes(e->f.loop) - 1;
-    LLVMValueRef positions[EJ_MAX_AXES], lengths[EJ_MAX_AXES], left = ej_emit_variable(e, e->i64);
+    LLVMValueRef positions[EJ_MAX_AXES] = {0}, lengths[EJ_MAX_AXES] = {0},
+                 left = ej_emit_variable(e, e->i64);
     ej_emit_set(e, left, LLVMBuildSub(b, end, begin, ""));
     for (uint32_t axis = last + 1; axis-- > 0;) {
         lengths[axis] = axis_length(e, e->f.loop, axis);

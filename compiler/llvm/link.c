@@ -56,7 +56,8 @@ static ej_status relocate(linker *l, const Elf64_Shdr *table, ej_diag *diag) {
     const Elf64_Rela *entries = (const Elf64_Rela *)(l->file + table->sh_offset);
     for (size_t i = 0; i < table->sh_size / sizeof *entries; i++) {
         unsigned type = ELF64_R_TYPE(entries[i].r_info);
-        if ((type != R_X86_64_PC32 && type != R_X86_64_PLT32) || !l->symbol_offsets)
+        if ((type != R_X86_64_PC32 && type != R_X86_64_PLT32) || !l->symbol_offsets ||
+            !l->image.data)
             return ej_fail(diag, EJ_ERROR_INTERNAL, "LLVM emitted a relocation of type %u", type);
         size_t at = l->section_offsets[table->sh_info] + entries[i].r_offset;
         int64_t target =

@@ -44,7 +44,7 @@ static ej_node *mix(const ej_cursor *at, ej_node *x) {
     return fold_high(at, x, 16);
 }
 
-static ej_node *access(const ej_cursor *at, ej_node *variable, ej_node *value) {
+static ej_node *append_access(const ej_cursor *at, ej_node *variable, ej_node *value) {
     return ej_append_access(at, value ? EJ_OP_STORE : EJ_OP_LOAD,
                             (ej_node *[]){variable, ej_const_int(at->module, EJ_I32, 0)}, 0, value);
 }
@@ -52,14 +52,14 @@ static ej_node *access(const ej_cursor *at, ej_node *variable, ej_node *value) {
 static stream begin_stream(const ej_cursor *at, ej_node *counter, ej_node *key) {
     stream s = {ej_append(at, EJ_OP_VAR, EJ_U32, NULL, 0), key};
     s.counter->position = 1;
-    access(at, s.counter, counter);
+    append_access(at, s.counter, counter);
     return s;
 }
 
 static ej_node *draw(const ej_cursor *at, stream s) {
-    ej_node *counter =
-        with(at, EJ_OP_ADD, access(at, s.counter, NULL), 0x9e3779b9); /* odd, so it visits all */
-    access(at, s.counter, counter);
+    ej_node *counter = with(at, EJ_OP_ADD, append_access(at, s.counter, NULL),
+                            0x9e3779b9); /* odd, so it visits all */
+    append_access(at, s.counter, counter);
     return mix(at, EJ_APPEND(at, EJ_OP_XOR, EJ_U32, mix(at, counter), s.key));
 }
 
@@ -106,7 +106,7 @@ static void expand(ej_region nodes, const ej_cursor *into, stream s, const bool 
             add_operand(at.module, node, draw(&at, s));
             node->op = EJ_OP_CAST;
         } else if (calls_drawer) {
-            add_operand(at.module, node, access(&at, s.counter, NULL));
+            add_operand(at.module, node, append_access(&at, s.counter, NULL));
             add_operand(at.module, node, s.key);
         } else if (!ej_node_is_task(node)) {
             for (uint32_t i = 0; i < ej_node_region_count(node); i++) {
@@ -120,7 +120,7 @@ static void expand(ej_region nodes, const ej_cursor *into, stream s, const bool 
         if (!calls_drawer) continue;
         ej_node *counter = EJ_APPEND(&at, EJ_OP_RESULT, EJ_U32, node);
         counter->position = ej_func_return(node->callee)->operand_count - 1;
-        access(&at, s.counter, counter);
+        append_access(&at, s.counter, counter);
     }
 }
 
@@ -144,7 +144,7 @@ static void expand_func(ej_module *module, ej_func *func, const bool *func_draws
            func_draws);
     ej_node *results = ej_func_return(func);
     if (func != module->kernel)
-        results->operands[results->operand_count - 1] = access(&at, s.counter, NULL);
+        results->operands[results->operand_count - 1] = append_access(&at, s.counter, NULL);
     ej_place(&at, results);
     func->body = body;
 }

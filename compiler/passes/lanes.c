@@ -34,7 +34,7 @@ typedef struct frame {
 
 typedef struct {
     ej_lanes *lanes;
-    const ej_instance *instance;
+    const int32_t *param_strides;
     bool changed;
 } walk;
 
@@ -132,7 +132,7 @@ static void mark_divergent(walk *w, const ej_node *construct) {
 /* Once some lanes take an exit while others stay, every loop and block that it leaves diverges. */
 static void visit_exit(walk *w, const ej_node *exit, const frame *inside) {
     if (inside->divergent_depth < w->lanes->nodes[exit->target->id].depth) return;
-    for (;; inside = inside->outer) {
+    for (; inside && inside->construct; inside = inside->outer) {
         if (inside->construct->op != EJ_OP_IF) mark_divergent(w, inside->construct);
         if (inside->construct == exit->target) return;
     }
@@ -144,7 +144,7 @@ static void visit_exit(walk *w, const ej_node *exit, const frame *inside) {
 static bool has_readers_off(const ej_lanes *lanes, const node_facts *variable,
                             const frame *inside) {
     bool has_left = false;
-    for (; inside->depth > variable->depth; inside = inside->outer) {
+    for (; inside->outer && inside->depth > variable->depth; inside = inside->outer) {
         const node_facts *construct = &lanes->nodes[inside->construct->id];
         if (has_left && ej_node_is_loop(inside->construct)) return true;
         if (!construct->diverges) continue;
@@ -182,7 +182,7 @@ static int32_t visit(walk *w, const ej_node *node, const frame *inside) {
     case EJ_OP_INDEX:
         if (ej_node_is_task(node->target)) return node->position + 1 == ej_for_axes(node->target);
         return ej_lanes_stride(lanes, ej_for_begin(node->target, 0));
-    case EJ_OP_PARAM: return w->instance->param_strides[node->position];
+    case EJ_OP_PARAM: return w->param_strides[node->position];
     case EJ_OP_RESULT:
         return ej_lanes_instance(lanes, node->operands[0])->result_strides[node->position];
     default: return 0;
@@ -215,9 +215,9 @@ static void reset(ej_lanes *lanes, const ej_region *region, uint32_t *clock) {
 }
 
 static void analyse(ej_lanes *lanes, const ej_region *region, const ej_node *task,
-                    const ej_instance *instance) {
+                    const int32_t *param_strides) {
     reset(lanes, region, &(uint32_t){0});
-    for (walk w = {lanes, instance, true}; w.changed;) {
+    for (walk w = {lanes, param_strides, true}; w.changed;) {
         w.changed = false;
         frame root = {NULL, task, 1, task && ej_lanes_diverges(lanes, task)};
         visit_region(&w, region, &root);
@@ -226,11 +226,11 @@ static void analyse(ej_lanes *lanes, const ej_region *region, const ej_node *tas
 
 void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task) {
     lanes->nodes[task->id] = (node_facts){.depth = 1};
-    analyse(lanes, &task->regions[0], task, NULL);
+    analyse(lanes, &task->regions[0], task, &(int32_t){0}); /* it has no parameters */
 }
 
 void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance) {
-    analyse(lanes, &instance->func->body, NULL, instance);
+    analyse(lanes, &instance->func->body, NULL, instance->param_strides);
     const ej_node *results = ej_func_return(instance->func);
     for (uint32_t i = 0; i < results->operand_count; i++)
         instance->result_strides[i] = ej_lanes_stride(lanes, results->operands[i]);

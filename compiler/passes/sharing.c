@@ -133,7 +133,7 @@ void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
 
 bool ej_sharing_is_private(const ej_sharing *s, const ej_node *access) {
     const node_facts *owner = facts(s, ej_access_storage(access));
-    return owner->is_inside || owner->storage->is_private;
+    return !owner->storage || owner->storage->is_private; /* a variable inside has none */
 }
 
 static bool has_fixed_address(const ej_sharing *s, const ej_node *access) {

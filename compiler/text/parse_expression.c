@@ -296,7 +296,7 @@ static ej_value parse_infix(ej_parser *p, const ej_token *first, ej_op op, ej_va
         return ej_parse_expected(p, "'and' or 'or' between two comparisons");
     ej_builder *builder = ej_parse_builder(p, first);
     return is_logic ? ej_build_logic_end(builder, op, left, right)
-                    : ej_build_binary(builder, op, left, right);
+                    : ej_build_watched(builder, op, left, right);
 }
 
 /* An expression whose operators bind at least as tightly as `loosest`. All recursion, that of calls

@@ -70,7 +70,7 @@ enum {
     X(TAN,   "tan",   "",   1, 1, EJ_FLOATS, "Tangent.") \
     X(ASIN,  "asin",  "",   1, 1, EJ_FLOATS, "Inverse sine.") \
     X(ACOS,  "acos",  "",   1, 1, EJ_FLOATS, "Inverse cosine.") \
-    X(ATAN2, "atan2", "",   2, 2, EJ_FLOATS, "Angle of the point (x, y), given y and x.") \
+    X(ATAN2, "atan2", "",   2, 2, EJ_TO_FLOAT, "Angle of the point (x, y), given y and x.") \
     X(TANH,  "tanh",  "",   1, 1, EJ_FLOATS, "Hyperbolic tangent.") \
     X(EXP,   "exp",   "",   1, 1, EJ_TO_FLOAT, "Exponential.") \
     X(LOG,   "log",   "",   1, 1, EJ_TO_FLOAT, "Natural logarithm.") \

@@ -23,6 +23,13 @@ def ref(dtype: Any) -> Template:
     return Template()
 
 
+class OpenShape(NamedTuple):
+    """As an array's dtype: a vector (rank 1) or a matrix (rank 2) of any size."""
+
+    rank: int
+    dtype: Any
+
+
 class NDArray:
     """Annotates an array parameter. Whatever is left out is taken from the argument."""
 
@@ -37,6 +44,8 @@ class NDArray:
     ) -> None:
         if boundary not in ("unsafe", "clamp"):
             raise ValueError(f'boundary needs to be "unsafe" or "clamp", but got {boundary!r}')
+        if isinstance(dtype, OpenShape):
+            element_dim, dtype = dtype
         element = None if dtype is None else _native.as_type(dtype)
         if element is None and dtype is not None:
             raise TypeError(f"expected a type such as ti.f32, but got {dtype!r}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
+from emberjit._errors import KernelSyntaxError
 from emberjit._matrix import Matrix, over
 
 
@@ -15,7 +16,9 @@ def _pair(bound: Any) -> tuple[Any, Any]:
     if not is_vector and not isinstance(bound, tuple | list | Matrix):
         return 0, bound
     if len(bound) != 2:
-        raise TypeError(f"ti.ndrange needs an end or (begin, end), but got {len(bound)} values")
+        raise KernelSyntaxError(
+            f"ti.ndrange needs an end or (begin, end), but got {len(bound)} values"
+        )
     return bound[0], bound[1]
 
 
@@ -36,14 +39,18 @@ class grouped:
     def __init__(self, indices: Any) -> None:
         self.over = indices
 
-    def __iter__(self) -> Iterator[Matrix]:
+    def __iter__(self) -> Iterator[Matrix | None]:
         if not isinstance(self.over, ndrange):
             raise TypeError("only ti.grouped(ti.ndrange(...)) can be unrolled")
-        return (over(np.array(index, ndmin=1)) for index in self.over)
+        return (over(np.array(index, ndmin=1)) if self.over.bounds else None for index in self.over)
 
 
 def loop_config(
-    *, block_dim: int | None = None, serialize: bool = False, parallelize: int | None = None
+    *,
+    block_dim: int | None = None,
+    serialize: bool = False,
+    parallelize: int | None = None,
+    block_dim_adaptive: bool = True,
 ) -> None:
     """Configures the next loop. `serialize=True` or `parallelize=1` runs it in ascending order."""
     _native.order_next_loop(serialize or parallelize == 1)

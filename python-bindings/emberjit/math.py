@@ -48,7 +48,7 @@ _Static: Any = Template()
 
 vec2, vec3, vec4 = (_native.shaped_type(float, n) for n in (2, 3, 4))
 ivec2, ivec3, ivec4 = (_native.shaped_type(int, n) for n in (2, 3, 4))
-uvec2, uvec3, uvec4 = (_native.shaped_type(_native.u32, n) for n in (2, 3, 4))
+uvec2, uvec3, uvec4 = (_native.shaped_type(_native.default_unsigned(), n) for n in (2, 3, 4))
 mat2, mat3, mat4 = (_native.shaped_type(float, n, n) for n in (2, 3, 4))
 
 

@@ -30,7 +30,7 @@ PyObject *ej_view_foreign(PyObject *object);
 PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner);
 
 /* Appends a NumPy array's type, shape and values. Gives 0 if it holds objects, else 1. */
-int ej_write_numpy_content(PyObject *array, ej_bytes *out);
+int ej_write_numpy_content(PyObject *object, ej_bytes *out);
 
 typedef enum {
     EJ_EXACT, /* as for a kernel's argument: no float for an integer, and a matrix's own shape */

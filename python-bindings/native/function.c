@@ -15,18 +15,18 @@ PyObject *ej_function_new(PyTypeObject *class, PyObject *arguments, vectorcallfu
     return self;
 }
 
-bool ej_function_prepare(ej_function_object *self) {
-    if (self->parameters) return true;
-    PyObject *signature = PyObject_CallMethodNoArgs(self->definition, EJ_NAME(signature)),
+bool ej_function_prepare(ej_function_object *function) {
+    if (function->parameters) return true;
+    PyObject *signature = PyObject_CallMethodNoArgs(function->definition, EJ_NAME(signature)),
              *parameters, *result;
     const char *identity;
     Py_ssize_t size;
     bool is_parsed = signature && PyArg_ParseTuple(signature, "O!O!y#", &PyTuple_Type, &parameters,
                                                    &PyTuple_Type, &result, &identity, &size);
-    if (is_parsed && !self->parameters) { /* another thread may have got there first */
-        self->fingerprint = ej_hash_span((ej_span){identity, (size_t)size});
-        self->result = Py_NewRef(result);
-        self->parameters = Py_NewRef(parameters);
+    if (is_parsed && !function->parameters) { /* another thread may have got there first */
+        function->fingerprint = ej_hash_span((ej_span){identity, (size_t)size});
+        function->result = Py_NewRef(result);
+        function->parameters = Py_NewRef(parameters);
     }
     Py_XDECREF(signature);
     return is_parsed;
@@ -40,33 +40,34 @@ Py_ssize_t ej_parameter_position(PyObject *parameters, PyObject *name) {
     return -1;
 }
 
-PyObject *ej_function_default(const ej_function_object *self, Py_ssize_t position) {
-    PyObject *defaults = PyFunction_GET_DEFAULTS(self->function);
+PyObject *ej_function_default(const ej_function_object *function, Py_ssize_t position) {
+    PyObject *defaults = PyFunction_GET_DEFAULTS(function->function);
     Py_ssize_t index =
-        defaults ? position - ej_function_code(self)->co_argcount + PyTuple_GET_SIZE(defaults) : -1;
+        defaults ? position - ej_function_code(function)->co_argcount + PyTuple_GET_SIZE(defaults)
+                 : -1;
     return index >= 0 && index < PyTuple_GET_SIZE(defaults) ? PyTuple_GET_ITEM(defaults, index)
                                                             : NULL;
 }
 
-bool ej_function_bind(const ej_function_object *self, PyObject *const *arguments, Py_ssize_t count,
-                      PyObject *keywords, PyObject **bound, PyObject *error) {
-    PyObject *name = ej_function_code(self)->co_name;
-    Py_ssize_t wanted = PyTuple_GET_SIZE(self->parameters);
+bool ej_function_bind(const ej_function_object *function, PyObject *const *arguments,
+                      Py_ssize_t count, PyObject *keywords, PyObject **bound, PyObject *error) {
+    PyObject *name = ej_function_code(function)->co_name;
+    Py_ssize_t wanted = PyTuple_GET_SIZE(function->parameters);
     if (count > wanted)
         return PyErr_Format(error, "%U() takes %zd arguments, but got %zd", name, wanted, count);
     for (Py_ssize_t i = 0; i < wanted; i++) bound[i] = i < count ? arguments[i] : NULL;
     for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
-        Py_ssize_t position = ej_parameter_position(self->parameters, keyword);
+        Py_ssize_t position = ej_parameter_position(function->parameters, keyword);
         if (position < 0) return PyErr_Format(error, "%U() has no parameter `%U`", name, keyword);
         if (bound[position])
             return PyErr_Format(error, "%U() got two arguments for `%U`", name, keyword);
         bound[position] = arguments[count + i];
     }
     for (Py_ssize_t i = count; i < wanted; i++)
-        if (!bound[i] && !ej_function_default(self, i))
+        if (!bound[i] && !ej_function_default(function, i))
             return PyErr_Format(error, "%U() needs an argument for `%U`", name,
-                                EJ_FIELD(PyTuple_GET_ITEM(self->parameters, i), NAME));
+                                EJ_FIELD(PyTuple_GET_ITEM(function->parameters, i), NAME));
     return true;
 }
 

@@ -177,8 +177,7 @@ static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t 
     size_t wanted = (size_t)PyTuple_GET_SIZE(function->parameters);
     PyObject **bound =
         wanted <= EJ_COUNT_OF(few) ? few : (PyObject **)ej_heap_alloc(wanted * sizeof *bound);
-    bool is_bound =
-        ej_function_bind(function, arguments, count, keywords, bound, ej_py.ArgumentError);
+    bool is_bound = ej_function_bind(function, arguments, count, keywords, bound, ej_py.CallError);
     for (size_t i = 0; is_bound && i < wanted; i++)
         if (!bound[i])
             is_bound =
@@ -206,6 +205,14 @@ static void kernel_dealloc(PyObject *self) {
     ej_function_class.tp_dealloc(self);
 }
 
+static PyObject *get_gradient(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
+    PyObject *missing = ej_package_object("emberjit._unsupported", "Missing");
+    if (missing)
+        Py_SETREF(missing,
+                  PyObject_CallFunction(missing, "ss", "kernel.grad", "automatic differentiation"));
+    return missing;
+}
+
 PyTypeObject ej_kernel_class = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Kernel",
     .tp_doc = "A kernel: call it from Python to run it.",
@@ -213,6 +220,7 @@ PyTypeObject ej_kernel_class = {
     .tp_basicsize = sizeof(kernel_object),
     .tp_flags = Py_TPFLAGS_HAVE_GC,
     .tp_new = kernel_new,
+    .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL}, {0}},
     .tp_traverse = kernel_traverse,
     .tp_clear = kernel_clear,
     .tp_dealloc = kernel_dealloc,

@@ -74,7 +74,10 @@ PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) 
         ej_value swizzled = ej_build_swizzle(lw->builder, value, text);
         if (swizzled || ej_builder_failed(lw->builder)) return ej_wrap(lw, swizzled);
     }
-    return PyErr_Format(PyExc_AttributeError, "%R has no attribute `%U`", object, name);
+    bool is_like_swizzle =
+        type.rank == 1 && proxy->role == EJ_PROXY_VALUE && !text[strspn(text, "xyzwrgbastpq")];
+    return PyErr_Format(is_like_swizzle ? ej_py.KernelSyntaxError : PyExc_AttributeError,
+                        "%R has no attribute `%U`", object, name);
 }
 
 /* ---- Subscripts ---- */
@@ -99,7 +102,7 @@ static bool select_axis(PyObject *key, uint32_t extent, selection *selected) {
                         selected->start, extent - 1);
 }
 
-/* A row or column chosen at run time, as a value. */
+/* Part of a row or column that is chosen at run time. */
 static PyObject *gather_slice(ej_lowering *lw, PyObject *object, PyObject *const *keys,
                               ej_type type) {
     int sliced = PySlice_Check(keys[1]);
@@ -111,9 +114,7 @@ static PyObject *gather_slice(ej_lowering *lw, PyObject *object, PyObject *const
         indices[sliced] = ej_build_int(lw->builder, EJ_I32, along.start + i * along.step);
         parts[i] = ej_build_index(lw->builder, ej_as_proxy(object)->value, indices, 2);
     }
-    return ej_wrap(lw,
-                   ej_build_compose(lw->builder, ej_vector_type(type.dtype, (uint32_t)along.count),
-                                    parts, (size_t)along.count));
+    return ej_wrap(lw, ej_build_gather(lw->builder, parts, (uint32_t)along.count));
 }
 
 static PyObject *slice_matrix(ej_lowering *lw, PyObject *object, PyObject *const *keys,

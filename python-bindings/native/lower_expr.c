@@ -69,7 +69,10 @@ static PyObject *lower_binary(ej_lowering *lw, PyObject *node) {
     }
     if (needs_builder(left, right)) {
         ej_lower_at(lw, node);
-        return ej_apply(lw, operators[kind].op, (PyObject *[]){left, right}, 2);
+        const ej_value *values = ej_unwrap_all(lw, (PyObject *[]){left, right}, 2);
+        return values ? ej_wrap(lw, ej_build_watched(lw->builder, operators[kind].op, values[0],
+                                                     values[1]))
+                      : NULL;
     }
     bool only_moves = ej_is_sequence(left) && (ej_is_sequence(right) || PyLong_CheckExact(right));
     if (!ej_read_whole(lw, left, only_moves) || !ej_read_whole(lw, right, only_moves)) return NULL;
@@ -212,13 +215,16 @@ static bool lower_entry(ej_lowering *lw, PyObject *key_node, PyObject *value_nod
     return value && PyDict_SetItem(dict, key, value) == 0;
 }
 
+static bool merge_entries(ej_lowering *lw, PyObject *node, PyObject *dict) {
+    PyObject *other = ej_lower_operand(lw, node);
+    return other && ej_read_whole(lw, other, true) && PyDict_Update(dict, other) == 0;
+}
+
 static PyObject *lower_dict(ej_lowering *lw, PyObject *node) {
     PyObject *keys = EJ_AST(node, keys), *dict = ej_keep(lw, PyDict_New());
     for (Py_ssize_t i = 0; dict && i < PyList_GET_SIZE(keys); i++) {
-        if (PyList_GET_ITEM(keys, i) == Py_None)
-            return PyErr_Format(ej_py.KernelSyntaxError, "`**` is not part of the kernel language");
-        if (!lower_entry(lw, PyList_GET_ITEM(keys, i), PyList_GET_ITEM(EJ_AST(node, values), i),
-                         dict))
+        PyObject *key = PyList_GET_ITEM(keys, i), *value = PyList_GET_ITEM(EJ_AST(node, values), i);
+        if (!(key == Py_None ? merge_entries(lw, value, dict) : lower_entry(lw, key, value, dict)))
             return NULL;
     }
     return dict;

@@ -59,8 +59,8 @@ PyObject *ej_lower_field_item(ej_lowering *lw, PyObject *field, PyObject *key) {
             entries ? ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_type)) : NULL;
         return type ? ej_keep(lw, ej_struct_create(entries, type)) : NULL;
     }
-    field_layout layout;
-    ej_value given[EJ_MAX_AXES], indices[EJ_MAX_AXES];
+    field_layout layout = {0};
+    ej_value given[EJ_MAX_AXES] = {0}, indices[EJ_MAX_AXES];
     if (!read_layout(lw, field, &layout) || !ej_lower_indices(lw, key, given, layout.axes))
         return NULL;
     for (uint32_t axis = 0; axis < layout.axes; axis++)

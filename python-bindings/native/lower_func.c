@@ -43,6 +43,20 @@ bool ej_lower_return(ej_lowering *lw, PyObject *node) {
 
 /* ---- Bodies ---- */
 
+/* Whether a real func reaches its end without a return is left until it runs. */
+static bool fail_at_end(ej_lowering *lw, PyObject *tree) {
+    ej_builder *b = lw->builder;
+    ej_type_list types = {0};
+    if (!ej_promised_shape(lw, lw->frame->function->result, &types)) return false;
+    ej_value zero = ej_build_int(b, EJ_U1, 0), *zeros = EJ_NEW(&lw->arena, ej_value, types.count);
+    for (uint32_t i = 0; i < types.count; i++)
+        zeros[i] = ej_build_compose(b, types.items[i], &zero, 1);
+    ej_lower_at(lw, tree);
+    ej_build_check(b, zero, EJ_ERROR_ASSERTION, "this func reached its end without a return");
+    ej_build_return(b, zeros, types.count);
+    return true;
+}
+
 static bool lower_in_frame(ej_lowering *lw, PyObject *tree, PyObject *const *parameters) {
     const ej_function_object *function = lw->frame->function;
     if (!ej_scope_push(lw)) return false;
@@ -51,6 +65,8 @@ static bool lower_in_frame(ej_lowering *lw, PyObject *tree, PyObject *const *par
                              parameters[i]))
             return false;
     if (!ej_lower_statements(lw, EJ_AST(tree, body))) return false;
+    if (is_real(function) && promises_result(function) && lw->frame->result_shape)
+        return fail_at_end(lw, tree);
     bool gives_result =
         promises_result(function) || (lw->frame->result_shape ?: Py_None) != Py_None;
     if (gives_result && (ej_builder_is_reachable(lw->builder) || !lw->frame->result_shape))

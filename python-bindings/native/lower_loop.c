@@ -49,6 +49,11 @@ static bool lower_run_time_body(ej_lowering *lw, PyObject *node) {
     lw->frame->loop = &loop;
     bool is_lowered = ej_lower_branch(lw, EJ_AST(node, body));
     lw->frame->loop = loop.outer;
+    if (is_lowered && !lw->frame->result_shape && ej_ast_kind_of(node) == EJ_AST_While) {
+        /* A break that is never taken, so that mistakes after an endless loop are still reported.
+         */
+        ej_build_while(lw->builder, ej_build_var(lw->builder, ej_build_int(lw->builder, EJ_U1, 1)));
+    }
     if (is_lowered) ej_build_end(lw->builder);
     return is_lowered;
 }

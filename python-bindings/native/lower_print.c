@@ -12,13 +12,14 @@
 
 static void write_mark(ej_lowering *lw, ej_value scalar, const char *specification, ej_bytes *out) {
     ej_dtype dtype = ej_value_type(lw->builder, scalar).dtype;
-    char flags[24], letter = ej_dtype_is_float(dtype) ? 'f' : dtype == EJ_U64 ? 'u' : 'd';
-    size_t size = EJ_MIN(strspn(specification, "-+ #.0123456789"), sizeof flags - 1);
-    const char *rest = specification + size + strspn(specification + size, "lh");
-    snprintf(flags, sizeof flags, "%.*s%s", (int)size, specification,
-             !*specification && dtype == EJ_F64 ? ".12" : "");
+    char letter = ej_dtype_is_float(dtype) ? 'f' : dtype == EJ_U64 ? 'u' : 'd';
+    int size = (int)strspn(specification, "-+ #.0123456789");
+    const char *rest = specification + size;
+    rest += strspn(rest, "lh");
     if (*rest && !(dtype == EJ_U64 && *rest == 'd')) letter = *rest;
-    const char *conversion = ej_arena_format(&lw->arena, "%%%s%c", flags, letter);
+    const char *conversion =
+        ej_arena_format(&lw->arena, "%%%.*s%s%c", size, specification,
+                        !*specification && dtype == EJ_F64 ? ".12" : "", letter);
     if ((*rest && rest[1]) || !ej_conversion_size(conversion))
         ej_build_fail(lw->builder, EJ_ERROR_TYPE,
                       "expected a format such as .3f or 4d, but got `%s`", specification);
@@ -26,7 +27,8 @@ static void write_mark(ej_lowering *lw, ej_value scalar, const char *specificati
 }
 
 PyObject *ej_format_value(ej_lowering *lw, PyObject *object, PyObject *specification) {
-    const char *text = specification ? PyUnicode_AsUTF8(specification) : "";
+    PyObject *given = specification ?: ej_keep(lw, PyUnicode_FromString(""));
+    const char *text = given ? PyUnicode_AsUTF8(given) : NULL;
     ej_value value = text ? ej_unwrap(lw, ej_settle(lw, object)) : EJ_NO_VALUE;
     if (!value) return NULL;
     ej_type type = ej_value_type(lw->builder, value);
@@ -148,16 +150,15 @@ PyObject *ej_lower_print(ej_lowering *lw, ej_arguments arguments) {
     return ej_built(lw) ? Py_None : NULL;
 }
 
-/* The message is evaluated only if the assert fails, as in Python. Without `debug`, nothing runs.
- */
+/* The message is evaluated only if the assert fails, as in Python. Without `debug`, it cannot. */
 bool ej_lower_assert(ej_lowering *lw, PyObject *node) {
     ej_builder *b = lw->builder;
-    ej_build_if(b, ej_build_int(b, EJ_U1, lw->options->debug));
-    ej_value holds =
-        ej_built(lw) ? ej_unwrap(lw, ej_lower_operand(lw, EJ_AST(node, test))) : EJ_NO_VALUE;
+
+    ej_value holds = ej_unwrap(lw, ej_lower_operand(lw, EJ_AST(node, test)));
     if (!holds) return false;
     ej_build_if(b, holds);
     ej_build_else(b);
+    ej_build_if(b, ej_build_int(b, EJ_U1, lw->options->debug));
     message taken = {"assertion failed"};
     PyObject *source = EJ_AST(node, msg),
              *given = source != Py_None && ej_built(lw) ? ej_lower_operand(lw, source) : NULL;

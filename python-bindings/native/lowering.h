@@ -132,7 +132,7 @@ PyObject *ej_read_step(ej_lowering *lw, PyObject *object, ej_step_kind step, PyO
 PyObject *ej_read_parameter(ej_lowering *lw, ej_read read, PyObject *parameter);
 
 /* The builder's value for an array's proxy; the first call makes it a leaf. */
-ej_value ej_read_array(ej_lowering *lw, PyObject *proxy);
+ej_value ej_read_array(ej_lowering *lw, PyObject *object);
 
 /* The items of any iterable, vectors included, as a tuple. */
 PyObject *ej_read_items(ej_lowering *lw, PyObject *object);
@@ -340,7 +340,7 @@ static inline Py_ssize_t ej_arguments_total(ej_arguments arguments) {
     return arguments.count + (arguments.keywords ? PyTuple_GET_SIZE(arguments.keywords) : 0);
 }
 
-PyObject *ej_lower_func_call(ej_lowering *lw, PyObject *func, ej_arguments arguments);
+PyObject *ej_lower_func_call(ej_lowering *lw, PyObject *object, ej_arguments arguments);
 bool ej_lower_return(ej_lowering *lw, PyObject *node);
 
 /* Lowers a function's body with an object for each parameter. Gives the shape of its result. */
@@ -353,8 +353,8 @@ PyObject *ej_lower_call(ej_lowering *lw, PyObject *node);
 
 bool ej_builtins_init(PyObject *module);
 bool ej_is_static_builtin(PyObject *object);
-bool ej_builtin_takes_place(PyObject *builtin);
-PyObject *ej_builtin_call(ej_lowering *lw, PyObject *builtin, ej_arguments arguments);
+bool ej_builtin_takes_place(PyObject *object);
+PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments arguments);
 
 /* The builtin for a method of vectors and matrices, or NULL with no exception. */
 PyObject *ej_builtin_method(PyObject *name);
@@ -363,7 +363,7 @@ PyObject *ej_builtin_method(PyObject *name);
  * Otherwise NULL, with no exception. */
 PyObject *ej_python_builtin_call(ej_lowering *lw, PyObject *callable, ej_arguments arguments);
 
-PyObject *ej_type_call(ej_lowering *lw, PyObject *type, ej_arguments arguments);
+PyObject *ej_type_call(ej_lowering *lw, PyObject *object, ej_arguments arguments);
 
 /* For entry points that Python code calls during a lowering: runs `call`, which uses `lw`, and
  * gives a new reference. */

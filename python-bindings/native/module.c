@@ -34,15 +34,11 @@ static PyObject *counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)
 
 static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     ej_py.past_counters = all_counters();
-    ej_py.generation++;
+
     ej_ndarrays_release();
     Py_CLEAR(ej_py.session);
     ej_kernels_release();
     Py_RETURN_NONE;
-}
-
-static PyObject *generation(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return ej_session() ? PyLong_FromUnsignedLongLong(ej_py.generation) : NULL;
 }
 
 static PyObject *in_kernel(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
@@ -115,7 +111,7 @@ static PyMethodDef functions[] = {
      "Lends the package's classes and functions to the extension."},
     {"start", start, METH_O, "Resets, and starts a session with options given as {name: bytes}."},
     {"reset", reset, METH_NOARGS, "Ends the session: frees ndarrays and drops compiled code."},
-    {"generation", generation, METH_NOARGS, "A number that changes with each session."},
+
     {"in_kernel", in_kernel, METH_NOARGS, "Whether this thread is lowering a kernel."},
     {"option", get_option, METH_O, "The value of an option in this session."},
     {"counters", counters, METH_NOARGS, "What the cache has done in this process."},

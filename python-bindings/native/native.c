@@ -21,7 +21,7 @@ PyObject *ej_exception_class(ej_status status) {
     case EJ_ERROR_LIMIT:
     case EJ_ERROR_INTERNAL: return ej_py.CompilationError;
     case EJ_ERROR_ARGUMENT: return ej_py.ArgumentError;
-    case EJ_ERROR_INDEX: return PyExc_IndexError;
+    case EJ_ERROR_INDEX: return ej_py.KernelIndexError;
     case EJ_ERROR_ZERO_DIVISION: return PyExc_ZeroDivisionError;
     case EJ_ERROR_ASSERTION: return ej_py.KernelAssertionError;
     case EJ_OK:

@@ -15,7 +15,7 @@
 #define EJ_NAMES(X) \
     X(__func__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
     X(_entries) X(_mapping) X(_members) X(_storage) X(_type) X(conversion) X(format_spec) \
-    X(grad) X(host) X(methods) X(shape) \
+    X(host) X(methods) X(shape) \
     X(annotation) X(arg) X(args) X(attr) X(body) X(bounds) X(col_offset) X(comparators) X(elt) \
     X(elts) X(end_col_offset) X(end_lineno) X(entries) X(func) X(generators) X(id) X(ifs) X(iter) \
     X(key) X(keys) X(keywords) X(left) X(lineno) X(lower) X(msg) X(op) X(operand) X(ops) X(orelse) \
@@ -25,7 +25,7 @@
 /* What the package's Python side lends to this one: see `register`. */
 #define EJ_HOOKS(X) \
     X(ArgumentError) X(KernelNameError) X(KernelSyntaxError) X(KernelTypeError) \
-    X(KernelAssertionError) X(CompilationError) X(Enum) X(Matrix) X(MatrixView) X(grouped) \
+    X(CallError) X(KernelIndexError) X(KernelAssertionError) X(CompilationError) X(Enum) X(Matrix) X(MatrixView) X(grouped) \
     X(construct) X(host_ops) X(ndrange) X(start)
 /* clang-format on */
 
@@ -38,7 +38,7 @@ typedef struct {
     EJ_HOOKS(EJ_AS_HOOK_FIELD)
     PyObject *session; /* a capsule of the ej_context; NULL before `init` and after `reset` */
     ej_counters past_counters;
-    uint64_t generation; /* the number of resets */
+
 } ej_python_state;
 
 extern ej_python_state ej_py;

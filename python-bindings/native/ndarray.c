@@ -127,13 +127,13 @@ static void *element_at(const ej_ndarray *self, PyObject *key) {
     Py_ssize_t count = read_integers(key, indices);
     if (count < 0 || !require_live(self)) return NULL;
     if (count != axes_of(self))
-        return PyErr_Format(PyExc_IndexError,
+        return PyErr_Format(ej_py.KernelIndexError,
                             "an ndarray with %u axes needs as many indices, but got %zd",
                             axes_of(self), count);
     char *element = self->array.data;
     for (Py_ssize_t axis = 0; axis < count; axis++) {
         if ((uint64_t)indices[axis] >= (uint64_t)self->array.shape[axis])
-            return PyErr_Format(PyExc_IndexError,
+            return PyErr_Format(ej_py.KernelIndexError,
                                 "index %lld is out of bounds for axis %zd, whose length is %lld",
                                 (long long)indices[axis], axis, (long long)self->array.shape[axis]);
         element += indices[axis] * self->array.strides_bytes[axis];

@@ -116,7 +116,7 @@ bool ej_is_numeric(PyObject *object) {
 /* NULL, with an exception, unless the proxy among `a` and `b` belongs to this thread's lowering. */
 static ej_lowering *lowering_of(PyObject *a, PyObject *b) {
     ej_lowering *lw = ej_lowering_current();
-    return ej_proxy_check(lw, ej_as_proxy(a) ? a : b) ? lw : NULL;
+    return ej_proxy_check(lw, ej_as_proxy(a) || !b ? a : b) ? lw : NULL;
 }
 
 static PyObject *operate(ej_op op, PyObject *a, PyObject *b) {

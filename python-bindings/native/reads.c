@@ -96,7 +96,22 @@ static PyObject *follow(ej_lowering *lw, ej_read read) {
     return result_of(lw, position);
 }
 
+/* Tracks a func of the package's own, which one of its plain functions has called, by its name. */
+static bool track_library_func(ej_lowering *lw, const ej_function_object *func) {
+    PyObject *globals = PyFunction_GET_GLOBALS(func->function),
+             *name = ej_function_code(func)->co_name;
+    PyObject *module = PyDict_GetItem(globals, EJ_NAME(__name__));
+    const char *module_name = module && PyUnicode_Check(module) ? PyUnicode_AsUTF8(module) : "";
+    if (!module_name || strncmp(module_name, "emberjit.", strlen("emberjit.")) != 0 ||
+        PyDict_GetItem(globals, name) != (PyObject *)func)
+        return module_name;
+    return ej_read_library(lw, module_name, PyUnicode_AsUTF8(name));
+}
+
 int64_t ej_read_position(ej_lowering *lw, PyObject *object) {
+    if (tracked(lw, object) < 0 && ej_is_function(object) &&
+        !track_library_func(lw, (ej_function_object *)object))
+        return -1;
     if (tracked(lw, object) < 0 && !follow(lw, (ej_read){.step = EJ_STEP_OBJECT, .key = object}))
         return -1;
     return tracked(lw, object);
@@ -261,6 +276,16 @@ static PyObject *items_by_index(ej_lowering *lw, PyObject *object, Py_ssize_t co
     return items;
 }
 
+static PyObject *rows_of(ej_lowering *lw, PyObject *matrix, uint32_t count) {
+    PyObject *rows = ej_keep(lw, PyList_New(0));
+    for (uint32_t i = 0; rows && i < count; i++) {
+        PyObject *key = ej_keep(lw, Py_BuildValue("(IN)", i, PySlice_New(NULL, NULL, NULL)));
+        PyObject *row = key ? ej_lower_subscript(lw, matrix, key) : NULL;
+        if (!row || PyList_Append(rows, row) < 0) return NULL;
+    }
+    return rows ? ej_keep(lw, PyList_AsTuple(rows)) : NULL;
+}
+
 static PyObject *items_by_iterating(ej_lowering *lw, PyObject *object) {
     PyObject *iterator = ej_keep(lw, PyObject_GetIter(object)),
              *items = iterator ? ej_keep(lw, PyList_New(0)) : NULL, *item;
@@ -278,7 +303,9 @@ PyObject *ej_read_items(ej_lowering *lw, PyObject *object) {
     if (ej_as_proxy(object)) {
         ej_value value = ej_has_role(object, EJ_PROXY_VALUE) ? ej_unwrap(lw, object) : EJ_NO_VALUE;
         ej_type type = ej_value_type(lw->builder, value);
-        if (type.rank == 1) return items_by_index(lw, object, type.rows);
+        if (type.rank)
+            return type.rank == 1 ? items_by_index(lw, object, type.rows)
+                                  : rows_of(lw, object, type.rows);
         return PyErr_Occurred()
                    ? NULL
                    : PyErr_Format(ej_py.KernelTypeError,

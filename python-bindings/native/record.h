@@ -79,7 +79,7 @@ Py_ssize_t ej_record_replay(ej_record *record, PyObject *kernel, PyObject *const
                             PyObject **results);
 
 /* "state.links.pos", "config.scale" or "table[3]". */
-PyObject *ej_record_path(const ej_record *record, uint32_t read);
+PyObject *ej_record_path(const ej_record *record, uint32_t index);
 
 /* Gives 0, and writes nothing, if the record holds in this process alone. */
 int ej_record_write(const ej_record *record, ej_bytes *out);

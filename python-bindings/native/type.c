@@ -82,6 +82,8 @@ static PyObject *get_shape(PyObject *self, PyObject *Py_UNUSED(none)) {
     return ej_type_shape(SELF->type);
 }
 
+static PyObject *to_string(PyObject *self, PyObject *Py_UNUSED(none)) { return type_repr(self); }
+
 static PyObject *itself(PyObject *self, PyObject *Py_UNUSED(memo)) { return Py_NewRef(self); }
 
 static PyObject *allocate_through(const char *module, const char *name, PyObject *self,
@@ -110,6 +112,7 @@ static PyGetSetDef type_attributes[] = {
 
 static PyMethodDef type_methods[] = {
     {"get_shape", get_shape, METH_NOARGS, "(), (n,) or (n, m)."},
+    {"to_string", to_string, METH_NOARGS, "Its name."},
     {"field", EJ_METHOD_OF(make_field), METH_VARARGS | METH_KEYWORDS,
      "ti.field, with elements of this type."},
     {"ndarray", EJ_METHOD_OF(make_ndarray), METH_VARARGS | METH_KEYWORDS,

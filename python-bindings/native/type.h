@@ -21,7 +21,7 @@ PyObject *ej_type_object_of(ej_type type);
 PyObject *ej_type_coerce(PyObject *object);
 
 /* With `int` and `float` replaced. The dtype is EJ_VOID if the type leaves it open. */
-ej_type ej_type_resolve(PyObject *type, const ej_options *options);
+ej_type ej_type_resolve(PyObject *object, const ej_options *options);
 
 /* Coerces and resolves, or raises TypeError. */
 bool ej_type_from_python(PyObject *object, const ej_options *options, ej_type *type);

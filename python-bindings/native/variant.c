@@ -114,17 +114,25 @@ static void begin_long_launch(ej_long_run *hook) {
     launch->released = PyEval_SaveThread();
 }
 
-static PyObject *raise_fault(const ej_variant *self, const void *block, PyObject *const *results) {
+typedef struct {
+    const ej_variant *variant;
+    PyObject *const *results;
+} launched;
+
+static PyObject *quote(launched of, ej_location at) {
+    PyObject *source =
+        at.line && at.source < of.variant->record.reads.count ? of.results[at.source] : NULL;
+    if (!source || !ej_is_function(source)) return PyUnicode_FromString("");
+    return PyObject_CallMethod(((ej_function_object *)source)->definition, "quote", "III", at.line,
+                               at.column, at.end_column);
+}
+
+static void raise_fault(launched of, const void *block) {
     ej_diag diag;
-    PyObject *class = ej_exception_class(ej_compiled_fault(&self->compiled, block, &diag));
-    ej_location at = diag.location;
-    PyObject *source = at.line && at.source < self->record.reads.count ? results[at.source] : NULL;
-    if (!source || !ej_is_function(source)) return ej_raise(&diag);
-    PyObject *quote = PyObject_CallMethod(((ej_function_object *)source)->definition, "quote",
-                                          "III", at.line, at.column, at.end_column);
-    if (quote) PyErr_Format(class, "\n%U\n%s", quote, diag.message);
-    Py_XDECREF(quote);
-    return NULL;
+    PyObject *class = ej_exception_class(ej_compiled_fault(&of.variant->compiled, block, &diag)),
+             *place = quote(of, diag.location);
+    if (place) PyErr_Format(class, "\n%U\n%s", place, diag.message);
+    Py_XDECREF(place);
 }
 
 /* Takes the artifact's results in order, and gives them the structure of the annotation. */
@@ -148,14 +156,17 @@ static PyObject *collect(PyObject *annotation, const ej_result **next, const cha
 }
 
 /* To sys.stdout, so that notebooks show it and redirection catches it. */
-static bool print_output(ej_bytes *output) {
-    PyObject *text = PyUnicode_DecodeUTF8(output->data, (Py_ssize_t)output->size, "replace"),
-             *file = PySys_GetObject("stdout");
-    bool is_printed =
-        text && (!file || file == Py_None || PyFile_WriteObject(text, file, Py_PRINT_RAW) == 0);
+static void write_output(ej_span piece, const ej_location *location, void *user) {
+    PyObject *file = PySys_GetObject("stdout");
+    if (!file || file == Py_None || PyErr_Occurred()) return;
+    PyObject *text = PyUnicode_DecodeUTF8(piece.data, (Py_ssize_t)piece.size, "replace");
+    if (text && location) {
+        PyObject *place = quote(*(launched *)user, *location);
+        Py_SETREF(text, place ? PyUnicode_FromFormat("%U in\n%U\n", text, place) : NULL);
+        Py_XDECREF(place);
+    }
+    if (text) PyFile_WriteObject(text, file, Py_PRINT_RAW);
     Py_XDECREF(text);
-    ej_bytes_fini(output);
-    return is_printed;
 }
 
 static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
@@ -174,11 +185,14 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
     bool succeeded = ej_code_run(self->compiled.code, scratch, self->pool, &launch.hook);
     while (launch.buffer_count) ej_buffer_release(launch.buffers[--launch.buffer_count]);
     if (launch.released) PyEval_RestoreThread(launch.released);
-    if (header->output.data && !print_output(&header->output)) return EJ_RAN;
+    if (header->output.data) {
+        ej_compiled_flush(&self->compiled, header, write_output, &(launched){self, results});
+        if (PyErr_Occurred()) return EJ_RAN;
+    }
 
     const ej_result *first = artifact->results.items;
     if (!succeeded)
-        raise_fault(self, scratch, results);
+        raise_fault((launched){self, results}, scratch);
     else
         call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
                                                : Py_NewRef(Py_None);

@@ -36,10 +36,10 @@ ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash so
                               PyObject **results);
 
 /* Replays the record and, if it holds, runs the code. */
-ej_outcome ej_variant_launch(ej_variant *variant, ej_call *call);
+ej_outcome ej_variant_launch(ej_variant *self, ej_call *call);
 
 /* Runs the code with results that are known to hold. Reading them again might give others, since a
  * property can give anything. */
-ej_outcome ej_variant_launch_with(ej_variant *variant, ej_call *call, PyObject *const *results);
+ej_outcome ej_variant_launch_with(ej_variant *self, ej_call *call, PyObject *const *results);
 
 #endif

@@ -248,3 +248,14 @@ def test_a_matrix_is_passed_and_returned_by_value():
     result = scale(ti.Matrix([[1, 2, 3], [4, 5, 6.5]]), ti.Vector([10, -2]))
     assert result.to_numpy().tolist() == [[10, 20, 30], [-8, -10, -13]]
     assert result[1, 2] == -13
+
+
+def test_rows_can_be_iterated_and_assigned_at_a_run_time_index():
+    @ti.kernel
+    def replace_row(i: ti.i32, flag: ti.i32) -> ti.types.vector(2, ti.i32):
+        m = ti.Matrix([[1, 2], [3, 4]])
+        m[i, :] = 0 if flag else ti.Vector([10, 20])
+        return ti.Vector([row @ row for row in m])
+
+    assert replace_row(1, 0).to_list() == [5, 500]
+    assert replace_row(0, 1).to_list() == [0, 25]

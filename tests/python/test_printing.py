@@ -1,10 +1,13 @@
 """`print` in kernels, and the messages of asserts."""
 
+import itertools
+import re
+
 import numpy as np
 import pytest
 
 import emberjit as ti
-from support import Ints, raises_mentioning
+from support import AnyArray, Ints, edge_values, raises_mentioning
 
 
 @pytest.mark.usefixtures("native")
@@ -92,3 +95,34 @@ def test_an_assert_shows_the_values_of_the_lane_that_failed(target):
     values[21] = 9
     with raises_mentioning(AssertionError, "x[21] is 9, past 2.5"):
         require_small(values, 2.5)
+
+
+@pytest.mark.usefixtures("native")
+@pytest.mark.parametrize("numpy_type", [np.int8, np.uint8])
+def test_debug_mode_warns_of_exactly_the_results_that_wrap(numpy_type, capsys):
+    @ti.kernel
+    def combine(x: AnyArray):
+        x[2] = x[0] + x[1]
+        x[2] = x[0] - x[1]
+        x[2] = x[0] * x[1]
+        x[2] = x[0] << (x[1] & 7)
+
+    ti.init(debug=True)
+    info = np.iinfo(numpy_type)
+    for a, b in itertools.product(edge_values(numpy_type).tolist(), repeat=2):
+        combine(np.array([a, b, 0], numpy_type))
+        exact = {"Addition": a + b, "Subtraction": a - b, "Multiplication": a * b}
+        exact["Shift left"] = a << (b & 7)
+        warned = re.findall(r"(.*) overflow detected in\n.*line \d+", capsys.readouterr().out)
+        assert warned == [name for name, n in exact.items() if not info.min <= n <= info.max]
+
+
+@pytest.mark.usefixtures("native")
+def test_an_assert_runs_its_condition_but_cannot_fail_without_debug():
+    @ti.kernel
+    def count(x: Ints):
+        assert ti.atomic_add(x[0], 1)
+
+    counter = np.zeros(1, np.int32)
+    count(counter)
+    assert counter[0] == 1

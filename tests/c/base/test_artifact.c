@@ -3,20 +3,23 @@
 
 #include "base/artifact.h"
 
+enum { HEADER = sizeof(ej_block_header) };
+
 static ej_arena arena;
 static ej_artifact sample;
 static ej_bytes stored;
 
 static void make_sample(void) {
     static const char image[32] = "code";
-    sample = (ej_artifact){"step", EJ_CPU_AVX2, true, 80, .image = {image, sizeof image}};
+    sample = (ej_artifact){"step", EJ_CPU_AVX2, true, .block_bytes = HEADER + 56,
+                           .image = {image, sizeof image}};
     EJ_PUSH(&arena, sample.leaves,
             (ej_leaf){"state.pos", ej_vector_type(EJ_F32, 3), .is_array = true, .is_written = true,
-                      .ndim = 2, .layout = EJ_LAYOUT_STRIDED, .offset = 24});
+                      .ndim = 2, .layout = EJ_LAYOUT_STRIDED, .offset = HEADER});
     EJ_PUSH(&arena, sample.leaves, (ej_leaf){"unused", ej_scalar_type(EJ_I8)});
-    EJ_PUSH(&arena, sample.results, (ej_result){ej_scalar_type(EJ_F64), 72});
+    EJ_PUSH(&arena, sample.results, (ej_result){ej_scalar_type(EJ_F64), HEADER + 48});
     EJ_PUSH(&arena, sample.tasks, (ej_task){EJ_TASK_PARALLEL, 16, 8, 100, true});
-    EJ_PUSH(&arena, sample.sites, (ej_site){EJ_ERROR_INDEX, 3, NULL, 0, 1});
+    EJ_PUSH(&arena, sample.sites, (ej_site){EJ_ERROR_INDEX, 3, .leaf = 0, .axis = 1});
     EJ_PUSH(&arena, sample.sites, (ej_site){EJ_ERROR_ASSERTION, 4, "too fast"});
     EJ_PUSH(&arena, sample.imports, (ej_import){"memset", 24});
 }
@@ -59,11 +62,11 @@ Test(artifact, is_refused_when_it_points_outside_itself) {
     const struct {
         uint32_t *field, value;
     } damages[] = {
-        {&sample.block_bytes, 72},
+        {&sample.block_bytes, HEADER + 48},
         {&sample.leaves.items[0].offset, 8},
-        {&sample.leaves.items[0].offset, 48},
+        {&sample.leaves.items[0].offset, HEADER + 24},
         {&sample.leaves.items[0].offset, UINT32_MAX - 7},
-        {&sample.results.items[0].offset, 76},
+        {&sample.results.items[0].offset, HEADER + 52},
         {&sample.tasks.items[0].code_offset, 32},
         {&sample.tasks.items[0].lanes, 0},
         {&sample.imports.items[0].offset, 25},

@@ -171,14 +171,14 @@ Test(builder, a_value_cannot_outlive_its_region_or_enter_a_func) {
     ej_value inner = ej_build_var(b, one);
     ej_build_end(b);
     ej_build_assign(b, inner, one);
-    expect_refusal("outside the region or func");
+    expect_refusal("outside the region");
 
     begin();
     ej_value outer = ej_build_var(b, one);
     ej_build_func_begin(b, "f");
     ej_build_return(b, &outer, 1);
     ej_build_func_end(b);
-    expect_refusal("outside the region or func");
+    expect_refusal("outside the region");
 }
 
 Test(builder, the_first_error_stays_with_its_location) {

@@ -8,7 +8,7 @@ enum { BLOCK_BYTES = 4096, SLOT_BYTES = 64 };
 
 static ej_arena arena;
 static ej_bytes image;
-static ej_artifact artifact = {"by_hand", EJ_CPU_SSE42, true, BLOCK_BYTES};
+static ej_artifact artifact = {"by_hand", EJ_CPU_SSE42, true, .block_bytes = BLOCK_BYTES};
 static ej_code *code;
 static void *block;
 
