@@ -31,8 +31,11 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
         ej_write_u32(out, result->offset);
     }
     ej_write_u32(out, artifact->tasks.count);
-    EJ_EACH(task, artifact->tasks)
-        WRITE_WORDS(out, task->kind, task->code_offset, task->lanes, task->cost, task->cost_varies);
+    EJ_EACH(task, artifact->tasks) {
+        WRITE_WORDS(out, task->kind, task->code_offset, task->lanes, task->cost, task->cost_varies,
+                    task->scatter_updates, task->scatter_count);
+        ej_bytes_append(out, task->scatters, task->scatter_count * sizeof *task->scatters);
+    }
     ej_write_u32(out, artifact->sites.count);
     EJ_EACH(site, artifact->sites) {
         ej_write_string(out, site->message ? site->message : "");
@@ -97,6 +100,15 @@ static void read_task(loading *in, ej_task *task) {
     task->lanes = ej_read_u32(&in->reader);
     task->cost = ej_read_u32(&in->reader);
     task->cost_varies = read_flag(in);
+    task->scatter_updates = ej_read_u32(&in->reader);
+    task->scatter_count = ej_read_at_most(&in->reader, EJ_MAX_SCATTERS);
+    for (uint32_t i = 0; i < task->scatter_count; i++) {
+        task->scatters[i] = ej_read_u32(&in->reader);
+        const ej_leaf *leaf = task->scatters[i] < in->artifact->leaves.count
+                                  ? &in->artifact->leaves.items[task->scatters[i]]
+                                  : NULL;
+        require(in, leaf && leaf->is_array && leaf->offset && ej_leaf_can_scatter(leaf));
+    }
     require(in, task->lanes || task->kind == EJ_TASK_SERIAL);
 }
 

@@ -58,14 +58,25 @@ static inline uint32_t ej_slot_bytes(const ej_leaf *leaf) {
     return ej_slot_stride_offset(leaf, is_strided ? leaf->ndim + leaf->type.rank : 0);
 }
 
+/* Whether a copy of it is one run of 32-bit or 64-bit numbers. */
+static inline bool ej_leaf_can_scatter(const ej_leaf *leaf) {
+    return leaf->layout == EJ_LAYOUT_COMPACT && ej_dtype_bits(leaf->type.dtype) >= 32;
+}
+
 typedef struct {
     ej_type type;
     uint32_t offset; /* of its components, packed */
 } ej_result;
 
 /* Tasks run in order, each to its end, and none after a fault. A serial task ignores `begin` and
- * `end`. A loop task runs iterations [begin, end) of `iterations`, and needs begin < end. */
-typedef void ej_task_code(void *block, int64_t begin, int64_t end);
+ * `end`. A loop task runs iterations [begin, end) of `iterations`, and needs begin < end.
+ *
+ * A task's scatters are contiguous arrays that it only adds to, at places that iterations share. If
+ * `targets` is NULL, it adds atomically. Otherwise it adds to targets[i], which no other thread may
+ * touch meanwhile, in place of scatter i. */
+typedef void ej_task_code(void *block, int64_t begin, int64_t end, void *const *targets);
+
+enum { EJ_MAX_SCATTERS = 8 };
 
 typedef enum {
     EJ_TASK_SERIAL,
@@ -79,6 +90,8 @@ typedef struct {
     uint32_t lanes;       /* ranges that are multiples of this waste none */
     uint32_t cost;        /* rough cycles for the task, or for `lanes` iterations of a loop */
     bool cost_varies;     /* it holds a loop of unknown length, so `cost` is only a lower bound */
+    uint32_t scatter_count, scatters[EJ_MAX_SCATTERS]; /* leaves, of 32 or 64 bits */
+    uint32_t scatter_updates; /* roughly how many adds to them an iteration makes */
 } ej_task;
 
 /* In printed output, a site's index between two of these stands for that site's warning. No UTF-8

@@ -134,7 +134,8 @@ static void run_transfer(ej_task_code *run, const ej_array *to, ej_span from, ej
                                  .cycles = (float)bytes / MOVED_BYTES_PER_CYCLE});
 }
 
-static void fill_range(void *block, int64_t begin, int64_t end) {
+static void fill_range(void *block, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     const transfer *fill = block;
     const char *element = fill->from.data;
     char *to = fill->to + (size_t)begin * fill->from.size;
@@ -151,7 +152,8 @@ static void fill_range(void *block, int64_t begin, int64_t end) {
     }
 }
 
-static void copy_range(void *block, int64_t begin, int64_t end) {
+static void copy_range(void *block, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     const transfer *copy = block;
     memcpy(copy->to + begin, (const char *)copy->from.data + begin, (size_t)(end - begin));
 }

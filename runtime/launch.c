@@ -15,13 +15,14 @@
 #include "base/options.h"
 #include "runtime/cpu/imports.h"
 #include "runtime/overlap.h"
+#include "runtime/scatter.h"
 #include "runtime/slot.h"
 
 typedef struct {
     ej_task_code *run;
     ej_task_kind kind;
     uint32_t lanes;
-    bool cost_varies;
+    bool cost_varies, has_scatters;
     _Atomic float iteration_cycles;
 } loaded_task;
 
@@ -66,7 +67,7 @@ static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
         uint32_t lanes = task->kind == EJ_TASK_SERIAL ? 1 : task->lanes;
         EJ_PUSH(&code->arena, code->tasks,
                 (loaded_task){(ej_task_code *)(code->mapping + task->code_offset), task->kind,
-                              lanes, task->cost_varies,
+                              lanes, task->cost_varies, task->scatter_count > 0,
                               task->cost_varies ? INFINITY : (float)task->cost / (float)lanes});
     }
     ej_overlap_plan_init(&code->overlap, artifact, &code->arena);
@@ -97,12 +98,15 @@ bool ej_code_needs_overlap(ej_code *code, const void *block) {
 }
 
 /* Out of line, so that a short launch saves few registers and builds no ej_loop. */
-__attribute__((noinline)) static void run_measured(loaded_task *task, ej_block_header *header,
-                                                   int64_t iterations, float cycles,
-                                                   ej_pool *pool) {
+__attribute__((noinline)) static void run_measured(const ej_code *code, loaded_task *task,
+                                                   ej_block_header *header, int64_t iterations,
+                                                   float cycles, ej_pool *pool) {
     ej_loop loop = {task->run,          header, iterations, task->lanes, cycles, task->cost_varies,
                     &header->fault_site};
-    uint64_t ticks = ej_pool_run(task->kind == EJ_TASK_PARALLEL ? pool : NULL, &loop);
+    if (task->kind != EJ_TASK_PARALLEL || cycles <= EJ_SHORT_CYCLES) pool = NULL;
+    const ej_task *described = &code->artifact.tasks.items[task - code->tasks.items];
+    uint64_t ticks = task->has_scatters ? ej_scatter_run(&code->artifact, described, loop, pool)
+                                        : ej_pool_run(pool, &loop);
     if (task->cost_varies && !header->fault_site)
         atomic_store_explicit(&task->iteration_cycles, (float)ticks / (float)iterations,
                               memory_order_relaxed);
@@ -119,10 +123,10 @@ bool ej_code_run(ej_code *code, void *block, ej_pool *pool, ej_long_run *long_ru
             long_run->begin(long_run);
             long_run = NULL;
         }
-        if (is_long || task->cost_varies)
-            run_measured(task, header, iterations, cycles, pool);
+        if (is_long || task->cost_varies || task->has_scatters)
+            run_measured(code, task, header, iterations, cycles, pool);
         else
-            task->run(block, 0, iterations);
+            task->run(block, 0, iterations, NULL);
         if (header->fault_site) return false;
     }
     return true;

@@ -1,5 +1,6 @@
 /* Atomics. A reduction accumulates in a register, a part for each lane, and touches memory once,
- * when the task's range is done. Any other atomic is applied one lane at a time. */
+ * when the task's range is done. Any other is applied one lane at a time: as a plain add, if it
+ * is a scatter and the runtime has given this thread the array or a copy to itself. */
 #include <math.h>
 
 #include "compiler/llvm/emit.h"
@@ -44,6 +45,16 @@ static LLVMValueRef update_one(ej_emitter *e, const ej_node *node, LLVMValueRef 
                               pointer, value, LLVMAtomicOrderingSequentiallyConsistent, false);
 }
 
+typedef LLVMValueRef updater(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                             LLVMValueRef value);
+
+static LLVMValueRef update_plainly(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                                   LLVMValueRef value) {
+    LLVMValueRef old = ej_emit_get(e, pointer, LLVMTypeOf(value));
+    ej_emit_set(e, pointer, ej_emit_operation(e, node->update, node->type, old, value));
+    return old;
+}
+
 static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {
     LLVMValueRef memory = ej_emit_variable(e, LLVMTypeOf(vector));
     ej_emit_set(e, memory, vector);
@@ -51,7 +62,8 @@ static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {
 }
 
 static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const ej_address *address,
-                                     LLVMValueRef values) {
+                                     LLVMValueRef values, updater *update) {
+    if (e->f.lanes == 1) return update(e, node, address->base, values);
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef type = ej_emit_memory_type(e, node->type);
     LLVMValueRef pointers = spill(e, ej_emit_pointers(e, address)), slots = spill(e, values);
@@ -61,11 +73,40 @@ static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const e
     LLVMValueRef bits = ej_emit_get(e, pending, e->i32), lane = ej_emit_lane(e, bits, false);
     LLVMValueRef pointer = ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, pointers, &lane, 1, ""), e->ptr);
     LLVMValueRef slot = LLVMBuildGEP2(b, type, slots, &lane, 1, "");
-    ej_emit_set(e, slot, update_one(e, node, pointer, ej_emit_get(e, slot, type)));
+    LLVMValueRef old = update(e, node, pointer, ej_emit_get(e, slot, type));
+    if (update != update_plainly) ej_emit_set(e, slot, old); /* nothing uses a scatter's */
     bits = LLVMBuildAnd(b, bits, LLVMBuildSub(b, bits, ej_emit_int(e->i32, 1), ""), "");
     ej_emit_set(e, pending, bits);
     ej_emit_guard(e, LLVMBuildIsNull(b, bits, ""), next_lane);
     return ej_emit_get(e, slots, LLVMTypeOf(values));
+}
+
+/* Gives false if the atomic is not one of the task's scatters. */
+static bool emit_scatter(ej_emitter *e, const ej_node *node, ej_address address,
+                         LLVMValueRef values) {
+    const ej_node *array = ej_access_storage(node);
+    if (!e->f.loop || array->op != EJ_OP_ARRAY) return false;
+    const ej_task *task = &e->artifact->tasks.items[e->f.task - 1];
+    uint32_t number = 0;
+    while (number < task->scatter_count && task->scatters[number] != array->leaf) number++;
+    if (number == task->scatter_count) return false;
+
+    LLVMBuilderRef b = e->builder;
+    LLVMBasicBlockRef is_shared = ej_emit_label(e, "atomic"), done = ej_emit_label(e, "scattered");
+    LLVMValueRef targets = LLVMGetLastParam(e->f.function), index = ej_emit_int(e->i64, number);
+    ej_emit_guard(e, LLVMBuildIsNotNull(b, targets, ""), is_shared);
+    LLVMValueRef original = ej_emit_fetch(e, e->ptr, e->artifact->leaves.items[array->leaf].offset);
+    LLVMValueRef offset = LLVMBuildPtrDiff2(b, e->i8, address.base, original, "");
+    ej_address own = address;
+    own.base = LLVMBuildGEP2(
+        b, e->i8, ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, targets, &index, 1, ""), e->ptr), &offset,
+        1, "");
+    update_each_lane(e, node, &own, values, update_plainly);
+    ej_emit_jump(e, done);
+    ej_emit_move_to(e, is_shared);
+    update_each_lane(e, node, &address, values, update_one);
+    ej_emit_fall_into(e, done);
+    return true;
 }
 
 /* ---- Reductions ---- */
@@ -135,7 +176,7 @@ LLVMValueRef ej_emit_atomic(ej_emitter *e, const ej_node *node) {
         accumulate(e, node, address.base, values);
         return NULL; /* nothing uses it */
     }
-    LLVMValueRef old = e->f.lanes > 1 ? update_each_lane(e, node, &address, values)
-                                      : update_one(e, node, address.base, values);
+    if (emit_scatter(e, node, address, values)) return NULL;
+    LLVMValueRef old = update_each_lane(e, node, &address, values, update_one);
     return ej_emit_from_memory(e, old, node->type);
 }

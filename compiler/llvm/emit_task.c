@@ -169,6 +169,7 @@ static void emit_rows(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 static void emit_loop_task(ej_emitter *e, const ej_node *loop) {
     e->f.loop = loop;
     e->f.may_wait = !ej_task_is_ordered(loop, e->options) && ej_sharing_may_wait(e->sharing);
+    ej_sharing_find_scatters(e->sharing, &e->artifact->tasks.items[e->f.task - 1]);
     e->has_waiting_task |= e->f.may_wait;
 
     (ej_for_axes(loop) == 1 ? emit_row : emit_rows)(e, LLVMGetParam(e->f.function, 1),
@@ -247,7 +248,7 @@ ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_aren
                     .declared = EJ_NEW(arena, ej_callee_numbers, ir->func_ids)};
     EJ_EACH(func, ir->funcs) e.has_recursion |= (*func)->is_recursive;
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(context),
-                                        (LLVMTypeRef[]){e.ptr, e.i64, e.i64}, 3, false);
+                                        (LLVMTypeRef[]){e.ptr, e.i64, e.i64, e.ptr}, 4, false);
     for (uint32_t i = 0; i < artifact->tasks.count; i++) {
         const ej_task_plan *plan = &e.split.plans.items[i];
         uint32_t lanes = artifact->tasks.items[i].lanes =

@@ -4,10 +4,11 @@
 
 /* Accesses to one storage are compared in pairs. Past this many, they are taken to conflict. */
 enum { MOST_COMPARED = 256 };
+enum { UPDATES_PER_LOOP = 8 }; /* a guess at the length of an inner loop */
 
 typedef struct {
     const ej_node *node;
-    bool is_in_callee, is_in_while;
+    bool is_in_callee, is_in_while, is_in_loop;
 } shared_access;
 
 /* An array, or a variable declared outside the task. */
@@ -63,9 +64,9 @@ static void note_access(ej_sharing *s, shared_access access) {
     EJ_PUSH(s->arena, owner->storage->accesses, access);
 }
 
-static void scan(ej_sharing *s, const ej_region *region, bool in_callee, bool in_while) {
+static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
     EJ_EACH(item, *region) {
-        const ej_node *node = *item;
+        const ej_node *node = around.node = *item;
         node_facts *own = facts(s, node);
         own->is_inside = true;
         own->varies = !ej_op_is_pure(node->op);
@@ -74,18 +75,21 @@ static void scan(ej_sharing *s, const ej_region *region, bool in_callee, bool in
             operand->is_used = true;
             own->varies |= operand->varies;
         }
-        if (ej_op_has(node->op, EJ_ACCESS))
-            note_access(s, (shared_access){node, in_callee, in_while});
+        if (ej_op_has(node->op, EJ_ACCESS)) note_access(s, around);
         if (node->op == EJ_OP_CALL) {
-            uint32_t *stamp = &s->func_stamps[2 * (size_t)node->callee->id + in_while];
+            uint32_t *stamp = &s->func_stamps[2 * (size_t)node->callee->id + around.is_in_while];
             bool is_new = *stamp != s->stamp;
             *stamp = s->stamp;
-            if (is_new) scan(s, &node->callee->body, true, in_while);
+            if (is_new)
+                scan(s, &node->callee->body, (shared_access){NULL, true, around.is_in_while});
             if (node->callee->is_recursive) s->hindrance = "it calls a recursive func";
         }
         if (node->op == EJ_OP_PRINT) s->hindrance = "it prints";
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
-            scan(s, &node->regions[i], in_callee, in_while || node->op == EJ_OP_LOOP);
+            scan(s, &node->regions[i],
+                 (shared_access){NULL, around.is_in_callee,
+                                 around.is_in_while || node->op == EJ_OP_LOOP,
+                                 around.is_in_loop || ej_node_is_loop(node)});
     }
 }
 
@@ -127,7 +131,7 @@ void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
     s->hindrance = NULL;
     s->stamp++;
     s->storages.count = 0;
-    scan(s, &task->regions[0], false, false);
+    scan(s, &task->regions[0], (shared_access){0});
     EJ_EACH(storage, s->storages) (*storage)->is_private = is_private(s, *storage);
 }
 
@@ -178,6 +182,27 @@ static bool is_read_back(const shared_storage *storage, const ej_node *store) {
     EJ_EACH(other, storage->accesses)
         if (other->node->op == EJ_OP_LOAD && may_meet(other->node, store)) return true;
     return false;
+}
+
+void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
+    EJ_EACH(storage, s->storages) {
+        const ej_node *array = ej_access_storage((*storage)->accesses.items[0].node);
+        if (array->op != EJ_OP_ARRAY || s->module->arrays_may_overlap ||
+            task->scatter_count == EJ_MAX_SCATTERS ||
+            !ej_leaf_can_scatter(&s->module->leaves.items[array->leaf]))
+            continue;
+        uint32_t updates = 0;
+        bool only_adds = true;
+        EJ_EACH(access, (*storage)->accesses) {
+            const ej_node *node = access->node;
+            only_adds &= node->op == EJ_OP_ATOMIC && node->update == EJ_OP_ADD &&
+                         !observes(s, node) && !access->is_in_callee && !has_fixed_address(s, node);
+            updates += access->is_in_loop ? UPDATES_PER_LOOP : 1;
+        }
+        if (!only_adds) continue;
+        task->scatters[task->scatter_count++] = array->leaf;
+        task->scatter_updates += updates;
+    }
 }
 
 bool ej_sharing_may_wait(const ej_sharing *s) {

@@ -20,6 +20,9 @@ bool ej_sharing_is_private(const ej_sharing *sharing, const ej_node *access);
 /* Whether this atomic may be accumulated apart and applied when the iterations end. */
 bool ej_sharing_is_reduction(const ej_sharing *sharing, const ej_node *atomic);
 
+/* Fills in the task's scatters: see ej_task_code. */
+void ej_sharing_find_scatters(const ej_sharing *sharing, ej_task *task);
+
 /* Whether a `while` in it reads what other iterations write. */
 bool ej_sharing_may_wait(const ej_sharing *sharing);
 

@@ -29,7 +29,7 @@ typedef struct {
 } ej_task_split;
 
 /* Needs every func with tasks to be inlined. Fills the artifact but for its code: all but `sites`,
- * `imports`, `image`, and each task's `code_offset` and `lanes`. */
+ * `imports`, `image`, and each task's `code_offset`, `lanes` and scatters. */
 ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
                              ej_artifact *artifact);
 

@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <x86intrin.h>
@@ -64,6 +65,7 @@ struct crew {
 struct ej_pool {
     uint32_t thread_count;
     crew *_Atomic crew;
+    ej_scratch *_Atomic scratch; /* NULL while it is taken */
 };
 
 static uint32_t fork_depth; /* written only in a new child, which has one thread */
@@ -103,16 +105,18 @@ static bool claim(member *from, bool is_own, uint32_t *chunk) {
 }
 
 /* Runs chunks of one share until it has none, and reports them. */
-static void drain(crew *team, member *from, bool is_own) {
+static void drain(crew *team, uint32_t own, member *from) {
+    bool is_own = from == &team->members[own];
     uint32_t chunk, finished = 0;
     if (!claim(from, is_own, &chunk)) return;
     const ej_loop *loop = &team->loop;
     if (_mm_getcsr() != team->float_mode) _mm_setcsr(team->float_mode);
+    void *const *targets = loop->targets ? loop->targets + own * loop->targets_per_thread : NULL;
     uint64_t start = __rdtsc();
     do {
         int64_t begin = chunk * team->chunk_iterations;
         int64_t count = EJ_MIN(team->chunk_iterations, loop->iterations - begin);
-        if (!loop->stop || !*loop->stop) loop->run(loop->block, begin, begin + count);
+        if (!loop->stop || !*loop->stop) loop->run(loop->block, begin, begin + count, targets);
         finished++;
     } while (claim(from, is_own, &chunk));
     team->ticks += __rdtsc() - start;
@@ -121,7 +125,7 @@ static void drain(crew *team, member *from, bool is_own) {
 
 static void work(crew *team, uint32_t own) {
     for (uint32_t i = 0; i < team->size; i++)
-        drain(team, &team->members[(own + i) % team->size], i == 0);
+        drain(team, own, &team->members[(own + i) % team->size]);
 }
 
 static void *serve(void *argument) {
@@ -198,7 +202,7 @@ uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     crew *team = pool && chunk_iterations < loop->iterations ? hire(pool) : NULL;
     if (!team) {
         uint64_t start = __rdtsc();
-        loop->run(loop->block, 0, loop->iterations);
+        loop->run(loop->block, 0, loop->iterations, loop->targets);
         return __rdtsc() - start;
     }
 
@@ -236,8 +240,30 @@ ej_pool *ej_pool_create(int64_t thread_count) {
     return pool;
 }
 
+uint32_t ej_pool_size(const ej_pool *pool) { return pool->thread_count; }
+
+static void release_scratch(ej_scratch *scratch) {
+    if (scratch) munmap(scratch, sizeof *scratch + scratch->size_bytes);
+}
+
+ej_scratch *ej_pool_take_scratch(ej_pool *pool, size_t size_bytes) {
+    ej_scratch *scratch = atomic_exchange(&pool->scratch, NULL);
+    if (scratch && scratch->size_bytes >= size_bytes) return scratch;
+    release_scratch(scratch);
+    scratch = mmap(NULL, sizeof *scratch + size_bytes, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (scratch == MAP_FAILED) return NULL;
+    scratch->size_bytes = size_bytes;
+    return scratch;
+}
+
+void ej_pool_return_scratch(ej_pool *pool, ej_scratch *scratch) {
+    release_scratch(atomic_exchange(&pool->scratch, scratch));
+}
+
 void ej_pool_destroy(ej_pool *pool) {
     if (!pool) return;
+    release_scratch(pool->scratch);
     crew *team = pool->crew;
     if (team && team->fork_depth == fork_depth) {
         team->is_dismissed = true;

@@ -23,10 +23,25 @@ typedef struct {
     float cycles;       /* a guess at the whole loop; may be infinite */
     bool is_uneven;     /* iterations differ in cost */
     const _Atomic uint32_t *stop; /* if given, no range begins once it is nonzero */
+    void *const *targets;         /* NULL, or each thread's in turn; the caller is the first */
+    uint32_t targets_per_thread;
 } ej_loop;
 
 /* Runs the loop to its end, and gives the clock ticks that all threads together spent in it. The
  * caller runs it alone if it is short, if another thread has the pool, or if `pool` is NULL. */
 uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop);
+
+uint32_t ej_pool_size(const ej_pool *pool);
+
+/* Memory that the pool keeps between launches. It is all zeros when taken, and must be when
+ * returned. */
+typedef struct {
+    size_t size_bytes;
+    _Alignas(64) char zeros[];
+} ej_scratch;
+
+/* NULL if memory is short. */
+ej_scratch *ej_pool_take_scratch(ej_pool *pool, size_t size_bytes);
+void ej_pool_return_scratch(ej_pool *pool, ej_scratch *scratch);
 
 #endif

@@ -294,3 +294,24 @@ def test_an_atomic_on_a_private_local_casts_its_operand():
     x = ints(19)
     bump(x)
     assert x.tolist() == (ints(19) * 1001 + 2).tolist()
+
+
+@pytest.mark.parametrize("bins", [64, 8_000_000], ids=["on copies", "with atomics"])
+@pytest.mark.parametrize("numpy_type", [np.int32, np.uint64, np.float32, np.float64])
+def test_a_long_scatter_adds_everything_once_even_after_a_fault(target, bins, numpy_type):
+    target(cpu_max_num_threads=3)
+
+    @ti.kernel
+    def tally(where: Ints, counts: AnyArray, doubled: AnyArray):
+        for i in where:
+            counts[where[i]] += 1
+            doubled[where[i] % 7] += 2
+
+    where = ints(LONG, 0, bins)
+    counts, doubled = np.zeros(bins, numpy_type), np.zeros(7, numpy_type)
+    with pytest.raises(IndexError):
+        tally(np.append(where, np.int32(bins)), counts, doubled)
+    counts[:], doubled[:] = 1, 0
+    tally(where, counts, doubled)
+    np.testing.assert_array_equal(counts, 1 + np.bincount(where, minlength=bins))
+    np.testing.assert_array_equal(doubled, 2 * np.bincount(where % 7))

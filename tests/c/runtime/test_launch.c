@@ -57,12 +57,14 @@ static ej_status load(void) {
 static int64_t wanted_iterations;
 static _Atomic int64_t iterations_run, ranges_run, long_runs;
 
-static void set_iterations(void *header, int64_t begin, int64_t end) {
+static void set_iterations(void *header, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     (void)begin, (void)end;
     ((ej_block_header *)header)->iterations = wanted_iterations;
 }
 
-static void count_range(void *header, int64_t begin, int64_t end) {
+static void count_range(void *header, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     (void)header;
     iterations_run += end - begin;
     ranges_run++;

@@ -23,7 +23,8 @@ typedef struct {
     _Atomic uint32_t ranges, split_vectors;
 } coverage;
 
-static void cover(void *block, int64_t begin, int64_t end) {
+static void cover(void *block, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     coverage *seen = block;
     seen->ranges++;
     seen->split_vectors += begin % LANES != 0;
@@ -80,7 +81,8 @@ typedef struct {
     uint32_t float_modes[THREADS];
 } meeting;
 
-static void meet(void *block, int64_t begin, int64_t end) {
+static void meet(void *block, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     (void)end;
     meeting *place = block;
     sigset_t blocked;
@@ -115,7 +117,8 @@ Test(pool, wakes_workers_that_have_gone_to_sleep) {
     cr_assert_eq(hold_meeting().arrived, THREADS);
 }
 
-static void stop_at_once(void *block, int64_t begin, int64_t end) {
+static void stop_at_once(void *block, int64_t begin, int64_t end, void *const *targets) {
+    (void)targets;
     (void)begin, (void)end;
     meeting *place = block;
     place->stop = 1;
