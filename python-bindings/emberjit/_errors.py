@@ -1,4 +1,4 @@
-"""The exceptions of kernels. A running kernel also raises IndexError and ZeroDivisionError."""
+"""The exceptions of kernels. A running kernel also raises ZeroDivisionError."""
 
 
 class CompilationError(Exception):
@@ -21,7 +21,7 @@ class ArgumentError(TypeError, ValueError, RuntimeError):
     """A kernel or an ndarray was given a value that does not suit it."""
 
 
-class CallError(ArgumentError, KernelSyntaxError):
+class CallError(KernelSyntaxError, ArgumentError):
     """A call has too many arguments, too few, or one with an unknown name."""
 
 
@@ -30,7 +30,7 @@ class KernelAssertionError(AssertionError, RuntimeError):
 
 
 class KernelIndexError(IndexError, KernelAssertionError):
-    """An index is out of range."""
+    """An index is out of range, or there is not one for each axis."""
 
 
 # gstaichi's and Taichi's names. Their run-time and index errors are Python's own here.

@@ -14,7 +14,7 @@ import numpy as np
 from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func, with_host
-from emberjit._errors import ArgumentError, KernelSyntaxError
+from emberjit._errors import ArgumentError, KernelIndexError, KernelSyntaxError
 from emberjit._loops import grouped
 from emberjit._native import Storage, Type, static
 from emberjit._ndarray import Array, Viewable, as_shape, as_tensor, integers, is_real, require_real
@@ -30,10 +30,6 @@ class Layout(enum.Enum):
 
     AOS = 1
     SOA = 2
-
-
-class IndexCountError(IndexError, AssertionError):
-    """A field was given too few or too many indices. gstaichi raises AssertionError for that."""
 
 
 def _indices(key: Any) -> tuple[Any, ...]:
@@ -142,11 +138,13 @@ class DenseField(Field, Viewable):
         """Turns indices into those of the storage, which checks them if they are the same."""
         index, shape = _indices(key), self.shape or ()
         if len(index) != len(shape):
-            raise IndexCountError(f"{self!r} needs an index per axis, but got {index}")
+            raise KernelIndexError(f"{self!r} needs an index per axis, but got {index}")
         if self._mapping is None:
             return index
         if not all(0 <= i - o < n for i, o, n in zip(index, self._offsets, shape, strict=True)):
-            raise IndexError(f"{index} is out of bounds for {self!r} and offset {self._offsets}")
+            raise KernelIndexError(
+                f"{index} is out of bounds for {self!r} and offset {self._offsets}"
+            )
         return [index[axis] - offset for axis, offset in self._mapping]
 
     def __getitem__(self, key: Any) -> Any:

@@ -3,47 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from emberjit import _lazy, _native
-from emberjit._annotations import NDArray, Template, ndarray, ref, template
+from emberjit._annotations import NDArray, OpenShape, Template, ndarray, ref, template
 from emberjit._native import Type, f16, f32, f64, i8, i16, i32, i64, u1, u8, u16, u32, u64
 
 __all__ = [
-    "NDArray",
-    "Template",
-    "Type",
-    "f16",
-    "f32",
-    "f64",
-    "float16",
-    "float32",
-    "float64",
-    "i8",
-    "i16",
-    "i32",
-    "i64",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "is_integral",
-    "is_real",
-    "is_signed",
-    "is_tensor",
-    "matrix",
-    "ndarray",
-    "ref",
-    "struct",
-    "template",
-    "u1",
-    "u8",
-    "u16",
-    "u32",
-    "u64",
-    "uint1",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "vector",
+    "NDArray", "Template", "Type", "f16", "f32", "f64", "float16", "float32", "float64", "i8",
+    "i16", "i32", "i64", "int8", "int16", "int32", "int64", "is_integral", "is_real", "is_signed",
+    "is_tensor", "matrix", "ndarray", "ref", "struct", "template", "u1", "u8", "u16", "u32", "u64",
+    "uint1", "uint8", "uint16", "uint32", "uint64", "vector",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
@@ -54,13 +21,20 @@ int8, int16, int32, int64 = i8, i16, i32, i64
 uint1, uint8, uint16, uint32, uint64 = u1, u8, u16, u32, u64
 
 
-def vector(n: int, dtype: Any = None) -> Type:
-    """The type of a vector of `n` components. With no dtype, it takes any."""
-    return _native.shaped_type(dtype, n)
+def vector(n: int | None = None, dtype: Any = None) -> Any:
+    """The type of a vector of `n` components. With no dtype, it takes any.
+
+    With no `n`, it can only annotate the elements of an array, and takes any length.
+    """
+    return OpenShape(1, dtype) if n is None else _native.shaped_type(dtype, n)
 
 
-def matrix(n: int, m: int, dtype: Any = None) -> Type:
-    """The type of a matrix of `n` rows and `m` columns. With no dtype, it takes any."""
+def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> Any:
+    """The type of a matrix of `n` rows and `m` columns. Omissions are as for `vector`."""
+    if n is None and m is None:
+        return OpenShape(2, dtype)
+    if n is None or m is None:
+        raise TypeError("a matrix type needs both n and m, or neither")
     return _native.shaped_type(dtype, n, m)
 
 

@@ -7,6 +7,7 @@ REASONS = {
     "private": "need gstaichi's private API",
     "tier": "need another tier",
     "differs": "assert something that emberjit does differently on purpose",
+    "unbuilt": "need something that emberjit should have and does not",
 }
 
 

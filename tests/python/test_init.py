@@ -182,3 +182,18 @@ def test_kinds_of_type():
     assert [kind(ti.i64) for kind in kinds] == [True, True, False, False]
     assert [kind(ti.f16) for kind in kinds] == [False, False, True, False]
     assert [kind(ti.types.vector(2, ti.f32)) for kind in kinds] == [False, False, False, True]
+
+
+def test_an_array_annotation_can_leave_the_size_of_its_elements_open(native):
+    @ti.kernel
+    def rows(x: ti.types.NDArray[ti.types.matrix(), 1], y: ti.types.ndarray(ti.types.vector())):
+        x[0][0, 0] = x[0].n + y[0].n
+
+    for n in (2, 3):
+        x, y = ti.Matrix.ndarray(n, 2, ti.i32, 1), ti.Vector.ndarray(n, ti.f32, 1)
+        rows(x, y)
+        assert x[0][0, 0] == 2 * n
+    with pytest.raises(ti.ArgumentError):
+        rows(y, x)
+    with raises_mentioning(TypeError, "both"):
+        ti.types.matrix(2)
