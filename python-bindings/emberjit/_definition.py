@@ -32,7 +32,7 @@ _KERNEL_ERRORS = {
 }
 
 
-def _behaviour(code: CodeType) -> tuple[object, ...]:
+def _behaviour(code: CodeType) -> tuple[Any, ...]:
     """All of a function's code but where it is."""
     constants = tuple(_behaviour(c) if isinstance(c, CodeType) else c for c in code.co_consts)
     return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars

@@ -39,7 +39,7 @@ class grouped:
     def __init__(self, indices: Any) -> None:
         self.over = indices
 
-    def __iter__(self) -> Iterator[Matrix | None]:
+    def __iter__(self) -> Iterator[Any]:
         if not isinstance(self.over, ndrange):
             raise TypeError("only ti.grouped(ti.ndrange(...)) can be unrolled")
         return (over(np.array(index, ndmin=1)) if self.over.bounds else None for index in self.over)

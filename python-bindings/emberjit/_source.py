@@ -83,7 +83,7 @@ class Source:
 
         def visit(node: ast.AST, statement: int, class_name: str) -> None:
             if isinstance(node, ast.FunctionDef):
-                first = min(part.lineno for part in (node, *node.decorator_list))
+                first = min([node.lineno, *(part.lineno for part in node.decorator_list)])
                 found[node.name, first] = node, statement, class_name
             for field in ("body", "orelse", "handlers", "finalbody", "cases"):
                 for child in getattr(node, field, ()):

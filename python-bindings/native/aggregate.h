@@ -7,7 +7,7 @@
 
 /* A field has the attributes `_storage` (None until it is placed) and `_mapping`: None, or for each
  * axis of the storage, (the field's axis, its offset). A field of structs has `_members`, a dict of
- * fields, and `_type` instead. */
+ * fields (for others, None), and `_type` instead. */
 extern PyTypeObject ej_field_class;
 
 /* An object whose repr says all that calling it depends on, and so is its fingerprint. */

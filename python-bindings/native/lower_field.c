@@ -12,10 +12,7 @@ typedef struct {
 
 /* None unless it is a field of structs. */
 static PyObject *members_of(ej_lowering *lw, PyObject *field) {
-    PyObject *members = ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_members));
-    if (members || !PyErr_ExceptionMatches(PyExc_AttributeError)) return members;
-    PyErr_Clear();
-    return Py_None;
+    return ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_members));
 }
 
 static bool read_layout(ej_lowering *lw, PyObject *field, field_layout *layout) {

@@ -6,6 +6,7 @@
  * holds. */
 #include "base/format.h"
 #include "python-bindings/native/aggregate.h"
+#include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowering.h"
 
 #define MARK "\xed\xa0\x80" /* U+D800, as "surrogatepass" encodes it */
@@ -93,6 +94,8 @@ PyObject *ej_lower_formatted(ej_lowering *lw, PyObject *node) {
         return NULL;
     if (PyLong_AsLong(EJ_AST(node, conversion)) == 'r' && !ej_holds_values(value))
         value = ej_read_whole(lw, value, false) ? ej_keep(lw, PyObject_Repr(value)) : NULL;
+    if (value && specification == Py_None && ej_number_kind(value))
+        return ej_keep(lw, PyObject_Format(value, NULL));
     return value ? text_of(lw, value, specification == Py_None ? NULL : specification) : NULL;
 }
 

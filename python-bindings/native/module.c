@@ -149,7 +149,8 @@ static bool fill_module(PyObject *module) {
         if (PyModule_AddObjectRef(module, ej_dtypes[dtype].name,
                                   ej_type_object_of(ej_scalar_type((ej_dtype)dtype))) < 0)
             return false;
-    return add_option_names(module) && PyModule_AddFunctions(module, ej_type_functions) == 0 &&
+    return PyDict_SetItem(ej_field_class.tp_dict, EJ_NAME(_members), Py_None) == 0 &&
+           add_option_names(module) && PyModule_AddFunctions(module, ej_type_functions) == 0 &&
            PyModule_AddStringConstant(module, "VERSION", EJ_VERSION) == 0;
 }
 
