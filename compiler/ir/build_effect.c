@@ -4,6 +4,11 @@
 #include "base/format.h"
 #include "compiler/ir/build.h"
 
+static const char *next_conversion(const char *text) {
+    while ((text = strchr(text, '%')) && text[1] == '%') text += 2;
+    return text;
+}
+
 /* Appends the node for a format: `first`, if any, then the values as 64-bit numbers. */
 static ej_node *append_formatted(ej_builder *b, ej_op op, ej_node *first, const char *format,
                                  const ej_value *values, size_t count) {
@@ -11,7 +16,7 @@ static ej_node *append_formatted(ej_builder *b, ej_op op, ej_node *first, const 
     if (first) EJ_PUSH(&b->arena, operands, first);
     const char *rest = format;
     for (size_t i = 0; i < count; i++) {
-        while ((rest = strchr(rest, '%')) && rest[1] == '%') rest += 2;
+        rest = next_conversion(rest);
         size_t size = rest ? ej_conversion_size(rest) : 0;
         const ej_entry *number = ej_entry_number(b, values[i], "a formatted value");
         if (!size)
@@ -31,6 +36,9 @@ static ej_node *append_formatted(ej_builder *b, ej_op op, ej_node *first, const 
         EJ_PUSH(&b->arena, operands,
                 ej_append_cast(&b->at, node, ej_dtype_is_float(dtype) ? EJ_F64 : EJ_I64));
     }
+    if (count && next_conversion(rest))
+        ej_build_fail(b, EJ_ERROR_SYNTAX, "the format has more conversions than its %zu values",
+                      count);
     if (ej_builder_failed(b)) return NULL;
     ej_node *node = ej_append(&b->at, op, EJ_VOID, operands.items, operands.count);
     node->message = ej_arena_format(&b->module->arena, "%s", format);

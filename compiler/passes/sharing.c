@@ -4,6 +4,7 @@
 
 /* Accesses to one storage are compared in pairs. Past this many, they are taken to conflict. */
 enum { MOST_COMPARED = 256 };
+enum { MOST_DEPTH = 6 };       /* to which two indices are compared */
 enum { UPDATES_PER_LOOP = 8 }; /* a guess at the length of an inner loop */
 
 typedef struct {
@@ -112,6 +113,15 @@ static const ej_node *sole_counter(const ej_sharing *s, const ej_node *index) {
     }
 }
 
+/* The same arithmetic in two branches is not merged, so equal indices may be different nodes. */
+static bool are_equal(const ej_node *a, const ej_node *b, int depth) {
+    if (a == b) return true;
+    if (!depth || !ej_op_is_pure(a->op) || a->op != b->op || a->type != b->type) return false;
+    for (uint32_t i = 0; i < a->operand_count; i++)
+        if (!are_equal(a->operands[i], b->operands[i], depth - 1)) return false;
+    return true;
+}
+
 /* It is, if each counter can be told from an index that all the accesses have in common. */
 static bool is_private(const ej_sharing *s, const shared_storage *storage) {
     if (s->module->arrays_may_overlap) return false;
@@ -120,7 +130,8 @@ static bool is_private(const ej_sharing *s, const shared_storage *storage) {
     for (uint32_t axis = 0; axis < ej_access_axes(first); axis++) {
         const ej_node *index = ej_access_index(first, axis), *counter = sole_counter(s, index);
         EJ_EACH(access, storage->accesses)
-            if (ej_access_index(access->node, axis) != index) counter = NULL;
+            if (counter && !are_equal(ej_access_index(access->node, axis), index, MOST_DEPTH))
+                counter = NULL;
         if (counter) told |= 1u << counter->position;
     }
     return told == (1u << ej_for_axes(s->task)) - 1;
@@ -192,7 +203,8 @@ void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
             !ej_leaf_can_scatter(&s->module->leaves.items[array->leaf]))
             continue;
         uint32_t updates = 0;
-        bool only_adds = true;
+        /* A copy also regroups the adds of an element that one iteration has to itself. */
+        bool only_adds = s->options->fast_math || !ej_dtype_is_float(array->type);
         EJ_EACH(access, (*storage)->accesses) {
             const ej_node *node = access->node;
             only_adds &= node->op == EJ_OP_ATOMIC && node->update == EJ_OP_ADD &&

@@ -154,7 +154,7 @@ class Definition:
         kind: type[Exception]
         if isinstance(error, CompilationError):
             kind, cause, text = type(error), error.__cause__, str(error).lstrip("\n")
-        elif cfg.print_full_traceback:
+        elif cfg.print_full_traceback and error.__traceback__:  # raised by Python code
             return error
         else:
             kind = _KERNEL_ERRORS.get(type(error), CompilationError)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
-from emberjit._errors import KernelSyntaxError
+from emberjit._errors import KernelSyntaxError, KernelTypeError
 from emberjit._matrix import Matrix, over
 
 
@@ -29,6 +29,8 @@ class ndrange:
         self.bounds = tuple(map(_pair, bounds))
 
     def __iter__(self) -> Iterator[Any]:
+        if not all(isinstance(end, int | np.integer) for pair in self.bounds for end in pair):
+            raise KernelTypeError(f"expected integers known at compile time, but got {self.bounds}")
         indices = itertools.product(*(range(*pair) for pair in self.bounds))
         return indices if len(self.bounds) != 1 else (i for (i,) in indices)
 
@@ -41,7 +43,7 @@ class grouped:
 
     def __iter__(self) -> Iterator[Any]:
         if not isinstance(self.over, ndrange):
-            raise TypeError("only ti.grouped(ti.ndrange(...)) can be unrolled")
+            raise KernelTypeError("only ti.grouped(ti.ndrange(...)) can be unrolled")
         return (over(np.array(index, ndmin=1)) if self.over.bounds else None for index in self.over)
 
 

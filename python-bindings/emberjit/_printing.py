@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from emberjit import _native
+
 _CONVERSION = re.compile(r"%([-+ #0-9.]*[lh]*[a-zA-Z%])")
 
 
@@ -13,6 +15,11 @@ def percent(text: str, values: Any) -> str:
         raise TypeError(f"the format needs {wanted} values, but got {len(pending)}")
 
     def convert(found: re.Match[str]) -> str:
-        return "%" if found[1] == "%" else format(pending.pop(0), found[1].removesuffix("s"))
+        if found[1] == "%":
+            return "%"
+        value = pending.pop(0)
+        if isinstance(value, _native.KernelValue):
+            return format(value, found[1].removesuffix("s"))
+        return found[0] % (value,)
 
     return _CONVERSION.sub(convert, text)

@@ -30,10 +30,33 @@ static bool any_values(PyObject *const *items, Py_ssize_t count) {
 
 /* ---- Handlers ---- */
 
+static PyObject *typed_constant(ej_lowering *lw, ej_dtype dtype, PyObject *number) {
+    char kind = ej_number_kind(number);
+    if (kind == 'i' && ej_dtype_is_float(dtype))
+        return PyErr_Format(ej_py.KernelTypeError,
+                            "expected a float for %s, but got the integer %R", ej_dtype_name(dtype),
+                            number);
+    uint64_t bits;
+    if (!ej_store_python(&bits, ej_scalar_type(dtype), number, EJ_EXACT)) {
+        PyObject *cause = ej_keep(lw, ej_exception_take());
+        return PyErr_Format(ej_py.KernelTypeError, "this constant %S", cause);
+    }
+    if (lw->static_depth) return ej_keep(lw, ej_load_python(&bits, ej_scalar_type(dtype)));
+    return ej_wrap(lw, ej_dtype_is_float(dtype)
+                           ? ej_build_float(lw->builder, dtype, ej_load_float(&bits, dtype))
+                           : ej_build_int(lw->builder, dtype, ej_load_int(&bits, dtype)));
+}
+
 static PyObject *cast_to(ej_lowering *lw, PyObject *object, PyObject *type_object,
                          ej_value (*cast)(ej_builder *, ej_value, ej_dtype)) {
     ej_type type;
     if (!object || !ej_type_from_python(type_object, lw->options, &type)) return NULL;
+    int overflow = 0;
+    bool is_wide =
+        cast == ej_build_cast && PyLong_Check(object) &&
+        !ej_dtype_holds(lw->options->default_ip, PyLong_AsLongLongAndOverflow(object, &overflow));
+    if ((is_wide || overflow) && !ej_dtype_is_float(type.dtype) && type.dtype)
+        return typed_constant(lw, type.dtype, object);
     ej_value value = ej_unwrap(lw, object);
     return value ? ej_wrap(lw, cast(lw->builder, value, type.dtype)) : NULL;
 }
@@ -267,23 +290,6 @@ PyObject *ej_python_builtin_call(ej_lowering *lw, PyObject *callable, ej_argumen
 }
 
 /* ---- Types ---- */
-
-static PyObject *typed_constant(ej_lowering *lw, ej_dtype dtype, PyObject *number) {
-    char kind = ej_number_kind(number);
-    if (kind == 'i' && ej_dtype_is_float(dtype))
-        return PyErr_Format(ej_py.KernelTypeError,
-                            "expected a float for %s, but got the integer %R", ej_dtype_name(dtype),
-                            number);
-    uint64_t bits;
-    if (!ej_store_python(&bits, ej_scalar_type(dtype), number, EJ_EXACT)) {
-        PyObject *cause = ej_keep(lw, ej_exception_take());
-        return PyErr_Format(ej_py.KernelTypeError, "this constant %S", cause);
-    }
-    if (lw->static_depth) return ej_keep(lw, ej_load_python(&bits, ej_scalar_type(dtype)));
-    return ej_wrap(lw, ej_dtype_is_float(dtype)
-                           ? ej_build_float(lw->builder, dtype, ej_load_float(&bits, dtype))
-                           : ej_build_int(lw->builder, dtype, ej_load_int(&bits, dtype)));
-}
 
 PyObject *ej_type_call(ej_lowering *lw, PyObject *object, ej_arguments arguments) {
     ej_type type = ej_type_resolve(object, lw->options);

@@ -40,6 +40,20 @@ PyObject *ej_parts(ej_lowering *lw, PyObject *aggregate) {
     return parts;
 }
 
+/* A struct that the kernel captured holds Python's numbers, which its type must turn into values.
+ */
+static PyObject *with_types(ej_lowering *lw, PyObject *aggregate) {
+    if (!ej_is_struct(aggregate) || ej_is_made_here(lw, aggregate)) return aggregate;
+    PyObject *type = ej_read_step(lw, aggregate, EJ_STEP_ATTRIBUTE, EJ_NAME(_type));
+    return type == Py_None ? aggregate : ej_struct_cast(lw, aggregate, type);
+}
+
+PyObject *ej_struct_cast(ej_lowering *lw, PyObject *object, PyObject *type) {
+    return type && ej_read_whole(lw, object, false)
+               ? ej_keep(lw, PyObject_CallMethod(type, "cast", "(O)", object))
+               : NULL;
+}
+
 static PyObject *rebuild(ej_lowering *lw, PyObject *like, PyObject *parts) {
     PyObject *names = ej_part_names(lw, like);
     if (names == Py_None) return PyList_Check(like) ? parts : ej_keep(lw, PyList_AsTuple(parts));
@@ -53,6 +67,7 @@ static PyObject *rebuild(ej_lowering *lw, PyObject *like, PyObject *parts) {
 }
 
 PyObject *ej_map_parts(ej_lowering *lw, PyObject *aggregate, ej_part_mapper *map, void *user) {
+    if (!(aggregate = with_types(lw, aggregate))) return NULL;
     PyObject *parts = ej_parts(lw, aggregate), *mapped = parts ? ej_keep(lw, PyList_New(0)) : NULL;
     if (!mapped || Py_EnterRecursiveCall(" in a list, tuple, dict or struct")) return NULL;
     for (Py_ssize_t i = 0; mapped && i < PyTuple_GET_SIZE(parts); i++) {
@@ -64,6 +79,7 @@ PyObject *ej_map_parts(ej_lowering *lw, PyObject *aggregate, ej_part_mapper *map
 }
 
 PyObject *ej_parts_like(ej_lowering *lw, PyObject *value, PyObject *names, Py_ssize_t count) {
+    if (!(value = with_types(lw, value))) return NULL;
     PyObject *own_names = ej_part_names(lw, value), *parts = own_names ? ej_parts(lw, value) : NULL;
     if (!parts) return NULL;
     if (names == Py_None || own_names == Py_None) {

@@ -63,7 +63,8 @@ static bool keeps_place(PyObject *callable, trust trusted, Py_ssize_t position, 
     if (Py_IS_TYPE(callable, &ej_builtin_class))
         return ej_is_static_builtin(callable) || (!position && ej_builtin_takes_place(callable));
     if (!ej_is_func(callable))
-        return trusted == UNKNOWN && !ej_is_type(callable) && !PyType_Check(callable);
+        return trusted == UNKNOWN && !ej_is_type(callable) && !PyType_Check(callable) &&
+               !PyCFunction_Check(callable);
     PyObject *parameters = ((ej_function_object *)callable)->parameters;
     if (keyword) position = ej_parameter_position(parameters, keyword);
     return position >= 0 && position < PyTuple_GET_SIZE(parameters) &&
@@ -108,6 +109,10 @@ PyObject *ej_lower_call(ej_lowering *lw, PyObject *node) {
     PyObject *names = lower_arguments(lw, node, callable, trusted, items);
     lw->static_depth -= is_static;
     if (!names) return NULL;
+    bool formats = callable == (PyObject *)&PyUnicode_Type ||
+                   (receiver_of(callable) && PyUnicode_Check(receiver_of(callable)) &&
+                    strcmp(((PyCFunctionObject *)callable)->m_ml->ml_name, "format") == 0);
+    if (formats && !(items = ej_map_parts(lw, items, ej_as_format_argument, NULL))) return NULL;
     ej_arguments arguments = {PySequence_Fast_ITEMS(items),
                               PyList_GET_SIZE(items) - PyTuple_GET_SIZE(names),
                               PyTuple_GET_SIZE(names) ? names : NULL};

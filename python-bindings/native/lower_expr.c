@@ -63,6 +63,8 @@ static PyObject *lower_binary(ej_lowering *lw, PyObject *node) {
     ej_ast_kind kind = ej_ast_kind_of(EJ_AST(node, op));
     if (kind == EJ_AST_Mod && PyUnicode_Check(left) && ej_holds_values(right)) {
         PyObject *percent = ej_keep(lw, ej_package_object("emberjit._printing", "percent"));
+        right = PyTuple_CheckExact(right) ? ej_map_parts(lw, right, ej_as_format_argument, NULL)
+                                          : ej_as_format_argument(lw, right, 0, NULL);
         return percent && ej_read_whole(lw, right, false)
                    ? ej_keep(lw, PyObject_CallFunctionObjArgs(percent, left, right, NULL))
                    : NULL;
@@ -135,6 +137,10 @@ static PyObject *compare(ej_lowering *lw, ej_ast_kind kind, PyObject *left, PyOb
     }
     if (needs_builder(left, right))
         return ej_apply(lw, operators[kind].op, (PyObject *[]){left, right}, 2);
+    if (ej_holds_values(left) || ej_holds_values(right))
+        return PyErr_Format(
+            ej_py.KernelTypeError,
+            "structs, lists and tuples of run-time values cannot be compared; compare their parts");
     if (!ej_read_whole(lw, left, false) || !ej_read_whole(lw, right, false)) return NULL;
     return ej_keep(lw, PyObject_RichCompare(left, right, operators[kind].comparison));
 }

@@ -17,10 +17,12 @@ static PyObject *members_of(ej_lowering *lw, PyObject *field) {
 
 static bool read_layout(ej_lowering *lw, PyObject *field, field_layout *layout) {
     PyObject *storage = ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_storage));
-    if (storage == Py_None)
-        return PyErr_Format(
-            ej_py.ArgumentError,
-            "a field must be placed before a kernel uses it: give it a shape, or call place()");
+    if (storage == Py_None) {
+        PyObject *reason = ej_keep(lw, PyObject_CallMethod(field, "_unplaced", NULL));
+        int64_t read = reason ? ej_read_position(lw, field) : -1;
+        PyObject *path = read < 0 ? NULL : ej_keep(lw, ej_record_path(lw->record, (uint32_t)read));
+        return path && PyErr_Format(ej_py.ArgumentError, "`%U`: %S", path, reason);
+    }
     *layout = (field_layout){ej_unwrap(lw, storage)};
     PyObject *mapping =
         layout->array ? ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_mapping)) : NULL;

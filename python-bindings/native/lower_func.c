@@ -152,6 +152,16 @@ static bool check_struct(ej_lowering *lw, PyObject *parameter, PyObject *argumen
            refuse(parameter, argument);
 }
 
+/* A method may assign to `self`, so one that was just computed needs variables. */
+static bool is_temporary_struct(ej_lowering *lw, PyObject *object) {
+    if (!ej_is_struct(object) || !ej_holds_values(object)) return false;
+    while (ej_is_struct(object) &&
+           PyDict_Next(((ej_struct *)object)->entries, &(Py_ssize_t){0}, NULL, &object)) {
+    }
+    return ej_as_proxy(object) &&
+           ej_value_kind_of(lw->builder, ej_as_proxy(object)->value) == EJ_VALUE_NUMBER;
+}
+
 static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
     PyObject *parameter = PyTuple_GET_ITEM(call->func->parameters, i), *argument = call->objects[i];
     ej_parameter_kind kind = ej_kind_of(parameter);
@@ -165,10 +175,11 @@ static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
         bool is_constant =
             kind == EJ_KIND_TEMPLATE && PyTuple_CheckExact(argument) && !ej_holds_values(argument);
         call->is_in_place |= ej_has_role(argument, EJ_PROXY_VALUE) ||
-                             ej_has_role(argument, EJ_PROXY_RANGE) ||
+                             ej_has_role(argument, EJ_PROXY_RANGE) || ej_is_marked_text(argument) ||
                              (ej_is_aggregate(argument) && !is_constant) ||
                              (!is_constant && ej_is_made_here(lw, argument));
-        if (kind != EJ_KIND_TEMPLATE) call->objects[i] = ej_declare(lw, argument);
+        if (kind != EJ_KIND_TEMPLATE || is_temporary_struct(lw, argument))
+            call->objects[i] = ej_declare(lw, argument);
         return call->objects[i];
     }
     ej_value value = ej_unwrap(lw, argument);

@@ -81,6 +81,16 @@ static PyObject *text_of(ej_lowering *lw, PyObject *object, PyObject *specificat
                                             : NULL;
 }
 
+PyObject *ej_as_format_argument(ej_lowering *lw, PyObject *object, Py_ssize_t Py_UNUSED(position),
+                                void *Py_UNUSED(user)) {
+    return ej_is_aggregate(object) && ej_holds_values(object) ? aggregate_text(lw, object, NULL)
+                                                              : object;
+}
+
+bool ej_is_marked_text(PyObject *object) {
+    return PyUnicode_Check(object) && PyUnicode_FindChar(object, 0xd800, 0, PY_SSIZE_T_MAX, 1) >= 0;
+}
+
 PyObject *ej_lower_formatted(ej_lowering *lw, PyObject *node) {
     if (ej_ast_kind_of(node) == EJ_AST_JoinedStr) {
         PyObject *parts = EJ_AST(node, values), *texts = ej_keep(lw, PyList_New(0));

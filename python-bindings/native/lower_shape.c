@@ -25,9 +25,7 @@ PyObject *ej_conform(ej_lowering *lw, PyObject *result, PyObject *annotation) {
                             EJ_FIELD(annotation, KEY), result);
     PyObject *type = ej_read_step(lw, result, EJ_STEP_ATTRIBUTE, EJ_NAME(_type));
     if (!type || type == EJ_FIELD(annotation, TYPE)) return type ? result : NULL;
-    return ej_read_whole(lw, result, false)
-               ? ej_keep(lw, PyObject_CallMethod(EJ_FIELD(annotation, TYPE), "cast", "(O)", result))
-               : NULL;
+    return ej_struct_cast(lw, result, EJ_FIELD(annotation, TYPE));
 }
 
 PyObject *ej_take_apart(ej_lowering *lw, PyObject *result, ej_taking from) {
@@ -73,12 +71,22 @@ PyObject *ej_put_together(ej_lowering *lw, PyObject *shape, ej_value results) {
     return ej_built(lw) ? put_together(lw, shape, 0, &(filling){results}) : NULL;
 }
 
+/* The type of a struct that has methods; else NULL. */
+static PyObject *methods_of(PyObject *aggregate) {
+    PyObject *type = ej_is_struct(aggregate) ? ((ej_struct *)aggregate)->type : NULL;
+    PyObject *methods = type && type != Py_None ? PyObject_GetAttr(type, EJ_NAME(methods)) : NULL;
+    bool has_methods = methods && PyObject_IsTrue(methods) > 0;
+    Py_XDECREF(methods);
+    return has_methods ? type : NULL;
+}
+
 /* 1, 0 or -1. */
 static int have_one_shape(ej_lowering *lw, PyObject *a, PyObject *b) {
     if (a == b || !ej_is_aggregate(a) || !ej_is_aggregate(b)) return a == b;
     PyObject *names[] = {ej_part_names(lw, a), ej_part_names(lw, b)},
              *parts[] = {ej_parts(lw, a), ej_parts(lw, b)};
     if (!names[0] || !names[1] || !parts[0] || !parts[1]) return -1;
+    if (methods_of(a) != methods_of(b)) return PyErr_Occurred() ? -1 : 0;
     int same = PyTuple_GET_SIZE(parts[0]) == PyTuple_GET_SIZE(parts[1])
                    ? PyObject_RichCompareBool(names[0], names[1], Py_EQ)
                    : 0;

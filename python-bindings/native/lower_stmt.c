@@ -34,10 +34,7 @@ static bool lower_annotated(ej_lowering *lw, PyObject *node) {
                             "expected a declaration such as `x: ti.f32 = 0`");
     PyObject *annotation = ej_lower_expr(lw, EJ_AST(node, annotation));
     if (annotation && PyObject_TypeCheck(annotation, &ej_described_class)) {
-        PyObject *given = ej_lower_operand(lw, source);
-        PyObject *cast = given && ej_read_whole(lw, given, false)
-                             ? ej_keep(lw, PyObject_CallMethod(annotation, "cast", "(O)", given))
-                             : NULL;
+        PyObject *cast = ej_struct_cast(lw, ej_lower_operand(lw, source), annotation);
         return cast && ej_lower_target(lw, target, cast, EJ_DECLARE);
     }
     ej_type type;

@@ -213,6 +213,7 @@ PyObject *ej_parts_like(ej_lowering *lw, PyObject *value, PyObject *names, Py_ss
 typedef PyObject *ej_part_mapper(ej_lowering *lw, PyObject *part, Py_ssize_t position, void *user);
 PyObject *ej_map_parts(ej_lowering *lw, PyObject *aggregate, ej_part_mapper *map, void *user);
 
+PyObject *ej_struct_cast(ej_lowering *lw, PyObject *object, PyObject *type);
 PyObject *ej_struct_attribute(ej_lowering *lw, PyObject *object, PyObject *name);
 
 /* ---- lower_shape.c ---- */
@@ -256,6 +257,12 @@ bool ej_span_field(ej_lowering *lw, PyObject *field, ej_loop_space *space);
 
 /* Text that stands for a kernel value. `specification` may be NULL. */
 PyObject *ej_format_value(ej_lowering *lw, PyObject *object, PyObject *specification);
+
+/* Python would show an aggregate of kernel values by their reprs, so this makes it text first. */
+ej_part_mapper ej_as_format_argument;
+
+/* Whether it is text that stands for kernel values. */
+bool ej_is_marked_text(PyObject *object);
 
 /* An f-string, or one of its fields. */
 PyObject *ej_lower_formatted(ej_lowering *lw, PyObject *node);

@@ -206,6 +206,13 @@ static PyObject *proxy_format(PyObject *self, PyObject *specification) {
     return lw ? EJ_FROM_PYTHON(lw, ej_format_value(lw, self, specification)) : NULL;
 }
 
+static PyObject *proxy_str(PyObject *self) {
+    const ej_lowering *lw = ej_lowering_current();
+    bool is_live =
+        lw && lw->serial == ej_as_proxy(self)->serial && ej_has_role(self, EJ_PROXY_VALUE);
+    return is_live ? proxy_format(self, NULL) : proxy_repr(self);
+}
+
 static Py_hash_t proxy_hash(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
 
 /* clang-format off */
@@ -226,6 +233,7 @@ PyTypeObject ej_proxy_class = {
     .tp_getattro = proxy_attribute,
     .tp_iter = proxy_iterate,
     .tp_repr = proxy_repr,
+    .tp_str = proxy_str,
     .tp_hash = proxy_hash,
     .tp_methods = (PyMethodDef[]){{"__format__", proxy_format, METH_O, NULL}, {0}},
 };

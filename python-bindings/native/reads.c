@@ -89,11 +89,26 @@ static int64_t take(ej_lowering *lw, ej_read read, bool *is_new) {
     return position;
 }
 
+/* A struct type makes its members' structs itself, so their types must be tracked beforehand. */
+static bool follow_member_types(ej_lowering *lw, PyObject *type) {
+    PyObject *members = ej_keep(lw, PyObject_GetAttr(type, EJ_NAME(members))), *name, *member;
+    for (Py_ssize_t i = 0; members && PyDict_Next(members, &i, &name, &member);) {
+        if (!PyObject_TypeCheck(member, &ej_described_class)) continue;
+        PyObject *table = ej_read_step(lw, type, EJ_STEP_ATTRIBUTE, EJ_NAME(members));
+        if (!table || !ej_read_step(lw, table, EJ_STEP_ITEM, name)) return false;
+    }
+    return members;
+}
+
 static PyObject *follow(ej_lowering *lw, ej_read read) {
     bool is_new;
     int64_t position = take(lw, read, &is_new);
     if (position < 0 || (is_new && !expect(lw, result_of(lw, position), true))) return NULL;
-    return result_of(lw, position);
+    PyObject *result = result_of(lw, position);
+    return is_new && PyObject_TypeCheck(result, &ej_described_class) &&
+                   !follow_member_types(lw, result)
+               ? NULL
+               : result;
 }
 
 /* Tracks a func of the package's own, which one of its plain functions has called, by its name. */

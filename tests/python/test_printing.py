@@ -126,3 +126,25 @@ def test_an_assert_runs_its_condition_but_cannot_fail_without_debug():
     counter = np.zeros(1, np.int32)
     count(counter)
     assert counter[0] == 1
+
+
+@pytest.mark.usefixtures("native")
+def test_arguments_are_read_in_order_and_text_can_be_passed_on(capsys):
+    @ti.func
+    def log(text):
+        print("log:", text)
+
+    @ti.kernel
+    def show(x: Ints):
+        print(x[0], ti.atomic_add(x[0], 1), x[0])
+        log(f"{x[0] + 1}")
+        print("%-3d|%5s|%i %s" % (3, "ab", x[0], [x[0], 2]), str(x[0]))  # noqa: UP031
+        print("{}".format([x[0]]))  # noqa: UP032
+
+    show(np.int32([7]))
+    assert capsys.readouterr().out.splitlines() == [
+        "7 7 8",
+        "log: 9",
+        "3  |   ab|8 [8, 2] 8",
+        "[8]",
+    ]

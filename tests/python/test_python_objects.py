@@ -176,3 +176,57 @@ def test_a_value_that_escapes_its_branch_is_reported_at_its_use():
 
     with raises_mentioning(ti.KernelSyntaxError, "return found[0]"):
         faulty(zeros(2))
+
+
+Account = ti.types.struct(balance=ti.f64, count=ti.i64)
+
+
+def test_a_captured_struct_keeps_the_types_of_its_members():
+    opening = Account(0.1, 2**40)
+
+    @ti.kernel
+    def copy() -> tuple[ti.f64, ti.i64]:
+        account = opening
+        return account.balance, account.count * 4
+
+    assert copy() == (0.1, 2**42)
+
+
+def test_structs_cannot_be_compared_or_merged_across_types_with_methods():
+    @ti.dataclass
+    class Debt:
+        balance: ti.f64
+        count: ti.i64
+
+        @ti.func
+        def owed(self):
+            return -self.balance
+
+    @ti.kernel
+    def compare(n: ti.i32) -> ti.i32:
+        return Account(0, n) == Account(0, n)
+
+    @ti.kernel
+    def merge(n: ti.i32) -> ti.f64:
+        return (Debt(1, 1) if n else Account(1, 1)).owed()
+
+    for kernel in (compare, merge):
+        with pytest.raises(ti.CompilationError):
+            kernel(0)
+
+
+def test_a_method_can_change_a_struct_that_was_just_made():
+    @ti.dataclass
+    class Counter:
+        count: ti.i32
+
+        @ti.func
+        def step(self):
+            self.count += 1
+            return self.count
+
+    @ti.kernel
+    def once(n: ti.i32) -> ti.i32:
+        return Counter(n).step()
+
+    assert once(3) == 4
