@@ -41,11 +41,13 @@ class Function:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
 
 class Kernel(Function): ...
+
 class Func(Function):
     host: Callable[..., Any]
 
 class RealFunc(Func): ...
 class FieldBase: ...
+
 class Described:
     members: dict[str, Any]
 
