@@ -127,7 +127,7 @@ static bool simplify_nodes(simplifier *s, ej_region nodes, const ej_cursor *at) 
         for (uint32_t i = 0; i < node->operand_count; i++)
             node->operands[i] = resolve(s, node->operands[i]);
         ej_node *condition = node->op == EJ_OP_IF ? node->operands[0] : NULL;
-        if (condition && ej_node_is_const(condition)) {
+        if (node->op == EJ_OP_IF && ej_node_is_const(condition)) {
             if (!simplify_nodes(s, node->regions[!condition->integer], at)) return false;
             continue;
         }

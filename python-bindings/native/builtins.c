@@ -251,8 +251,7 @@ static PyObject *lower_getattr(ej_lowering *lw, PyObject *const *items, Py_ssize
     return only_asks ? Py_False : items[2];
 }
 
-/* The name of a function of the module `builtins`, or "". */
-static const char *python_name(PyObject *callable) {
+const char *ej_python_builtin_name(PyObject *callable) {
     PyObject *owner = PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : NULL;
     bool is_pythons =
         owner && PyModule_Check(owner) && strcmp(PyModule_GetName(owner) ?: "", "builtins") == 0;
@@ -262,7 +261,7 @@ static const char *python_name(PyObject *callable) {
 PyObject *ej_python_builtin_call(ej_lowering *lw, PyObject *callable, ej_arguments arguments) {
     PyObject *const *items = arguments.items;
     Py_ssize_t count = arguments.count;
-    const char *name = python_name(callable);
+    const char *name = ej_python_builtin_name(callable);
 #define IS(text) (strcmp(name, text) == 0)
     if (IS("print") && !lw->static_depth) return ej_lower_print(lw, arguments);
     if (arguments.keywords) return NULL;

@@ -167,19 +167,25 @@ bool ej_lower_indices(ej_lowering *lw, PyObject *key, ej_value *indices, uint32_
                         count == 1 ? "index" : "indices", found);
 }
 
-/* For an array annotated with boundary="clamp". */
-static PyObject *index_clamped(ej_lowering *lw, ej_value array, PyObject *key) {
+/* For an array annotated with boundary="clamp", and for its elements. */
+static PyObject *index_clamped(ej_lowering *lw, const ej_proxy *base, PyObject *key) {
     ej_builder *b = lw->builder;
+    ej_type type = ej_value_type(b, base->value);
+    bool is_array = base->role == EJ_PROXY_ARRAY;
+    uint32_t axes = is_array ? ej_value_count(b, base->value) : type.rank;
     ej_value indices[EJ_MAX_AXES], one = ej_build_int(b, EJ_I32, 1),
                                    zero = ej_build_int(b, EJ_I32, 0);
-    uint32_t axes = ej_value_count(b, array);
     if (!ej_lower_indices(lw, key, indices, axes)) return NULL;
     for (uint32_t axis = 0; axis < axes; axis++) {
-        ej_value last = ej_build_binary(b, EJ_OP_SUB, ej_build_extent(b, array, axis), one);
+        ej_value extent = is_array ? ej_build_extent(b, base->value, axis)
+                                   : ej_build_int(b, EJ_I32, axis ? type.columns : type.rows);
+        ej_value last = ej_build_binary(b, EJ_OP_SUB, extent, one);
         indices[axis] =
             ej_build_binary(b, EJ_OP_MAX, ej_build_binary(b, EJ_OP_MIN, indices[axis], last), zero);
     }
-    return ej_wrap(lw, ej_build_index(b, array, indices, axes));
+    PyObject *element = ej_wrap(lw, ej_build_index(b, base->value, indices, axes));
+    if (element) ej_as_proxy(element)->parameter = base->parameter;
+    return element;
 }
 
 static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
@@ -187,7 +193,7 @@ static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
     PyObject *all = base ? keys_of(lw, key) : NULL,
              *parameter = ej_as_proxy(object) ? ej_as_proxy(object)->parameter : NULL;
     if (!all) return NULL;
-    if (parameter && EJ_FIELD(parameter, CLAMPS) == Py_True) return index_clamped(lw, base, key);
+
     PyObject *const *keys = PySequence_Fast_ITEMS(all);
     Py_ssize_t count = PyTuple_GET_SIZE(all);
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -195,6 +201,8 @@ static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
         if (!ej_as_proxy(object)) object = ej_wrap(lw, base);
         return object ? slice_matrix(lw, object, keys, count) : NULL;
     }
+    if (parameter && EJ_FIELD(parameter, CLAMPS) == Py_True)
+        return index_clamped(lw, ej_as_proxy(object), key);
     const ej_value *indices = ej_unwrap_all(lw, keys, count);
     for (Py_ssize_t i = 0; indices && i < count; i++) {
         int64_t constant;

@@ -105,9 +105,12 @@ PyObject *ej_lower_call(ej_lowering *lw, PyObject *node) {
     trust trusted = trust_in(callable);
     if (PyErr_Occurred()) return NULL;
     bool is_static = ej_is_static_builtin(callable);
+    bool is_print = strcmp(ej_python_builtin_name(callable), "print") == 0;
+    lw->print_depth += is_print;
     lw->static_depth += is_static;
     PyObject *names = lower_arguments(lw, node, callable, trusted, items);
     lw->static_depth -= is_static;
+    lw->print_depth -= is_print;
     if (!names) return NULL;
     bool formats = callable == (PyObject *)&PyUnicode_Type ||
                    (receiver_of(callable) && PyUnicode_Check(receiver_of(callable)) &&

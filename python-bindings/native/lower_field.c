@@ -75,7 +75,7 @@ bool ej_span_field(ej_lowering *lw, PyObject *field, ej_loop_space *space) {
             return PyErr_Format(ej_py.KernelTypeError, "a loop needs a field with members");
         return parts && ej_span_field(lw, PyTuple_GET_ITEM(parts, 0), space);
     }
-    field_layout layout;
+    field_layout layout = {0};
     if (!read_layout(lw, field, &layout)) return false;
     space->count = layout.axes;
     for (uint32_t axis = 0; axis < layout.axes; axis++) { /* in the order of memory */

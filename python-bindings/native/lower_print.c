@@ -83,6 +83,11 @@ static PyObject *text_of(ej_lowering *lw, PyObject *object, PyObject *specificat
 
 PyObject *ej_as_format_argument(ej_lowering *lw, PyObject *object, Py_ssize_t Py_UNUSED(position),
                                 void *Py_UNUSED(user)) {
+    bool is_constant = PyFloat_CheckExact(object) ||
+                       (PyLong_CheckExact(object) &&
+                        ej_dtype_holds(lw->options->default_ip, PyNumber_AsSsize_t(object, NULL)));
+    if (is_constant && lw->print_depth && !lw->static_depth)
+        return ej_wrap(lw, ej_unwrap(lw, object)); /* so that printf's specs apply */
     return ej_is_aggregate(object) && ej_holds_values(object) ? aggregate_text(lw, object, NULL)
                                                               : object;
 }

@@ -72,6 +72,7 @@ struct ej_lowering {
      * names). */
     PyObject *specialisations;
     uint32_t static_depth; /* calls of ti.static whose arguments are being evaluated */
+    uint32_t print_depth;  /* likewise, of print */
     PyObject *static_node; /* the last expression whose value came straight from ti.static */
     uint32_t serial_depth; /* real funcs that are being lowered, whose loops are serial */
     size_t unrolled;
@@ -155,7 +156,8 @@ typedef struct {
     ej_value value; /* of an array, 0 until it is used */
     ej_range range;
     uint32_t read;       /* of an array or a struct */
-    PyObject *parameter; /* their annotation, or NULL; it lasts as long as the kernel */
+    PyObject *parameter; /* their annotation (or an element's array's), or NULL; it lasts as long as
+                            the kernel */
 } ej_proxy;
 
 extern PyTypeObject ej_proxy_class;
@@ -365,6 +367,9 @@ PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments argume
 
 /* The builtin for a method of vectors and matrices, or NULL with no exception. */
 PyObject *ej_builtin_method(PyObject *name);
+
+/* The name of a function of the module `builtins`, or "". */
+const char *ej_python_builtin_name(PyObject *callable);
 
 /* What `abs`, `range` and others of Python's do in a kernel, where that is not just to call them.
  * Otherwise NULL, with no exception. */

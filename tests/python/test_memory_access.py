@@ -300,3 +300,14 @@ def test_offsets_past_32_bits_are_reached_by_gathers_and_by_rows():
     grid[rows, 40] = range(1, 20)
     copy_column_to_row(grid, rows)
     assert grid[-1, :20].tolist() == [*range(1, 20), 0]
+
+
+def test_a_clamped_array_clamps_its_indices_and_its_elements():
+    @ti.kernel
+    def sample(x: ti.types.ndarray(ti.types.vector(2, ti.i32), boundary="clamp"), out: Ints):
+        for i in out:
+            out[i] = x[i - 2][i - 3]
+
+    out = np.zeros(7, np.int32)
+    sample(np.int32([[1, 2], [3, 4], [5, 6]]), out)
+    assert out.tolist() == [1, 1, 1, 3, 6, 6, 6]
