@@ -20,7 +20,6 @@ from emberjit._native import Storage, Type, static
 from emberjit._ndarray import Array, Viewable, as_shape, as_tensor, integers, is_real, require_real
 from emberjit._snode import Leaf, SNode, axes, root
 from emberjit._struct import Struct, StructType, assemble
-from emberjit._unsupported import Missing
 
 DERIVATIVES = ("grad", "dual")
 
@@ -182,7 +181,15 @@ class ScalarField(DenseField):
 class MatrixField(DenseField):
     """A field of vectors or matrices, of `n` rows and `m` columns."""
 
-    get_scalar_field = Missing("get_scalar_field", "one component as a field of its own")
+    def get_scalar_field(self, row: int, column: int = 0) -> ScalarField:
+        """One component of every element, as a field over the same memory."""
+        if not (0 <= row < self.n and 0 <= column < self.m):
+            raise KernelIndexError(f"{self!r} has no component ({row}, {column})")
+        storage = self._live()._component(row * self.m + column)
+        part = ScalarField(storage.element_type, self._name, is_soa=False, is_primal=False)
+        part._storage, part._mapping, part._offsets = storage, self._mapping, self._offsets
+        part.snode, part.shape = self.snode, self.shape
+        return part
 
     def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> Array:  # type: ignore[override]
         """A copy. An element with one column has one axis, or two with `keep_dims`."""

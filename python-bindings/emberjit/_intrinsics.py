@@ -32,3 +32,22 @@ def frexp(x: Any) -> tuple[Any, Any]:
 def assume_in_range(value: Any, base: Any, low: int, high: int) -> Any:
     """Gives `value`. The promise that it lies in [base + low, base + high) is not needed."""
     return value
+
+
+def get_addr(field: Any, indices: Any) -> Any:
+    """The address of an element of a field, as a u64. It is not checked."""
+    if field._storage is None:
+        raise field._unplaced()
+    view = field._storage._view()
+    index = list(indices) if len(field.shape) != 1 or _has_axes(indices) else [indices]
+    if len(index) != len(field.shape):
+        raise TypeError(f"{field!r} needs an index per axis, but got {len(index)}")
+    mapping = field._mapping or [(axis, 0) for axis in range(len(index))]
+    address = _native.i64(view.ctypes.data)
+    for (axis, offset), stride in zip(mapping, view.strides):
+        address += _native.cast(index[axis] - offset, _native.i64) * _native.i64(stride)
+    return _native.cast(address, _native.u64)
+
+
+def _has_axes(value: Any) -> bool:
+    return isinstance(value, list | tuple) or bool(getattr(value, "get_shape", tuple)())

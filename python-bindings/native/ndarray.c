@@ -146,6 +146,23 @@ static int64_t component_offset(const ej_ndarray *self, uint32_t index) {
     return index * (self->element.rank ? self->array.strides_bytes[self->array.ndim - 1] : 0);
 }
 
+static PyObject *ndarray_component(PyObject *self, PyObject *number) {
+    size_t index = PyLong_AsSize_t(number);
+    if (PyErr_Occurred() || !require_live(SELF)) return NULL;
+    if (index >= ej_type_components(SELF->element))
+        return PyErr_Format(ej_py.KernelIndexError, "there is no component %zu", index);
+    ej_ndarray *part = (ej_ndarray *)ej_ndarray_class.tp_alloc(&ej_ndarray_class, 0);
+    if (!part) return NULL;
+    ej_buffer_retain(part->buffer = SELF->buffer);
+    part->element = ej_scalar_type(SELF->element.dtype);
+    part->array = SELF->array;
+    part->array.ndim = axes_of(SELF);
+    part->array.data = (char *)SELF->array.data + component_offset(SELF, (uint32_t)index);
+    part->layout = ej_array_layout(&part->array);
+    ej_link_join(&part->link, &live_arrays);
+    return (PyObject *)part;
+}
+
 static PyObject *ndarray_get(PyObject *self, PyObject *key) {
     void *element = element_at(SELF, key);
     if (!element) return NULL;
@@ -208,6 +225,13 @@ static PyObject *end_work(bulk_work work) {
 static PyObject *ndarray_fill(PyObject *self, PyObject *value) {
     uint64_t element[EJ_MAX_COMPONENTS];
     if (!convert_element(SELF, value, element) || !require_live(SELF)) return NULL;
+    if (SELF->layout == EJ_LAYOUT_STRIDED && !SELF->is_planar) { /* one component of another */
+        PyObject *view = view_of(SELF, &SELF->array);
+        if (view)
+            Py_SETREF(view, PyObject_CallMethod(view, "fill", "N",
+                                                ej_load_python(element, SELF->element)));
+        return view;
+    }
     ej_buffer *held = SELF->buffer;
     ej_buffer_retain(held);
     ej_array plane = SELF->array;
@@ -269,6 +293,8 @@ static PyGetSetDef ndarray_attributes[] = {
 static PyMethodDef ndarray_methods[] = {
     {"fill", ndarray_fill, METH_O, "Sets every element. A scalar sets every component."},
     {"_release", ndarray_release, METH_NOARGS, "Frees the memory now, unless a view holds it."},
+    {"_component", ndarray_component, METH_O,
+     "One component of every element, over the same memory."},
     {"_view", ndarray_view, METH_NOARGS, "A NumPy array over the same memory."},
     {"_copy_packed", copy_packed, METH_VARARGS | METH_STATIC,
      "Copies between contiguous NumPy arrays, on every thread."},

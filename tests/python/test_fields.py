@@ -148,8 +148,6 @@ def test_what_python_cannot_do_with_a_field():
         copy.copy(x)
     with pytest.raises(TypeError):
         x[0:2]
-    with raises_mentioning(NotImplementedError, "get_scalar_field"):
-        ti.field(vec2, 3).get_scalar_field(0)
 
 
 def test_nested_levels_multiply():
@@ -434,3 +432,24 @@ def test_kernels_over_fields_come_from_the_cache(project):
     assert project.run(4).result == 28
     project.edit("main", "self.mass * self", "self.mass + self")
     assert project.run(3).result == 17
+
+
+@pytest.mark.parametrize("layout", [ti.Layout.AOS, ti.Layout.SOA])
+def test_a_component_is_a_field_over_the_same_memory(layout):
+    pairs = ti.Vector.field(2, ti.i32, (3, 5), order="ji", offset=(1, 0), layout=layout)
+    second = pairs.get_scalar_field(1)
+
+    @ti.kernel
+    def add_second_to_first():
+        for i, j in second:
+            second[i, j] += j
+            pairs[i, j][0] += second[i, j]
+
+    @ti.kernel
+    def address(field: ti.template(), i: ti.i32) -> ti.u64:
+        return ti.get_addr(field, [i, 2])
+
+    second.fill(10)
+    add_second_to_first()
+    assert pairs.to_numpy().tolist() == [[[10 + j] * 2 for j in range(5)]] * 3
+    assert address(second, 2) == np.asarray(pairs)[1, 2, 1:].ctypes.data
