@@ -82,6 +82,16 @@ static PyObject *get_shape(PyObject *self, PyObject *Py_UNUSED(none)) {
     return ej_type_shape(SELF->type);
 }
 
+static PyObject *component_type(PyObject *self, PyObject *Py_UNUSED(none)) {
+    return get_dtype(self, NULL);
+}
+
+static PyObject *shape_list(PyObject *self, PyObject *Py_UNUSED(none)) {
+    PyObject *shape = ej_type_shape(SELF->type);
+    if (shape) Py_SETREF(shape, PySequence_List(shape));
+    return shape;
+}
+
 static PyObject *to_string(PyObject *self, PyObject *Py_UNUSED(none)) { return type_repr(self); }
 
 static PyObject *itself(PyObject *self, PyObject *Py_UNUSED(memo)) { return Py_NewRef(self); }
@@ -112,6 +122,8 @@ static PyGetSetDef type_attributes[] = {
 
 static PyMethodDef type_methods[] = {
     {"get_shape", get_shape, METH_NOARGS, "(), (n,) or (n, m)."},
+    {"shape", shape_list, METH_NOARGS, "[], [n] or [n, m]."},
+    {"element_type", component_type, METH_NOARGS, "The same as dtype."},
     {"to_string", to_string, METH_NOARGS, "Its name."},
     {"field", EJ_METHOD_OF(make_field), METH_VARARGS | METH_KEYWORDS,
      "ti.field, with elements of this type."},

@@ -7,7 +7,6 @@ REASONS = {
     "private": "need gstaichi's private API",
     "tier": "need another tier",
     "differs": "assert something that emberjit does differently on purpose",
-    "unbuilt": "need something that emberjit should have and does not",
 }
 
 

@@ -65,6 +65,8 @@ def test_submodules_are_ours_and_not_copies(run):
         assert GsTaichiTypeError is emberjit.KernelTypeError
         assert impl.current_cfg().arch == gstaichi._lib.core.Arch.x64
         assert gstaichi.lang.util.to_numpy_type(f32) is np.float32
+        with pytest.warns(DeprecationWarning, match="ti.real_func"):
+            gstaichi.experimental.real_func(lambda: None)
         pytest.raises(NotImplementedError, Window)
         pytest.raises(ModuleNotFoundError, __import__, "taichi.nothing")
         with pytest.raises(AttributeError, match="private"):

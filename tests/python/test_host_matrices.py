@@ -43,6 +43,8 @@ def test_shapes():
     assert (v.n, v.m, v.ndim, v.get_shape(), len(v)) == (3, 1, 1, (3,), 3)
     assert (m.n, m.m, m.ndim, m.get_shape(), list(m)) == (1, 3, 2, (1, 3), [[1, 2, 3]])
     assert str(v) == "[1 2 3]"
+    element = ti.types.matrix(3, 4, ti.i16)
+    assert (element.element_type(), element.shape(), ti.f32.shape()) == (ti.i16, [3, 4], [])
 
 
 def test_linear_algebra():

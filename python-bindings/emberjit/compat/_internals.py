@@ -3,6 +3,7 @@
 import builtins
 import functools
 import importlib.util
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,7 @@ from emberjit import _native
 # Each of these holds a part of the public API there, and all of it here.
 _VIEWS = """
     lang lang.exception lang.field lang.kernel_impl lang.matrix lang.misc lang.ops lang.snode
-    lang.struct types.primitive_types experimental _lib _lib.core lang._template_mapper
+    lang.struct types.primitive_types _lib _lib.core lang._template_mapper
 """
 
 
@@ -42,10 +43,16 @@ def _to_pytorch_type(dtype: _native.Type) -> Any:
     return getattr(importlib.import_module("torch"), _to_numpy_type(dtype).__name__.rstrip("_"))
 
 
+def _experimental_real_func(function: Any) -> Any:
+    warnings.warn("use ti.real_func, which is not experimental", DeprecationWarning, stacklevel=2)
+    return emberjit.real_func(function)
+
+
 def attach() -> None:
     """Makes each an attribute of its parent, from `emberjit` down."""
     for path in _VIEWS.split():
         _add(path)
+    _add("experimental", real_func=_experimental_real_func)
     _add("lang.impl", current_cfg=lambda: emberjit.cfg)
     _add(
         "lang.util",
