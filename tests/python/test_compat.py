@@ -66,7 +66,9 @@ def test_submodules_are_ours_and_not_copies(run):
         assert impl.current_cfg().arch == gstaichi._lib.core.Arch.x64
         assert gstaichi.lang.util.to_numpy_type(f32) is np.float32
         with pytest.warns(DeprecationWarning, match="ti.real_func"):
-            gstaichi.experimental.real_func(lambda: None)
+            @gstaichi.experimental.real_func
+            def one() -> int:
+                return 1
         pytest.raises(NotImplementedError, Window)
         pytest.raises(ModuleNotFoundError, __import__, "taichi.nothing")
         with pytest.raises(AttributeError, match="private"):
