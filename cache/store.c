@@ -71,8 +71,7 @@ static int64_t now_us(void) {
 }
 
 static ej_hash checksum_of(ej_hash key, ej_span data) {
-    ej_hash both[] = {key, ej_hash_span(data)};
-    return ej_hash_span((ej_span){both, sizeof both});
+    return ej_hash_pair(key, ej_hash_span(data));
 }
 
 static ej_status use_locked(ej_store *store, ej_database_access access, ej_database_work *work,

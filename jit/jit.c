@@ -32,8 +32,7 @@ static bool read_manifest(ej_span stored, manifest *read) {
 }
 
 static ej_hash configured(const ej_context *context, ej_hash hash) {
-    ej_hash both[] = {context->configuration, hash};
-    return ej_hash_span((ej_span){both, sizeof both});
+    return ej_hash_pair(context->configuration, hash);
 }
 
 static size_t locations_bytes(const ej_code *code) {

@@ -30,7 +30,9 @@ static ej_node *fold_cast(ej_module *module, ej_dtype to, ej_node *value) {
 static ej_node *fold_comparison(ej_module *module, ej_op op, const ej_node *a, const ej_node *b) {
     bool less, equal, greater;
     if (ej_dtype_is_float(a->type)) {
-        less = a->real<b->real, equal = a->real == b->real, greater = a->real> b->real;
+        less = a->real < b->real;
+        equal = a->real == b->real;
+        greater = a->real > b->real;
     } else {
         less = a->type == EJ_U64 ? (uint64_t)a->integer < (uint64_t)b->integer
                                  : a->integer < b->integer;

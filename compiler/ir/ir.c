@@ -26,6 +26,11 @@ uint32_t ej_op_cycles(ej_op op) {
     return ej_op_has(op, EJ_DIVIDES | EJ_TO_FLOAT) ? 8 : 1;
 }
 
+const char *ej_op_update_name(ej_op op) {
+    const char *name = ej_ops[op].name, *separator = strchr(name, '_');
+    return separator ? separator + 1 : name; /* "bit_and" gives "and" */
+}
+
 ej_module *ej_module_create(void) {
     ej_module *module = ej_heap_alloc(sizeof *module);
     EJ_PUSH(&module->arena, module->locations, (ej_location){0});

@@ -69,6 +69,10 @@ static inline bool ej_op_is_pure(ej_op op) {
 /* A rough cost, for one value or one vector of them. */
 uint32_t ej_op_cycles(ej_op op);
 
+/* An op marked EJ_UPDATES is called as the prefix followed by its update name. */
+#define EJ_ATOMIC_PREFIX "atomic_"
+const char *ej_op_update_name(ej_op op);
+
 typedef struct ej_node ej_node;
 typedef struct ej_func ej_func;
 typedef EJ_VEC(ej_node *) ej_region;
@@ -237,6 +241,12 @@ static inline ej_node *ej_access_component(const ej_node *access) {
 }
 static inline ej_node *ej_access_value(const ej_node *access) {
     return access->operands[access->operand_count - 1];
+}
+
+static inline bool ej_access_same_element(const ej_node *a, const ej_node *b) {
+    for (uint32_t i = 0; i <= ej_access_axes(a); i++)
+        if (a->operands[i] != b->operands[i]) return false;
+    return true;
 }
 
 static inline ej_node *ej_func_return(const ej_func *func) { return EJ_LAST(func->body); }

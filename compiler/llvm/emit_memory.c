@@ -324,10 +324,8 @@ static void store_memory(ej_emitter *e, const ej_node *node) {
 }
 
 static bool stores_component(const ej_node *node, const ej_node *first, uint32_t component) {
-    if (node->op != EJ_OP_STORE || node->operand_count != first->operand_count) return false;
-    for (uint32_t i = 0; i <= ej_access_axes(first); i++)
-        if (node->operands[i] != first->operands[i]) return false;
-    return ej_node_is_const(ej_access_component(node)) &&
+    return node->op == EJ_OP_STORE && ej_access_same_element(first, node) &&
+           ej_node_is_const(ej_access_component(node)) &&
            ej_access_component(node)->integer == component;
 }
 

@@ -6,7 +6,6 @@
 #include "compiler/passes/sharing.h"
 
 typedef struct {
-    ej_module *module;
     const ej_options *options;
     ej_sharing *sharing;
     const ej_node *task; /* the enclosing one, if any */
@@ -22,10 +21,8 @@ static bool can_demote(const demoter *d, const ej_node *node) {
 
 /* Whether `next` updates a later component of the same element, without using any atomic. */
 static bool continues_element(const ej_node *node, const ej_node *next) {
-    if (next->operand_count != node->operand_count || ej_access_value(next)->op == EJ_OP_ATOMIC)
+    if (!ej_access_same_element(node, next) || ej_access_value(next)->op == EJ_OP_ATOMIC)
         return false;
-    for (uint32_t i = 0; i <= ej_access_axes(node); i++)
-        if (node->operands[i] != next->operands[i]) return false;
     const ej_node *component = ej_access_component(node), *later = ej_access_component(next);
     return ej_node_is_const(component) && ej_node_is_const(later) &&
            later->integer > component->integer;
@@ -97,7 +94,7 @@ static void judge_region(demoter *d, const ej_region *region, verdicts *v) {
 
 void ej_pass_demote_atomics(ej_module *module, const ej_options *options) {
     ej_arena scratch = {0};
-    demoter d = {module, options, ej_sharing_create(module, options, &scratch)};
+    demoter d = {options, ej_sharing_create(module, options, &scratch)};
     verdicts v = {&d, EJ_NEW(&scratch, bool, module->node_ids)};
     EJ_EACH(func, module->funcs) {
         d.is_alone = *func == module->kernel || ej_options_order_loops(options);

@@ -22,7 +22,6 @@ struct ej_lanes {
     ej_arena *arena;
     node_facts *nodes;
     instance_list *instances; /* by func id */
-    uint32_t instance_count;
 };
 
 /* The constructs around the node being visited, from the inside out. */
@@ -74,7 +73,6 @@ static ej_instance *find_instance(ej_lanes *lanes, const ej_node *call, bool all
 
     ej_instance *instance = EJ_NEW(lanes->arena, ej_instance, 1);
     instance->func = call->callee;
-    instance->id = lanes->instance_count++;
     instance->param_strides = EJ_NEW(lanes->arena, int32_t, call->operand_count);
     instance->result_strides =
         EJ_NEW(lanes->arena, int32_t, ej_func_return(call->callee)->operand_count);

@@ -13,7 +13,6 @@
 /* A func, as called with arguments of certain strides. */
 typedef struct {
     const ej_func *func;
-    uint32_t id;
     int32_t *param_strides, *result_strides;
 } ej_instance;
 

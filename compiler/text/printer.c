@@ -212,7 +212,7 @@ static void print_computation(printer *pr, const ej_node *node, ej_precedence lo
     if (node->op == EJ_OP_LOAD) {
         print_place(pr, node);
     } else if (node->op == EJ_OP_ATOMIC) {
-        ej_bytes_format(pr->out, EJ_ATOMIC_PREFIX "%s(", ej_syntax_update_name(node->update));
+        ej_bytes_format(pr->out, EJ_ATOMIC_PREFIX "%s(", ej_op_update_name(node->update));
         print_place(pr, node);
         put(pr, ", ");
         print_value(pr, ej_access_value(node));

@@ -54,17 +54,12 @@ bool ej_syntax_find_builtin(const char *name, uint32_t operands, ej_op *op) {
     return found;
 }
 
-const char *ej_syntax_update_name(ej_op op) {
-    const char *name = ej_ops[op].name, *separator = strchr(name, '_');
-    return separator ? separator + 1 : name; /* "bit_and" gives "and" */
-}
-
 bool ej_syntax_find_update(const char *name, ej_op *op) {
     size_t prefix = strlen(EJ_ATOMIC_PREFIX);
     if (strncmp(name, EJ_ATOMIC_PREFIX, prefix) != 0) return false;
     for (int i = 0; i < EJ_OP_COUNT; i++) {
         *op = (ej_op)i;
-        if (ej_op_has(*op, EJ_UPDATES) && strcmp(name + prefix, ej_syntax_update_name(*op)) == 0)
+        if (ej_op_has(*op, EJ_UPDATES) && strcmp(name + prefix, ej_op_update_name(*op)) == 0)
             return true;
     }
     return false;

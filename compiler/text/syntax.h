@@ -33,9 +33,6 @@ bool ej_syntax_find_operator(const char *text, size_t size, uint32_t operands, e
 /* The builtin that `name` calls with `operands` operands, or else any builtin of that name. */
 bool ej_syntax_find_builtin(const char *name, uint32_t operands, ej_op *op);
 
-/* An op marked EJ_UPDATES is called as the prefix followed by its update name. */
-#define EJ_ATOMIC_PREFIX "atomic_"
-const char *ej_syntax_update_name(ej_op op);
 bool ej_syntax_find_update(const char *name, ej_op *op);
 
 /* The last argument of a `check` that fails with EJ_ERROR_ZERO_DIVISION. */

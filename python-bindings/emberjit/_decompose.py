@@ -10,21 +10,17 @@ from typing import Any
 from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func
-from emberjit._matrix import Matrix, Vector
+from emberjit._matrix import Matrix, Vector, shape_of
 from emberjit._native import cast, f32, f64, select, sqrt, static
 
 Ref: Any = Template()
 
 
-def _shape(value: Any) -> tuple[int, ...]:
-    return value.get_shape() if isinstance(value, Matrix | _native.KernelValue) else ()
-
-
 def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
     """A, checked and converted to the type to compute in."""
-    if _shape(A) not in [(n, n) for n in sizes]:
+    if shape_of(A) not in [(n, n) for n in sizes]:
         wanted = " or ".join(f"{n}x{n}" for n in sizes)
-        raise TypeError(f"ti.{name} needs a {wanted} matrix, but got the shape {_shape(A)}")
+        raise TypeError(f"ti.{name} needs a {wanted} matrix, but got the shape {shape_of(A)}")
     if dt is None:
         dt = f64 if isinstance(A, _native.KernelValue) and A.dtype == f64 else float
     if dt not in (float, f32, f64):
@@ -33,8 +29,8 @@ def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
 
 
 def _vector_for(A: Any, b: Any) -> Any:
-    if _shape(b) != (A.n,):
-        raise TypeError(f"ti.solve needs a vector of length {A.n}, but got the shape {_shape(b)}")
+    if shape_of(b) != (A.n,):
+        raise TypeError(f"ti.solve needs a vector of length {A.n}, but got the shape {shape_of(b)}")
     return cast(b, A.dtype)
 
 

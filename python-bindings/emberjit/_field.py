@@ -1,7 +1,7 @@
 """Fields: arrays with a constant shape, which kernels may capture.
 
 The extension reads `_storage`, `_mapping`, `_members` and `_type`. Those, and whatever else a
-kernel may read at each launch, are plain attributes.
+kernel may read at each launch, are plain attributes. It calls `fill_in_kernel` for any array.
 """
 
 import enum

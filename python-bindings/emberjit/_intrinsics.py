@@ -3,6 +3,7 @@
 from typing import Any
 
 from emberjit import _native
+from emberjit._matrix import has_components
 
 # For each float type: the integer of its size, and the bits of its fraction and of its exponent.
 _FORMATS = {
@@ -39,7 +40,7 @@ def get_addr(field: Any, indices: Any) -> Any:
     if field._storage is None:
         raise field._unplaced()
     view = field._storage._view()
-    index = list(indices) if len(field.shape) != 1 or _has_axes(indices) else [indices]
+    index = list(indices) if len(field.shape) != 1 or has_components(indices) else [indices]
     if len(index) != len(field.shape):
         raise TypeError(f"{field!r} needs an index per axis, but got {len(index)}")
     mapping = field._mapping or [(axis, 0) for axis in range(len(index))]
@@ -47,7 +48,3 @@ def get_addr(field: Any, indices: Any) -> Any:
     for (axis, offset), stride in zip(mapping, view.strides):
         address += _native.cast(index[axis] - offset, _native.i64) * _native.i64(stride)
     return _native.cast(address, _native.u64)
-
-
-def _has_axes(value: Any) -> bool:
-    return isinstance(value, list | tuple) or bool(getattr(value, "get_shape", tuple)())

@@ -8,12 +8,11 @@ import numpy as np
 
 from emberjit import _native
 from emberjit._errors import KernelSyntaxError, KernelTypeError
-from emberjit._matrix import Matrix, over
+from emberjit._matrix import has_components, over
 
 
 def _pair(bound: Any) -> tuple[Any, Any]:
-    is_vector = isinstance(bound, _native.KernelValue) and bound.get_shape()
-    if not is_vector and not isinstance(bound, tuple | list | Matrix):
+    if not has_components(bound):
         return 0, bound
     if len(bound) != 2:
         raise KernelSyntaxError(

@@ -33,6 +33,15 @@ def wrap(value: Any) -> Any:
     return value.item() if isinstance(value, np.ndarray | np.generic) else value
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """The shape of a vector or matrix, in Python or in a kernel; () for anything else."""
+    return value.get_shape() if isinstance(value, Matrix | _native.KernelValue) else ()
+
+
+def has_components(value: Any) -> bool:
+    return isinstance(value, list | tuple) or bool(shape_of(value))
+
+
 def construct(kind: _native.Type, parts: tuple[Any, ...]) -> Any:
     """What calling a type gives in Python."""
     flat = np.concatenate([np.ravel(unwrap(part)) for part in parts])

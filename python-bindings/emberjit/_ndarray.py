@@ -171,12 +171,3 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
         require_real(element)
         array.grad = ndarray(element, array.shape)
     return array
-
-
-def __getattr__(name: str) -> Any:
-    """The func that the extension calls for `array.fill(value)` in a kernel."""
-    if name != "fill_in_kernel":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from emberjit._field import fill_in_kernel
-
-    return fill_in_kernel

@@ -221,11 +221,6 @@ def _suits(value: Any, kind: Any) -> bool:
     return bool(kind.ndim) or isinstance(value, float | np.floating) == is_real(kind)
 
 
-def struct_type(**members: Any) -> StructType:
-    """The type of a struct with members of these types."""
-    return StructType(members)
-
-
 def dataclass(cls: type) -> StructType:
     """Makes a class a struct type. Its annotations are the members, and its functions methods."""
     scope = sys._getframe(1).f_locals

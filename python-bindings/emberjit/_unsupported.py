@@ -17,10 +17,6 @@ _FEATURES = {
 }
 
 
-def refuse(feature: str, name: str) -> NoReturn:
-    raise NotImplementedError(f"emberjit does not support {feature}, which {name} needs")
-
-
 class Missing(ModuleType):
     """Stands for a function, a class or a whole module, so that a program still imports."""
 
@@ -36,7 +32,9 @@ class Missing(ModuleType):
         return member
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        refuse(self._feature, self.__name__)
+        raise NotImplementedError(
+            f"emberjit does not support {self._feature}, which {self.__name__} needs"
+        )
 
 
 def attribute(module: str, name: str) -> Missing:

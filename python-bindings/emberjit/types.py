@@ -40,9 +40,9 @@ def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> Any
 
 def struct(**members: Any) -> Any:
     """The type of a struct with these members, each given as `name=type`."""
-    from emberjit._struct import struct_type
+    from emberjit._struct import StructType
 
-    return struct_type(**members)
+    return StructType(members)
 
 
 def is_integral(dtype: Type) -> bool:

@@ -343,9 +343,8 @@ static bool add_op(PyObject *module, ej_op op) {
     if (rounds(op)) model.most = 2, model.keyword = "dtype";
     if (chooses(op)) model.least = 1, model.most = PY_SSIZE_T_MAX;
     if (!add(module, PyUnicode_FromString(info->name), info->description, model)) return false;
-    const char *bare_name = strchr(info->name, '_') ? strchr(info->name, '_') + 1 : info->name;
     return !ej_op_has(op, EJ_UPDATES) ||
-           add(module, PyUnicode_FromFormat("atomic_%s", bare_name),
+           add(module, PyUnicode_FromFormat(EJ_ATOMIC_PREFIX "%s", ej_op_update_name(op)),
                "Updates a variable or element atomically, and gives its old value.",
                (builtin){
                    .lower = lower_write, .op = op, .least = 2, .most = 2, .takes_place = true});

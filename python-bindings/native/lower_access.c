@@ -64,7 +64,7 @@ PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) 
         if (is_named(name, "grad") || is_named(name, "dual"))
             return ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name);
         if (is_named(name, "fill")) {
-            PyObject *fill = ej_read_library(lw, "emberjit._ndarray", "fill_in_kernel");
+            PyObject *fill = ej_read_library(lw, "emberjit._field", "fill_in_kernel");
             return fill ? ej_keep(lw, PyMethod_New(fill, object)) : NULL;
         }
         if (is_named(name, "element_shape")) return ej_keep(lw, ej_type_shape(type));
