@@ -26,6 +26,7 @@ const ej_option_info ej_option_table[] = {
     OPTION(offline_cache, FLAG, false),
     OPTION(offline_cache_file_path, PATH, false),
     OPTION(offline_cache_max_size_of_files, COUNT, false),
+    OPTION(offline_cache_read_only_path, PATH, false),
     {0},
 };
 
@@ -120,6 +121,10 @@ void ej_options_write_key(const ej_options *options, ej_bytes *key) {
 }
 
 const char *ej_cpu_target_name(ej_cpu_target target) { return target_names[target]; }
+
+const char *ej_options_target_name(const ej_options *options) {
+    return target_names[options->cpu_target];
+}
 
 ej_cpu_target ej_cpu_best_target(void) {
     if (__builtin_cpu_supports("x86-64-v4")) return EJ_CPU_AVX512;

@@ -41,6 +41,9 @@ static inline bool ej_options_order_loops(const ej_options *options) {
 
 const char *ej_cpu_target_name(ej_cpu_target target);
 
+/* What code is generated for, as a static string. */
+const char *ej_options_target_name(const ej_options *options);
+
 /* The best target that this CPU runs, or EJ_CPU_NATIVE if it runs none. */
 ej_cpu_target ej_cpu_best_target(void);
 

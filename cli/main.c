@@ -13,7 +13,7 @@ static const char help[] =
     "usage: emberjit cache stats [--json]\n"
     "       emberjit cache list [--json]\n"
     "       emberjit cache clear\n"
-    "       emberjit compile FILE.ej --emit ir|llvm|asm [--kernel NAME] [--target TARGET]\n"
+    "       emberjit compile FILE.ej --emit ir|llvm|asm|ptx [--kernel NAME] [--target TARGET]\n"
     "\n"
     "  cache stats          show the cache's counters and size\n"
     "  cache list           show its entries, the most recently used first\n"
@@ -21,9 +21,9 @@ static const char help[] =
     "  compile              print a stage of compiling a file, without using the cache\n"
     "\n"
     "  --json               print JSON\n"
-    "  --emit STAGE         ir (emberjit's, after its passes), llvm or asm\n"
+    "  --emit STAGE         ir (emberjit's, after its passes), llvm, asm or ptx\n"
     "  --kernel NAME        only this kernel (default: all in the file)\n"
-    "  --target TARGET      native (default), sse4.2, avx2 or avx512\n"
+    "  --target TARGET      native (default), sse4.2, avx2, avx512, or a GPU such as sm_90\n"
     "  --option NAME=VALUE  set an option of ej_options, such as fast_math=0; repeatable\n"
     "  -h, --help           show this help\n"
     "  --version            show the version\n"
@@ -70,7 +70,7 @@ static int run_cache(const settings *given, const char *action) {
 
 static int run_compile(const settings *given, const char *path) {
     static const char *const stages[] = {
-        [EJ_EMIT_IR] = "ir", [EJ_EMIT_LLVM] = "llvm", [EJ_EMIT_ASM] = "asm"};
+        [EJ_EMIT_IR] = "ir", [EJ_EMIT_LLVM] = "llvm", [EJ_EMIT_ASM] = "asm", [EJ_EMIT_PTX] = "ptx"};
     if (!*path) return misused("compile needs a file");
     if (given->as_json) return misused("--json is for cache");
     for (size_t kind = 0; given->stage && kind < sizeof stages / sizeof *stages; kind++) {
@@ -84,7 +84,7 @@ static int run_compile(const settings *given, const char *path) {
         free(text);
         return EXIT_SUCCESS;
     }
-    return misused("compile needs --emit ir, --emit llvm or --emit asm");
+    return misused("compile needs --emit ir, --emit llvm, --emit asm or --emit ptx");
 }
 
 static int run(int argc, char **argv) {
@@ -101,7 +101,10 @@ static int run(int argc, char **argv) {
         case 'j': given.as_json = true; break;
         case 'e': given.stage = value; break;
         case 'k': given.kernel_name = value; break;
-        case 't': name = "cpu_target"; break;
+        case 't':
+            given.options.arch = strncmp(value, "sm_", 3) == 0 ? EJ_ARCH_CUDA : EJ_ARCH_X64;
+            name = given.options.arch == EJ_ARCH_CUDA ? "cuda_target" : "cpu_target";
+            break;
         case 'o':
             name = strsep(&value, "=");
             if (!value) return misused("--option needs NAME=VALUE, but got '%s'", name);

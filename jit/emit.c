@@ -14,6 +14,7 @@ static ej_status emit_module(ej_module *module, const ej_options *options, ej_em
     case EJ_EMIT_LLVM:
         return ej_generate(module, options, &(ej_backend_output){.llvm_text = out}, diag);
     case EJ_EMIT_ASM:
+    case EJ_EMIT_PTX:
         return ej_generate(module, options, &(ej_backend_output){.assembly = out}, diag);
     }
     return ej_fail(diag, EJ_ERROR_ARGUMENT, "%d is not an ej_emit_kind", (int)kind);

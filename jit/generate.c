@@ -10,6 +10,8 @@
 
 #include "base/build_id.h"
 #include "base/diag.h"
+#include "compiler/passes/passes.h"
+#include "jit/context.h"
 
 static char backend_path[PATH_MAX + sizeof EJ_BACKEND_FILE] = EJ_BACKEND_FILE;
 static const ej_backend *_Atomic opened_backend;
@@ -40,4 +42,17 @@ ej_status ej_generate(ej_module *module, const ej_options *options, const ej_bac
         opened_backend = backend;
     }
     return backend->compile(module, options, output, diag);
+}
+
+ej_status ej_context_load(ej_context *context, ej_span artifact, ej_code **code, ej_diag *diag) {
+    (void)context;
+    return ej_code_load(artifact, code, diag);
+}
+
+ej_status ej_context_compile(ej_context *context, ej_module *module, ej_bytes *artifact,
+                             ej_bytes *bitcode, ej_code **code, ej_diag *diag) {
+    ej_backend_output output = {artifact, ej_store_folder(context->store) ? bitcode : NULL};
+    EJ_TRY(ej_passes_run(module, &context->options, diag));
+    EJ_TRY(ej_generate(module, &context->options, &output, diag));
+    return ej_context_load(context, ej_bytes_span(artifact), code, diag);
 }

@@ -3,12 +3,7 @@
  * artifact, so that moving a kernel within its file compiles nothing. */
 #include "jit/jit.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/diag.h"
 #include "base/options.h"
-#include "compiler/passes/passes.h"
 #include "jit/context.h"
 #include "jit/generate.h"
 
@@ -42,7 +37,7 @@ static size_t locations_bytes(const ej_code *code) {
 static bool load_stored(ej_context *context, ej_hash id, ej_code **code) {
     ej_arena arena = {0};
     ej_span stored = ej_store_get_artifact(context->store, id, &arena);
-    bool is_loaded = stored.size && ej_code_load(stored, code, NULL) == EJ_OK;
+    bool is_loaded = stored.size && ej_context_load(context, stored, code, NULL) == EJ_OK;
     ej_arena_fini(&arena);
     return is_loaded;
 }
@@ -68,14 +63,6 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
     return compiled->code != NULL;
 }
 
-static ej_status compile(ej_context *context, ej_module *module, ej_bytes *artifact,
-                         ej_bytes *bitcode, ej_code **code, ej_diag *diag) {
-    ej_backend_output output = {artifact, ej_store_folder(context->store) ? bitcode : NULL};
-    EJ_TRY(ej_passes_run(module, &context->options, diag));
-    EJ_TRY(ej_generate(module, &context->options, &output, diag));
-    return ej_code_load(ej_bytes_span(artifact), code, diag);
-}
-
 static ej_location *locate_sites(const ej_code *code, const ej_module *module) {
     const ej_artifact *artifact = ej_code_artifact(code);
     ej_location *locations = ej_heap_alloc(locations_bytes(code));
@@ -93,14 +80,15 @@ ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *
     ej_hash id = configured(context, ej_module_hash(module));
     bool is_hit = load_stored(context, id, &compiled->code);
     ej_status status =
-        is_hit ? EJ_OK : compile(context, module, &artifact, &bitcode, &compiled->code, diag);
+        is_hit ? EJ_OK
+               : ej_context_compile(context, module, &artifact, &bitcode, &compiled->code, diag);
     if (status != EJ_OK) goto done;
     ej_store_count(context->store, is_hit ? EJ_COUNTER_ir_hits : EJ_COUNTER_compiles);
     compiled->site_locations = locate_sites(compiled->code, module);
 
     ej_store_item item = {id, ej_bytes_span(&artifact), ej_bytes_span(&bitcode),
                           ej_code_artifact(compiled->code)->name,
-                          ej_cpu_target_name(context->options.cpu_target)};
+                          ej_options_target_name(&context->options)};
     if (source_key) {
         ej_span locations = {compiled->site_locations, locations_bytes(compiled->code)};
         write_manifest(&(manifest){id, locations, record}, &stored_manifest);
@@ -114,33 +102,4 @@ done:
     ej_bytes_fini(&stored_manifest);
     ej_module_destroy(module);
     return status;
-}
-
-void ej_compiled_fini(ej_compiled *compiled) {
-    ej_code_destroy(compiled->code);
-    free(compiled->site_locations);
-    *compiled = (ej_compiled){0};
-}
-
-ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag) {
-    uint32_t site = ej_code_describe_fault(compiled->code, block, diag);
-    if (diag) diag->location = compiled->site_locations[site];
-    return ej_code_artifact(compiled->code)->sites.items[site].status;
-}
-
-void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
-                       ej_output_writer *write, void *user) {
-    const ej_artifact *artifact = ej_code_artifact(compiled->code);
-    for (char *text = header->output.data, *rest; text && *text; text = rest) {
-        size_t site = *text == EJ_SITE_MARK ? strtoul(text + 1, &rest, 10) : SIZE_MAX;
-        if (site < artifact->sites.count && *rest == EJ_SITE_MARK) {
-            const char *message = artifact->sites.items[site].message;
-            write((ej_span){message, strlen(message)}, &compiled->site_locations[site], user);
-            rest++;
-        } else {
-            rest = strchrnul(text + 1, EJ_SITE_MARK);
-            write((ej_span){text, (size_t)(rest - text)}, NULL, user);
-        }
-    }
-    ej_bytes_fini(&header->output);
 }

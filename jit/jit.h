@@ -9,21 +9,7 @@
 #define EJ_JIT_H
 
 #include "compiler/ir/ir.h"
-#include "runtime/launch.h"
-
-typedef struct {
-    ej_code *code;
-    ej_location *site_locations; /* one for each of the artifact's sites */
-} ej_compiled;
-
-void ej_compiled_fini(ej_compiled *compiled);
-
-/* Resolved, and valid as long as the context. */
-const ej_options *ej_context_options(const ej_context *context);
-ej_pool *ej_context_pool(ej_context *context);
-
-/* The next of the sequence that `random_seed` decides, for a launch whose code uses a seed. */
-uint64_t ej_context_next_seed(ej_context *context);
+#include "jit/compiled.h"
 
 /* Offers the record of each manifest under `source_key` to `is_valid`, newest first and with no
  * lock held, and loads the code of the first that it accepts; NULL accepts any. If that code is
@@ -35,14 +21,5 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
  * a `source_key`, it also stores a manifest that holds `record`. */
 ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
                          ej_span record, ej_compiled *compiled, ej_diag *diag);
-
-/* Hands over what a launch printed, in pieces, and releases it. A piece that is a warning comes
- * with its location. */
-typedef void ej_output_writer(ej_span text, const ej_location *location, void *user);
-void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
-                       ej_output_writer *write, void *user);
-
-/* Describes the fault that ej_code_run reported, with its location. */
-ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag);
 
 #endif

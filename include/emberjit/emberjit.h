@@ -113,6 +113,7 @@ EJ_API ej_array ej_array_contiguous(void *data, ej_dtype dtype, uint32_t ndim,
 
 /* ---- Context ---------------------------------------------------------------------------- */
 
+typedef enum { EJ_ARCH_X64, EJ_ARCH_CUDA } ej_arch;
 typedef enum { EJ_CPU_NATIVE, EJ_CPU_SSE42, EJ_CPU_AVX2, EJ_CPU_AVX512 } ej_cpu_target;
 
 typedef struct {
@@ -129,6 +130,8 @@ typedef struct {
     bool offline_cache;              /* use the cache on disk: on */
     const char *offline_cache_file_path;     /* NULL: EMBERJIT_CACHE_DIR, else the XDG cache home */
     int64_t offline_cache_max_size_of_files; /* in bytes: 1 GiB */
+    const char *offline_cache_read_only_path; /* behind it; NULL: EMBERJIT_READ_ONLY_CACHE_DIR */
+    ej_arch arch;                             /* where kernels run: x64 */
 } ej_options;
 
 EJ_API ej_options ej_options_default(void);
@@ -300,7 +303,8 @@ EJ_API void ej_kernel_destroy(ej_kernel *kernel);
 typedef enum {
     EJ_EMIT_IR,   /* kernel text, after emberjit's passes */
     EJ_EMIT_LLVM, /* LLVM IR, after LLVM's passes */
-    EJ_EMIT_ASM
+    EJ_EMIT_ASM,
+    EJ_EMIT_PTX /* the assembly for CUDA, whatever `arch` is */
 } ej_emit_kind;
 
 /* One stage of compiling a kernel of a file (every kernel, if `kernel_name` is NULL), as a string
@@ -338,42 +342,7 @@ EJ_API ej_status ej_args_result(const ej_args *args, uint32_t index, ej_type typ
 
 /* ---- Cache ------------------------------------------------------------------------------ */
 
-/* clang-format off */
-#define EJ_COUNTERS(X) /* name, description */ \
-    X(source_hits,  "kernels found by their source, with nothing parsed") \
-    X(ir_hits,      "kernels lowered again, then found by their IR") \
-    X(compiles,     "kernels compiled by LLVM") \
-    X(store_errors, "reads and writes of the cache that failed or met damage")
-
-#define EJ_COUNTER_AS_FIELD(name, ...) uint64_t name;
-typedef struct { EJ_COUNTERS(EJ_COUNTER_AS_FIELD) } ej_counters;
-/* clang-format on */
-
-/* What this context has done. */
-EJ_API ej_counters ej_context_counters(ej_context *context);
-
-/* The cache folder, valid as long as the context; NULL if there is none. */
-EJ_API const char *ej_cache_path(const ej_context *context);
-
-typedef struct {
-    ej_counters counters; /* of every process that has used the folder */
-    uint64_t entries, bytes;
-} ej_cache_stats;
-
-typedef struct {
-    char id[33]; /* the hash of the IR and the configuration, in hexadecimal */
-    const char *kernel_name, *target;
-    uint64_t bytes;
-    int64_t last_used_unix_s;
-} ej_cache_entry;
-
-/* A folder that does not exist counts as empty, and is not created. ej_cache_list visits the most
- * recently used entry first; `visit` borrows it and must not call into the context. */
-EJ_API ej_status ej_cache_read_stats(ej_context *context, ej_cache_stats *stats, ej_diag *diag);
-EJ_API ej_status ej_cache_list(ej_context *context,
-                               void (*visit)(const ej_cache_entry *entry, void *user), void *user,
-                               ej_diag *diag);
-EJ_API ej_status ej_cache_clear(ej_context *context, ej_diag *diag);
+#include "cache.h"
 
 #ifdef __cplusplus
 }

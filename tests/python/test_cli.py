@@ -72,7 +72,7 @@ def test_help_and_version(cli):
         ("compile --emit ir", "needs a file"),
         ("compile k.ej", "needs --emit ir"),
         ("compile k.ej --emit", "--emit needs a value"),
-        ("compile k.ej --emit ptx", "needs --emit ir"),
+        ("compile k.ej --emit spirv", "needs --emit ir"),
         ("compile k.ej --emit ir --target arm", "but got 'arm'"),
         ("compile k.ej --emit ir --option debug", "NAME=VALUE"),
         ("compile k.ej --emit ir --option speed=1", "no option 'speed'"),

@@ -1,0 +1,30 @@
+/* Loaded code with its source locations, and what a front end needs to launch it. */
+#ifndef EJ_JIT_COMPILED_H
+#define EJ_JIT_COMPILED_H
+
+#include "runtime/launch.h"
+
+typedef struct {
+    ej_code *code;
+    ej_location *site_locations; /* one for each of the artifact's sites */
+} ej_compiled;
+
+void ej_compiled_fini(ej_compiled *compiled);
+
+/* Resolved, and valid as long as the context. */
+const ej_options *ej_context_options(const ej_context *context);
+ej_pool *ej_context_pool(ej_context *context);
+
+/* The next of the sequence that `random_seed` decides, for a launch whose code uses a seed. */
+uint64_t ej_context_next_seed(ej_context *context);
+
+/* Hands over what a launch printed, in pieces, and releases it. A piece that is a warning comes
+ * with its location. */
+typedef void ej_output_writer(ej_span text, const ej_location *location, void *user);
+void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
+                       ej_output_writer *write, void *user);
+
+/* Describes the fault that ej_code_run reported, with its location. */
+ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag);
+
+#endif
