@@ -73,8 +73,9 @@ static ej_location *locate_sites(const ej_code *code, const ej_module *module) {
     return locations;
 }
 
-ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
-                         ej_span record, ej_compiled *compiled, ej_diag *diag) {
+ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *source_key,
+                      ej_span record, ej_miss *miss, ej_compiled *compiled, ej_diag *diag) {
+    ej_miss_explain(miss, context);
     *compiled = (ej_compiled){0};
     ej_bytes artifact = {0}, bitcode = {0}, stored_manifest = {0};
     ej_hash id = configured(context, ej_module_hash(module));
@@ -101,5 +102,14 @@ done:
     ej_bytes_fini(&bitcode);
     ej_bytes_fini(&stored_manifest);
     ej_module_destroy(module);
+    return status;
+}
+
+ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
+                         ej_span record, ej_compiled *compiled, ej_diag *diag) {
+    ej_miss miss = {0};
+    ej_miss_name(&miss, "%s", module->kernel->name);
+    ej_status status = ej_jit_fill(context, module, source_key, record, &miss, compiled, diag);
+    ej_miss_fini(&miss);
     return status;
 }

@@ -11,7 +11,32 @@
 
 #define EJ_COUNTER_AS_FIELD(name, ...) uint64_t name;
 typedef struct { EJ_COUNTERS(EJ_COUNTER_AS_FIELD) } ej_counters;
+
+/* A miss is a kernel that was not found by its source: it ends as an IR hit or a compile. */
+#define EJ_MISS_REASONS(X) /* id, name, description */ \
+    X(FIRST_USE,   first_use,   "the cache had not seen the kernel") \
+    X(SOURCE,      source,      "its source was edited") \
+    X(CALLEE,      callee,      "a func that it calls changed") \
+    X(VALUE,       value,       "a value that it captures changed") \
+    X(ARGUMENTS,   arguments,   "other argument types, array classes or template values") \
+    X(OPTIONS,     options,     "other options, or another target") \
+    X(BUILD,       build,       "another build of emberjit, or another Python") \
+    X(REMOVED,     removed,     "its code was evicted, removed or damaged") \
+    X(UNCACHEABLE, uncacheable, "it cannot be found by its source, or the cache is off")
+
+#define EJ_MISS_AS_ENUM(id, ...) EJ_MISS_##id,
+typedef enum { EJ_MISS_REASONS(EJ_MISS_AS_ENUM) EJ_MISS_REASON_COUNT } ej_miss_reason;
 /* clang-format on */
+
+/* The name in the table, as a static string. */
+EJ_API const char *ej_miss_reason_name(ej_miss_reason reason);
+
+/* While one of these lasts more than a second, a line on standard error names `subject` and counts
+ * the seconds. If that is no terminal, the result is NULL and nothing is shown. Stopping accepts
+ * NULL, and erases the line. */
+typedef struct ej_progress ej_progress;
+EJ_API ej_progress *ej_progress_start(const char *subject);
+EJ_API void ej_progress_stop(ej_progress *progress);
 
 /* What this context has done. */
 EJ_API ej_counters ej_context_counters(ej_context *context);
