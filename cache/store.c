@@ -84,6 +84,11 @@ static ej_status use_locked(ej_store *store, ej_database_access access, ej_datab
 
 const char *ej_store_folder(const ej_store *store) { return store->folder; }
 
+const char *ej_store_read_only_folder(const ej_store *store) {
+    (void)store;
+    return NULL;
+}
+
 void ej_store_count(ej_store *store, ej_counter counter) {
     pthread_mutex_lock(&store->lock);
     store->counted.at[counter]++;

@@ -20,6 +20,7 @@ void ej_store_destroy(ej_store *store);
 
 /* NULL if there is none. */
 const char *ej_store_folder(const ej_store *store);
+const char *ej_store_read_only_folder(const ej_store *store);
 
 #define EJ_COUNTER_AS_ENUM(name, ...) EJ_COUNTER_##name,
 typedef enum { EJ_COUNTERS(EJ_COUNTER_AS_ENUM) EJ_COUNTER_COUNT } ej_counter;

@@ -15,26 +15,24 @@ ej_status ej_context_create(const ej_options *given, ej_context **context, ej_di
     *context = NULL;
     ej_options options;
     EJ_TRY(ej_options_adopt(given, &options, diag));
-    if (options.cpu_target > ej_cpu_best_target())
-        return ej_fail(diag, EJ_ERROR_ARGUMENT,
-                       "option cpu_target is %s, but the best that this CPU runs is %s",
-                       ej_cpu_target_name(options.cpu_target),
-                       ej_cpu_target_name(ej_cpu_best_target()));
+    ej_machine machine;
+    EJ_TRY(ej_machine_init(&machine, &options, diag));
 
     ej_bytes configuration = {0};
     ej_write_string(&configuration, ej_build_id);
     ej_options_write_key(&options, &configuration);
     ej_store *store = ej_store_create(&options);
-    options.offline_cache_file_path = ej_store_folder(store); /* the given one was borrowed */
+    options.offline_cache_file_path = ej_store_folder(store); /* the given ones were borrowed */
+    options.offline_cache_read_only_path = ej_store_read_only_folder(store);
     *context = ej_heap_alloc(sizeof **context);
-    **context = (ej_context){options, ej_hash_consume(&configuration), store,
-                             ej_pool_create(options.cpu_max_num_threads)};
+    **context =
+        (ej_context){options, ej_hash_consume(&configuration), store, machine.pool, machine};
     return EJ_OK;
 }
 
 void ej_context_destroy(ej_context *context) {
     if (!context) return;
-    ej_pool_destroy(context->pool);
+    ej_machine_fini(&context->machine);
     ej_store_destroy(context->store);
     free(context);
 }
@@ -46,4 +44,4 @@ uint64_t ej_context_next_seed(ej_context *context) {
     return ej_hash_span((ej_span){state, sizeof state}).low;
 }
 
-ej_pool *ej_context_pool(ej_context *context) { return context->pool; }
+ej_pool *ej_context_pool(ej_context *context) { return context->machine.pool; }

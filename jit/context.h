@@ -4,13 +4,17 @@
 
 #include "cache/store.h"
 #include "jit/jit.h"
+#include "runtime/machine.h"
 
 struct ej_context {
     ej_options options;
     ej_hash configuration; /* of the build and the options that change code */
     ej_store *store;
-    ej_pool *pool;
+    ej_pool *pool; /* the machine's */
+    ej_machine machine;
     _Atomic uint64_t seeds_given;
+    ej_miss_visitor *on_miss;
+    void *on_miss_user;
 };
 
 /* A resolved copy of `given`, or of the defaults if that is NULL. */

@@ -31,6 +31,17 @@ typedef enum { EJ_MISS_REASONS(EJ_MISS_AS_ENUM) EJ_MISS_REASON_COUNT } ej_miss_r
 /* The name in the table, as a static string. */
 EJ_API const char *ej_miss_reason_name(ej_miss_reason reason);
 
+typedef struct {
+    const char *kernel_name;
+    ej_miss_reason reason;
+    const char *cause; /* what follows "because": "option `debug` changed from 0 to 1" */
+    bool is_compiled;  /* otherwise it was found by its IR */
+    int64_t time_unix_s;
+} ej_cache_miss;
+
+/* Borrows `miss`. */
+typedef void ej_miss_visitor(const ej_cache_miss *miss, void *user);
+
 /* While one of these lasts more than a second, a line on standard error names `subject` and counts
  * the seconds. If that is no terminal, the result is NULL and nothing is shown. Stopping accepts
  * NULL, and erases the line. */
