@@ -4,11 +4,12 @@ tree, and how to point at a place in it."""
 import ast
 import contextlib
 import marshal
+import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
 from functools import update_wrapper
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, NoReturn, TypeVar, overload
 
 from emberjit import _native, _source
@@ -30,12 +31,6 @@ _KERNEL_ERRORS = {
     TypeError: KernelTypeError,
     NameError: KernelNameError,
 }
-
-
-def _behaviour(code: CodeType) -> tuple[Any, ...]:
-    """All of a function's code but where it is."""
-    constants = tuple(_behaviour(c) if isinstance(c, CodeType) else c for c in code.co_consts)
-    return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
 
 
 class Definition:
@@ -102,7 +97,7 @@ class Definition:
     def signature(self) -> tuple[tuple[Parameter, ...], Parameter, bytes]:
         """The parameters, the result, and bytes that identify the function in any process.
 
-        The bytes hold both the text and the bytecode, so a pair that is in the cache is known to
+        The extension adds the bytecode to this text, so a pair that is in the cache is known to
         agree. The bytecode alone would not do, since it lacks the annotations of local variables.
         """
         if self._parameters is None:
@@ -111,14 +106,17 @@ class Definition:
             except NameError as error:
                 raise self.explain(error, 1, 0, 0) from None
         annotations = [parameter.identity() for parameter in self._parameters]
-        identity = (
-            self.is_kernel,
-            self._source.text_of(self.code),
-            _behaviour(self.code),
-            annotations,
-        )
+        identity = self.is_kernel, self._source.text_of(self.code), annotations
         # Later versions of the format depend on reference counts.
         return self._parameters[:-1], self._parameters[-1], marshal.dumps(identity, 2)
+
+    def name(self) -> str:
+        """As the cache tells of it: "solver.step", where a script's module is its file's stem."""
+        module = self._function.__globals__.get("__name__")
+        if module in ("__main__", "__mp_main__"):
+            path = self._function.__globals__.get("__file__") or "__main__"
+            module = os.path.splitext(os.path.basename(path))[0]
+        return f"{module}.{self.code.co_qualname.replace('.<locals>', '')}"
 
     def tree(self) -> tuple[ast.FunctionDef, bool]:
         """The tree, and whether it is of the text in the signature rather than an earlier one."""

@@ -24,9 +24,17 @@ def is_logging_effective(level: str) -> bool:
 def _get_logging(level: str) -> Callable[..., None]:
     def log(message: str, *arguments: object, **keywords: object) -> None:
         if is_logging_effective(level):
-            print(f"[emberjit {level}]", message.format(*arguments, **keywords), file=sys.stderr)
+            text = message.format(*arguments, **keywords) if arguments or keywords else message
+            print(f"[emberjit {level}]", text, file=sys.stderr)
 
     return log
 
 
 trace, debug, info, warn, error, critical = map(_get_logging, _options.LOG_LEVELS)
+
+
+def miss_logger() -> Callable[[str], None] | None:
+    """What takes the explanation of a cache miss, if that is shown. It quotes users' values."""
+    if not is_logging_effective(DEBUG):
+        return None
+    return lambda line: debug("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))

@@ -1,5 +1,7 @@
 #include "python-bindings/native/fingerprint.h"
 
+#include <marshal.h>
+
 #include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/function.h"
@@ -9,19 +11,72 @@ enum { MOST_DEPTH = 32 }; /* of tuples; deeper ones are followed item by item in
 
 /* Callables whose result depends on their arguments alone, and so need not run again. A name stands
  * for itself and for all that it contains. */
-static const char *const vouched[] = {
-    "emberjit",        "math",           "itertools",       "_operator",
-    "numpy.ufunc",     "numpy.array",    "numpy.eye",       "numpy.zeros",
-    "numpy.ones",      "numpy.bool",     "numpy.int8",      "numpy.int16",
-    "numpy.int32",     "numpy.int64",    "numpy.uint8",     "numpy.uint16",
-    "numpy.uint32",    "numpy.uint64",   "numpy.float16",   "numpy.float32",
-    "numpy.float64",   "builtins.abs",   "builtins.all",    "builtins.any",
-    "builtins.bool",   "builtins.dict",  "builtins.divmod", "builtins.enumerate",
-    "builtins.filter", "builtins.float", "builtins.int",    "builtins.isinstance",
-    "builtins.len",    "builtins.list",  "builtins.map",    "builtins.max",
-    "builtins.min",    "builtins.pow",   "builtins.range",  "builtins.reversed",
-    "builtins.round",  "builtins.slice", "builtins.sorted", "builtins.str",
-    "builtins.sum",    "builtins.tuple", "builtins.zip"};
+static const char *const vouched[] = {"emberjit",
+                                      "math",
+                                      "cmath",
+                                      "itertools",
+                                      "_operator",
+                                      "_functools.reduce",
+                                      "numpy.ufunc",
+                                      "numpy.linalg",
+                                      "numpy.arange",
+                                      "numpy.array",
+                                      "numpy.asarray",
+                                      "numpy.clip",
+                                      "numpy.cross",
+                                      "numpy.diag",
+                                      "numpy.dot",
+                                      "numpy.eye",
+                                      "numpy.full",
+                                      "numpy.identity",
+                                      "numpy.linspace",
+                                      "numpy.max",
+                                      "numpy.min",
+                                      "numpy.ones",
+                                      "numpy.outer",
+                                      "numpy.prod",
+                                      "numpy.sum",
+                                      "numpy.zeros",
+                                      "numpy.bool",
+                                      "numpy.int8",
+                                      "numpy.int16",
+                                      "numpy.int32",
+                                      "numpy.int64",
+                                      "numpy.uint8",
+                                      "numpy.uint16",
+                                      "numpy.uint32",
+                                      "numpy.uint64",
+                                      "numpy.float16",
+                                      "numpy.float32",
+                                      "numpy.float64",
+                                      "builtins.abs",
+                                      "builtins.all",
+                                      "builtins.any",
+                                      "builtins.bool",
+                                      "builtins.chr",
+                                      "builtins.dict",
+                                      "builtins.divmod",
+                                      "builtins.enumerate",
+                                      "builtins.filter",
+                                      "builtins.float",
+                                      "builtins.int",
+                                      "builtins.isinstance",
+                                      "builtins.len",
+                                      "builtins.list",
+                                      "builtins.map",
+                                      "builtins.max",
+                                      "builtins.min",
+                                      "builtins.ord",
+                                      "builtins.pow",
+                                      "builtins.range",
+                                      "builtins.reversed",
+                                      "builtins.round",
+                                      "builtins.slice",
+                                      "builtins.sorted",
+                                      "builtins.str",
+                                      "builtins.sum",
+                                      "builtins.tuple",
+                                      "builtins.zip"};
 
 static bool is_vouched(const char *name) {
     for (size_t i = 0; i < EJ_COUNT_OF(vouched); i++) {
@@ -44,10 +99,14 @@ static bool write_text_steal(PyObject *text, ej_bytes *out) {
 
 /* Where a callable was really defined: its attributes can be copied from another's. */
 static PyObject *full_name(PyObject *object) {
-    if (PyFunction_Check(object))
-        return PyUnicode_FromFormat(
+    if (PyFunction_Check(object)) {
+        PyObject *name = PyUnicode_FromFormat(
             "%S.%U", PyDict_GetItem(PyFunction_GET_GLOBALS(object), EJ_NAME(__name__)) ?: Py_None,
             ((PyCodeObject *)PyFunction_GET_CODE(object))->co_qualname);
+        const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
+        if (!text || strncmp(text, "numpy.", strlen("numpy.")) != 0) return name;
+        Py_DECREF(name); /* NumPy's own go by their public names */
+    }
     bool is_ufunc = strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0;
     PyObject *name = PyObject_GetAttr(object, is_ufunc ? EJ_NAME(__name__) : EJ_NAME(__qualname__));
     if (!name) return NULL;
@@ -86,6 +145,39 @@ static bool write_number(PyObject *number, char kind, ej_bytes *out) {
     return overflow ? write_text_steal(PyNumber_ToBase(number, 16), out) : !PyErr_Occurred();
 }
 
+static bool write_marshalled(PyObject *object, ej_bytes *out) {
+    enum { VERSION = 2 }; /* later ones depend on reference counts */
+    PyObject *bytes = PyMarshal_WriteObjectToString(object, VERSION);
+    if (!bytes) return false;
+    ej_write_blob(out, (ej_span){PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)});
+    Py_DECREF(bytes);
+    return true;
+}
+
+bool ej_write_code(PyCodeObject *code, ej_bytes *out) {
+    int counts[] = {code->co_argcount, code->co_posonlyargcount, code->co_kwonlyargcount,
+                    code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)};
+    ej_bytes_append(out, counts, sizeof counts);
+    PyObject *parts = Py_BuildValue("(NOOO)", PyCode_GetCode(code), code->co_names,
+                                    code->co_localsplusnames, code->co_exceptiontable);
+    bool is_written = parts && write_marshalled(parts, out);
+    Py_XDECREF(parts);
+    for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(code->co_consts); i++) {
+        PyObject *constant = PyTuple_GET_ITEM(code->co_consts, i);
+        is_written = PyCode_Check(constant) ? ej_write_code((PyCodeObject *)constant, out)
+                                            : write_marshalled(constant, out);
+    }
+    return is_written;
+}
+
+int ej_write_content(PyObject *object, ej_bytes *out) {
+    int is_written = ej_write_numpy_content(object, out);
+    if (is_written || write_marshalled(object, out)) return is_written ?: 1;
+    if (!PyErr_ExceptionMatches(PyExc_ValueError)) return -1;
+    PyErr_Clear();
+    return 0;
+}
+
 static ej_coverage write_object(PyObject *object, ej_bytes *out, int depth);
 
 static ej_coverage write_enum_member(PyObject *member, ej_bytes *out, int depth) {
@@ -116,10 +208,12 @@ static ej_coverage write_object(PyObject *object, ej_bytes *out, int depth) {
     ej_write_string(out, class->tp_name);
     if (object == Py_None || object == Py_Ellipsis) return EJ_PLAIN;
     if (PyTuple_CheckExact(object)) return write_tuple(object, out, depth);
+    if (PyCode_Check(object))
+        return ej_write_code((PyCodeObject *)object, out) ? EJ_PLAIN : EJ_FAILED;
     if (PyUnicode_CheckExact(object))
         return write_text_steal(Py_NewRef(object), out) ? EJ_PLAIN : EJ_FAILED;
-    if (PyRange_Check(object) || ej_is_type(object) || class == &ej_builtin_class ||
-        ej_is_numpy_dtype(object))
+    if (PyRange_Check(object) || PyBytes_CheckExact(object) || PyComplex_CheckExact(object) ||
+        ej_is_type(object) || class == &ej_builtin_class || ej_is_numpy_dtype(object))
         return write_text_steal(PyObject_Repr(object), out) ? EJ_PLAIN : EJ_FAILED;
     if (ej_is_function(object)) {
         ej_function_object *function = (ej_function_object *)object;
@@ -139,7 +233,8 @@ static ej_coverage write_object(PyObject *object, ej_bytes *out, int depth) {
         return write_text_steal(PyObject_Repr(object), out) ? EJ_WHOLE : EJ_FAILED;
     if (PyModule_Check(object)) return EJ_NAMED;
     if (PyType_Check(object) || PyFunction_Check(object) || PyCFunction_Check(object) ||
-        strcmp(class->tp_name, "numpy.ufunc") == 0)
+        strcmp(class->tp_name, "numpy.ufunc") == 0 ||
+        strcmp(class->tp_name, "numpy._ArrayFunctionDispatcher") == 0)
         return write_name(object, out);
     return EJ_INSTANCE;
 }

@@ -1,5 +1,7 @@
 #include "python-bindings/native/function.h"
 
+#include "python-bindings/native/fingerprint.h"
+
 #define SELF ((ej_function_object *)self)
 
 PyObject *ej_function_new(PyTypeObject *class, PyObject *arguments, vectorcallfunc call) {
@@ -23,8 +25,12 @@ bool ej_function_prepare(ej_function_object *function) {
     Py_ssize_t size;
     bool is_parsed = signature && PyArg_ParseTuple(signature, "O!O!y#", &PyTuple_Type, &parameters,
                                                    &PyTuple_Type, &result, &identity, &size);
+    ej_bytes bytes = {0};
+    if (is_parsed) ej_write_blob(&bytes, (ej_span){identity, (size_t)size});
+    is_parsed = is_parsed && ej_write_code(ej_function_code(function), &bytes);
+    ej_hash fingerprint = ej_hash_consume(&bytes);
     if (is_parsed && !function->parameters) { /* another thread may have got there first */
-        function->fingerprint = ej_hash_span((ej_span){identity, (size_t)size});
+        function->fingerprint = fingerprint;
         function->result = Py_NewRef(result);
         function->parameters = Py_NewRef(parameters);
     }

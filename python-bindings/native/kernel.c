@@ -119,7 +119,9 @@ static ej_outcome try_known(kernel_object *self, PyObject *variants, ej_call *ca
 static ej_outcome try_new(kernel_object *self, PyObject *variants, ej_call *call, PyObject *session,
                           ej_hash key) {
     PyObject *results;
-    ej_variant *variant = ej_variant_create(call, session, key, &results);
+    PyObject *earlier = PyList_GET_SIZE(variants) ? Py_NewRef(PyList_GET_ITEM(variants, 0)) : NULL;
+    ej_variant *variant = ej_variant_create(call, session, key, (ej_variant *)earlier, &results);
+    Py_XDECREF(earlier);
     if (!variant) return EJ_RAN;
     ej_outcome outcome = EJ_RAN;
     if (PyList_Insert(variants, 0, (PyObject *)variant) == 0 &&

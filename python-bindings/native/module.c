@@ -4,6 +4,7 @@
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/reach.h"
 #include "python-bindings/native/session.h"
 #include "python-bindings/native/type.h"
 #include "python-bindings/native/variant.h"
@@ -50,7 +51,7 @@ static bool fill_module(PyObject *module) {
 #define ADD_KIND(name) \
     if (PyModule_AddIntConstant(module, #name, EJ_KIND_##name) < 0) return false;
     EJ_PARAMETER_KINDS(ADD_KIND)
-    if (!ej_convert_init() || !ej_lowering_init(module)) return false;
+    if (!ej_convert_init() || !ej_lowering_init(module) || !ej_reach_init(module)) return false;
     PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
                                &ej_kernel_class, &ej_variant_class,  &ej_field_class,
                                &ej_struct_class, &ej_described_class};

@@ -3,12 +3,15 @@
  * An object is tracked by its identity from the read that first gave it, through whatever lists and
  * calls it then passes. An object that is not tracked was made during lowering, from things that
  * are recorded already, so looking at it needs no record. */
+#include "python-bindings/native/reads.h"
+
 #include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
-#include "python-bindings/native/lowering.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/reach.h"
+#include "python-bindings/native/type.h"
 
 /* -1 if the table has no such key. */
 static int64_t look_up(PyObject *table, PyObject *key) {
@@ -28,6 +31,8 @@ static int64_t tracked(ej_lowering *lw, PyObject *object) {
     return look_up(lw->positions, number(lw, (intptr_t)object));
 }
 
+bool ej_is_tracked(ej_lowering *lw, PyObject *object) { return tracked(lw, object) >= 0; }
+
 static PyObject *result_of(const ej_lowering *lw, int64_t position) {
     return PyList_GET_ITEM(lw->results, position);
 }
@@ -35,6 +40,7 @@ static PyObject *result_of(const ej_lowering *lw, int64_t position) {
 static bool append(ej_lowering *lw, ej_read read, PyObject *result) {
     if (PyList_Append(lw->results, result) < 0) return false;
     Py_XINCREF(read.key);
+    read.is_indirect = lw->record->reads_indirectly;
     EJ_PUSH(&lw->record->arena, lw->record->reads, read);
     return true;
 }
@@ -55,18 +61,14 @@ static bool expect(ej_lowering *lw, PyObject *result, bool is_followed) {
            enter(lw->positions, number(lw, (intptr_t)result), number(lw, position));
 }
 
-bool ej_reads_begin(ej_lowering *lw, PyObject *kernel) {
-    return append(lw, (ej_read){.step = EJ_STEP_KERNEL}, kernel) &&
-           enter(lw->positions, number(lw, (intptr_t)kernel), number(lw, 0));
-}
-
 /* Takes a step unless it has been taken, and gives its position, or -1. A new read expects
  * anything. */
 static int64_t take(ej_lowering *lw, ej_read read, bool *is_new) {
     PyObject *key = read.key ?: Py_None;
     if (read.step >= EJ_STEP_OBJECT) key = number(lw, (intptr_t)read.key);
-    PyObject *name = ej_keep(lw, Py_BuildValue("(IIIOO)", read.step, read.parent, read.index, key,
-                                               Py_TYPE(key ?: Py_None)));
+    PyObject *name =
+        ej_keep(lw, Py_BuildValue("(IIIOOi)", read.step, read.parent, read.index, key,
+                                  Py_TYPE(key ?: Py_None), lw->record->reads_indirectly));
     int64_t position = look_up(lw->taken, name);
     *is_new = position < 0;
     if (!name || position >= 0) return position;
@@ -100,15 +102,66 @@ static bool follow_member_types(ej_lowering *lw, PyObject *type) {
     return members;
 }
 
+static bool has_methods(PyObject *parameter) {
+    if (ej_kind_of(parameter) == EJ_KIND_RECORD) /* its key lists them, nested ones too */
+        return strstr(PyUnicode_AsUTF8(EJ_FIELD(parameter, KEY)) ?: "", "()");
+    PyObject *members = EJ_FIELD(parameter, MEMBERS);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(members); i++)
+        if (has_methods(PyTuple_GET_ITEM(members, i))) return true;
+    return false;
+}
+
+static PyObject *item_at(ej_lowering *lw, PyObject *tuple, Py_ssize_t position) {
+    PyObject *key = tuple ? number(lw, position) : NULL;
+    return key ? ej_read_step(lw, tuple, EJ_STEP_ITEM, key) : NULL;
+}
+
+static bool follow_annotation(ej_lowering *lw, PyObject *parameter) {
+    if (!parameter || ej_kind_of(parameter) == EJ_KIND_RECORD)
+        return item_at(lw, parameter, EJ_PARAMETER_TYPE);
+    PyObject *members = item_at(lw, parameter, EJ_PARAMETER_MEMBERS);
+    for (Py_ssize_t i = 0; members && i < PyTuple_GET_SIZE(members); i++)
+        if (has_methods(PyTuple_GET_ITEM(members, i)) &&
+            !follow_annotation(lw, item_at(lw, members, i)))
+            return false;
+    return members;
+}
+
+static PyObject *follow(ej_lowering *lw, ej_read read);
+
+/* A value takes the struct type of its annotation, and so that type's methods. */
+static bool follow_annotations(ej_lowering *lw, const ej_function_object *function) {
+    uint32_t count = (uint32_t)PyTuple_GET_SIZE(function->parameters);
+    for (uint32_t i = 0; i <= count; i++) {
+        PyObject *parameter =
+            i < count ? PyTuple_GET_ITEM(function->parameters, i) : function->result;
+        if (has_methods(parameter) &&
+            !follow_annotation(
+                lw, follow(lw, (ej_read){.step = EJ_STEP_ANNOTATION,
+                                         .parent = (uint32_t)tracked(lw, (PyObject *)function),
+                                         .index = i,
+                                         .key = EJ_FIELD(parameter, NAME)})))
+            return false;
+    }
+    return true;
+}
+
+bool ej_reads_begin(ej_lowering *lw, PyObject *kernel) {
+    return append(lw, (ej_read){.step = EJ_STEP_KERNEL}, kernel) &&
+           enter(lw->positions, number(lw, (intptr_t)kernel), number(lw, 0)) &&
+           follow_annotations(lw, (ej_function_object *)kernel);
+}
+
 static PyObject *follow(ej_lowering *lw, ej_read read) {
     bool is_new;
     int64_t position = take(lw, read, &is_new);
     if (position < 0 || (is_new && !expect(lw, result_of(lw, position), true))) return NULL;
     PyObject *result = result_of(lw, position);
-    return is_new && PyObject_TypeCheck(result, &ej_described_class) &&
-                   !follow_member_types(lw, result)
-               ? NULL
-               : result;
+    if (!is_new || lw->record->reads.items[position].expects == EJ_EXPECT_SAME) return result;
+    bool is_followed = ej_is_function(result) ? follow_annotations(lw, (ej_function_object *)result)
+                                              : !PyObject_TypeCheck(result, &ej_described_class) ||
+                                                    follow_member_types(lw, result);
+    return is_followed ? result : NULL;
 }
 
 /* Tracks a func of the package's own, which one of its plain functions has called, by its name. */
@@ -253,18 +306,62 @@ PyObject *ej_read_library(ej_lowering *lw, const char *module, const char *name)
     return key ? follow(lw, (ej_read){.step = EJ_STEP_LIBRARY, .key = key}) : NULL;
 }
 
+/* The read that gave a key, or 0 if the key will stand for itself. Or -1. */
+static int64_t key_position(ej_lowering *lw, PyObject *key) {
+    if (tracked(lw, key) > 0) return tracked(lw, key);
+    if (ej_key_is_storable(key)) return 0;
+    if (ej_is_type(key)) { /* an array's dtype comes from no read */
+        ej_dtype dtype = ((ej_type_object *)key)->type.dtype;
+        if (dtype && !ej_read_library(lw, "emberjit._native", ej_dtype_name(dtype))) return -1;
+    }
+    for (uint32_t i = lw->record->reads.count; i-- > 1;)
+        if (result_of(lw, i) == key && lw->record->reads.items[i].expects == EJ_EXPECT_FINGERPRINT)
+            return i;
+    return 0;
+}
+
+/* An instance that lowering made still depends on its class. */
+static bool read_from_class(ej_lowering *lw, PyObject *instance, PyObject *name) {
+    PyObject *class = (PyObject *)Py_TYPE(instance);
+    if (tracked(lw, class) < 0 || !_PyType_Lookup(Py_TYPE(instance), name) ||
+        ej_fingerprint(class, &(ej_hash){0}) == EJ_WHOLE)
+        return true;
+    PyObject *found = ej_read_step(lw, class, EJ_STEP_ATTRIBUTE, name);
+    if (!found && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
+    if (!found) return !PyErr_Occurred();
+    bool runs = Py_TYPE(found)->tp_descr_get && !PyCallable_Check(found);
+    return !runs || ej_read_call(lw, found, (ej_arguments){&instance, 1});
+}
+
 PyObject *ej_read_step(ej_lowering *lw, PyObject *object, ej_step_kind step, PyObject *key) {
     int64_t parent = ej_has_role(object, EJ_PROXY_STRUCT) || ej_has_role(object, EJ_PROXY_ARRAY)
                          ? ej_as_proxy(object)->read
                          : tracked(lw, object);
     ej_read read = {.step = step, .key = key};
-    if (key && step != EJ_STEP_ATTRIBUTE && !ej_read_whole(lw, key, false)) return NULL;
+    int64_t index = parent >= 0 && key && step != EJ_STEP_ATTRIBUTE ? key_position(lw, key) : 0;
+    /* A step that is taken again with the key that a read gives needs no more of that key. */
+    if (index < 0 || (key && step != EJ_STEP_ATTRIBUTE && !index && !ej_read_whole(lw, key, false)))
+        return NULL;
+    if (parent < 0 && step == EJ_STEP_ATTRIBUTE && !read_from_class(lw, object, key)) return NULL;
     if (parent < 0)
         return ej_read_present(lw, ej_keep(lw, ej_read_take_step(&read, &object, NULL)));
-    read.parent = (uint32_t)parent;
-    if (key && tracked(lw, key) > 0)
-        read = (ej_read){.step = step, .parent = read.parent, .index = (uint32_t)tracked(lw, key)};
+    read = (ej_read){.step = step,
+                     .parent = (uint32_t)parent,
+                     .index = (uint32_t)index,
+                     .key = index ? NULL : key};
     return ej_read_present(lw, follow(lw, read));
+}
+
+PyObject *ej_read_isinstance(ej_lowering *lw, PyObject *object, PyObject *class) {
+    if (!ej_is_tracked(lw, object)) return NULL;
+    if (ej_is_tracked(lw, class)) return ej_read_step(lw, object, EJ_STEP_INSTANCE, class);
+    if (!PyTuple_CheckExact(class)) return NULL;
+    PyObject *answer = Py_False;
+    for (Py_ssize_t i = 0; answer == Py_False && i < PyTuple_GET_SIZE(class); i++) {
+        PyObject *item = PyTuple_GET_ITEM(class, i);
+        answer = ej_is_tracked(lw, item) ? ej_read_step(lw, object, EJ_STEP_INSTANCE, item) : NULL;
+    }
+    return answer;
 }
 
 static bool is_container(PyObject *object) {
@@ -347,12 +444,26 @@ PyObject *ej_read_items(ej_lowering *lw, PyObject *object) {
 
 /* ---- Whole objects ---- */
 
-static bool pin(ej_lowering *lw, PyObject *object) {
+bool ej_read_pin(ej_lowering *lw, PyObject *object) {
+    if (tracked(lw, object) < 0) return true;
     PyObject *reference = ej_keep(lw, PyWeakref_NewRef(object, NULL));
     if (!reference) PyErr_Clear();
     return follow(lw, (ej_read){.step = EJ_STEP_IDENTITY,
                                 .parent = (uint32_t)tracked(lw, object),
                                 .key = reference ?: object});
+}
+
+bool ej_read_distinct(ej_lowering *lw, PyObject *object) {
+    if (tracked(lw, object) < 0) return true;
+    ej_hash hash = lw->record->reads.items[tracked(lw, object)].fingerprint;
+    PyObject *name = ej_keep(lw, PyBytes_FromStringAndSize((const char *)&hash, sizeof hash)),
+             *first = name ? PyDict_SetDefault(lw->taken, name, object) : NULL;
+    return first && (first == object || (ej_read_pin(lw, first) && ej_read_pin(lw, object)));
+}
+
+PyObject *ej_take_loose(ej_lowering *lw) {
+    PyObject *loose = ej_keep(lw, PyList_AsTuple(lw->loose));
+    return loose && PyList_SetSlice(lw->loose, 0, PY_SSIZE_T_MAX, NULL) == 0 ? loose : NULL;
 }
 
 static bool read_item(ej_lowering *lw, PyObject *item, bool is_shallow) {
@@ -375,6 +486,7 @@ static bool read_contents(ej_lowering *lw, PyObject *container, bool is_shallow)
 static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
     ej_hash unused;
     ej_coverage coverage = ej_fingerprint(object, &unused);
+    if (coverage == EJ_WHOLE && !PyCFunction_Check(object)) return ej_read_distinct(lw, object);
     if (coverage <= EJ_WHOLE) return coverage != EJ_FAILED;
     if (is_container(object) || ej_is_struct(object)) return read_contents(lw, object, is_shallow);
     if (ej_is_instance(object, ej_py.Matrix) || ej_is_instance(object, ej_py.ndrange)) {
@@ -383,16 +495,15 @@ static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
     }
     if (tracked(lw, object) < 0) {
         if (is_shallow || ej_is_numpy_array(object) || PySlice_Check(object)) return true;
+        if (Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE && !ej_read_reach(lw, object))
+            return false;
         /* There is no telling which of them it holds. */
-        PyObject *loose = ej_keep(lw, PyList_AsTuple(lw->loose));
-        return loose && PyList_SetSlice(lw->loose, 0, PY_SSIZE_T_MAX, NULL) == 0 &&
-               ej_read_whole(lw, loose, false);
+        return ej_read_whole(lw, ej_take_loose(lw), false);
     }
-    /* A subclass of a container may hold more than its items, so it is pinned as well. */
-    if (is_collection(object) && !read_contents(lw, object, is_shallow)) return false;
-    PyObject *content =
-        ej_is_numpy_array(object) ? ej_read_step(lw, object, EJ_STEP_CONTENT, NULL) : Py_None;
-    return content && (content != Py_None || pin(lw, object));
+    PyObject *content = Py_IS_TYPE(object, ej_numpy_array_class)
+                            ? ej_read_step(lw, object, EJ_STEP_CONTENT, NULL)
+                            : Py_None;
+    return content && (content != Py_None || ej_read_reach(lw, object));
 }
 
 bool ej_read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {

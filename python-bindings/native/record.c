@@ -1,7 +1,5 @@
 #include "python-bindings/native/record.h"
 
-#include <marshal.h>
-
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
 
@@ -23,6 +21,23 @@ int ej_record_traverse(const ej_record *record, visitproc visit, void *arg) {
     return 0;
 }
 
+const char *ej_record_keep_steal(ej_record *record, PyObject *text) {
+    if (text) Py_SETREF(text, PyUnicode_AsEncodedString(text, NULL, "backslashreplace"));
+    if (!text) return NULL;
+    const char *kept = ej_arena_format(&record->arena, "%s", PyBytes_AS_STRING(text));
+    Py_DECREF(text);
+    return kept;
+}
+
+bool ej_record_doubt(ej_record *record, const char *format, ...) {
+    if (record->doubt) return true;
+    va_list arguments;
+    va_start(arguments, format);
+    record->doubt = ej_record_keep_steal(record, PyUnicode_FromFormatV(format, arguments));
+    va_end(arguments);
+    return record->doubt;
+}
+
 /* ---- Steps ---- */
 
 static PyObject *found(PyObject *borrowed) {
@@ -30,11 +45,21 @@ static PyObject *found(PyObject *borrowed) {
     return Py_XNewRef(borrowed);
 }
 
-static PyObject *step_in_function(const ej_read *read, PyObject *parent) {
-    if (!ej_is_function(parent)) return found(NULL);
-    const PyFunctionObject *function = (PyFunctionObject *)((ej_function_object *)parent)->function;
-    if (read->step == EJ_STEP_DEFAULT)
-        return found(ej_function_default((ej_function_object *)parent, read->index));
+static PyObject *step_in_signature(const ej_read *read, PyObject *parent) {
+    ej_function_object *function = (ej_function_object *)parent;
+    if (!ej_is_function(parent) || !function->parameters) return found(NULL);
+    if (read->step == EJ_STEP_DEFAULT) return found(ej_function_default(function, read->index));
+    return Py_NewRef(read->index < PyTuple_GET_SIZE(function->parameters)
+                         ? PyTuple_GET_ITEM(function->parameters, read->index)
+                         : function->result);
+}
+
+static PyObject *step_in_scope(const ej_read *read, PyObject *parent) {
+    if (!PyFunction_Check(parent)) {
+        if (!ej_is_function(parent)) return found(NULL);
+        parent = ((ej_function_object *)parent)->function;
+    }
+    const PyFunctionObject *function = (PyFunctionObject *)parent;
     if (read->step == EJ_STEP_CELL) {
         PyObject *cells = function->func_closure;
         return found(cells && read->index < PyTuple_GET_SIZE(cells)
@@ -47,9 +72,9 @@ static PyObject *step_in_function(const ej_read *read, PyObject *parent) {
                      : PyDict_GetItemWithError(function->func_builtins, read->key));
 }
 
-static PyObject *content_of(PyObject *array) {
+static PyObject *content_of(PyObject *object) {
     ej_bytes bytes = {0};
-    int has_content = ej_write_numpy_content(array, &bytes);
+    int has_content = ej_write_content(object, &bytes);
     ej_hash hash = ej_hash_consume(&bytes);
     if (has_content <= 0) return has_content ? NULL : Py_NewRef(Py_None);
     return Py_BuildValue("(KK)", (unsigned long long)hash.low, (unsigned long long)hash.high);
@@ -72,15 +97,18 @@ PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
     case EJ_STEP_KERNEL: return Py_NewRef(parent);
     case EJ_STEP_ARGUMENT: return Py_NewRef(arguments[read->index]);
     case EJ_STEP_GLOBAL:
-    case EJ_STEP_CELL:
-    case EJ_STEP_DEFAULT: return step_in_function(read, parent);
+    case EJ_STEP_CELL: return step_in_scope(read, parent);
+    case EJ_STEP_DEFAULT:
+    case EJ_STEP_ANNOTATION: return step_in_signature(read, parent);
     case EJ_STEP_ATTRIBUTE: return PyObject_GetAttr(parent, read->key);
     case EJ_STEP_ITEM:
-    case EJ_STEP_CONTAINS: {
+    case EJ_STEP_CONTAINS:
+    case EJ_STEP_INSTANCE: {
         PyObject *key = read->index ? results[read->index] : read->key;
         if (!key) return found(NULL);
-        return read->step == EJ_STEP_ITEM ? PyObject_GetItem(parent, key)
-                                          : flag(PySequence_Contains(parent, key));
+        if (read->step == EJ_STEP_ITEM) return PyObject_GetItem(parent, key);
+        return flag(read->step == EJ_STEP_CONTAINS ? PySequence_Contains(parent, key)
+                                                   : PyObject_IsInstance(parent, key));
     }
     case EJ_STEP_LENGTH: {
         Py_ssize_t length = PyObject_Length(parent);
@@ -129,130 +157,89 @@ static inline bool is_expected(ej_read *read, PyObject *result, PyObject *const 
            (read->expects == EJ_EXPECT_SAME && results[read->same] == result);
 }
 
+static inline int replay(ej_read *read, PyObject *const *results, PyObject *const *arguments,
+                         PyObject **given) {
+    PyObject *result = read->step == EJ_STEP_ARGUMENT ? Py_NewRef(arguments[read->index])
+                                                      : ej_read_take_step(read, results, arguments);
+    int holds = is_expected(read, result, results);
+    if (!holds || !result) {
+        /* An ordinary failure is a difference like any other: lowering will report it. */
+        if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+            holds = -1;
+        else
+            PyErr_Clear();
+        Py_CLEAR(result);
+    }
+    *given = result;
+    return holds;
+}
+
+int ej_read_replay(ej_read *read, PyObject *const *results, PyObject *const *arguments,
+                   PyObject **result) {
+    return replay(read, results, arguments, result);
+}
+
 Py_ssize_t ej_record_replay(ej_record *record, PyObject *kernel, PyObject *const *arguments,
                             PyObject **results) {
     results[0] = Py_NewRef(kernel);
     for (uint32_t i = 1; i < record->reads.count; i++) {
-        ej_read *read = &record->reads.items[i];
-        PyObject *result = read->step == EJ_STEP_ARGUMENT
-                               ? Py_NewRef(arguments[read->index])
-                               : ej_read_take_step(read, results, arguments);
-        bool holds = is_expected(read, result, results);
-        if (!holds || !result) {
-            /* An ordinary failure is a difference like any other: lowering will report it. */
-            bool is_interrupted = PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception);
-            if (!is_interrupted) PyErr_Clear();
-            if (!holds || is_interrupted) {
-                Py_XDECREF(result);
-                while (is_interrupted && i) Py_XDECREF(results[--i]);
-                return is_interrupted ? -1 : (Py_ssize_t)i;
-            }
-        }
-        results[i] = result;
+        int holds = replay(&record->reads.items[i], results, arguments, &results[i]);
+        if (holds > 0) continue;
+        while (holds < 0 && i) Py_XDECREF(results[--i]);
+        return holds < 0 ? -1 : (Py_ssize_t)i;
     }
     return record->reads.count;
 }
 
-PyObject *ej_record_path(const ej_record *record, uint32_t index) {
+/* ---- Paths ---- */
+
+static PyObject *global_path(const ej_read *read, PyObject *function) {
+    if (function && ej_is_function(function)) function = ((ej_function_object *)function)->function;
+    PyObject *module = function && PyFunction_Check(function)
+                           ? PyDict_GetItem(PyFunction_GET_GLOBALS(function), EJ_NAME(__name__))
+                           : NULL;
+    bool is_told = module && PyUnicode_Check(module) &&
+                   PyUnicode_CompareWithASCIIString(module, "__main__") != 0;
+    return is_told ? PyUnicode_FromFormat("%U.%S", module, read->key) : PyObject_Str(read->key);
+}
+
+static bool is_hidden(PyObject *name) {
+    return name == EJ_NAME(_storage) || name == EJ_NAME(_members) || name == EJ_NAME(__func__) ||
+           name == EJ_NAME(__code__);
+}
+
+static PyObject *extend_path(PyObject *path, const ej_read *read, PyObject *key) {
+    switch (read->step) {
+    case EJ_STEP_ATTRIBUTE:
+        return is_hidden(key) ? Py_NewRef(path) : PyUnicode_FromFormat("%U.%S", path, key);
+    case EJ_STEP_ITEM: return PyUnicode_FromFormat("%U[%R]", path, key);
+    case EJ_STEP_CONTAINS: return PyUnicode_FromFormat("%R in %U", key, path);
+    case EJ_STEP_INSTANCE: return PyUnicode_FromFormat("isinstance(%U, %R)", path, key);
+    case EJ_STEP_LENGTH: return PyUnicode_FromFormat("len(%U)", path);
+    case EJ_STEP_TRUTH: return PyUnicode_FromFormat("bool(%U)", path);
+    case EJ_STEP_KEYS: return PyUnicode_FromFormat("tuple(%U)", path);
+    default: return Py_NewRef(path);
+    }
+}
+
+PyObject *ej_record_full_path(const ej_record *record, uint32_t index, PyObject *const *results) {
     const ej_read *read = &record->reads.items[index];
-    bool has_parent = read->step >= EJ_STEP_ATTRIBUTE && read->step != EJ_STEP_OBJECT;
-    if (!has_parent) return read->key ? PyObject_Str(read->key) : PyUnicode_FromString("");
+    PyObject *parent = results ? results[read->parent] : NULL;
+    if (read->step == EJ_STEP_GLOBAL) return global_path(read, parent);
+    if (read->step == EJ_STEP_OBJECT)
+        return PyUnicode_FromFormat("<%s>", Py_TYPE(read->key)->tp_name);
+    if (read->step < EJ_STEP_ATTRIBUTE || !index)
+        return read->key ? PyObject_Str(read->key) : PyUnicode_FromString("");
     if (Py_EnterRecursiveCall("")) return NULL;
-    PyObject *path = ej_record_path(record, read->parent);
+    PyObject *path = parent && PyModule_Check(parent)
+                         ? PyModule_GetNameObject(parent)
+                         : ej_record_full_path(record, read->parent, results);
     Py_LeaveRecursiveCall();
-    if (path && read->step == EJ_STEP_ATTRIBUTE && read->key != EJ_NAME(_storage) &&
-        read->key != EJ_NAME(_members))
-        Py_SETREF(path, PyUnicode_FromFormat("%U.%U", path, read->key));
-    if (path && read->step == EJ_STEP_ITEM)
-        Py_SETREF(path,
-                  PyUnicode_FromFormat("%U[%R]", path, read->index ? Py_Ellipsis : read->key));
+    PyObject *key = !read->index ? read->key : results ? results[read->index] : NULL;
+    if (path) Py_SETREF(path, extend_path(path, read, key ?: Py_Ellipsis));
     return path;
 }
 
-/* ---- The stored form ----
- *
- * A blob that is the list of keys in `marshal`'s format (None for no key); for each read its step,
- * expectation, parent, index and same as u32 and its fingerprint; the number of bindings; and for
- * each, its read, takes_foreign, is_array, ndim, layout and is_planar as u32, its type and its
- * path. */
-
-enum { MARSHAL_VERSION = 2 }; /* later ones depend on reference counts */
-
-/* `marshal` would also take NumPy's scalars, as bytes. */
-static bool is_storable(PyObject *key) {
-    if (PyTuple_CheckExact(key)) {
-        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
-            if (!is_storable(PyTuple_GET_ITEM(key, i))) return false;
-        return true;
-    }
-    return key == Py_None || PyUnicode_CheckExact(key) || PyLong_CheckExact(key) ||
-           PyBool_Check(key) || PyFloat_CheckExact(key);
-}
-
-int ej_record_write(const ej_record *record, ej_bytes *out) {
-    EJ_EACH(read, record->reads)
-        if (read->step >= EJ_STEP_OBJECT || (read->key && !is_storable(read->key))) return 0;
-    PyObject *keys = PyList_New(record->reads.count);
-    for (uint32_t i = 0; keys && i < record->reads.count; i++)
-        PyList_SET_ITEM(keys, i, Py_NewRef(record->reads.items[i].key ?: Py_None));
-    if (keys) Py_SETREF(keys, PyMarshal_WriteObjectToString(keys, MARSHAL_VERSION));
-    if (!keys) return -1;
-    ej_write_blob(out, (ej_span){PyBytes_AS_STRING(keys), (size_t)PyBytes_GET_SIZE(keys)});
-    Py_DECREF(keys);
-    EJ_EACH(read, record->reads) {
-        uint32_t fields[] = {read->step, read->expects, read->parent, read->index, read->same};
-        ej_bytes_append(out, fields, sizeof fields);
-        ej_bytes_append(out, &read->fingerprint, sizeof read->fingerprint);
-    }
-    ej_write_u32(out, record->bindings.count);
-    EJ_EACH(binding, record->bindings) {
-        const ej_leaf *leaf = &binding->leaf;
-        uint32_t fields[] = {binding->read, binding->takes_foreign, leaf->is_array,
-                             leaf->ndim,    leaf->layout,           leaf->is_planar};
-        ej_bytes_append(out, fields, sizeof fields);
-        ej_write_type(out, leaf->type);
-        ej_write_string(out, leaf->path);
-    }
-    return 1;
-}
-
-static ej_read read_one(ej_reader *reader, uint32_t position, Py_ssize_t argument_count,
-                        PyObject *key) {
-    uint32_t earlier = position ? position - 1 : 0;
-    ej_read read = {.key = Py_NewRef(key)};
-    if (PyUnicode_CheckExact(key)) PyUnicode_InternInPlace(&read.key);
-    read.step = (ej_step_kind)ej_read_at_most(reader, EJ_STEP_CONTENT);
-    read.expects = (ej_expectation)ej_read_at_most(reader, EJ_EXPECT_FINGERPRINT);
-    read.parent = ej_read_at_most(reader, earlier);
-    read.index = ej_read_at_most(reader, read.step >= EJ_STEP_ITEM ? earlier : UINT32_MAX);
-    read.same = ej_read_at_most(reader, earlier);
-    ej_read_into(reader, &read.fingerprint, sizeof read.fingerprint);
-    reader->failed |= read.step == EJ_STEP_ARGUMENT && read.index >= argument_count;
-    return read;
-}
-
-bool ej_record_read(ej_span stored, Py_ssize_t argument_count, ej_record *record) {
-    ej_reader reader = {stored};
-    ej_span blob = ej_read_blob(&reader);
-    PyObject *keys = PyMarshal_ReadObjectFromString(blob.data, (Py_ssize_t)blob.size);
-    PyErr_Clear();
-    Py_ssize_t count = keys && PyList_CheckExact(keys) ? PyList_GET_SIZE(keys) : 0;
-    for (uint32_t i = 0; i < count; i++)
-        EJ_PUSH(&record->arena, record->reads,
-                read_one(&reader, i, argument_count, PyList_GET_ITEM(keys, i)));
-    Py_XDECREF(keys);
-    if (!count) return false;
-    for (uint32_t left = ej_read_count(&reader); left; left--) {
-        ej_binding binding = {.read = ej_read_at_most(&reader, record->reads.count - 1)};
-        binding.takes_foreign = ej_read_u32(&reader);
-        binding.leaf.is_array = ej_read_u32(&reader);
-        binding.leaf.ndim = ej_read_at_most(&reader, EJ_MAX_AXES);
-        binding.leaf.layout = (ej_layout)ej_read_at_most(&reader, EJ_LAYOUT_STRIDED);
-        binding.leaf.is_planar = ej_read_u32(&reader);
-        binding.leaf.type = ej_read_type(&reader);
-        binding.leaf.path = ej_arena_format(&record->arena, "%s", ej_read_string(&reader));
-        reader.failed |= record->reads.items[binding.read].expects == EJ_EXPECT_NOTHING;
-        EJ_PUSH(&record->arena, record->bindings, binding);
-    }
-    return !reader.failed;
+PyObject *ej_record_path(const ej_record *record, uint32_t index) {
+    return ej_record_full_path(record, index, NULL);
 }

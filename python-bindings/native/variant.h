@@ -12,6 +12,7 @@ typedef struct {
     ej_record record;
     ej_compiled compiled;
     const ej_artifact *artifact;
+    PyObject *sources; /* on CUDA, once launched: read -> the kernel or func, for each site */
 } ej_variant;
 
 extern PyTypeObject ej_variant_class;
@@ -31,9 +32,11 @@ typedef struct {
     uint32_t failed_read; /* after EJ_DIFFERS: the read that differs, or 0 for an array's class */
 } ej_call;
 
-/* Loads from the cache, or lowers and compiles. `results` is then a list of what the reads gave. */
+/* Loads from the cache, or lowers and compiles. `results` is then a list of what the reads gave.
+ * `earlier` is the newest variant under the key, or NULL; a miss is explained by comparing with it.
+ */
 ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash source_key,
-                              PyObject **results);
+                              ej_variant *earlier, PyObject **results);
 
 /* Replays the record and, if it holds, runs the code. */
 ej_outcome ej_variant_launch(ej_variant *self, ej_call *call);

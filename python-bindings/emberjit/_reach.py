@@ -1,0 +1,343 @@
+"""Records what plain Python code could read, before lowering runs it.
+
+A chain such as `config.grid.size` is recorded step by step. The object at its end, like an
+argument, is then *used* in ways that bytecode does not tell, so all of it that counts is recorded:
+the items of a container, the code and chains of a function, and those attributes of an instance, a
+class or a module that any code in reach names. If nothing on the way raises a doubt, the code
+depends on the record alone, and another process need not run it.
+
+The standard library and other installed packages are not entered.
+"""
+
+import contextlib
+import enum
+import functools
+import inspect
+import os
+import site
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from emberjit import _native
+from emberjit._bytecode import strings_in, summarise
+from emberjit._loops import ndrange
+from emberjit._matrix import Matrix
+
+reads: Any = _native.reads
+
+MOST_ITEMS = 64  # of a container that is recorded item by item, if one hash would do
+
+_INSTALLED = (
+    *(os.path.join(p, "") for p in (sysconfig.get_path("stdlib"), *site.getsitepackages())),
+    os.path.join(site.getusersitepackages(), ""),
+    "<frozen ",
+)
+_COLLECTIONS = list, tuple, dict, set, frozenset, deque
+_REFLECTIVE = "getattr", "hasattr", "attrgetter", "methodcaller"
+_READ_ALL = "vars", "asdict", "astuple", "copy", "deepcopy", "replace"
+# Methods that are not run by using an instance, or that name every attribute just to show it.
+_UNRUN = "__init__", "__new__", "__post_init__", "__repr__", "__getstate__", "__setstate__"
+_ABSENT = object()
+
+
+def _step(parent: object, kind: int, *key_and_index: object) -> Any:
+    """The code itself may never take this step, so a failure is only recorded."""
+    try:
+        return reads.step(parent, kind, *key_and_index)
+    except Exception:
+        return _ABSENT
+
+
+def _package(function: FunctionType) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
+def _name(thing: object) -> str:
+    """That of a function, a class or a module; for an instance, none."""
+    is_named = inspect.isroutine(thing) or isinstance(thing, type | ModuleType)
+    return str(getattr(thing, "__name__", "")) if is_named else ""
+
+
+class Reach:
+    """One lowering's. Its two entries give the first doubt so far, as a clause, or None."""
+
+    def __init__(self) -> None:
+        self._doubt: str | None = None
+        self._packages: set[str] = set()  # installed ones that have kernels, and so are entered
+        self._seen: dict[object, object] = {}  # by id, keeping each alive
+        self._seen_now: dict[object, object] = {}  # likewise, what lowering made and may change
+        self._names: dict[str, None] = {}
+        self._strings: dict[str, None] = {}
+        self._compared: list[object] = []  # by identity, if any code in reach compares
+        self._holders: list[tuple[object, set[str]]] = []  # each with the names that are done
+        self._mappings: list[tuple[object, set[str]]] = []
+        self._waiting: deque[object] = deque()
+        self._is_reflective = self._compares = False
+
+    def call(
+        self,
+        caller: FunctionType,
+        callee: object,
+        values: Sequence[object],
+        names: Sequence[str] | None,
+    ) -> str | None:
+        """`names` are the keywords of the last of `values`."""
+        self._packages.add(_package(caller))
+        count = len(values) - len(names or ())
+        self._call(callee, values[:count], dict(zip(names or (), values[count:])))
+        return self._finish()
+
+    def use(self, caller: FunctionType, thing: object, *_: object) -> str | None:
+        self._packages.add(_package(caller))
+        if isinstance(thing, _native.FieldBase):
+            reads.distinct(thing)
+        self._waiting.append(thing)
+        return self._finish()
+
+    def _finish(self) -> str | None:
+        while True:
+            while self._waiting:
+                self._use(self._waiting.popleft())
+            if self._is_reflective:
+                self._names |= self._strings
+            size = self._size()
+            for holder, done in list(self._holders):
+                self._waiting += (self._held(holder, n) for n in _take_new(self._names, done))
+            for mapping, done in self._mappings:
+                keys = _take_new(self._strings, done)
+                self._waiting += (_step(mapping, reads.ITEM, key) for key in keys)
+            if not self._waiting and size == self._size():
+                break
+        while self._compares and self._compared:
+            reads.distinct(self._compared.pop())
+        self._seen_now = {}
+        return self._doubt
+
+    def _size(self) -> int:
+        return len(self._names) + len(self._strings) + len(self._holders)
+
+    def _distrust(self, clause: str) -> None:
+        self._doubt = self._doubt or clause
+
+    def _is_new(self, purpose: object, *things: object) -> bool:
+        seen = self._seen if all(map(reads.is_tracked, things)) else self._seen_now
+        count = len(seen)
+        seen[purpose, *map(id, things)] = things
+        return len(seen) > count
+
+    def _is_entered(self, function: object) -> bool:
+        return (
+            isinstance(function, FunctionType)
+            and _package(function) != "emberjit"
+            and (
+                _package(function) in self._packages
+                or not function.__code__.co_filename.startswith(_INSTALLED)
+            )
+        )
+
+    # ---- Attributes ----
+
+    def _attribute(self, thing: object, name: str) -> object:
+        if isinstance(thing, _native.KernelValue):  # lowering records what is read through these
+            with contextlib.suppress(Exception):
+                return getattr(thing, name) if reads.is_dataclass_proxy(thing) else _ABSENT
+            return _ABSENT
+        if thing is _ABSENT or reads.coverage(thing) == reads.PLAIN:
+            return _ABSENT
+        if not reads.is_tracked(thing):
+            # Its properties may compute with kernel values, so they must not run an extra time.
+            found = inspect.getattr_static(thing, name, None)
+            if isinstance(found, property | functools.cached_property):
+                self._call(_step(type(thing), reads.ATTRIBUTE, name), [thing], {})
+                return _ABSENT
+        return _step(thing, reads.ATTRIBUTE, name)
+
+    def _held(self, holder: object, name: str) -> object:
+        may_exist = (
+            self._is_reflective
+            or isinstance(holder, _native.KernelValue)
+            or inspect.getattr_static(holder, name, _ABSENT) is not _ABSENT
+            or self._is_entered(getattr(type(holder), "__getattr__", None))
+        )
+        return self._attribute(holder, name) if may_exist else _ABSENT
+
+    def _follow(self, thing: object, attributes: Iterable[str]) -> None:
+        for name in attributes:
+            parent, thing = thing, self._attribute(thing, name)
+            if thing is _ABSENT and not reads.is_tracked(parent):  # it may be a property's result
+                self._names |= dict.fromkeys(attributes)
+        self._waiting.append(thing)
+
+    # ---- Calls ----
+
+    def _call(self, callee: Any, values: Sequence[object], keywords: dict[str, object]) -> None:
+        if isinstance(callee, property | functools.cached_property):
+            getter = "fget" if isinstance(callee, property) else "func"
+            callee = _step(callee, reads.ATTRIBUTE, getter)
+        elif inspect.isdatadescriptor(callee) and not type(callee).__dictoffset__:
+            return  # a slot, or a named tuple's item
+        if not self._is_entered(callee):
+            self._waiting += (callee, *values, *keywords.values())
+            return
+        if not self._is_new(tuple(keywords), callee, *values, *keywords.values()):
+            return
+        code = callee.__code__
+        known = dict(zip(code.co_varnames[: code.co_argcount], values))
+        self._waiting += values[code.co_argcount :]
+        named = code.co_varnames[
+            code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount
+        ]
+        known |= {name: value for name, value in keywords.items() if name in named}
+        self._waiting += (value for name, value in keywords.items() if name not in named)
+        self._enter(callee, known)
+
+    def _enter(self, function: FunctionType, known: dict[str, object]) -> None:
+        """`known` has the parameters whose arguments are at hand. The others' are used already."""
+        reads.track(function)
+        code = reads.step(function, reads.ATTRIBUTE, "__code__")
+        summary = summarise(code)
+        if summary.doubt:
+            self._distrust(f"it calls `{code.co_qualname}`, which {summary.doubt}")
+        self._names |= summary.attributes
+        self._strings |= summary.strings
+        self._compares |= summary.compares
+        self._waiting += (reads.track(sys.modules[m]) for m in summary.imports if m in sys.modules)
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self._waiting.append(_step(function, reads.ATTRIBUTE, name))
+        if "__class__" in code.co_freevars:  # `super()` takes the first argument unseen
+            self._waiting += known.values()
+        for name, *attributes in summary.globals:
+            self._follow(_step(function, reads.GLOBAL, name), attributes)
+        for name, *attributes in summary.variables:
+            thing = known.get(name, _ABSENT)
+            if name in code.co_freevars:
+                thing = _step(function, reads.CELL, name, code.co_freevars.index(name))
+            if thing is _ABSENT or name in summary.assigned:
+                self._names |= dict.fromkeys(attributes)
+            self._follow(thing, attributes)
+
+    # ---- Uses ----
+
+    def _use(self, thing: Any) -> None:
+        if thing is _ABSENT or not self._is_new("use", thing):
+            return
+        if isinstance(thing, _native.KernelValue):
+            if reads.is_dataclass_proxy(thing):
+                self._holders.append((thing, set()))
+            return
+        coverage = reads.coverage(thing)
+        if coverage == reads.PLAIN:
+            self._strings |= dict.fromkeys(strings_in(thing))
+        elif isinstance(thing, MethodType):
+            receiver = _step(thing, reads.ATTRIBUTE, "__self__")
+            self._call(_step(thing, reads.ATTRIBUTE, "__func__"), [receiver], {})
+        elif isinstance(thing, BuiltinFunctionType) and not isinstance(
+            thing.__self__, ModuleType | None
+        ):
+            self._waiting.append(_step(thing, reads.ATTRIBUTE, "__self__"))
+        elif self._is_entered(thing):
+            self._compared.append(thing)
+            self._enter(thing, {})
+        elif isinstance(thing, enum.Enum) and coverage == reads.WHOLE:
+            reads.distinct(thing)
+            self._holders.append((thing, set()))
+        elif coverage == reads.WHOLE or isinstance(thing, Matrix | ndrange | _native.StructBase):
+            reads.whole(thing)
+        elif isinstance(thing, _native.FieldBase):
+            self._compared.append(thing)
+            self._holders.append((thing, set()))
+        elif type(thing) in _COLLECTIONS:
+            self._use_items(thing)
+        elif not _is_builtin_exception(thing):
+            self._use_other(thing)
+
+    def _use_items(self, container: Any) -> None:
+        if len(container) > MOST_ITEMS and _step(container, reads.CONTENT) not in (None, _ABSENT):
+            return
+        if type(container) in (list, tuple):
+            count = reads.step(container, reads.LENGTH)
+            self._waiting += (_step(container, reads.ITEM, i) for i in range(count))
+            return
+        keys = _step(container, reads.KEYS)
+        self._waiting.append(keys)
+        if isinstance(container, dict) and keys is not _ABSENT:
+            self._waiting += (_step(container, reads.ITEM, key) for key in keys)
+
+    def _use_other(self, thing: Any) -> None:
+        if type(thing) is np.ndarray and _step(thing, reads.CONTENT) not in (None, _ABSENT):
+            return
+        if reads.is_tracked(thing):
+            what = f"`{_name(thing)}`" if _name(thing) else f"a {type(thing).__name__}"
+            self._distrust(f"its Python code uses {what}, which emberjit cannot vouch for")
+            reads.pin(thing)
+        else:
+            self._waiting += reads.take_loose()  # an iterator or a view may hold any of these
+        self._is_reflective |= _name(thing) in _REFLECTIVE
+        if _name(thing) in _READ_ALL:
+            self._names["__dict__"] = None
+        if thing is os.getenv:
+            self._waiting.append(_step(thing, reads.GLOBAL, "environ"))
+        self._use_parts(thing)
+        self._holders.append((thing, set()))
+        if isinstance(thing, type):
+            self._use_methods(thing, ())
+        elif not isinstance(thing, ModuleType) and any(map(self._has_methods, type(thing).__mro__)):
+            self._use_methods(_step(thing, reads.ATTRIBUTE, "__class__"), _UNRUN)
+
+    def _use_parts(self, thing: Any) -> None:
+        """What an instance holds out of sight of any attribute that the code names."""
+        parts: tuple[str, ...] = ()
+        if isinstance(thing, _COLLECTIONS):
+            self._use_items(thing)
+        elif isinstance(thing, Mapping):
+            self._mappings.append((thing, set()))
+        elif isinstance(thing, functools.partial):
+            parts = "func", "args", "keywords"
+        elif isinstance(thing, property):
+            parts = ("fget",)
+        elif isinstance(thing, _native.Storage):
+            pass  # kernels write to it all the time
+        elif hasattr(type(thing), "__dlpack__"):
+            _step(_step(thing, reads.VIEW), reads.CONTENT)
+        elif inspect.getattr_static(thing, "__wrapped__", None) is not None:
+            parts = ("__wrapped__",)
+        elif not callable(thing):
+            _step(thing, reads.CONTENT)  # it may be a buffer
+        self._waiting += (_step(thing, reads.ATTRIBUTE, part) for part in parts)
+
+    def _has_methods(self, cls: type) -> bool:
+        values = (v.__func__ if isinstance(v, staticmethod) else v for v in vars(cls).values())
+        return any(map(self._is_entered, values))
+
+    def _use_methods(self, cls: Any, unrun: Sequence[str]) -> None:
+        """Those that operators and builtins run. With `super()`, a base's may run too."""
+        if not isinstance(cls, type) or not self._is_new(bool(unrun), cls):
+            return
+        for name, value in list(vars(cls).items()):
+            is_method = isinstance(value, FunctionType | staticmethod)
+            if is_method and name.startswith("__") and name not in unrun:
+                self._waiting.append(_step(cls, reads.ATTRIBUTE, name))
+        for position, base in enumerate(cls.__bases__):
+            if any(map(self._has_methods, base.__mro__)):
+                base = _step(_step(cls, reads.ATTRIBUTE, "__bases__"), reads.ITEM, position)
+                self._holders.append((base, set()))
+                self._use_methods(base, unrun)
+
+
+def _is_builtin_exception(thing: object) -> bool:
+    return (
+        isinstance(thing, type) and issubclass(thing, Exception) and thing.__module__ == "builtins"
+    )
+
+
+def _take_new(items: Iterable[str], done: set[str]) -> list[str]:
+    new = [item for item in items if item not in done]
+    done.update(new)
+    return new
