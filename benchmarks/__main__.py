@@ -1,60 +1,112 @@
-"""Times emberjit beside gstaichi, Numba and Warp, with every result checked against NumPy."""
+"""Times emberjit beside its peers, with every result checked against NumPy."""
 
 import argparse
+import ctypes
+import json
 import os
-import platform
 import sys
+import time
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from benchmarks.report import table
-from benchmarks.rows import ROWS, measure
-from benchmarks.systems import CPU_TARGETS, LANGUAGES, Runner
+from benchmarks import systems, workloads
+from benchmarks.chart import chart
+from benchmarks.measure import OTHER_ROWS, Session
+from benchmarks.report import Report
+from benchmarks.results import SIZES, Results
+from benchmarks.systems import OURS, ROOT, SYSTEMS, Machine
+
+GROUPS = {
+    "suite": [*workloads.SUITE, "copy"],
+    "launches": list(workloads.LAUNCHES),
+    "features": list(workloads.FEATURES),
+}
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--peers", type=Path, required=True, help="the virtual environment that holds the peers")
-    add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
-    add("--cpu-target", choices=CPU_TARGETS, help="restrict emberjit and Numba to these vectors")
+    add("--peers", nargs="+", type=Path, default=[], help="virtual environments that hold peers")
+    add("--gpu", action="store_true", help="run the GPU's rows and systems")
+    add("--rows", nargs="+", choices=[*GROUPS, *workloads.WORKLOADS, *OTHER_ROWS], help="or all")
+    add("--sizes", nargs="+", choices=[*SIZES, "gpu"], help="default: all three, or gpu")
+    add("--systems", nargs="+", choices=SYSTEMS, help="default: all")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
-    add("--rounds", type=int, default=3, help="processes of each system in a row (default: 3)")
+    add("--rounds", type=int, default=5, help="turns of each system in a row (default: 5)")
+    add("--output", type=Path, default=ROOT / "build/bench", help="default: build/bench")
+    add("--update", action="store_true", help="keep the other figures of the output's results.json")
     options = parser.parse_args()
     if min(options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds need 1 or more")
+    if options.update and not (options.output / "results.json").exists():
+        parser.error(f"--update needs the results.json of an earlier run in {options.output}")
     return options
 
 
-def describe_cpu() -> tuple[str, str]:
-    """Its name, and the widest of emberjit's targets that it runs."""
+def describe_cpu() -> dict[str, str]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-    flags = facts["flags"].split()
-    target = "avx512" if "avx512vl" in flags else "avx2" if "avx2" in flags else "sse4.2"
-    return facts["model name"], target
+    vectors = "AVX-512" if "avx512vl" in facts["flags"].split() else "AVX2"
+    return {
+        "title": f"emberjit on {facts['model name']}",
+        "cpu": facts["model name"],
+        "vectors": vectors,
+    }
+
+
+def describe_gpu() -> dict[str, str]:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        sys.exit(f"--gpu needs NVIDIA's driver: {error}")
+    name = ctypes.create_string_buffer(256)
+    if status := driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0):
+        sys.exit(f"--gpu needs a device, but the CUDA driver gave error {status}")
+    device = name.value.decode()
+    is_double = "double" in device.lower()
+    title = f"NOT A GPU RUN: a rehearsal on {device}" if is_double else f"emberjit on {device}"
+    return {"title": title, "device": device}
+
+
+def save(results: Results, folder: Path) -> str:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(json.dumps(vars(results), indent=1) + "\n")
+    (folder / "chart.svg").write_text(chart(results))
+    markdown = Report(results).markdown()
+    (folder / "report.md").write_text(markdown, encoding="utf-8")
+    return markdown
 
 
 def main() -> None:
     options = parse_options()
-    runner = Runner(options.peers, options.threads, options.cpu_target)
-    cpu, widest_target = describe_cpu()
-    cpu_target = options.cpu_target or widest_target
+    facts: dict[str, Any] = describe_cpu() | (describe_gpu() if options.gpu else {})
+    has_one_width = facts["vectors"] == "AVX2"
+    on_cpu = [x for x in systems.ON_CPU if not (has_one_width and x.endswith("-avx2"))]
+    names = options.systems or list(systems.ON_GPU if options.gpu else on_cpu)
+    rows = options.rows or (workloads.ON_GPU if options.gpu else [*GROUPS, *OTHER_ROWS])
+    sizes = options.sizes or (["gpu"] if options.gpu else list(SIZES))
+    facts |= {"threads": options.threads, "rounds": options.rounds, "sizes": sizes, "versions": {}}
+    results = Results(facts, {})
+    if options.update:
+        results = Results(**json.loads((options.output / "results.json").read_text()))
 
-    results = []
-    with TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        versions = [f"{system} {runner.version(system, scratch)}" for system in LANGUAGES]
-        for name in options.rows:
-            print(f"Measuring {name}", file=sys.stderr)
-            results.append((ROWS[name], measure(ROWS[name], runner, scratch, options.rounds)))
+    start = time.monotonic()
+    with TemporaryDirectory() as scratch:
+        machine = Machine(tuple(options.peers), options.threads)
+        session = Session(machine, Path(scratch), names, sizes, options.rounds)
+        with closing(session.workers):
+            for row in (row for name in rows for row in GROUPS.get(name, [name])):
+                print(f"{time.monotonic() - start:4.0f} s  {row}", file=sys.stderr)
+                session.measure(row)
+                for key, figures in session.figures.items():
+                    results.figures.setdefault(key, {}).update(figures)
+                results.facts["versions"] |= session.workers.versions
+                markdown = save(results, options.output)  # so that a run cut short leaves its rows
 
-    print(f"\n{table(results, cpu_target)}\n")
-    print(f"{cpu}, {cpu_target}, {options.threads} threads (Warp uses one).")
-    print(f"Python {platform.python_version()}, {', '.join(versions)}.")
-    print(f"Medians of {options.rounds} interleaved processes each; results checked against NumPy.")
-    if options.cpu_target:
-        print(f"emberjit and Numba are held to {cpu_target}; gstaichi and Warp use the whole CPU.")
+    print(f"\n{markdown}\nreport.md, results.json and chart.svg are in {options.output}.")
+    sys.exit(any(system.startswith(OURS) for _, system, _ in results.failures()))
 
 
 if __name__ == "__main__":

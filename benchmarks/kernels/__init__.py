@@ -1,20 +1,35 @@
 """The workloads in each system's own language.
 
-A module has one kernel for each workload it runs, under the workload's name, and these:
+A module `in_LANGUAGE` has a function for each workload that it runs, under its name, and these:
 
-    bind(kernel, arguments)  a Launch, with NumPy arguments copied to the system's own arrays
-    sync()                   waits until every launch has finished
+    bind(function, *arguments)  a Launch, with NumPy arguments copied to the system's own arrays
+    sync()                      waits until every launch has finished
+
+A workload that needs a set-up of its own has `bind_NAME(*arguments)` instead.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+from benchmarks.references import Array
+
+BURST = 250  # launches whose host time is taken together: too few to fill a device's queue
 
 
 class Launch(NamedTuple):
-    """`function(*arguments)` runs the kernel, and `result()` reads its last argument."""
+    """`function(*arguments)` runs the workload `count` times; `read` gives an output in NumPy."""
 
     function: Callable[..., object]
-    arguments: tuple[object, ...]
-    result: Callable[[], NDArray[Any]]
+    arguments: tuple[Any, ...]
+    outputs: tuple[Any, ...]  # only the last ones are read
+    read: Callable[[Any], Array]
+    count: int = 1
+
+
+class Unsupported(Exception):
+    """The workload does not apply to this system."""
+
+
+def element_shape(values: Array) -> tuple[int, ...]:
+    """The last axes of length 2 or 3 are those of a vector or matrix element."""
+    return tuple(length for length in values.shape[1:][-2:] if length in (2, 3))

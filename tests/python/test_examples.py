@@ -1,4 +1,4 @@
-"""The examples and the benchmark's kernels, at small sizes."""
+"""The examples, at small sizes."""
 
 import re
 import subprocess
@@ -6,11 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
-
-from benchmarks import report, rows, workloads
-from benchmarks.systems import OURS, Runner
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DEMO = EXAMPLES / "demo.py"
@@ -53,22 +49,3 @@ def test_renderer_converges_on_a_colourful_picture(tmp_path):
     rough, better, best = (drawn("renderer", steps, tmp_path) for steps in (4, 32, 256))
     assert abs(better - best).mean() < 0.6 * abs(rough - best).mean()
     assert (np.ptp(best, axis=2) > 80).mean() > 0.02
-
-
-@pytest.mark.parametrize("name", rows.ROWS)
-def test_benchmark_row_agrees_with_numpy(name, tmp_path):
-    row = rows.ROWS[name]._replace(size=67, systems=(OURS,))
-    figures = rows.measure(row, Runner(tmp_path, threads=2, cpu_target=None), tmp_path, rounds=1)
-    assert figures["seconds"][OURS] > 0
-
-
-@pytest.mark.parametrize("result", [[1.0, 2.1], [1.0, np.nan], [1.0]])
-def test_benchmark_refuses_a_wrong_result(result):
-    with pytest.raises(ValueError, match="NumPy's"):
-        workloads.check(np.array(result), np.array([1.0, 2.0]))
-
-
-def test_benchmark_target_is_against_the_fastest_rival():
-    times = {OURS: 1.0, "gstaichi": 9.0, "numba": 4.0}
-    assert report.verdict(rows.ROWS["mandelbrot"], times, "avx512") == "5x numba: MISSED"
-    assert report.verdict(rows.ROWS["mandelbrot"], times, "avx2") == "3x numba: met"

@@ -1,0 +1,135 @@
+"""The process of one system. It answers each line of JSON, `[method, *arguments]`, with another."""
+
+import gc
+import importlib
+import json
+import os
+import pickle
+import statistics
+import sys
+import time
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+from benchmarks.kernels import BURST, Launch, Unsupported
+from benchmarks.systems import OURS, current
+from benchmarks.workloads import FEATURES, WORKLOADS, Case
+
+
+class Timer:
+    """Holds one case at a time."""
+
+    launch: Launch
+
+    def __init__(self) -> None:
+        self.system = current()
+        if self.system.language == "ti":
+            sys.modules[OURS] = importlib.import_module(self.system.package)
+        self.kernels = importlib.import_module(f"benchmarks.kernels.in_{self.system.language}")
+
+    def version(self) -> str:
+        version = getattr(self.kernels, "VERSION", None)
+        version = version or importlib.import_module(self.system.package).__version__
+        text = version if isinstance(version, str) else ".".join(map(str, version))
+        return "{} on Python {}.{}".format(text, *sys.version_info)
+
+    def bind(self, name: str, arguments: tuple[Any, ...]) -> None:
+        module = self.kernels
+        if name in FEATURES and self.system.language == "ti":
+            module = importlib.import_module("benchmarks.kernels.features")
+        if hasattr(module, f"bind_{name}"):
+            self.launch = getattr(module, f"bind_{name}")(*arguments)
+        elif hasattr(module, name):
+            self.launch = self.kernels.bind(getattr(module, name), *arguments)
+        else:
+            raise Unsupported
+        self.times_the_host, self.calls = WORKLOADS[name].times_the_host, 1
+        self.kernels.sync()
+
+    def check(self, case: Case) -> float:
+        """Binds a case, checks the result of its first call, and gives that call's seconds."""
+        self.bind(case.name, case.arguments)
+        function, arguments, outputs, read, count = self.launch
+        start = time.perf_counter()
+        function(*arguments) if count == 1 else function(*arguments[:-1], 1)
+        self.kernels.sync()
+        seconds = time.perf_counter() - start
+        case.check([read(output) for output in outputs[-len(case.expected) :]])
+        return seconds
+
+    def load(self, path: str) -> float | None:
+        try:
+            return self.check(pickle.loads(Path(path).read_bytes()))
+        except Unsupported:
+            return None
+
+    def run(self, calls: int) -> float:
+        function, arguments = self.launch[:2]
+        start = time.perf_counter()
+        for _ in repeat(None, calls):
+            function(*arguments)
+        launched = time.perf_counter()
+        self.kernels.sync()
+        return (launched if self.times_the_host else time.perf_counter()) - start
+
+    def sample(self, seconds: float) -> float:
+        """Runs for about `seconds`, in batches, and gives the median batch's seconds for a call."""
+        limit = BURST // self.launch.count if self.times_the_host else sys.maxsize
+        end = time.perf_counter() + seconds
+        times: list[float] = []
+        while not times or time.perf_counter() < end:
+            batch_s = self.run(self.calls)
+            if batch_s < seconds / 8 and self.calls < limit:
+                self.calls = min(self.calls * 4, limit)
+            else:
+                times.append(batch_s / self.calls / self.launch.count)
+        return statistics.median(times)
+
+    def mean(self, seconds: float) -> float:
+        """The mean seconds for a call, which unlike a median counts every stall."""
+        calls, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds:
+            self.run(8)
+            calls += 8
+        return elapsed / calls
+
+    def idle_share(self, pauses: int, pause_s: float) -> float:
+        """The cores that this process keeps busy while it sleeps between launches."""
+        burnt = 0.0
+        for _ in range(pauses):
+            self.run(1)
+            start = time.process_time()
+            time.sleep(pause_s)
+            burnt += time.process_time() - start
+        return burnt / (pauses * pause_s)
+
+    def release(self) -> None:
+        self.__dict__.pop("launch", None)
+        gc.collect()
+        if self.system.fields:
+            self.kernels.restart()
+
+
+def settle() -> None:
+    """Waits until this process's threads stop spinning, so that they slow no other system."""
+    for _ in range(150):
+        start = time.process_time()
+        time.sleep(0.002)
+        if time.process_time() - start < 0.0005:
+            return
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a system prints goes to its log
+    timer = Timer()
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        reply = getattr(timer, method)(*arguments)
+        settle()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()
