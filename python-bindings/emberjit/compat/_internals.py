@@ -7,8 +7,11 @@ import warnings
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 import emberjit
 from emberjit import _native
+from emberjit._ndarray import as_tensor
 
 # Each of these holds a part of the public API there, and all of it here.
 _VIEWS = """
@@ -43,6 +46,12 @@ def _to_pytorch_type(dtype: _native.Type) -> Any:
     return getattr(importlib.import_module("torch"), _to_numpy_type(dtype).__name__.rstrip("_"))
 
 
+def _copy_out(source: Any, target: Any, *layout: object) -> None:
+    """Copies a field or an ndarray into a NumPy array or a tensor, whose shape tells the layout."""
+    values = source.to_numpy().reshape(target.shape)
+    target[...] = values if isinstance(target, np.ndarray) else as_tensor(values, target.device)
+
+
 def _experimental_real_func(function: Any) -> Any:
     warnings.warn("use ti.real_func, which is not experimental", DeprecationWarning, stacklevel=2)
     return emberjit.real_func(function)
@@ -53,6 +62,8 @@ def attach() -> None:
     for path in _VIEWS.split():
         _add(path)
     _add("experimental", real_func=_experimental_real_func)
+    copies = ("tensor", "matrix", "ndarray", "ndarray_matrix")
+    _add("_kernels", **{f"{kind}_to_ext_arr": _copy_out for kind in copies})
     _add("lang.impl", current_cfg=lambda: emberjit.cfg)
     _add(
         "lang.util",
