@@ -1,13 +1,17 @@
 """What annotations mean, reduced to the one form that the extension reads."""
 
+import __future__
+
 import dataclasses
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from types import CodeType, FrameType
 from typing import Any, NamedTuple, get_args, get_origin
 
 from emberjit import _native
 
 MOST_DEPTH = 64  # of dataclasses in dataclasses; a class that contains itself has no end
+_CO_OPTIMIZED = 0x01
 RESULT_KINDS = _native.VALUE, _native.TUPLE, _native.RECORD
 
 
@@ -88,6 +92,27 @@ class Parameter(NamedTuple):
     def identity(self) -> str:
         members = ",".join(member.identity() for member in self.members)
         return f"{self.name}:{self.key}:{self.clamps}({members})"
+
+
+def enclosing_locals(code: CodeType, text_of: Callable[[CodeType], str]) -> dict[str, Any]:
+    """What the postponed annotations in a function's body may name in the functions around it."""
+    if (
+        not code.co_flags & __future__.annotations.compiler_flag
+        or "<locals>" not in code.co_qualname
+    ):
+        return {}
+    import re
+
+    names = set(re.findall(r"\w+", text_of(code)))
+    found: dict[str, Any] = {}
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if any(constant is code for constant in frame.f_code.co_consts):
+            code = frame.f_code
+            if code.co_flags & _CO_OPTIMIZED:  # a function, and not a class or a module
+                found = {k: v for k, v in frame.f_locals.items() if k in names} | found
+        frame = frame.f_back
+    return found
 
 
 _MEMBERS = "__emberjit_members__"  # where a dataclass keeps the description of its members

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
+from emberjit._annotations import Template
+from emberjit._definition import pyfunc
 from emberjit._errors import ArgumentError, KernelSyntaxError
 from emberjit._matrix import Matrix, wrap
 from emberjit._ndarray import is_real
@@ -98,7 +100,7 @@ class Struct(_native.StructBase):
 
     @property
     def methods(self) -> Mapping[str, Any]:
-        return self._type.methods if self._type else {}
+        return _methods(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The members as numbers, lists and dicts."""
@@ -108,8 +110,18 @@ class Struct(_native.StructBase):
         for name, value in _entries_of(other, self._entries).items():
             self[name] = value
 
-    def __getitem__(self, name: str) -> Any:
+    def _member(self, name: str) -> Any:
         return self._entries[name]
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str) and "__getitem__" in _methods(self):
+            return _call_method(self, "__getitem__", (key,))
+        return self._member(key)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if "__call__" not in _methods(self):
+            raise TypeError("this struct cannot be called: its class has no __call__")
+        return _call_method(self, "__call__", arguments)
 
     def __setitem__(self, name: str, value: Any) -> None:
         entry = self._entries[name]
@@ -126,19 +138,22 @@ class Struct(_native.StructBase):
 
     def __getattribute__(self, name: str) -> Any:
         """Members and methods come first, so they can have any name."""
-        if name not in ("_entries", "_type", "_hold"):
+        if name not in ("_entries", "_type", "_hold", "_member"):
             if name in self._entries:
                 return self[name]
             if self._type and name in self._type.methods:
-                return MethodType(self._type.methods[name], self)
+                return _bind(self._type, name, self)
         return super().__getattribute__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in self._entries:
+        if name in self._entries:
+            self[name] = value
+        elif isinstance(defined := _methods(self).get(name), property):
+            defined.__set__(self, value)
+        else:
             raise AttributeError(
                 f"a struct with members {', '.join(self._entries)} has no {name!r}"
             )
-        self[name] = value
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -150,7 +165,81 @@ class Struct(_native.StructBase):
         return assemble, (_adopt(self)._entries, self._type)
 
     def __repr__(self) -> str:
-        return repr(_plain(self))
+        return self.__repr__() if "__repr__" in _methods(self) else repr(_plain(self))
+
+    def __str__(self) -> str:
+        return self.__str__() if "__str__" in _methods(self) else repr(self)
+
+
+def _methods(value: Any) -> Mapping[str, Any]:
+    return value._type.methods if isinstance(value, Struct) and value._type else {}
+
+
+def _bind(kind: "StructType", name: str, struct: Struct | None) -> Any:
+    """What a class defines, as an attribute of a struct or of its type."""
+    defined = kind.methods[name]
+    if isinstance(defined, staticmethod):
+        return defined.__func__
+    if isinstance(defined, classmethod):
+        return MethodType(defined.__func__, kind)
+    if struct is None:
+        return defined
+    return defined.__get__(struct) if isinstance(defined, property) else MethodType(defined, struct)
+
+
+@pyfunc
+def _call_method(struct: Template, name: Template, arguments: Template) -> Any:
+    """A func, so that in a kernel the cache follows the method."""
+    return getattr(struct, name)(*arguments)  # type: ignore[call-overload, misc]
+
+
+# The name of each operator's node in `ast`: its method, and the right operand's.
+_OPERATORS = {
+    node: tuple(f"__{name}__" for name in names)
+    for node, *names in map(
+        str.split,
+        """Add add radd, Sub sub rsub, Mult mul rmul, Div truediv rtruediv, Mod mod rmod,
+        FloorDiv floordiv rfloordiv, Pow pow rpow, MatMult matmul rmatmul, LShift lshift rlshift,
+        RShift rshift rrshift, BitAnd and rand, BitOr or ror, BitXor xor rxor, Eq eq eq,
+        NotEq ne ne, Lt lt gt, LtE le ge, Gt gt lt, GtE ge le, USub neg, UAdd pos, Invert invert,
+        abs abs""".split(","),
+    )
+}
+_OPERATOR_METHODS = {name for names in _OPERATORS.values() for name in names}
+_SPECIAL_METHODS = _OPERATOR_METHODS | {"__call__", "__getitem__", "__repr__", "__str__"}
+
+
+def apply_operator(node: str, left: Any, right: Any) -> Any:
+    """For lowering. A unary operator's `right` is None."""
+    names = _OPERATORS.get(node, ())
+    for name, own, other in zip(names, (left, right), (right, left), strict=False):
+        result = _operate(name, own, *[other][: len(names) - 1])
+        if result is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _operate(name: str, struct: Any, *others: Any) -> Any:
+    if name in _methods(struct):
+        return _call_method(struct, name, others)
+    if name == "__ne__" and "__eq__" in _methods(struct):
+        equal = _call_method(struct, "__eq__", others)
+        return equal if equal is NotImplemented else equal == 0
+    return NotImplemented
+
+
+def _define_operator(name: str) -> None:
+    def operator(self: Struct, *others: Any) -> Any:
+        result = _operate(name, self, *others)
+        if result is NotImplemented and not others:
+            raise TypeError(f"this struct's class has no {name}")
+        return result
+
+    setattr(Struct, name, operator)
+
+
+for _name in _OPERATOR_METHODS:
+    _define_operator(_name)
 
 
 def _plain(value: Any) -> Any:
@@ -201,6 +290,11 @@ class StructType(_native.Described):
 
         return field(self, shape, **options)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name not in vars(self).get("methods", ()):
+            raise AttributeError(f"this struct type has no {name!r}")
+        return _bind(self, name, None)
+
     def __instancecheck__(self, value: object) -> bool:
         if not isinstance(value, Struct) or list(value._entries) != list(self.members):
             return False
@@ -230,5 +324,17 @@ def dataclass(cls: type) -> StructType:
     for name in members:
         if hasattr(cls, name):
             raise KernelSyntaxError(f"member {name!r} of {cls.__name__} cannot have a default")
-    found = inspect.getmembers(cls, callable)
-    return StructType(members, {name: m for name, m in found if not name.startswith("__")})
+    methods = {
+        name: defined
+        for owner in reversed(cls.__mro__[:-1])
+        for name, defined in vars(owner).items()
+        if (callable(defined) or isinstance(defined, property | classmethod))
+        and (name in _SPECIAL_METHODS or not name.startswith("__"))
+    }
+    for name in methods:
+        is_static = isinstance(methods[name], staticmethod | classmethod)
+        if is_static and (hasattr(StructType, name) or name in ("members", "methods")):
+            raise KernelSyntaxError(
+                f"every struct type has {name!r}; give this method another name"
+            )
+    return StructType(members, methods)

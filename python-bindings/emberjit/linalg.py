@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import emberjit as ti
+from emberjit._unsupported import Missing
 
 __all__ = ["LinearOperator", "MatrixFreeBICGSTAB", "MatrixFreeCG"]
 
@@ -138,10 +139,7 @@ def MatrixFreeBICGSTAB(
     return _solve(_bicgstab, A, b, x, tol, maxiter, quiet)
 
 
-def __getattr__(name: str) -> NoReturn:
+def __getattr__(name: str) -> Missing:
     if name in ("SparseCG", "SparseMatrix", "SparseMatrixBuilder", "SparseSolver"):
-        raise NotImplementedError(
-            f"ti.linalg.{name} needs sparse matrices, which emberjit does not have yet; "
-            "use a LinearOperator with MatrixFreeCG or MatrixFreeBICGSTAB"
-        )
+        return Missing(f"ti.linalg.{name}", "sparse matrices")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

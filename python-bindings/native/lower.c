@@ -1,4 +1,5 @@
 /* Starting and ending a lowering, and the helpers that all of it uses. */
+#include "base/stack.h"
 #include "python-bindings/native/lowering.h"
 
 size_t ej_lowerings_under_way;
@@ -15,6 +16,21 @@ PyObject *ej_keep(ej_lowering *lw, PyObject *object) {
 
 void ej_release_kept(ej_lowering *lw, uint32_t mark) {
     while (lw->kept.count > mark) Py_DECREF(lw->kept.items[--lw->kept.count]);
+}
+
+bool ej_descend(ej_lowering *lw) {
+    if (lw->depth == EJ_MAX_DEPTH)
+        return PyErr_Format(ej_py.CompilationError,
+                            "statements, expressions and values can nest at most %d deep",
+                            EJ_MAX_DEPTH);
+    if (++lw->steps > EJ_MAX_STEPS)
+        return PyErr_Format(ej_py.CompilationError,
+                            "the kernel is past the limit of %d statements, expressions and parts "
+                            "of values, counting each unrolled copy; use a loop without ti.static",
+                            EJ_MAX_STEPS);
+    if (PyErr_CheckSignals() < 0) return false;
+    lw->depth++;
+    return true;
 }
 
 bool ej_built(ej_lowering *lw) {
@@ -116,8 +132,8 @@ static bool lower(ej_lowering *lw, ej_function_object *kernel) {
     return ej_lower_body(lw, kernel, parameters);
 }
 
-bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
-                     const ej_options *options, ej_record *record, ej_lowered *lowered) {
+static bool lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
+                         const ej_options *options, ej_record *record, ej_lowered *lowered) {
     static uint64_t serials;
     const char *name = PyUnicode_AsUTF8(ej_function_code(kernel)->co_name);
     if (!name || !load_ast_kinds()) return false;
@@ -145,6 +161,27 @@ bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
     ej_release_kept(&lw, 0);
     ej_arena_fini(&lw.arena);
     return is_lowered;
+}
+
+typedef struct {
+    ej_function_object *kernel;
+    PyObject *const *arguments;
+    const ej_options *options;
+    ej_record *record;
+    ej_lowered *lowered;
+    bool is_lowered;
+} request;
+
+static void serve(void *user) {
+    request *r = user;
+    r->is_lowered = lower_kernel(r->kernel, r->arguments, r->options, r->record, r->lowered);
+}
+
+bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
+                     const ej_options *options, ej_record *record, ej_lowered *lowered) {
+    request r = {kernel, arguments, options, record, lowered};
+    ej_call_with_stack(serve, &r);
+    return r.is_lowered;
 }
 
 bool ej_lowering_init(PyObject *module) {

@@ -217,6 +217,14 @@ static PyObject *index_value(ej_lowering *lw, PyObject *object, PyObject *key) {
 
 PyObject *ej_lower_subscript(ej_lowering *lw, PyObject *object, PyObject *key) {
     if (ej_is_field(object) && !PyUnicode_Check(key)) return ej_lower_field_item(lw, object, key);
+    if (ej_is_struct(object) && !PyUnicode_Check(key)) {
+        PyObject *name = ej_keep(lw, PyUnicode_InternFromString("__getitem__")),
+                 *method = name ? ej_struct_attribute(lw, object, name) : NULL;
+        return method ? ej_lower_call_with(
+                            lw, PyMethod_Check(method) ? PyMethod_GET_FUNCTION(method) : method,
+                            (ej_arguments){(PyObject *[]){object, key}, 2})
+                      : NULL;
+    }
     if (ej_as_proxy(object) || (ej_is_instance(object, ej_py.Matrix) && ej_holds_values(key)))
         return index_value(lw, object, key);
     int64_t constant;

@@ -1,5 +1,6 @@
 /* Calls. Funcs, builtins and types are lowered; any other callable runs now, at compile time. If it
  * is not one that we can vouch for, no other process can rely on the result, and lowers again. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
 #include "python-bindings/native/lowering.h"
@@ -48,13 +49,19 @@ static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
     if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return NULL;
     for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
         if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return NULL;
+    PyObject *watch =
+        trusted == UNKNOWN && !receiver_of(callable)
+            ? ej_mutation_watch(lw, arguments.items, ej_arguments_total(arguments), false)
+            : ej_mutation_watch(lw, &itself, receiver_of(callable) != NULL, true);
+    if (!watch) return NULL;
     PyObject *result =
         ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
                                         arguments.keywords));
+    if (!result || !ej_mutation_check(lw, watch)) return NULL;
     /* An object that the program also holds may change later, so what is read from it is recorded.
      */
-    bool is_shared = result && trusted == UNKNOWN && Py_REFCNT(result) > 1 &&
-                     !ej_holds_values(result) && ej_is_made_here(lw, result);
+    bool is_shared = trusted == UNKNOWN && Py_REFCNT(result) > 1 && !ej_holds_values(result) &&
+                     ej_is_made_here(lw, result);
     return is_shared && ej_read_position(lw, result) < 0 ? NULL : ej_read_present(lw, result);
 }
 
@@ -92,9 +99,26 @@ static PyObject *lower_arguments(ej_lowering *lw, PyObject *node, PyObject *call
     return names;
 }
 
+static PyObject *call(ej_lowering *lw, PyObject *callable, trust trusted, ej_arguments arguments) {
+    if (ej_is_func(callable)) return ej_lower_func_call(lw, callable, arguments);
+    if (Py_IS_TYPE(callable, &ej_builtin_class)) return ej_builtin_call(lw, callable, arguments);
+    if (ej_is_type(callable)) return ej_type_call(lw, callable, arguments);
+    PyObject *result = ej_python_builtin_call(lw, callable, arguments);
+    return result || PyErr_Occurred() ? result : call_python(lw, callable, trusted, arguments);
+}
+
+PyObject *ej_lower_call_with(ej_lowering *lw, PyObject *callable, ej_arguments arguments) {
+    trust trusted = trust_in(callable);
+    return PyErr_Occurred() ? NULL : call(lw, callable, trusted, arguments);
+}
+
 PyObject *ej_lower_call(ej_lowering *lw, PyObject *node) {
-    PyObject *callable = ej_lower_expr(lw, EJ_AST(node, func)),
-             *items = callable ? ej_keep(lw, PyList_New(0)) : NULL;
+    PyObject *callable = ej_lower_expr(lw, EJ_AST(node, func));
+    if (callable && ej_is_struct(callable)) {
+        PyObject *name = ej_keep(lw, PyUnicode_InternFromString("__call__"));
+        callable = name ? ej_struct_attribute(lw, callable, name) : NULL;
+    }
+    PyObject *items = callable ? ej_keep(lw, PyList_New(0)) : NULL;
     if (!items) return NULL;
     if (PyMethod_Check(callable)) {
         PyObject *self = ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__self__));
@@ -122,9 +146,5 @@ PyObject *ej_lower_call(ej_lowering *lw, PyObject *node) {
 
     ej_lower_at(lw, node);
     if (is_static) lw->static_node = node;
-    if (ej_is_func(callable)) return ej_lower_func_call(lw, callable, arguments);
-    if (Py_IS_TYPE(callable, &ej_builtin_class)) return ej_builtin_call(lw, callable, arguments);
-    if (ej_is_type(callable)) return ej_type_call(lw, callable, arguments);
-    PyObject *result = ej_python_builtin_call(lw, callable, arguments);
-    return result || PyErr_Occurred() ? result : call_python(lw, callable, trusted, arguments);
+    return call(lw, callable, trusted, arguments);
 }

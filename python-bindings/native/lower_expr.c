@@ -69,6 +69,8 @@ static PyObject *lower_binary(ej_lowering *lw, PyObject *node) {
                    ? ej_keep(lw, PyObject_CallFunctionObjArgs(percent, left, right, NULL))
                    : NULL;
     }
+    PyObject *defined = ej_struct_operator(lw, EJ_AST(node, op), left, right);
+    if (defined != Py_NotImplemented) return defined;
     if (needs_builder(left, right)) {
         ej_lower_at(lw, node);
         const ej_value *values = ej_unwrap_all(lw, (PyObject *[]){left, right}, 2);
@@ -84,7 +86,9 @@ static PyObject *lower_binary(ej_lowering *lw, PyObject *node) {
 static PyObject *lower_unary(ej_lowering *lw, PyObject *node) {
     PyObject *operand = ej_lower_operand(lw, EJ_AST(node, operand));
     ej_ast_kind kind = ej_ast_kind_of(EJ_AST(node, op));
-    if (!operand || kind == EJ_AST_UAdd) return operand;
+    PyObject *defined = operand ? ej_struct_operator(lw, EJ_AST(node, op), operand, Py_None) : NULL;
+    if (defined != Py_NotImplemented) return defined;
+    if (kind == EJ_AST_UAdd) return operand;
     if (kind == EJ_AST_Not ? ej_is_run_time(operand) : ej_as_proxy(operand) != NULL)
         return ej_apply(lw, operators[kind].op, &operand, 1);
     if (kind != EJ_AST_Not)
@@ -100,19 +104,21 @@ typedef PyObject *rest_of_chain(ej_lowering *lw, PyObject *node, Py_ssize_t posi
 
 static PyObject *lower_logic(ej_lowering *lw, ej_op op, PyObject *left, rest_of_chain *rest,
                              PyObject *node, Py_ssize_t position, PyObject *previous) {
-    if (Py_EnterRecursiveCall(" in a kernel's expression")) return NULL;
+    if (!ej_descend(lw)) return NULL;
     PyObject *result = NULL;
     if (ej_is_run_time(left)) {
         ej_value first = ej_build_logic_begin(lw->builder, op, ej_unwrap(lw, left));
+        uint32_t outer = ej_run_time_begin(lw);
         ej_value second =
             ej_built(lw) ? ej_unwrap(lw, rest(lw, node, position, previous)) : EJ_NO_VALUE;
+        ej_run_time_end(lw, outer);
         if (second) result = ej_wrap(lw, ej_build_logic_end(lw->builder, op, first, second));
     } else {
         int truth = ej_lower_truth(lw, left);
         if (truth >= 0)
             result = truth == (op == EJ_OP_LOGICAL_OR) ? left : rest(lw, node, position, previous);
     }
-    Py_LeaveRecursiveCall();
+    ej_ascend(lw);
     return result;
 }
 
@@ -125,7 +131,8 @@ static PyObject *lower_boolean(ej_lowering *lw, PyObject *node, Py_ssize_t posit
                        position + 1, NULL);
 }
 
-static PyObject *compare(ej_lowering *lw, ej_ast_kind kind, PyObject *left, PyObject *right) {
+static PyObject *compare(ej_lowering *lw, PyObject *operator, PyObject *left, PyObject *right) {
+    ej_ast_kind kind = ej_ast_kind_of(operator);
     if (kind == EJ_AST_Is || kind == EJ_AST_IsNot)
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "`is` is not part of the kernel language; use == or !=");
@@ -135,6 +142,8 @@ static PyObject *compare(ej_lowering *lw, ej_ast_kind kind, PyObject *left, PyOb
         PyObject *has = ej_read_step(lw, right, EJ_STEP_CONTAINS, left);
         return !has ? NULL : (has == Py_True) == (kind == EJ_AST_In) ? Py_True : Py_False;
     }
+    PyObject *defined = ej_struct_operator(lw, operator, left, right);
+    if (defined != Py_NotImplemented) return defined;
     if (needs_builder(left, right))
         return ej_apply(lw, operators[kind].op, (PyObject *[]){left, right}, 2);
     if (ej_holds_values(left) || ej_holds_values(right))
@@ -151,8 +160,7 @@ static PyObject *lower_comparison(ej_lowering *lw, PyObject *node, Py_ssize_t po
              *right =
                  left ? ej_lower_operand(lw, PyList_GET_ITEM(EJ_AST(node, comparators), position))
                       : NULL;
-    PyObject *result =
-        right ? compare(lw, ej_ast_kind_of(PyList_GET_ITEM(ops, position)), left, right) : NULL;
+    PyObject *result = right ? compare(lw, PyList_GET_ITEM(ops, position), left, right) : NULL;
     if (!result || position + 1 == PyList_GET_SIZE(ops)) return result;
     return lower_logic(lw, EJ_OP_LOGICAL_AND, result, lower_comparison, node, position + 1, right);
 }
@@ -162,7 +170,9 @@ static PyObject *choose(ej_lowering *lw, ej_value condition, PyObject *const *ar
     PyObject *shapes[2];
     for (int arm = 0; arm < 2; arm++) {
         ej_value_list values = {0};
+        uint32_t outer = ej_run_time_begin(lw);
         PyObject *value = ej_built(lw) ? ej_lower_operand(lw, arms[arm]) : NULL;
+        ej_run_time_end(lw, outer);
         if (!value || !(shapes[arm] = ej_take_apart(lw, value, (ej_taking){NULL, &values, true})))
             return NULL;
         if (arm && !ej_require_one_shape(lw, shapes[0], shapes[1], "both arms of a conditional"))
@@ -319,10 +329,10 @@ static PyObject *lower_by_kind(ej_lowering *lw, PyObject *node) {
 }
 
 PyObject *ej_lower_expr(ej_lowering *lw, PyObject *node) {
-    if (Py_EnterRecursiveCall(" in a kernel's expression")) return ej_blame(lw, node);
+    if (!ej_descend(lw)) return ej_blame(lw, node);
     if (lw->static_node == node) lw->static_node = NULL;
     PyObject *value = lower_by_kind(lw, node);
-    Py_LeaveRecursiveCall();
+    ej_ascend(lw);
     return value ? value : ej_blame(lw, node);
 }
 

@@ -241,7 +241,7 @@ static PyObject *call_in_place(ej_lowering *lw, const func_call *call) {
 static PyObject *remember(ej_lowering *lw, PyObject *key, ej_function function, PyObject *shape,
                           PyObject *parameters) {
     PyObject *entry = shape && ej_built(lw)
-                          ? ej_keep(lw, Py_BuildValue("(IOiO)", function, shape,
+                          ? ej_keep(lw, Py_BuildValue("(IOIO)", function, shape,
                                                       lw->orders_next_loop, parameters))
                           : NULL;
     return entry && PyDict_SetItem(lw->specialisations, key, entry) == 0 ? entry : NULL;
@@ -277,7 +277,7 @@ static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
                             "recurse only under a static "
                             "condition on its templates",
                             ej_function_code(call->func)->co_name);
-    lw->orders_next_loop = PyLong_AsLong(PyTuple_GET_ITEM(entry, 2));
+    lw->orders_next_loop = (uint32_t)PyLong_AsLong(PyTuple_GET_ITEM(entry, 2));
     ej_value_list arguments = {0};
     for (Py_ssize_t i = 0; i < call->count; i++)
         if (call->values[i]) EJ_PUSH(&lw->arena, arguments, call->values[i]);

@@ -1,5 +1,6 @@
 /* Names, scopes and assignment. The first assignment to a name declares a variable, which lasts to
  * the end of its block; lists, tuples and dicts stay Python objects that hold variables. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/lowering.h"
 
 PyObject *ej_find_local(const ej_lowering *lw, PyObject *name) {
@@ -7,6 +8,19 @@ PyObject *ej_find_local(const ej_lowering *lw, PyObject *name) {
     for (Py_ssize_t i = PyList_GET_SIZE(scopes); !value && i-- > 0;)
         value = PyDict_GetItem(PyList_GET_ITEM(scopes, i), name);
     return value;
+}
+
+/* A name in a postponed annotation gets no cell, so the decorator keeps what it stood for. If it is
+ * no enclosing function's, this gives NULL with no exception. */
+static PyObject *enclosing_local(ej_lowering *lw, PyObject *name) {
+    if (!(ej_function_code(lw->frame->function)->co_flags & CO_FUTURE_ANNOTATIONS)) return NULL;
+    PyObject *key = ej_keep(lw, PyUnicode_InternFromString("_enclosing")),
+             *kept = key ? ej_read_step(lw, (PyObject *)lw->frame->function, EJ_STEP_ATTRIBUTE, key)
+                         : NULL;
+    if (!kept && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
+    return kept && ej_read_step(lw, kept, EJ_STEP_CONTAINS, name) == Py_True
+               ? ej_read_step(lw, kept, EJ_STEP_ITEM, name)
+               : NULL;
 }
 
 PyObject *ej_lower_name(ej_lowering *lw, PyObject *name) {
@@ -19,6 +33,9 @@ PyObject *ej_lower_name(ej_lowering *lw, PyObject *name) {
            PyUnicode_Compare(PyTuple_GET_ITEM(free_names, cell), name) != 0)
         cell++;
     bool is_cell = cell < PyTuple_GET_SIZE(free_names);
+    if (lw->frame->is_in_annotation && !is_cell &&
+        ((value = enclosing_local(lw, name)) || PyErr_Occurred()))
+        return value;
     value = ej_read_from_function(lw, lw->frame->read, is_cell ? EJ_STEP_CELL : EJ_STEP_GLOBAL,
                                   is_cell ? cell : 0, name);
     if (value || !PyErr_ExceptionMatches(PyExc_NameError)) return value;
@@ -125,7 +142,16 @@ static bool bind_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_b
                 return false;
         return items;
     }
-    PyObject *place = ej_lower_expr(lw, target);
+    PyObject *place = NULL;
+    if (kind == EJ_AST_Attribute) {
+        PyObject *object = ej_lower_expr(lw, EJ_AST(target, value)), *name = EJ_AST(target, attr);
+        int is_set =
+            object && ej_is_struct(object) ? ej_struct_set_property(lw, object, name, value) : 0;
+        if (is_set) return is_set > 0;
+        if (object) place = ej_lower_attribute(lw, object, name);
+    } else {
+        place = ej_lower_expr(lw, target);
+    }
     return place && ej_lower_store(lw, target, place, EJ_OP_STORE, value);
 }
 

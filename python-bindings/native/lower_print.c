@@ -56,14 +56,14 @@ static PyObject *join(ej_lowering *lw, const char *separator, PyObject *texts) {
 static PyObject *aggregate_text(ej_lowering *lw, PyObject *object, PyObject *specification) {
     PyObject *names = ej_part_names(lw, object), *parts = names ? ej_parts(lw, object) : NULL;
     PyObject *texts = parts ? ej_keep(lw, PyList_New(0)) : NULL;
-    if (!texts || Py_EnterRecursiveCall(" in a value to print")) return NULL;
+    if (!texts || !ej_descend(lw)) return NULL;
     for (Py_ssize_t i = 0; texts && i < PyTuple_GET_SIZE(parts); i++) {
         PyObject *text = text_of(lw, PyTuple_GET_ITEM(parts, i), specification);
         if (text && names != Py_None)
             text = ej_keep(lw, PyUnicode_FromFormat("%R: %U", PyTuple_GET_ITEM(names, i), text));
         if (!text || PyList_Append(texts, text) < 0) texts = NULL;
     }
-    Py_LeaveRecursiveCall();
+    ej_ascend(lw);
     PyObject *joined = join(lw, ", ", texts);
     return joined ? ej_keep(lw, PyUnicode_FromFormat(names == Py_None ? "[%U]" : "{%U}", joined))
                   : NULL;

@@ -24,6 +24,10 @@ static bool lower_assignment(ej_lowering *lw, PyObject *node) {
 static bool lower_augmented(ej_lowering *lw, PyObject *node) {
     PyObject *target = EJ_AST(node, target), *place = ej_lower_expr(lw, target);
     PyObject *value = place ? ej_lower_operand(lw, EJ_AST(node, value)) : NULL;
+    if (value && ej_is_struct(place))
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "a struct cannot be updated atomically; update its members, or write "
+                            "this out as in `a = a + b`");
     return value && ej_lower_store(lw, target, place, ej_operator_op(EJ_AST(node, op)), value);
 }
 
@@ -32,7 +36,9 @@ static bool lower_annotated(ej_lowering *lw, PyObject *node) {
     if (source == Py_None || ej_ast_kind_of(target) != EJ_AST_Name)
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "expected a declaration such as `x: ti.f32 = 0`");
+    lw->frame->is_in_annotation = true;
     PyObject *annotation = ej_lower_expr(lw, EJ_AST(node, annotation));
+    lw->frame->is_in_annotation = false;
     if (annotation && PyObject_TypeCheck(annotation, &ej_described_class)) {
         PyObject *cast = ej_struct_cast(lw, ej_lower_operand(lw, source), annotation);
         return cast && ej_lower_target(lw, target, cast, EJ_DECLARE);
@@ -49,12 +55,26 @@ static bool lower_annotated(ej_lowering *lw, PyObject *node) {
     return ej_lower_target(lw, target, converted, has_that_type ? EJ_ASSIGN : EJ_DECLARE);
 }
 
-bool ej_lower_branch(ej_lowering *lw, PyObject *statements) {
+static bool lower_block(ej_lowering *lw, PyObject *statements) {
     if (!ej_built(lw) || !ej_scope_push(lw)) return false;
     lw->frame->branch_depth++;
     bool is_lowered = ej_lower_statements(lw, statements);
     lw->frame->branch_depth--;
     ej_scope_pop(lw);
+    return is_lowered;
+}
+
+bool ej_lower_branch(ej_lowering *lw, PyObject *statements) {
+    uint32_t outer = ej_run_time_begin(lw);
+    bool is_lowered = lower_block(lw, statements);
+    ej_run_time_end(lw, outer);
+    return is_lowered;
+}
+
+static bool lower_while(ej_lowering *lw, PyObject *node) {
+    uint32_t outer = ej_run_time_begin(lw); /* its test repeats too */
+    bool is_lowered = ej_lower_while(lw, node);
+    ej_run_time_end(lw, outer);
     return is_lowered;
 }
 
@@ -69,7 +89,7 @@ static bool lower_if(ej_lowering *lw, PyObject *node) {
         if (is_static) return ej_lower_statements(lw, arms[!truth]);
         /* Still a run-time branch, but the arm that cannot run need not make sense. */
         ej_build_if(lw->builder, ej_build_int(lw->builder, EJ_U1, 1));
-        if (!ej_lower_branch(lw, arms[!truth])) return false;
+        if (!lower_block(lw, arms[!truth])) return false;
     } else {
         ej_build_if(lw->builder, ej_unwrap(lw, test));
         if (!ej_built(lw)) return ej_blame(lw, test_node);
@@ -94,7 +114,7 @@ static bool lower_statement(ej_lowering *lw, PyObject *node) {
         if (PyList_GET_SIZE(EJ_AST(node, orelse)))
             return PyErr_Format(ej_py.KernelSyntaxError,
                                 "a loop cannot have an `else` in a kernel");
-        return kind == EJ_AST_For ? ej_lower_for(lw, node) : ej_lower_while(lw, node);
+        return kind == EJ_AST_For ? ej_lower_for(lw, node) : lower_while(lw, node);
     case EJ_AST_Break:
     case EJ_AST_Continue: return ej_lower_exit(lw, kind);
     case EJ_AST_Return: return ej_lower_return(lw, node);
@@ -110,9 +130,9 @@ bool ej_lower_statements(ej_lowering *lw, PyObject *statements) {
         if (!ej_builder_is_reachable(lw->builder) || (loop && loop->exit)) break;
         PyObject *node = PyList_GET_ITEM(statements, i);
         uint32_t mark = lw->kept.count;
-        if (Py_EnterRecursiveCall(" in a kernel's statements")) return ej_blame(lw, node);
-        bool is_lowered = PyErr_CheckSignals() == 0 && lower_statement(lw, node) && ej_built(lw);
-        Py_LeaveRecursiveCall();
+        if (!ej_descend(lw)) return ej_blame(lw, node);
+        bool is_lowered = lower_statement(lw, node) && ej_built(lw);
+        ej_ascend(lw);
         ej_release_kept(lw, mark);
         if (!is_lowered) return ej_blame(lw, node);
     }

@@ -12,9 +12,12 @@
 #include "compiler/ir/builder.h"
 #include "python-bindings/native/lower.h"
 
-/* Iterations unrolled, and items taken from one iterable. Unrolling more would exceed EJ_MAX_NODES.
- */
-enum { EJ_MAX_UNROLLED = 1000000 };
+enum {
+    EJ_MAX_UNROLLED =
+        1000000,         /* iterations, and items of one iterable: more would exceed EJ_MAX_NODES */
+    EJ_MAX_DEPTH = 4000, /* of ej_descend: each level may take 1.5 KiB of ej_call_with_stack's */
+    EJ_MAX_STEPS = 10000000 /* calls of it: a few seconds, and 100 times a large physics kernel's */
+};
 
 /* clang-format off */
 #define EJ_AST_KINDS(X) \
@@ -42,9 +45,11 @@ typedef struct ej_loop_frame {
 typedef struct ej_call_frame {
     struct ej_call_frame *outer;
     ej_function_object *function;
-    uint32_t read;         /* the one that gave the function */
-    PyObject *scopes;      /* a list of dicts, innermost last */
-    uint32_t branch_depth; /* run-time branches and loops that are open */
+    uint32_t read;           /* the one that gave the function */
+    PyObject *scopes;        /* a list of dicts, innermost last */
+    uint32_t branch_depth;   /* run-time branches and loops that are open */
+    uint32_t scopes_outside; /* the innermost run-time branch, loop or skippable operand; or 0 */
+    bool is_in_annotation;
     ej_loop_frame *loop;
     PyObject
         *result_shape; /* what it returns, with a hole for each kernel value; NULL until then */
@@ -76,7 +81,8 @@ struct ej_lowering {
     PyObject *static_node; /* the last expression whose value came straight from ti.static */
     uint32_t serial_depth; /* real funcs that are being lowered, whose loops are serial */
     size_t unrolled;
-    bool orders_next_loop;
+    uint32_t depth, steps;     /* of ej_descend */
+    uint32_t orders_next_loop; /* from ti.loop_config: block_dim << 1 | whether it is ordered */
 };
 
 /* ---- lower.c ---- */
@@ -88,6 +94,11 @@ PyObject *ej_keep(ej_lowering *lw, PyObject *object);
 
 /* Releases all that was kept since `kept.count` was `mark`. */
 void ej_release_kept(ej_lowering *lw, uint32_t mark);
+
+/* Go around each recursion, into a statement, an expression or a part of a value. The first
+ * enforces the limits and notices Ctrl-C; if it fails, the second is not called. */
+bool ej_descend(ej_lowering *lw);
+static inline void ej_ascend(ej_lowering *lw) { lw->depth--; }
 
 /* Raises the builder's error, if it has one. */
 bool ej_built(ej_lowering *lw);
@@ -217,6 +228,25 @@ PyObject *ej_map_parts(ej_lowering *lw, PyObject *aggregate, ej_part_mapper *map
 
 PyObject *ej_struct_cast(ej_lowering *lw, PyObject *object, PyObject *type);
 PyObject *ej_struct_attribute(ej_lowering *lw, PyObject *object, PyObject *name);
+
+/* What a struct's class makes of an operator node, or NotImplemented. A unary one's `right` is
+ * None. */
+PyObject *ej_struct_operator(ej_lowering *lw, PyObject *operator, PyObject * left, PyObject *right);
+
+/* Assigns through a property. Gives 1, or 0 if the struct has no such property, or -1. */
+int ej_struct_set_property(ej_lowering *lw, PyObject *object, PyObject *name, PyObject *value);
+
+/* ---- lower_mutation.c ---- */
+
+/* Go around what is lowered once but may run any number of times. Pass on what the first gives. */
+uint32_t ej_run_time_begin(ej_lowering *lw);
+void ej_run_time_end(ej_lowering *lw, uint32_t outer);
+
+/* Go around a call of Python code that is given `objects`. The second raises if the call changed
+ * one that outlasts the run-time branch or loop around it. */
+PyObject *ej_mutation_watch(ej_lowering *lw, PyObject *const *objects, Py_ssize_t count,
+                            bool is_shallow);
+bool ej_mutation_check(ej_lowering *lw, PyObject *watch);
 
 /* ---- lower_shape.c ---- */
 
@@ -359,6 +389,9 @@ PyObject *ej_lower_body(ej_lowering *lw, ej_function_object *function, PyObject 
 
 PyObject *ej_lower_print(ej_lowering *lw, ej_arguments arguments);
 PyObject *ej_lower_call(ej_lowering *lw, PyObject *node);
+
+/* Calls a func, a builtin, a type or Python code, with arguments that are lowered already. */
+PyObject *ej_lower_call_with(ej_lowering *lw, PyObject *callable, ej_arguments arguments);
 
 bool ej_builtins_init(PyObject *module);
 bool ej_is_static_builtin(PyObject *object);

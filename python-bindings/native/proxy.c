@@ -1,5 +1,6 @@
 /* Proxies, and turning Python objects into the builder's values. A proxy's operators call the
  * builder, so plain Python functions can compute with kernel values at compile time. */
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowering.h"
 
@@ -44,10 +45,10 @@ static ej_value unwrap_number(ej_lowering *lw, PyObject *number, char kind) {
 /* Scalars make a vector, and vectors the rows of a matrix. */
 static ej_value unwrap_sequence(ej_lowering *lw, PyObject *sequence) {
     PyObject *items = ej_read_items(lw, sequence);
-    if (!items || Py_EnterRecursiveCall(" in a vector or matrix")) return EJ_NO_VALUE;
+    if (!items || !ej_descend(lw)) return EJ_NO_VALUE;
     Py_ssize_t count = PyTuple_GET_SIZE(items);
     ej_value *parts = ej_unwrap_all(lw, PySequence_Fast_ITEMS(items), count);
-    Py_LeaveRecursiveCall();
+    ej_ascend(lw);
     if (!parts) return EJ_NO_VALUE;
     ej_type row = ej_value_type(lw->builder, count ? parts[0] : EJ_NO_VALUE);
     for (Py_ssize_t i = 0; i < count; i++)
@@ -120,6 +121,7 @@ static ej_lowering *lowering_of(PyObject *a, PyObject *b) {
 }
 
 static PyObject *operate(ej_op op, PyObject *a, PyObject *b) {
+    if (b && ej_is_struct(b)) Py_RETURN_NOTIMPLEMENTED; /* its class may define the operator */
     ej_lowering *lw = lowering_of(a, b);
     return lw ? EJ_FROM_PYTHON(lw, ej_apply(lw, op, (PyObject *[]){a, b}, b ? 2 : 1)) : NULL;
 }

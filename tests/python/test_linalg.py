@@ -96,6 +96,7 @@ def test_unsuitable_arguments_are_refused(solver):
 
 
 def test_sparse_matrices_are_named_as_missing():
+    solver = ti.linalg.SparseSolver
     with raises_mentioning(NotImplementedError, "SparseSolver", "sparse matrices"):
-        ti.linalg.SparseSolver()
+        solver()
     assert not hasattr(ti.linalg, "anything_else")

@@ -167,11 +167,15 @@ def test_a_kernel_does_not_keep_a_func_that_it_was_given():
 
 
 def test_a_value_that_escapes_its_branch_is_reported_at_its_use():
+    found = []
+
+    def keep(value):
+        found.append(value)
+
     @ti.kernel
     def faulty(x: Ints) -> ti.i32:
-        found = []
         if x[0]:
-            found.append(x[1])
+            keep(x[1] + 1)
         return found[0]
 
     with raises_mentioning(ti.KernelSyntaxError, "return found[0]"):
