@@ -1,0 +1,46 @@
+"""A pytest plugin that logs each case of Genesis's suite as it ends, and omits those in the log."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+
+def read_log(path):
+    """Gives {case: (outcome, message)}, from the last line about each."""
+    lines = path.read_text().splitlines() if path.exists() else ()
+    return {case: (outcome, message) for case, outcome, message in map(json.loads, lines)}
+
+
+def _record(case, outcome, message=""):
+    with open(os.environ["GENESIS_LOG"], "a") as log:
+        print(json.dumps([case, outcome, message]), file=log)
+
+
+def pytest_configure():
+    import huggingface_hub
+
+    huggingface_hub.snapshot_download = lambda **_: pytest.skip("needs a download")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    done = read_log(Path(os.environ["GENESIS_LOG"]))
+    items[:] = [item for item in items if item.nodeid not in done]
+
+
+def pytest_runtest_logstart(nodeid):
+    _record(nodeid, "crashed")  # unless a later line says otherwise
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" or not report.passed:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        message = crash.message if crash else str(report.longrepr or "")
+        _record(report.nodeid, report.outcome, message[-2000:])
+
+
+def pytest_collectreport(report):
+    if report.failed:
+        _record(report.nodeid, "failed", str(report.longrepr)[-2000:])
