@@ -1,9 +1,10 @@
 /* Calls. Funcs, builtins and types are lowered; any other callable runs now, at compile time. If it
- * is not one that we can vouch for, no other process can rely on the result, and lowers again. */
+ * is not one that we can vouch for, all that it could read is recorded first. */
 #include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
-#include "python-bindings/native/lowering.h"
+#include "python-bindings/native/reach.h"
+#include "python-bindings/native/reads.h"
 #include "python-bindings/native/type.h"
 
 typedef enum {
@@ -38,21 +39,33 @@ static trust trust_in(PyObject *callable) {
     return ej_fingerprint(callable, &(ej_hash){0}) == EJ_WHOLE ? VOUCHED : UNKNOWN;
 }
 
+static bool read_operands(ej_lowering *lw, PyObject *callable, trust trusted,
+                          ej_arguments arguments) {
+    PyObject *itself = receiver_of(callable)
+                           ? ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__self__))
+                           : callable;
+    if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return false;
+    for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
+        if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return false;
+    return true;
+}
+
 static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
                              ej_arguments arguments) {
     if (ej_as_proxy(callable) || !PyCallable_Check(callable))
         return PyErr_Format(ej_py.KernelTypeError, "%.80R cannot be called", callable);
-    lw->is_repeatable &= trusted != UNKNOWN;
-    PyObject *itself = receiver_of(callable)
-                           ? ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__self__))
-                           : callable;
-    if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return NULL;
-    for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
-        if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return NULL;
-    PyObject *watch =
-        trusted == UNKNOWN && !receiver_of(callable)
-            ? ej_mutation_watch(lw, arguments.items, ej_arguments_total(arguments), false)
-            : ej_mutation_watch(lw, &itself, receiver_of(callable) != NULL, true);
+    if (strcmp(ej_python_builtin_name(callable), "isinstance") == 0 && arguments.count == 2) {
+        PyObject *answer = ej_read_isinstance(lw, arguments.items[0], arguments.items[1]);
+        if (answer || PyErr_Occurred()) return answer;
+    }
+    if (!(trusted == UNKNOWN ? ej_read_call(lw, callable, arguments)
+                             : read_operands(lw, callable, trusted, arguments)))
+        return NULL;
+    PyObject *receiver = receiver_of(callable);
+    PyObject *watch = receiver             ? ej_mutation_watch(lw, &receiver, 1, true)
+                      : trusted == UNKNOWN ? ej_mutation_watch(lw, arguments.items,
+                                                               ej_arguments_total(arguments), false)
+                                           : Py_None;
     if (!watch) return NULL;
     PyObject *result =
         ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
