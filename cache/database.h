@@ -1,5 +1,6 @@
 /* A connection to the SQLite file in a cache folder. It opens on demand, keeps its statements
- * prepared, and replaces a file that is damaged or gone. For one thread at a time. */
+ * prepared, and replaces a file that is damaged, gone, or locked for good. For one thread at a
+ * time. */
 #ifndef EJ_CACHE_DATABASE_H
 #define EJ_CACHE_DATABASE_H
 
@@ -7,15 +8,23 @@
 
 #include "base/arena.h"
 #include "base/diag.h"
+#include "cache/folder.h"
 
 typedef struct {
     const char *sql;
     sqlite3_stmt *statement;
 } ej_prepared;
 
-/* Zero-initialise, and set the first three. */
+typedef enum {
+    EJ_DATABASE_OWN,        /* this host's, and the only kind that is written or replaced */
+    EJ_DATABASE_OTHER_HOST, /* the largest in the folder but this host's */
+    EJ_DATABASE_ANY_HOST    /* the largest in the folder */
+} ej_database_choice;
+
+/* Zero-initialise, and set the first four. */
 typedef struct {
-    const char *folder; /* NULL for none: the database is then always absent */
+    const ej_folder *folder; /* if it has no path, the database is always absent */
+    ej_database_choice choice;
     const char *schema; /* run on a new file; it must do nothing when run again */
     uint64_t *failures; /* counts the attempts that failed */
 
@@ -24,6 +33,8 @@ typedef struct {
     EJ_VEC(ej_prepared) prepared;
     int error;         /* the first of this attempt; queries after it do nothing */
     bool is_impatient; /* a lock has outlasted the wait, and no write has succeeded since */
+    bool is_given_up;  /* one that is not ours has failed, or was absent: it is not tried again */
+    uint64_t damaged_files; /* that it has removed */
 } ej_database;
 
 typedef enum {

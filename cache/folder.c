@@ -9,35 +9,41 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* Of the schema in store.c and the checksums in it. It is in the file's name, so that builds with
- * different formats share a folder without meeting. */
-enum { FORMAT_VERSION = 1 };
+/* The number is the version of the schema in rows.c and of the checksums in it. It is in the files'
+ * names, so that builds with different formats share a folder without meeting. */
+#define STEM "kernels-v2"
 
 static const char *nonempty(const char *text) { return text && *text ? text : NULL; }
 
-char *ej_folder_resolve(const char *chosen) {
-    const char *root = nonempty(chosen), *rest = "", *xdg_home = getenv("XDG_CACHE_HOME");
-    if (!root) root = nonempty(getenv("EMBERJIT_CACHE_DIR"));
-    if (!root) {
-        bool has_xdg_home = xdg_home && *xdg_home == '/'; /* the specification ignores others */
-        root = has_xdg_home ? xdg_home : nonempty(getenv("HOME"));
-        rest = has_xdg_home ? "/emberjit" : "/.cache/emberjit";
-    }
-    if (!root) return NULL;
-
+static char *absolute(const char *root, const char *rest) {
+    char current[PATH_MAX] = "";
+    if (!root || (*root != '/' && !getcwd(current, sizeof current))) return NULL;
     ej_bytes path = {0};
-    if (*root != '/') {
-        char current[PATH_MAX];
-        if (!getcwd(current, sizeof current)) return NULL;
-        ej_bytes_format(&path, "%s/", current);
-    }
-    ej_bytes_format(&path, "%s%s", root, rest);
+    ej_bytes_format(&path, "%s%s%s%s", current, *current ? "/" : "", root, rest);
     return path.data;
 }
 
-bool ej_folder_create(const char *folder) {
+static ej_folder named(const char *chosen, const char *variable) {
+    return (ej_folder){absolute(nonempty(chosen) ? chosen : nonempty(getenv(variable)), "")};
+}
+
+ej_folder ej_folder_writable(const char *chosen) {
+    if (nonempty(chosen) || nonempty(getenv("EMBERJIT_CACHE_DIR")))
+        return named(chosen, "EMBERJIT_CACHE_DIR");
+    const char *xdg_home = getenv("XDG_CACHE_HOME");
+    bool has_xdg_home = xdg_home && *xdg_home == '/'; /* the specification ignores others */
+    return (ej_folder){has_xdg_home ? absolute(xdg_home, "/emberjit")
+                                    : absolute(nonempty(getenv("HOME")), "/.cache/emberjit"),
+                       .is_default = true};
+}
+
+ej_folder ej_folder_read_only(const char *chosen) {
+    return named(chosen, "EMBERJIT_READ_ONLY_CACHE_DIR");
+}
+
+bool ej_folder_create(const ej_folder *folder) {
     ej_bytes path = {0};
-    ej_bytes_format(&path, "%s/", folder);
+    ej_bytes_format(&path, "%s/", folder->path);
     bool exists = false;
     for (char *slash = strchr(path.data + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -46,6 +52,33 @@ bool ej_folder_create(const char *folder) {
     }
     ej_bytes_fini(&path);
     return exists;
+}
+
+static bool another_can_write(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && ((status.st_uid != geteuid() && status.st_uid != 0) ||
+                                        status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* The owners and groups of parents are not judged: in a container `/` may belong to nobody, and
+ * under a umask of 002 `~/.cache` is writable by a group of one. A folder that they put in place of
+ * ours is theirs, and is refused for that. */
+static bool anybody_can_replace(const char *folder) {
+    char path[PATH_MAX];
+    if (!realpath(folder, path)) return false;
+    for (char *slash; (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        struct stat status;
+        if (stat(*path ? path : "/", &status) == 0 &&
+            (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
+            return true;
+    }
+    return false;
+}
+
+bool ej_folder_is_exposed(const ej_folder *folder, const char *path) {
+    return folder->is_default && (another_can_write(folder->path) || another_can_write(path) ||
+                                  anybody_can_replace(folder->path));
 }
 
 /* Locks cannot be trusted between the hosts that share one of these. */
@@ -67,13 +100,23 @@ static bool is_network_file_system(uint32_t type) {
     }
 }
 
-bool ej_folder_database_path(const char *folder, ej_bytes *path) {
+bool ej_folder_file(const ej_folder *folder, const char *extension, ej_bytes *path) {
     struct statfs file_system;
     char host[HOST_NAME_MAX + 1] = "";
-    if (statfs(folder, &file_system) != 0) return false;
+    if (statfs(folder->path, &file_system) != 0) return false;
     if (is_network_file_system((uint32_t)file_system.f_type) && gethostname(host, sizeof host) != 0)
         return false;
-    ej_bytes_format(path, "%s/kernels-v%d%s%s.sqlite", folder, FORMAT_VERSION, *host ? "-" : "",
-                    host);
+    ej_bytes_format(path, "%s/" STEM "%s%s%s", folder->path, *host ? "-" : "", host, extension);
     return true;
+}
+
+glob_t ej_folder_databases(const ej_folder *folder) {
+    ej_bytes pattern = {0};
+    for (const char *at = folder->path; *at; at++)
+        ej_bytes_format(&pattern, "%s%c", *at == '/' ? "" : "\\", *at);
+    ej_bytes_format(&pattern, "/" STEM "{,-*}" EJ_DATABASE_EXTENSION);
+    glob_t found = {0};
+    glob(pattern.data, GLOB_BRACE, NULL, &found);
+    ej_bytes_fini(&pattern);
+    return found;
 }

@@ -1,30 +1,12 @@
-/* A manifest is stored as the id of its artifact (an ej_hash), a blob of the ej_location of each of
- * that artifact's sites, and a blob of the front end's record. Lines are kept here and not in the
- * artifact, so that moving a kernel within its file compiles nothing. */
 #include "jit/jit.h"
 
+#include "base/diag.h"
 #include "base/options.h"
+#include "cache/claim.h"
+#include "compiler/text/text.h"
 #include "jit/context.h"
 #include "jit/generate.h"
-
-typedef struct {
-    ej_hash id;
-    ej_span locations, record;
-} manifest;
-
-static void write_manifest(const manifest *written, ej_bytes *out) {
-    ej_bytes_append(out, &written->id, sizeof written->id);
-    ej_write_blob(out, written->locations);
-    ej_write_blob(out, written->record);
-}
-
-static bool read_manifest(ej_span stored, manifest *read) {
-    ej_reader reader = {stored};
-    ej_read_into(&reader, &read->id, sizeof read->id);
-    read->locations = ej_read_blob(&reader);
-    read->record = ej_read_blob(&reader);
-    return !reader.failed;
-}
+#include "jit/stored.h"
 
 static ej_hash configured(const ej_context *context, ej_hash hash) {
     return ej_hash_pair(context->configuration, hash);
@@ -34,30 +16,33 @@ static size_t locations_bytes(const ej_code *code) {
     return ej_code_artifact(code)->sites.count * sizeof(ej_location);
 }
 
-static bool load_stored(ej_context *context, ej_hash id, ej_code **code) {
-    ej_arena arena = {0};
-    ej_span stored = ej_store_get_artifact(context->store, id, &arena);
-    bool is_loaded = stored.size && ej_context_load(context, stored, code, NULL) == EJ_OK;
-    ej_arena_fini(&arena);
-    return is_loaded;
+/* Leaves `code` NULL on failure. */
+static ej_stored_artifact load_stored(ej_context *context, ej_hash id, ej_arena *arena,
+                                      ej_code **code) {
+    ej_stored_artifact stored = ej_store_get_artifact(context->store, id, arena);
+    if (stored.data.size) ej_context_load(context, stored.data, code, NULL);
+    return stored;
 }
 
 bool ej_jit_find(ej_context *context, ej_hash source_key,
                  bool (*is_valid)(ej_span record, void *user), void *user, ej_compiled *compiled) {
     *compiled = (ej_compiled){0};
+    ej_miss_start_clock();
     ej_arena arena = {0};
-    ej_span_list manifests =
-        ej_store_get_manifests(context->store, configured(context, source_key), &arena);
-    EJ_EACH(stored, manifests) {
-        manifest found;
-        if (!read_manifest(*stored, &found) || (is_valid && !is_valid(found.record, user)) ||
-            !load_stored(context, found.id, &compiled->code))
-            continue;
+    ej_hash key = configured(context, source_key);
+    ej_manifest found;
+    for (ej_layer layer = 0; !compiled->code && layer < EJ_LAYER_COUNT; layer++) {
+        ej_span_list manifests = ej_store_get_manifests(context->store, layer, key, &arena);
+        for (uint32_t i = 0; !compiled->code && i < manifests.count; i++)
+            if (ej_manifest_read(manifests.items[i], &found) &&
+                (!is_valid || is_valid(found.record, user)))
+                load_stored(context, found.id, &arena, &compiled->code);
+    }
+    if (compiled->code) {
         size_t bytes = locations_bytes(compiled->code);
         compiled->site_locations = ej_heap_alloc(bytes);
         ej_read_into(&(ej_reader){found.locations}, compiled->site_locations, bytes);
         ej_store_count(context->store, EJ_COUNTER_source_hits);
-        break;
     }
     ej_arena_fini(&arena);
     return compiled->code != NULL;
@@ -73,34 +58,81 @@ static ej_location *locate_sites(const ej_code *code, const ej_module *module) {
     return locations;
 }
 
+/* An entry on its way to the store, and all that it points to. */
+typedef struct {
+    ej_store_item item;
+    ej_claim claim;
+    ej_arena arena;
+    ej_bytes artifact, stages, manifest, facts;
+} filling;
+
+/* Loads the code if it is stored, or will be by whoever is compiling it now. Otherwise it leaves
+ * `code` NULL, and makes others wait for us. */
+static ej_status load_or_claim(ej_context *context, filling *fill, ej_code **code, ej_diag *diag) {
+    ej_store_item *item = &fill->item;
+    item->artifact = load_stored(context, item->id, &fill->arena, code);
+    if (*code) return EJ_OK;
+    (void)diag;
+    while (!ej_claim_try(&fill->claim, ej_store_writable(context->store), item->id)) {
+    }
+    item->artifact = load_stored(context, item->id, &fill->arena, code);
+    if (*code) ej_claim_fini(&fill->claim);
+    return EJ_OK;
+}
+
+static ej_status compile(ej_context *context, ej_module *module, filling *fill, ej_code **code,
+                         ej_diag *diag) {
+    ej_bytes bitcode = {0}, ir = {0};
+    int64_t began_us = ej_store_now_us();
+    ej_status status = ej_context_compile(context, module, &fill->artifact, &bitcode, code, diag);
+    fill->item.artifact = (ej_stored_artifact){ej_bytes_span(&fill->artifact),
+                                               EJ_MAX(ej_store_now_us() - began_us, 0)};
+    if (status == EJ_OK && ej_store_folder(context->store)) {
+        ej_text_print(module, &ir);
+        ej_stages_write(&(ej_stages){ir.data, ej_bytes_span(&bitcode)}, &fill->stages);
+        fill->item.stages = ej_bytes_span(&fill->stages);
+    }
+    ej_bytes_fini(&bitcode);
+    ej_bytes_fini(&ir);
+    return status;
+}
+
 ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *source_key,
                       ej_span record, ej_miss *miss, ej_compiled *compiled, ej_diag *diag) {
-    ej_miss_explain(miss, context);
     *compiled = (ej_compiled){0};
-    ej_bytes artifact = {0}, bitcode = {0}, stored_manifest = {0};
-    ej_hash id = configured(context, ej_module_hash(module));
-    bool is_hit = load_stored(context, id, &compiled->code);
-    ej_status status =
-        is_hit ? EJ_OK
-               : ej_context_compile(context, module, &artifact, &bitcode, &compiled->code, diag);
+    ej_miss_explain(miss, context);
+    filling fill = {{configured(context, ej_module_hash(module)), .kernel_name = miss->kernel_name,
+                     .target = ej_options_target_name(&context->options)}};
+    ej_status status = load_or_claim(context, &fill, &compiled->code, diag);
     if (status != EJ_OK) goto done;
-    ej_store_count(context->store, is_hit ? EJ_COUNTER_ir_hits : EJ_COUNTER_compiles);
+    ej_cache_miss told = {miss->kernel_name, miss->reason, miss->cause, !compiled->code,
+                          ej_store_now_us() / 1000000};
+    if (context->on_miss) context->on_miss(&told, context->on_miss_user);
+    if (told.is_compiled) status = compile(context, module, &fill, &compiled->code, diag);
+    if (status != EJ_OK) goto done;
     compiled->site_locations = locate_sites(compiled->code, module);
 
-    ej_store_item item = {id, ej_bytes_span(&artifact), ej_bytes_span(&bitcode),
-                          ej_code_artifact(compiled->code)->name,
-                          ej_options_target_name(&context->options)};
+    ej_stored_manifest manifest;
     if (source_key) {
         ej_span locations = {compiled->site_locations, locations_bytes(compiled->code)};
-        write_manifest(&(manifest){id, locations, record}, &stored_manifest);
-        item.key = configured(context, *source_key);
-        item.manifest = ej_bytes_span(&stored_manifest);
+        ej_manifest_write(&(ej_manifest){fill.item.id, locations, record}, &fill.manifest);
+        manifest =
+            (ej_stored_manifest){configured(context, *source_key), ej_bytes_span(&fill.manifest)};
+        fill.item.manifests = &manifest;
+        fill.item.manifest_count = 1;
     }
-    if (source_key || !is_hit) ej_store_put(context->store, &item);
+    ej_facts_write(&miss->facts, &fill.facts);
+    ej_store_count(context->store, told.is_compiled ? EJ_COUNTER_compiles : EJ_COUNTER_ir_hits);
+    ej_store_note_miss(context->store,
+                       &(ej_stored_miss){told, ej_store_now_us(), ej_bytes_span(&fill.facts)});
+    if (source_key || told.is_compiled) ej_store_put(context->store, &fill.item);
 done:
-    ej_bytes_fini(&artifact);
-    ej_bytes_fini(&bitcode);
-    ej_bytes_fini(&stored_manifest);
+    ej_claim_fini(&fill.claim);
+    ej_arena_fini(&fill.arena);
+    ej_bytes_fini(&fill.artifact);
+    ej_bytes_fini(&fill.stages);
+    ej_bytes_fini(&fill.manifest);
+    ej_bytes_fini(&fill.facts);
     ej_module_destroy(module);
     return status;
 }

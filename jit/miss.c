@@ -1,10 +1,15 @@
 #include "jit/miss.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/build_id.h"
+#include "base/options.h"
+#include "base/types.h"
 #include "jit/context.h"
+#include "jit/stored.h"
 
 enum { MOST_VALUE_BYTES = 100, MOST_CAUSE_BYTES = 500 };
 
@@ -60,10 +65,97 @@ void ej_miss_blame(ej_miss *miss, ej_miss_reason reason, const char *format, ...
     va_end(arguments);
 }
 
+/* ---- Explaining ------------------------------------------------------------------------- */
+
+static _Thread_local int64_t search_began_us = INT64_MAX;
+
+void ej_miss_start_clock(void) { search_began_us = ej_store_now_us(); }
+
+static void note_configuration(ej_miss *miss, const ej_options *options) {
+    enum { SHOWN_DIGITS = 12 };
+    ej_miss_note(miss, EJ_MISS_BUILD, "emberjit's build",
+                 ej_arena_format(&miss->arena, "%.*s", SHOWN_DIGITS, ej_build_id));
+    ej_miss_note(miss, EJ_MISS_OPTIONS, "the target", ej_options_target_name(options));
+    ej_miss_note(miss, EJ_MISS_OPTIONS, "option `cpu_max_num_threads`",
+                 ej_options_order_loops(options) ? "1" : "several");
+    for (const ej_option_info *option = ej_option_table; option->name; option++) {
+        bool is_type = option->kind == EJ_OPTION_FLOAT_TYPE || option->kind == EJ_OPTION_INT_TYPE;
+        bool is_number = option->kind == EJ_OPTION_FLAG || option->kind == EJ_OPTION_COUNT;
+        if (!option->changes_code || !(is_type || is_number))
+            continue; /* the rest are the target */
+        int64_t value = ej_option_value(options, option);
+        ej_miss_note(miss, EJ_MISS_OPTIONS,
+                     ej_arena_format(&miss->arena, "option `%s`", option->name),
+                     is_type ? ej_dtype_name((ej_dtype)value)
+                             : ej_arena_format(&miss->arena, "%" PRId64, value));
+    }
+}
+
+/* The earlier fact on the subject of fact `index`, if that has changed. A subject that comes or
+ * goes does so with a change in another, such as the source. */
+static const ej_fact *changed_from(const ej_fact_list *earlier, const ej_miss *miss,
+                                   uint32_t index) {
+    const ej_fact *now = &miss->facts.items[index];
+    for (uint32_t i = 0; i < earlier->count; i++) {
+        const ej_fact *then = &earlier->items[(index + i) % earlier->count]; /* usually the first */
+        if (strcmp(then->subject, now->subject) == 0)
+            return ej_hash_equal(then->hash, now->hash) ? NULL : then;
+    }
+    return NULL;
+}
+
+/* Other arguments weigh more: after an edit, each of a kernel's specialisations misses for the
+ * edit, and not for differing from the one before it. */
+static uint32_t distance(const ej_fact_list *earlier, const ej_miss *miss) {
+    uint32_t total = 0;
+    for (uint32_t i = 0; i < miss->facts.count; i++)
+        if (changed_from(earlier, miss, i))
+            total += miss->facts.items[i].reason == EJ_MISS_ARGUMENTS ? 3 : 2;
+    return total;
+}
+
+static void blame_changes(ej_miss *miss, const ej_fact_list *earlier) {
+    ej_bytes cause = {0};
+    ej_miss_reason reason = EJ_MISS_REMOVED;
+    for (uint32_t i = 0; i < miss->facts.count; i++) {
+        const ej_fact *now = &miss->facts.items[i], *then = changed_from(earlier, miss, i);
+        if (!then) continue;
+        if (!cause.size) reason = now->reason;
+        ej_bytes_format(&cause, "%s%s changed", cause.size ? ", and " : "", now->subject);
+        if (*now->value && *then->value && strcmp(now->value, then->value) != 0)
+            ej_bytes_format(&cause, " from %s to %s", then->value, now->value);
+    }
+    ej_miss_blame(miss, reason, "%s",
+                  cause.size ? cause.data : "its code was evicted, removed or damaged");
+    ej_bytes_fini(&cause);
+}
+
+static void blame_nearest(ej_miss *miss, const ej_miss_list *history) {
+    ej_fact_list nearest = {0}, facts;
+    uint32_t least = UINT32_MAX;
+    int64_t now_us = ej_store_now_us(); /* a time after this is from a clock that is wrong */
+    EJ_EACH(earlier, *history) {
+        bool is_concurrent = earlier->time_us > search_began_us && earlier->time_us <= now_us;
+        if (is_concurrent || !ej_facts_read(earlier->facts, &miss->arena, &facts)) continue;
+        uint32_t far = distance(&facts, miss);
+        if (far < least) nearest = facts;
+        least = EJ_MIN(least, far);
+    }
+    if (least != UINT32_MAX) blame_changes(miss, &nearest);
+}
+
 void ej_miss_explain(ej_miss *miss, ej_context *context) {
     if (miss->is_explained) return;
     miss->is_explained = true;
+    note_configuration(miss, &context->options);
     if (!ej_store_folder(context->store))
-        ej_miss_blame(miss, EJ_MISS_UNCACHEABLE, "the cache is off");
+        ej_miss_blame(miss, EJ_MISS_UNCACHEABLE, "there is no cache to write to");
+    if (miss->cause) return;
+    ej_miss_list history;
+    ej_diag diag;
+    if (ej_store_get_misses(context->store, miss->kernel_name, &miss->arena, &history, &diag) !=
+        EJ_OK)
+        ej_miss_blame(miss, EJ_MISS_UNCACHEABLE, "emberjit %s", diag.message);
+    blame_nearest(miss, &history);
     ej_miss_blame(miss, EJ_MISS_FIRST_USE, "the cache had not seen it");
 }

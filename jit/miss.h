@@ -18,11 +18,13 @@ typedef struct {
     ej_hash hash;      /* what is compared */
 } ej_fact;
 
+typedef EJ_VEC(ej_fact) ej_fact_list;
+
 /* Zero-initialise to begin. */
 typedef struct {
     ej_arena arena;
     const char *kernel_name;
-    EJ_VEC(ej_fact) facts;
+    ej_fact_list facts;
     ej_miss_reason reason;
     const char *cause; /* what follows "because"; NULL until blamed or explained */
     bool is_explained;
@@ -48,5 +50,9 @@ void ej_miss_blame(ej_miss *miss, ej_miss_reason reason, const char *format, ...
 /* Notes the options, the target and the build, and settles `reason` and `cause`. It reads the
  * store, and does nothing when called again. */
 void ej_miss_explain(ej_miss *miss, ej_context *context);
+
+/* For ej_jit_find, as it starts. What others miss on from now on is no cause of this thread's miss.
+ */
+void ej_miss_start_clock(void);
 
 #endif

@@ -1,8 +1,11 @@
 """The `emberjit` command."""
 
+import contextlib
 import json
 import os
 import re
+import shutil
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +13,8 @@ from pathlib import Path
 import pytest
 
 COMMAND = Path(sys.executable).with_name("emberjit")
+
+CACHE_COMMANDS = ("stats", "list", "show", "why", "verify", "prune", "clear", "export", "import")
 
 KERNELS = """
 kernel halve(a: array(f32, 1)) {
@@ -23,8 +28,12 @@ PROGRAM = """
     def answer() -> ti.i32:
         return 42
 
+    @ti.kernel
+    def half(x: ti.f32) -> ti.f32:
+        return x * 0.5
+
     def main():
-        return answer()
+        return half(3.0) + answer()
 """
 
 
@@ -42,7 +51,7 @@ def cli(project):
             check=False,
         )
         assert child.returncode == status, child.stderr
-        assert not (child.stdout if status else child.stderr)
+        assert bool(child.stderr) == bool(status)
         return child.stderr if status else child.stdout
 
     return run
@@ -55,8 +64,36 @@ def kernels(tmp_path):
     return path
 
 
+@pytest.fixture
+def ask(cli):
+    """Runs a cache command, and gives what it prints as JSON."""
+    return lambda *arguments, **settings: json.loads(cli("cache", *arguments, "--json", **settings))
+
+
+@pytest.fixture
+def warm(project):
+    """A project whose two kernels are in the cache."""
+    project.write(main=PROGRAM)
+    project.run()
+    return project
+
+
+def database_of(project):
+    [database] = project.cache.glob("*.sqlite")
+    return database
+
+
+def meddle(project, statement, *values):
+    with contextlib.closing(sqlite3.connect(database_of(project))) as connection, connection:
+        connection.execute(statement, values)
+
+
 def test_help_and_version(cli):
-    assert cli("--help").startswith("usage: emberjit cache stats")
+    assert all(f"cache {name} " in cli("--help") for name in CACHE_COMMANDS)
+    prune = cli("cache", "prune", "--help")
+    assert prune.startswith("usage: emberjit cache prune")
+    assert "--dry-run" in prune
+    assert "--zero" not in prune
     assert re.fullmatch(r"emberjit \d+\.\d+\.\d+\n", cli("--version"))
 
 
@@ -65,57 +102,136 @@ def test_help_and_version(cli):
     [
         ("", "expected a command"),
         ("launch", "unknown command 'launch'"),
-        ("cache", "stats, list or clear"),
+        ("cache", "cache needs stats, list"),
         ("cache clear now", "unexpected argument 'now'"),
+        ("cache clear --dry-run", "cache clear does not take --dry-run"),
+        ("cache clear --dir=", "--dir needs a folder"),
         ("cache stats --yaml", "unknown flag '--yaml'"),
-        ("cache stats --emit ir", "are for compile"),
-        ("compile --emit ir", "needs a file"),
-        ("compile k.ej", "needs --emit ir"),
+        ("cache show", "cache show needs KERNEL|ID"),
+        ("cache export a b", "unexpected argument 'b'"),
+        ("cache prune", "needs --max-size or --older-than"),
+        ("cache prune --max-size -1", "needs a size"),
+        ("cache prune --max-size 1,5G", "needs a size"),
+        ("cache prune --max-size nan", "needs a size"),
+        ("cache prune --max-size 99999999T", "needs a size"),
+        ("cache prune --older-than 30", "needs an age"),
+        ("compile --emit ir", "compile needs FILE.ej"),
         ("compile k.ej --emit", "--emit needs a value"),
-        ("compile k.ej --emit spirv", "needs --emit ir"),
-        ("compile k.ej --emit ir --target arm", "but got 'arm'"),
-        ("compile k.ej --emit ir --option debug", "NAME=VALUE"),
-        ("compile k.ej --emit ir --option speed=1", "no option 'speed'"),
+        ("compile k.ej --emit spirv", "--emit needs ir"),
+        ("compile k.ej --target arm", "but got 'arm'"),
+        ("compile k.ej --option debug", "NAME=VALUE"),
+        ("compile k.ej --option speed=1", "no option 'speed'"),
     ],
 )
 def test_a_mistake_in_the_command_line(cli, arguments, message):
     assert message in cli(*arguments.split(), status=2)
 
 
-def test_a_missing_cache_is_empty_and_stays_missing(cli, project):
-    figures = ("source_hits", "ir_hits", "compiles", "store_errors", "entries", "bytes")
-    expected = dict.fromkeys(figures, 0) | {"path": str(project.cache)}
-    assert json.loads(cli("cache", "stats", "--json")) == expected
-    assert json.loads(cli("cache", "list", "--json")) == []
-    assert cli("cache", "list") == cli("cache", "clear") == ""
+def test_a_missing_cache_is_empty_and_stays_missing(cli, ask, project):
+    stats = ask("stats", "--zero")
+    assert (stats.pop("path"), stats.pop("limit_bytes")) == (str(project.cache), 1 << 30)
+    assert not any(stats.pop("misses").values())
+    assert not any(stats.values())
+    assert (
+        ask("list") == ask("why") == ask("prune", "--max-size=0", "--dry-run")["would_remove"] == []
+    )
+    assert ask("verify")["entries"] == ask("clear")["entries"] == 0
+    assert cli("cache", "list") == cli("cache", "why") == ""
     assert not project.cache.exists()
 
 
-def test_the_cache_of_python_processes_is_counted_listed_and_cleared(cli, project):
-    project.write(main=PROGRAM)
+def test_the_work_of_processes_is_counted_until_it_is_zeroed(cli, ask, warm):
     for _ in range(3):
-        project.run()
-    stats = json.loads(cli("cache", "stats", "--json"))
-    assert (stats["compiles"], stats["source_hits"], stats["entries"]) == (1, 2, 1)
-    assert re.search(r"^source_hits +2 ", cli("cache", "stats"), re.MULTILINE)
+        warm.run()
+    stats, entries = ask("stats"), ask("list")
+    assert (stats["compiles"], stats["source_hits"], stats["hit_rate"]) == (2, 6, 0.75)
+    assert stats["misses"]["first_use"] == sum(stats["misses"].values()) == stats["entries"] == 2
+    assert stats["saved_s"] == pytest.approx(3 * sum(entry["compile_s"] for entry in entries))
+    assert 0 < sum(entry["bytes"] for entry in entries) == stats["bytes"] < stats["file_bytes"]
+    table = cli("cache", "stats", "--zero")
+    for line in (r"hit rate +75\.0% ", "source_hits +6 ", "  first_use +2 "):
+        assert re.search(f"^{line}", table, re.MULTILINE)
+    assert (ask("stats")["source_hits"], ask("stats")["entries"]) == (0, 2)
 
-    [entry] = json.loads(cli("cache", "list", "--json"))
-    assert entry["kernel_name"] == "answer"
-    assert entry["bytes"] == stats["bytes"] > 0
-    assert re.search(rf"^{entry['id']} .* answer$", cli("cache", "list"), re.MULTILINE)
 
+def test_entries_are_listed_and_cleared(cli, ask, warm):
+    assert [entry["kernel_name"] for entry in ask("list")] == ["main.answer", "main.half"]
+    [entry] = ask("list", "half")
+    assert ask("list", "main.half") == [entry]
+    assert ask("list", "alf") == ask("list", "%") == ask("list", "' OR ''='") == []
+    assert re.search(rf"^{entry['id']} .* main\.half$", cli("cache", "list"), re.MULTILINE)
+    assert cli("cache", "clear").startswith("removed 2 entries, ")
+    assert ask("list") == ask("why") == []
+    assert warm.run().compiles == 2
+
+
+def test_an_entry_is_shown_by_its_name_or_its_id(cli, ask, warm):
+    [entry] = ask("list", "half")
+    shown = cli("cache", "show", "half")
+    assert "return x * 0.5" in shown
+    assert ask("show", entry["id"][:8]) == entry | {"text": shown}
+    assert "no kernel or id 'third'" in cli("cache", "show", "third", status=1)
+
+
+def test_why_gives_the_newest_miss_first(cli, ask, warm):
+    warm.write(main=PROGRAM.replace("x * 0.5", "x / 2"))
+    warm.run()
+    misses = [(miss["reason"], miss["cause"]) for miss in ask("why", "half")]
+    assert misses == [("source", "its source changed"), ("first_use", "the cache had not seen it")]
+    assert "main.half was recompiled because its source changed\n" in cli("cache", "why")
+    assert "no miss of a kernel 'third'" in cli("cache", "why", "third", status=1)
+
+
+def test_pruning_by_size_and_by_age(cli, ask, warm):
+    newer, older = ask("list")
+    dry = ask("prune", "--max-size", str(newer["bytes"]), "--dry-run")
+    assert dry == {
+        "would_remove": [older],
+        "is_dry_run": True,
+        "entries": 1,
+        "bytes": older["bytes"],
+    }
+    assert "\nwould remove 2 entries, " in cli("cache", "prune", "--max-size=0.5K", "--dry-run")
+    assert ask("prune", "--max-size=1MiB", "--older-than=1h")["entries"] == 0
+    meddle(
+        warm, "UPDATE entries SET used_us = used_us - 3 * 86400e6 WHERE kernel_name = 'main.half'"
+    )
+    assert ask("prune", "--older-than=4d")["entries"] == 0
+    assert cli("cache", "prune", "--older-than=2d").startswith("removed 1 entry, ")
+    assert ask("list") == [newer]
+    assert warm.run().compiles == 1
+    assert ask("why", "half")[0]["reason"] == "removed"
+
+
+def test_verifying_fails_once_for_each_damage(cli, ask, warm):
+    assert cli("cache", "verify") == "checked 2 entries\n"
+    meddle(warm, "UPDATE artifacts SET data = zeroblob(9) WHERE rowid = 1")
+    assert "entries: 1, manifests: 0" in cli("cache", "verify", status=1)
+    assert ask("verify")["entries"] == 1
+    database_of(warm).write_bytes(b"not a database" * 1000)
+    assert "the database was damaged" in cli("cache", "verify", status=1)
+    assert ask("verify")["entries"] == 0
+
+
+def test_a_pack_warms_another_folder(cli, ask, warm, tmp_path):
+    pack, other = tmp_path / "kernels.pack", tmp_path / "other"
+    assert ask("export", pack) == {"entries": 2}
+    assert cli("cache", "import", pack, "--dir", other) == "imported 2 entries\n"
+    shutil.rmtree(warm.cache)
+    other.rename(warm.cache)
+    assert warm.run().source_hits == 2
+
+    pack.write_bytes(pack.read_bytes()[:-1])
+    assert "damaged or cut short" in cli("cache", "import", pack, status=1)
+    assert "is not a pack" in cli("cache", "export", database_of(warm), status=1)
+    assert "cannot write" in cli("cache", "export", other / "absent.pack", status=1)
+    assert len(ask("list")) == 2
+
+
+def test_a_damaged_cache_is_cleared(cli, ask, warm):
+    database_of(warm).write_bytes(b"not a database" * 1000)
     cli("cache", "clear")
-    assert json.loads(cli("cache", "stats", "--json"))["entries"] == 0
-    assert project.run().compiles == 1
-
-
-def test_a_damaged_cache_is_cleared(cli, project):
-    project.write(main=PROGRAM)
-    project.run()
-    [database] = project.cache.iterdir()
-    database.write_bytes(b"not a database" * 1000)
-    cli("cache", "clear")
-    assert json.loads(cli("cache", "list", "--json")) == []
+    assert ask("list") == []
 
 
 def test_an_unusable_cache_is_a_failure(cli, project):
@@ -123,10 +239,18 @@ def test_an_unusable_cache_is_a_failure(cli, project):
     assert f"cannot use the cache in {project.cache}" in cli("cache", "stats", status=1)
 
 
-def test_names_are_escaped(cli, tmp_path):
-    folder = os.fspath(tmp_path / 'a"b\\c\x1b[2J\n\x9bé')
-    assert json.loads(cli("cache", "stats", "--json", EMBERJIT_CACHE_DIR=folder))["path"] == folder
-    assert not re.search("[\x1b\x9b]", cli("cache", "stats", EMBERJIT_CACHE_DIR=folder))
+def test_names_are_escaped(cli, ask, warm, tmp_path):
+    name = 'a"b\\c\x1b[2J\n\x9bé\u202e\udcff'
+    meddle(warm, "UPDATE entries SET kernel_name = ?1, target = ?1", os.fsencode(name))
+    meddle(warm, "UPDATE misses SET kernel_name = ?1, cause = ?1", os.fsencode(name))
+    folder = os.fspath(tmp_path / name)
+    assert ask("stats", "--dir", folder)["path"] == folder
+    assert (
+        ask("list")[0]["kernel_name"] == ask("list")[0]["target"] == ask("why")[0]["cause"] == name
+    )
+    shown = [cli("cache", *words) for words in (["stats", "--dir", folder], ["list"], ["why"])]
+    shown += [cli("cache", "show", name[1:], status=1), cli(name, status=2)]
+    assert not re.search("[\x1b\x9b\u202e]", "".join(shown))
 
 
 def test_printed_ir_has_the_chosen_kernels_and_compiles_again(cli, project, kernels):

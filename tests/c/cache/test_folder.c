@@ -5,14 +5,14 @@
 #include "cache/folder.h"
 
 static void expect_folder(const char *chosen, const char *expected) {
-    char *folder = ej_folder_resolve(chosen);
+    char *folder = ej_folder_writable(chosen).path;
     cr_assert_str_eq(folder, expected);
     free(folder);
 }
 
 Test(folder, each_setting_overrides_the_one_before) {
     clearenv();
-    cr_assert_null(ej_folder_resolve(NULL));
+    cr_assert_null(ej_folder_writable(NULL).path);
     setenv("HOME", "/home/someone", 1);
     setenv("XDG_CACHE_HOME", "relative", 1);
     setenv("EMBERJIT_CACHE_DIR", "", 1);
