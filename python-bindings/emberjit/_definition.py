@@ -3,6 +3,8 @@ tree, and how to point at a place in it."""
 
 import ast
 import contextlib
+import copyreg
+import importlib
 import marshal
 import os
 import sys
@@ -13,7 +15,7 @@ from types import FunctionType
 from typing import Any, NoReturn, TypeVar, overload
 
 from emberjit import _native, _source
-from emberjit._annotations import RESULT_KINDS, Parameter, describe
+from emberjit._annotations import RESULT_KINDS, Parameter, describe, enclosing_locals
 from emberjit._errors import (
     ArgumentError,
     CompilationError,
@@ -24,6 +26,8 @@ from emberjit._errors import (
 from emberjit._session import cfg
 
 T = TypeVar("T")
+
+MOST_SOURCE_CHARACTERS = 4 << 20  # of one function
 
 _CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08
 _KERNEL_ERRORS = {
@@ -38,8 +42,8 @@ class Definition:
 
     def __init__(self, function: FunctionType, is_kernel: bool, scope: Mapping[str, Any]) -> None:
         self.code, self.is_kernel = function.__code__, is_kernel
-        self._function = function
-        self._source = _source.take(self.code.co_filename, function.__globals__)
+        self.function = function
+        self.source = _source.take(self.code, function.__globals__)
         self._tree: tuple[ast.FunctionDef, bool] | None = None
         self._parameters: tuple[Parameter, ...] | None = None
         # A postponed annotation may name something of the enclosing function's, which is at hand
@@ -49,7 +53,7 @@ class Definition:
 
     def _describe(self, scope: Mapping[str, Any]) -> tuple[Parameter, ...]:
         """The parameters, and then the result."""
-        code, function = self.code, self._function
+        code, function = self.code, self.function
         names = code.co_varnames[: code.co_argcount]
         if code.co_kwonlyargcount or code.co_flags & (_CO_VARARGS | _CO_VARKEYWORDS):
             name = code.co_varnames[code.co_argcount]
@@ -106,28 +110,39 @@ class Definition:
             except NameError as error:
                 raise self.explain(error, 1, 0, 0) from None
         annotations = [parameter.identity() for parameter in self._parameters]
-        identity = self.is_kernel, self._source.text_of(self.code), annotations
+        text = self.source.text_of(self.code)
+        if len(text) > MOST_SOURCE_CHARACTERS:
+            raise CompilationError(
+                f"the source of {self.code.co_name} is over the limit of 4 Mi characters; "
+                "split it into funcs"
+            )
+        identity = self.is_kernel, text, annotations
         # Later versions of the format depend on reference counts.
         return self._parameters[:-1], self._parameters[-1], marshal.dumps(identity, 2)
 
+    def portable_state(self) -> dict[str, Any]:
+        """What another process needs, besides the function, to rebuild this."""
+        names = "is_kernel", "source", "_parameters"
+        return {name: vars(self)[name] for name in names} | {"_tree": None}
+
     def name(self) -> str:
         """As the cache tells of it: "solver.step", where a script's module is its file's stem."""
-        module = self._function.__globals__.get("__name__")
+        module = self.function.__globals__.get("__name__")
         if module in ("__main__", "__mp_main__"):
-            path = self._function.__globals__.get("__file__") or "__main__"
+            path = self.function.__globals__.get("__file__") or "__main__"
             module = os.path.splitext(os.path.basename(path))[0]
         return f"{module}.{self.code.co_qualname.replace('.<locals>', '')}"
 
     def tree(self) -> tuple[ast.FunctionDef, bool]:
         """The tree, and whether it is of the text in the signature rather than an earlier one."""
-        source: _source.Source | None = self._source
+        source: _source.Source | None = self.source
         while source and self._tree is None:
             if tree := source.find(self.code):
-                self._tree, self._source = (tree, source is self._source), source
+                self._tree, self.source = (tree, source is self.source), source
             source = source.earlier
         if self._tree is None:
             where = f"{self.code.co_name} in {self.code.co_filename}"
-            if any(self._source.lines):
+            if any(self.source.lines):
                 raise CompilationError(
                     f"the source of {where} has changed since it was imported; import it again"
                 )
@@ -138,7 +153,7 @@ class Definition:
 
     def quote(self, line: int, column: int, end_column: int) -> str:
         number = self.code.co_firstlineno + line - 1
-        text = self._source.line(number)
+        text = self.source.line(number)
         indent = len(text) - len(text.lstrip())
         carets = _native.quote(text[indent:], max(column - indent, 0), max(end_column - indent, 0))
         return f'  File "{self.code.co_filename}", line {number}, in {self.code.co_name}\n{carets}'
@@ -163,10 +178,18 @@ class Definition:
 
     def warn(self, line: int, message: str) -> None:
         number = self.code.co_firstlineno + line - 1
-        registry = self._function.__globals__.setdefault("__warningregistry__", {})
+        registry = self.function.__globals__.setdefault("__warningregistry__", {})
         warnings.warn_explicit(
             message, UserWarning, self.code.co_filename, number, registry=registry
         )
+
+
+def _pickling() -> Any:
+    return importlib.import_module("emberjit._pickling")
+
+
+copyreg.pickle(_native.Type, lambda kind: _pickling().reduce_type(kind))
+copyreg.pickle(type(_native.sqrt), lambda builtin: _pickling().reduce_builtin(builtin))
 
 
 def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -> T:
@@ -174,10 +197,11 @@ def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -
     if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
         raise TypeError(f"expected a function made by `def`, but got {function!r}")
     is_postponed = any(isinstance(a, str) for a in function.__annotations__.values())
-    decorated = kind(
-        function, Definition(function, is_kernel, sys._getframe(2).f_locals if is_postponed else {})
-    )
+    definition = Definition(function, is_kernel, sys._getframe(2).f_locals if is_postponed else {})
+    decorated = kind(function, definition)
     update_wrapper(decorated, function)  # type: ignore[arg-type]
+    if enclosing := enclosing_locals(function.__code__, definition.source.text_of):
+        vars(decorated)["_enclosing"] = enclosing
     return decorated
 
 

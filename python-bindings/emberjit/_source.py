@@ -9,12 +9,14 @@ import __future__
 import ast
 import linecache
 import os
+import time
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
 from importlib.util import decode_source
 from types import CodeType
 from typing import Any
+
+_QUIET_PATH = "<emberjit source>"
 
 
 def _nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -47,10 +49,16 @@ def _mangle(function: ast.FunctionDef, class_name: str) -> None:
 class Source:
     """One version of a file, or of a notebook cell."""
 
-    def __init__(self, path: str, text: str, stamp: object, earlier: "Source | None") -> None:
-        self.path, self.stamp, self.earlier = path, stamp, earlier
+    def __init__(self, text: str, earlier: "Source | None") -> None:
+        self.text, self.earlier = text, earlier
+        self.stamp: object = None  # what tells that the file is still this one, without reading it
+        self.data: bytes | None = None
         self.lines = text.split("\n")
+        self._parsed: tuple[ast.Module, dict[tuple[str, int], Any]] | None = None
         self._compiled: dict[tuple[int, int], dict[tuple[str, int], CodeType]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Source, (self.text, None)
 
     def text_of(self, code: CodeType) -> str:
         """The lines of a function, found without parsing."""
@@ -72,14 +80,12 @@ class Source:
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
 
-    @cached_property
-    def _module(self) -> ast.Module:
-        return ast.parse("\n".join(self.lines), self.path)
-
-    @cached_property
-    def _functions(self) -> dict[tuple[str, int], tuple[ast.FunctionDef, int, str]]:
-        """Each function by name and first line, with its top-level statement and its class."""
-        found = {}
+    def _parse(self) -> tuple[ast.Module, dict[tuple[str, int], tuple[ast.FunctionDef, int, str]]]:
+        """The tree; and each function by name and first line, with its top-level statement and its
+        class. This takes no lock, which a fork could leave held."""
+        if self._parsed:
+            return self._parsed
+        module, found = ast.parse(self.text, _QUIET_PATH), {}
 
         def visit(node: ast.AST, statement: int, class_name: str) -> None:
             if isinstance(node, ast.FunctionDef):
@@ -93,16 +99,18 @@ class Source:
                         node.name if isinstance(node, ast.ClassDef) else class_name,
                     )
 
-        for position, statement in enumerate(self._module.body):
+        for position, statement in enumerate(module.body):
             visit(statement, position, "")
-        return found
+        self._parsed = module, found
+        return module, found
 
     def _compile(self, statement: int, flags: int) -> dict[tuple[str, int], CodeType]:
         """The code of one top-level statement alone, or with -1, of them all together."""
         if (statement, flags) not in self._compiled:
-            whole = "\n".join(self.lines)
-            part = whole if statement < 0 else ast.Module([self._module.body[statement]], [])
-            module = compile(part, self.path, "exec", flags, dont_inherit=True)
+            part = (
+                self.text if statement < 0 else ast.Module([self._parse()[0].body[statement]], [])
+            )
+            module = compile(part, _QUIET_PATH, "exec", flags, dont_inherit=True)
             codes = {(code.co_name, code.co_firstlineno): code for code in _nested_code(module)}
             self._compiled[statement, flags] = codes
         return self._compiled[statement, flags]
@@ -113,12 +121,12 @@ class Source:
         flags = (
             code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         )
+        warnings.filterwarnings("ignore", module=_QUIET_PATH)  # the import has given them already
         try:
-            with warnings.catch_warnings(action="ignore"):  # the import has given them already
-                tree, statement, class_name = self._functions[key]
-                # A file is compiled whole, and a notebook cell one statement at a time.
-                if not any(_agree(code, self._compile(s, flags)[key]) for s in (-1, statement)):
-                    return None
+            tree, statement, class_name = self._parse()[1][key]
+            # A file is compiled whole, and a notebook cell one statement at a time.
+            if not any(_agree(code, self._compile(s, flags)[key]) for s in (-1, statement)):
+                return None
         except (SyntaxError, ValueError, KeyError):
             return None
         if class_name:
@@ -128,21 +136,34 @@ class Source:
 
 _latest: dict[str, Source] = {}
 
+# Two writes can leave one timestamp, so a file that is newer than this is read each time.
+_COARSEST_CLOCK_SECONDS = 2
 
-def take(path: str, module_globals: dict[str, Any]) -> Source:
-    """The file as it is now. It is read again only if it has changed."""
+
+def _remembered_text(code: CodeType, module_globals: dict[str, Any]) -> str:
+    """That of a notebook cell or a zipped module; from Python 3.13 on, of an input at the prompt."""
+    lines = linecache.getlines(code.co_filename, module_globals)
+    if not lines and hasattr(linecache, "_getlines_from_code"):
+        lines = linecache._getlines_from_code(code)
+    return "".join(lines)
+
+
+def take(code: CodeType, module_globals: dict[str, Any]) -> Source:
+    """A function's file as it is now. It is read again only if it may have changed."""
+    path, stamp = code.co_filename, None
     latest = _latest.get(path)
-    stamp: object
     try:
         status = os.stat(path)
-        stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        if latest and latest.stamp == stamp:
+        if time.time() - status.st_ctime > _COARSEST_CLOCK_SECONDS:
+            stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if latest and stamp and latest.stamp == stamp:
             return latest
-        with open(path, "rb") as file:
-            text = decode_source(file.read())
-    except (OSError, SyntaxError, UnicodeDecodeError):  # a notebook cell, or a zipped module
-        stamp = text = "".join(linecache.getlines(path, module_globals))
-        if latest and latest.stamp == stamp:
-            return latest
-    source = _latest[path] = Source(path, text, stamp, latest)
-    return source
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
+        text = latest.text if latest and latest.data == data else decode_source(data)
+    except (OSError, SyntaxError, UnicodeDecodeError):
+        data, text = None, _remembered_text(code, module_globals)
+    if not latest or latest.text != text:
+        latest = _latest[path] = Source(text, latest)
+    latest.stamp, latest.data = stamp, data
+    return latest

@@ -108,6 +108,24 @@ static PyObject *function_repr(PyObject *self) {
                                 ej_function_code(SELF)->co_qualname);
 }
 
+static PyObject *ask_pickling(const char *name, PyObject *self, PyObject *argument) {
+    PyObject *function = ej_package_object("emberjit._pickling", name);
+    if (function) Py_SETREF(function, PyObject_CallFunctionObjArgs(function, self, argument, NULL));
+    return function;
+}
+
+static PyObject *function_reduce(PyObject *self, PyObject *protocol) {
+    return ask_pickling("reduce", self, protocol);
+}
+
+static PyObject *get_carrier(PyObject *self, void *Py_UNUSED(closure)) {
+    return ask_pickling("carrier", self, NULL);
+}
+
+static PyObject *get_definition(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef(SELF->definition);
+}
+
 PyTypeObject ej_function_class = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Function",
     .tp_doc = "A function in the kernel language.",
@@ -119,7 +137,10 @@ PyTypeObject ej_function_class = {
     .tp_weaklistoffset = offsetof(ej_function_object, weak_references),
     .tp_getset =
         (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL},
+                        {"_carrier", get_carrier, NULL, NULL, NULL},
+                        {"_definition", get_definition, NULL, NULL, NULL},
                         {0}},
+    .tp_methods = (PyMethodDef[]){{"__reduce_ex__", function_reduce, METH_O, NULL}, {0}},
     .tp_call = PyVectorcall_Call,
     .tp_descr_get = function_bind_instance,
     .tp_repr = function_repr,

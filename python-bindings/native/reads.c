@@ -509,8 +509,8 @@ static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
 bool ej_read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
     if (!object || PyLong_CheckExact(object) || PyFloat_CheckExact(object) || ej_as_proxy(object))
         return object;
-    if (Py_EnterRecursiveCall(" in a value that a kernel uses")) return false;
+    if (!ej_descend(lw)) return false;
     bool is_read = read_whole(lw, object, is_shallow);
-    Py_LeaveRecursiveCall();
+    ej_ascend(lw);
     return is_read;
 }

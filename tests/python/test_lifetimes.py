@@ -198,3 +198,36 @@ def test_repeated_init_does_not_pile_up_threads_or_open_files():
 
     counts = [restart_and_count() for _ in range(12)]
     assert counts[-1] < counts[1] + 5
+
+
+def growth_over(action, repeats):
+    """How many bytes the process gains, once a tenth as many repeats have warmed it up."""
+    sizes = []
+    for count in (repeats // 10, repeats):
+        for _ in range(count):
+            action()
+        gc.collect()
+        sizes.append(resident_bytes())
+    return sizes[1] - sizes[0]
+
+
+def test_memory_is_flat_over_a_million_launches():
+    pair = Pair(zeros(4), ti.ndarray(ti.i32, 4))
+    assert growth_over(lambda: divide(pair, 4, 1), 1_000_000) < MIB
+
+
+@pytest.mark.parametrize("lowers", [False, True], ids=["source_hits", "lowered"])
+def test_memory_is_flat_over_a_thousand_resets(lowers):
+    def cycle():
+        ti.init(arch=ti.cpu)
+        field = ti.field(ti.i32, 50_000)
+
+        @ti.kernel
+        def fill():
+            for i in field:
+                field[i] = i + (id(field) * 0 if lowers else 0)
+
+        fill()
+        ti.reset()
+
+    assert growth_over(cycle, 1000) < MIB

@@ -1,6 +1,7 @@
 """Finding a kernel's source, however it was written, saved or run."""
 
 import linecache
+import os
 
 import pytest
 
@@ -165,3 +166,25 @@ def test_identical_kernels_in_two_files_report_their_own_file(load_module):
         with pytest.raises(ZeroDivisionError) as caught:
             module.invert(0)
         assert quotes(caught.value)[-1].path == module.__file__
+
+
+def test_a_file_that_is_rewritten_within_one_tick_of_its_clock_is_read_again(
+    load_module, monkeypatch
+):
+    source = "import emberjit as ti\n@ti.kernel\ndef version() -> ti.i32:\n    return {}\n"
+    first = load_module(source.format(1))
+    status, stat = os.stat(first.__file__), os.stat
+    monkeypatch.setattr(os, "stat", lambda p, **k: status if p == first.__file__ else stat(p, **k))
+    assert (first.version(), load_module(source.format(2)).version()) == (1, 2)
+
+
+def test_the_warnings_of_a_file_are_not_given_again(load_module, recwarn):
+    module = load_module("""
+        import emberjit as ti
+        ALWAYS = len("") is 0
+
+        @ti.kernel
+        def warned_of() -> ti.i32:
+            return 41
+    """)
+    assert (module.warned_of(), len(recwarn)) == (41, 1)
