@@ -1,7 +1,6 @@
 """Times emberjit beside its peers, with every result checked against NumPy."""
 
 import argparse
-import ctypes
 import json
 import os
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 
 from benchmarks import systems, workloads
 from benchmarks.chart import chart
+from benchmarks.hardware import describe_cpu, describe_gpu
 from benchmarks.measure import OTHER_ROWS, Session
 from benchmarks.report import Report
 from benchmarks.results import SIZES, Results
@@ -43,31 +43,6 @@ def parse_options() -> argparse.Namespace:
     if options.update and not (options.output / "results.json").exists():
         parser.error(f"--update needs the results.json of an earlier run in {options.output}")
     return options
-
-
-def describe_cpu() -> dict[str, str]:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-    vectors = "AVX-512" if "avx512vl" in facts["flags"].split() else "AVX2"
-    return {
-        "title": f"emberjit on {facts['model name']}",
-        "cpu": facts["model name"],
-        "vectors": vectors,
-    }
-
-
-def describe_gpu() -> dict[str, str]:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError as error:
-        sys.exit(f"--gpu needs NVIDIA's driver: {error}")
-    name = ctypes.create_string_buffer(256)
-    if status := driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0):
-        sys.exit(f"--gpu needs a device, but the CUDA driver gave error {status}")
-    device = name.value.decode()
-    is_double = "double" in device.lower()
-    title = f"NOT A GPU RUN: a rehearsal on {device}" if is_double else f"emberjit on {device}"
-    return {"title": title, "device": device}
 
 
 def save(results: Results, folder: Path) -> str:

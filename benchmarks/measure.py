@@ -80,7 +80,7 @@ class Session:
         for system in systems:
             with self.attempt(key, system):
                 self.figures[key][system] = None
-                if (seconds := self.workers[system].ask("load", path)) is not None:
+                if (seconds := self.workers[system].ask("load", name, path)) is not None:
                     first_s[system] = seconds
         samples: dict[str, list[float]] = defaultdict(list)
         for _ in range(self.rounds):
@@ -108,7 +108,7 @@ class Session:
                     with self.attempt(key, system):
                         pair = self.workers[system], others[system]
                         for worker in pair:
-                            worker.ask("load", path)
+                            worker.ask("load", name, path)
                         ratios = [slowdown(*pair) for _ in range(min(self.rounds, 3))]
                         self.figures[key][system] = statistics.median(ratios)
                         self.figures[f"idle/{name}"][system] = pair[0].ask("idle_share", 30, 0.01)

@@ -8,8 +8,8 @@ import pickle
 import statistics
 import sys
 import time
+from functools import partial
 from itertools import repeat
-from pathlib import Path
 from typing import Any
 
 from benchmarks.kernels import BURST, Launch, Unsupported
@@ -34,16 +34,18 @@ class Timer:
         text = version if isinstance(version, str) else ".".join(map(str, version))
         return "{} on Python {}.{}".format(text, *sys.version_info)
 
-    def bind(self, name: str, arguments: tuple[Any, ...]) -> None:
+    def binder(self, name: str) -> Any:
         module = self.kernels
         if name in FEATURES and self.system.language == "ti":
             module = importlib.import_module("benchmarks.kernels.features")
         if hasattr(module, f"bind_{name}"):
-            self.launch = getattr(module, f"bind_{name}")(*arguments)
-        elif hasattr(module, name):
-            self.launch = self.kernels.bind(getattr(module, name), *arguments)
-        else:
-            raise Unsupported
+            return getattr(module, f"bind_{name}")
+        if hasattr(module, name):
+            return partial(self.kernels.bind, getattr(module, name))
+        raise Unsupported(f"this system does not run {name}")
+
+    def bind(self, name: str, arguments: tuple[Any, ...]) -> None:
+        self.launch = self.binder(name)(*arguments)
         self.times_the_host, self.calls = WORKLOADS[name].times_the_host, 1
         self.kernels.sync()
 
@@ -58,9 +60,11 @@ class Timer:
         case.check([read(output) for output in outputs[-len(case.expected) :]])
         return seconds
 
-    def load(self, path: str) -> float | None:
+    def load(self, name: str, path: str) -> float | None:
         try:
-            return self.check(pickle.loads(Path(path).read_bytes()))
+            self.binder(name)  # before the file is read, which may hold a gigabyte
+            with open(path, "rb") as file:
+                return self.check(pickle.load(file))
         except Unsupported:
             return None
 

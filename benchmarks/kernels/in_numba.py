@@ -1,7 +1,6 @@
 """Numba's kernels.
 
-A bare float is f64 in Numba, so constants and scalars are made f32. Small vectors are tuples, since
-arrays would be allocated. Numba has no atomics on a CPU, so each thread scatters into its own copy.
+Numba has no atomics on a CPU, so each thread scatters into its own copy.
 """
 
 from collections import namedtuple
@@ -10,16 +9,16 @@ from typing import Any
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.kernels import Launch
+from benchmarks.kernels import Launch, tuples
+from benchmarks.kernels.tuples import HALF, ONE, TWO, ZERO, f32
 from benchmarks.programs import MANY_IN_NUMBA, MEMBERS, load_many
 from benchmarks.references import Array
 
-f32 = np.float32
-ZERO, HALF, ONE, TWO = map(f32, (0, 0.5, 1, 2))
 THREADS = get_num_threads()
 parallel = njit(parallel=True, fastmath=True, error_model="numpy")
 serial = njit(fastmath=True, error_model="numpy")
 inline = njit(fastmath=True, error_model="numpy", forceinline=True)
+dot, mix, locate = map(inline, (tuples.dot, tuples.mix, tuples.locate))
 
 
 @parallel
@@ -93,16 +92,6 @@ def math_map(x: Array, y: Array) -> None:
 
 
 @inline
-def dot(a: Any, b: Any) -> Any:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inline
-def mix(s: Any, a: Any, t: Any, b: Any) -> Any:
-    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
-
-
-@inline
 def get(a: Array) -> Any:
     return a[0], a[1], a[2]
 
@@ -115,15 +104,6 @@ def put(a: Array, value: Any) -> None:
 @inline
 def share(thread: int, count: int) -> range:
     return range(count * thread // THREADS, count * (thread + 1) // THREADS)
-
-
-@inline
-def locate(place: Any) -> Any:
-    """Along one axis: the first node near a place, the way from it, and three nodes' weights."""
-    base = int(place - HALF)
-    f = place - f32(base)
-    a, b, c = f32(1.5) - f, f - ONE, f - HALF
-    return base, f, (HALF * a * a, f32(0.75) - b * b, HALF * c * c)
 
 
 @inline

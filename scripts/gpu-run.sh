@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Usage: run.sh LOGS [tests] [sanitizer] [benchmark]
+#
+# Checks emberjit on this machine's GPU in under ten minutes, and writes its logs to the folder LOGS.
+# It runs the parts that are named, or all three, and fails unless each of them passes.
+#
+#   PYTHON          a Python 3.12 (default: python3)
+#   PYTEST_ADDOPTS  more options for pytest, such as `-k reductions`
+#   BENCHMARK_ARGS  more options for `python -m benchmarks --gpu`, such as `--rows launch`
+#   LIMIT_S         the seconds that each part may take, in place of its own limit
+set -uo pipefail
+
+declare -A LIMITS_S=([machine]=15 [tests]=210 [sanitizer]=80 [benchmark]=220)
+SANITIZED_TESTS=160
+
+usage() { sed -n '2,/^set /s/^# \?//p' "$0" >&2 && exit 2; }
+(($#)) && [[ $1 != -* ]] || usage
+parts=("${@:2}")
+((${#parts[@]})) || parts=(tests sanitizer benchmark)
+for part in "${parts[@]}"; do [[ -v LIMITS_S[$part] ]] || usage; done
+
+python=${PYTHON:-python3}
+"$python" -c 'import sys; sys.exit(sys.version_info[:2] != (3, 12))' ||
+    { echo "This pack needs Python 3.12, and $python is not that. Set PYTHON." >&2 && exit 2; }
+python=$("$python" -c 'import sys; print(sys.executable)')
+mkdir -p "$1" && logs=$(realpath "$1") || exit 2
+pack=$(realpath "$(dirname "$0")")
+work=$(mktemp -d) || exit 2
+trap 'rm -rf "$work"' EXIT
+cd "$work" || exit 2
+
+unpack() { tar --extract --no-same-owner --file "$pack/$1.tar.xz" || exit 2; }
+unpack emberjit
+export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH} PATH=$work/site/bin:$PATH
+export PYTHONUNBUFFERED=1 EMBERJIT_CACHE_DIR=$work/cache
+# The machine's own NumPy comes first, as its PyTorch, CuPy and Numba were installed for it.
+if ! "$python" -c 'import numpy, pytest, xdist, PIL' 2>/dev/null; then
+    unpack spare
+    PYTHONPATH+=:$work/spare
+fi
+
+# These two build C programs from the sources, or use the CPU alone.
+pytest=("$python" -m pytest --arch=cuda -q -rfE --tb=short -o faulthandler_timeout=60
+    -o faulthandler_exit_on_timeout=true --ignore=tests/python/test_{embedding,benchmarks}.py)
+
+# An interrupt, unlike a kill, lets pytest list the failures so far.
+limited() { timeout --signal=INT --kill-after=8 "$((deadline - SECONDS > 0 ? deadline - SECONDS : 1))" "$@"; }
+
+machine() {
+    limited nvidia-smi
+    limited nvcc --version
+    limited "$python" -m pip list 2>/dev/null | grep -iE '^(numpy|numba|cupy|triton|torch |pytest )'
+    limited "$python" -m benchmarks.hardware
+}
+
+tests() { limited "${pytest[@]}" -n "$(nproc)" --durations=10 tests/python; }
+
+# An even sample of the tests. Some make driver calls fail on purpose, which is no memory error.
+sanitizer() {
+    command -v compute-sanitizer || { echo "compute-sanitizer is not installed" && return 127; }
+    limited "${pytest[@]}" --collect-only tests/python | grep '^tests/.*::' >all.txt || return
+    awk -v step=$(($(wc -l <all.txt) / SANITIZED_TESTS + 1)) 'NR % step == 0' all.txt >sample.txt
+    limited compute-sanitizer --tool memcheck --target-processes all --report-api-errors no \
+        --error-exitcode 1 --print-limit 20 "${pytest[@]}" -n "$((($(nproc) + 1) / 2))" @sample.txt
+}
+
+benchmark() {
+    [[ -e $pack/quadrants.tar.xz ]] && unpack quadrants
+    # shellcheck disable=SC2086
+    PYTHONPATH+=:$work/quadrants limited "$python" -m benchmarks --gpu --output "$logs" ${BENCHMARK_ARGS:-}
+}
+
+: >"$logs/summary.txt"
+result=0
+for part in machine "${parts[@]}"; do
+    start=$SECONDS deadline=$((SECONDS + ${LIMIT_S:-${LIMITS_S[$part]}}))
+    echo "Running $part"
+    ("$part") >"$logs/$part.log" 2>&1
+    status=$?
+    case $status in
+    0) verdict=passed ;;
+    124 | 137) verdict="RAN OUT OF TIME" result=1 ;;
+    *) verdict="FAILED with status $status" result=1 ;;
+    esac
+    echo "$part: $verdict in $((SECONDS - start)) s; $(tail -n 1 "$logs/$part.log")" >>"$logs/summary.txt"
+    [[ $part == machine && $status != 0 ]] && break
+done
+
+[[ -e $logs/tests.log ]] && grep -E '^(FAILED|ERROR) ' "$logs/tests.log" | head -n 20 | cut -c 1-200
+[[ -e $logs/report.md ]] && tr -s ' -' <"$logs/report.md"
+echo
+cat "$logs/summary.txt"
+exit $result
