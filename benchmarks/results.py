@@ -103,7 +103,7 @@ class Target(NamedTuple):
             return "", "not measured"
         worst = (min if self.relation == "≥" else max)(values, key=values.__getitem__)
         value = geometric_mean(values.values()) if self.is_mean else values[worst]
-        measured = f"{value:.3g}"
+        measured = f"{value:.3g}" if value < 100 else f"{value:,.0f}"
         if len(self.ratios) > 1 and not self.is_mean:
             misses = sum(not self.holds(x) for x in values.values())
             measured += f" ({worst}" + (f"; {misses} of {len(values)} miss)" if misses else ")")

@@ -8,6 +8,7 @@ import pickle
 import statistics
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -52,9 +53,10 @@ class Timer:
     def check(self, case: Case) -> float:
         """Binds a case, checks the result of its first call, and gives that call's seconds."""
         self.bind(case.name, case.arguments)
-        function, arguments, outputs, read, count = self.launch
+        function, arguments, outputs, read, repeats = self.launch
+        once = arguments if repeats == 1 else (*arguments[:-1], 1)
         start = time.perf_counter()
-        function(*arguments) if count == 1 else function(*arguments[:-1], 1)
+        function(*once)
         self.kernels.sync()
         seconds = time.perf_counter() - start
         case.check([read(output) for output in outputs[-len(case.expected) :]])
@@ -79,7 +81,7 @@ class Timer:
 
     def sample(self, seconds: float) -> float:
         """Runs for about `seconds`, in batches, and gives the median batch's seconds for a call."""
-        limit = BURST // self.launch.count if self.times_the_host else sys.maxsize
+        limit = BURST // self.launch.repeats if self.times_the_host else sys.maxsize
         end = time.perf_counter() + seconds
         times: list[float] = []
         while not times or time.perf_counter() < end:
@@ -87,7 +89,7 @@ class Timer:
             if batch_s < seconds / 8 and self.calls < limit:
                 self.calls = min(self.calls * 4, limit)
             else:
-                times.append(batch_s / self.calls / self.launch.count)
+                times.append(batch_s / self.calls / self.launch.repeats)
         return statistics.median(times)
 
     def mean(self, seconds: float) -> float:
@@ -100,12 +102,11 @@ class Timer:
 
     def idle_share(self, pauses: int, pause_s: float) -> float:
         """The cores that this process keeps busy while it sleeps between launches."""
-        burnt = 0.0
+        self.run(1)  # which may start threads
+        clocks, burnt = thread_clocks(), 0.0
         for _ in range(pauses):
             self.run(1)
-            start = time.process_time()
-            time.sleep(pause_s)
-            burnt += time.process_time() - start
+            burnt += burnt_during(pause_s, clocks)
         return burnt / (pauses * pause_s)
 
     def release(self) -> None:
@@ -115,13 +116,24 @@ class Timer:
             self.kernels.restart()
 
 
+def thread_clocks() -> list[int]:
+    """Linux's CPU clock of each thread. The process's own lags by a tick for running threads."""
+    return [~int(thread) << 3 | 6 for thread in os.listdir("/proc/self/task")]
+
+
+def burnt_during(pause_s: float, clocks: list[int]) -> float:
+    start = sum(map(time.clock_gettime, clocks))
+    time.sleep(pause_s)
+    return sum(map(time.clock_gettime, clocks)) - start
+
+
 def settle() -> None:
     """Waits until this process's threads stop spinning, so that they slow no other system."""
-    for _ in range(150):
-        start = time.process_time()
-        time.sleep(0.002)
-        if time.process_time() - start < 0.0005:
-            return
+    with suppress(OSError):  # a thread has ended
+        clocks = thread_clocks()
+        for _ in range(150):
+            if burnt_during(0.001, clocks) < 0.0003:
+                return
 
 
 def main() -> None:

@@ -243,7 +243,7 @@ LAUNCHES = {
         f"Launch, a frozen dataclass of {MANY_ARRAYS} arrays",
         {"small": 4},
         lambda n: (*uniform(0, 1, MANY_ARRAYS - 1, n), floats(n)),
-        lambda rows, *arrays: sum(arrays)[rows],
+        lambda rows, *arrays: np.sum(arrays, axis=0)[rows],
     ),
 }
 
@@ -254,7 +254,7 @@ def feature(title: str, like: Workload, large: int = 4 * Mi, **changes: Any) -> 
 
 
 FEATURES = {
-    "create": feature("Create an array", COPY, reference=lambda rows, _, y: y[rows]),
+    "create": feature("Create and fill", COPY, reference=lambda rows, _, y: y[rows] + 1),
     "fill": feature("fill", SAXPY, reference=lambda rows, a, *_: np.full(len(rows), a)),
     "to_numpy": feature("to_numpy", COPY),
     "from_numpy": feature("from_numpy", COPY),

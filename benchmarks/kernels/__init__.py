@@ -17,13 +17,13 @@ BURST = 250  # launches whose host time is taken together: too few to fill a dev
 
 
 class Launch(NamedTuple):
-    """`function(*arguments)` runs the workload `count` times; `read` gives an output in NumPy."""
+    """`function(*arguments)` runs the workload `repeats` times; `read` converts an output."""
 
     function: Callable[..., object]
     arguments: tuple[Any, ...]
     outputs: tuple[Any, ...]  # only the last ones are read
     read: Callable[[Any], Array]
-    count: int = 1
+    repeats: int = 1
 
 
 class Unsupported(Exception):

@@ -58,4 +58,4 @@ def bind(
 
 def repeated(launch: Launch) -> Launch:
     """For a function whose last parameter is a number of launches, which hides Python's call."""
-    return launch._replace(arguments=(*launch.arguments, BURST), count=BURST)
+    return launch._replace(arguments=(*launch.arguments, BURST), repeats=BURST)

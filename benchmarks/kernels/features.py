@@ -32,7 +32,7 @@ def keeping(make: Callable[[], Any], convert: Callable[[Any], Array]) -> Launch:
 def bind_create(x: Array, _: Array) -> Launch:
     def create() -> Any:
         array = in_ti.create(ti.f32, x.shape)
-        array[0] = 0  # a field is not allocated until it is used
+        array.fill(1)  # or a system could put off getting the memory
         return array
 
     return keeping(create, read)

@@ -374,7 +374,7 @@ def matmul(a: Array, b: Array, c: Array) -> None:
 
 
 def bind_launch_many(*arrays: Array) -> Launch:
-    state = namedtuple("state", MEMBERS)(*map(np.copy, arrays))  # type: ignore[misc]
+    state = namedtuple("state", MEMBERS)(*map(np.copy, arrays))
     return Launch(load_many(MANY_IN_NUMBA, "", kernel=serial), (state,), state, np.asarray)
 
 

@@ -268,10 +268,16 @@ def matmul(a: Plane, b: Plane, c: Plane) -> None:
         c[i, j] = dot
 
 
+@ti.data_oriented
+class Members:
+    pass
+
+
 def bind_launch_many(*arrays: Any) -> Launch:
     own = dict(zip(MEMBERS, map(to_own, arrays)))
+    annotation: Any = ti.template()
     if FIELDS:  # the peers take fields as the members of a data-oriented object
-        annotation, state = ti.template(), ti.data_oriented(type("State", (), {}))()
+        state = Members()
         vars(state).update(own)
     else:
         annotation = dataclasses.make_dataclass("State", [(x, Floats) for x in own], frozen=True)
@@ -289,7 +295,8 @@ def to_own(values: Any) -> Any:
         return values
     element: Any = {"float32": ti.f32, "int32": ti.i32}[values.dtype.name]
     if inner := element_shape(values):
-        element = (ti.types.vector, ti.types.matrix)[len(inner) - 1](*inner, element)
+        compound: Any = ti.types.vector if len(inner) == 1 else ti.types.matrix
+        element = compound(*inner, element)
     array = create(element, values.shape[: values.ndim - len(inner)])
     array.from_numpy(values)
     return array
