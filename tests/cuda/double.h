@@ -93,7 +93,9 @@ typedef struct {
     uint8_t *bytes; /* NULL until a stream reaches its allocation */
     allocation_kind kind;
     context *owner;
-    bool is_freed; /* by the host; a stream may not have reached that yet */
+    bool is_freed;     /* by the host; a stream may not have reached that yet */
+    uint32_t *written; /* a bit for each byte that the launch `written_by` wrote */
+    uint64_t written_by;
 } allocation;
 
 uint64_t memory_reserve(size_t size, size_t alignment);

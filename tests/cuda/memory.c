@@ -90,6 +90,7 @@ void memory_remove(uint64_t address) {
         munmap(removed->bytes, removed->size);
     else
         free(removed->bytes);
+    free(removed->written);
     free(removed);
     memmove(&allocations.items[place], &allocations.items[place + 1],
             (--allocations.count - place) * sizeof(allocation *));
@@ -282,8 +283,7 @@ static bool is_pageable(uint64_t address) {
 
 static CUresult check_range(uint64_t address, size_t size, bool may_be_pageable) {
     const allocation *found = holding(address, size);
-    if (found ? !found->is_freed : may_be_pageable && address && is_pageable(address))
-        return CUDA_SUCCESS;
+    if (found ? !found->is_freed : may_be_pageable && is_pageable(address)) return CUDA_SUCCESS;
     return violation(CUDA_ERROR_INVALID_VALUE, "%zu bytes at %#lx: %s", size, address,
                      found ? "freed" : memory_describe(address));
 }
@@ -314,6 +314,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
     stream *ordered;
     TRY(stream_find(on, &ordered));
     if (!bytes) return CUDA_SUCCESS;
+    REQUIRE(to && from);
     TRY(check_range(to, bytes, true));
     TRY(check_range(from, bytes, true));
     if (to < from + bytes && from < to + bytes)

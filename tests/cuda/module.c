@@ -328,6 +328,8 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
         ptx_extent place = code->parameters.items[i];
         memcpy(queued->parameters + place.offset, parameters[i], place.size);
     }
+    static uint64_t launches;
+    launch.serial = ++launches;
     launch.parameters = queued->parameters;
     launch.resident_blocks = variables.sm_count * blocks_per_sm(entry, threads, shared_bytes);
     queued->home = entry->home;

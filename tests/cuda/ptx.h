@@ -140,6 +140,7 @@ typedef struct {
 typedef struct {
     ej_arena arena;
     int version, target; /* 78 and 90 for PTX 7.8 on sm_90 */
+    bool has_cached_loads;
     EJ_VEC(ptx_function *) functions;
     EJ_VEC(ptx_global) globals;
     EJ_VEC(ptx_extent) shared; /* the offset in its range; a size of 0 is the launch's */
@@ -151,6 +152,7 @@ typedef struct {
     const context *owner;
     uint32_t grid[3], block[3], dynamic_shared_bytes, resident_blocks;
     uint8_t *parameters;
+    uint64_t serial; /* counts from 1 */
 } ptx_launch;
 
 /* Gives NULL or what is wrong. Either way the caller releases the arena of the zeroed `module`. */

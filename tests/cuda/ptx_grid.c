@@ -247,10 +247,9 @@ static void start_block(const grid *g, block *b, uint64_t index) {
 }
 
 CUresult ptx_run(const ptx_launch *launch) {
-    static uint64_t launches;
     grid g = {launch, launch->block[0] * launch->block[1] * launch->block[2]};
     g.warps = (g.threads + 31) / 32;
-    g.random = variables.seed * 0x9e3779b97f4a7c15ULL + launches++;
+    g.random = variables.seed * 0x9e3779b97f4a7c15ULL + launch->serial;
     uint64_t count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     /* A prime step visits every block once. */
     uint64_t step = 0xfffffffb % count, next = draw(&g) % count, started = 0;

@@ -364,6 +364,7 @@ static void parse_instruction(parser *p, const char *name, ptx_operand guard) {
     bool is_known = made.op < EJ_COUNT_OF(ops);
     while (is_known && words) is_known = read_modifier(&made, strsep(&words, "."));
     if (!is_known) fail(p, "the double does not know the instruction %s", name);
+    p->module->has_cached_loads |= (made.modifiers & M(nc)) != 0;
     ptx_op op = made.op;
     parse_operands(p, &made);
     if (made.op == OP_mov && made.count > 2) made.op = made.outs > 1 ? OP_unpack : OP_pack;

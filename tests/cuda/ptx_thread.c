@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Precedes the registers of a frame. */
@@ -126,11 +127,34 @@ static uint8_t *local_bytes(const ptx_thread *thread, uint32_t offset, uint32_t 
     return NULL;
 }
 
+/* A load with .nc goes through a cache that writes do not reach, so this launch must not have
+ * written its bytes. */
+static void check_coherence(const ptx_thread *thread, allocation *in, uint64_t address,
+                            uint32_t width) {
+    uint64_t launch = thread->block->launch->serial, word = address / 32 - in->address / 32;
+    uint32_t bits = ((1ULL << width) - 1) << address % 32;
+    if (thread->at->op != OP_ld) {
+        if (in->written_by != launch) {
+            free(in->written);
+            in->written = ej_heap_alloc((in->size / 32 + 2) * sizeof *in->written);
+            in->written_by = launch;
+        }
+        in->written[word] |= bits;
+    } else if (thread->at->modifiers & M(nc) && in->written_by == launch &&
+               in->written[word] & bits) {
+        ptx_thread_violation(thread, 0, "ld.global.nc of bytes that this launch wrote: %s",
+                             memory_describe(address));
+        in->written_by = 0;
+    }
+}
+
 static uint8_t *locate(const ptx_thread *thread, ptx_space space, uint64_t address,
                        uint32_t width) {
     const ptx_launch *launch = thread->block->launch;
     if (space == SPACE_GLOBAL) {
-        const allocation *found = memory_find(launch->owner, address, width);
+        allocation *found = memory_find(launch->owner, address, width);
+        if (found && launch->module->has_cached_loads)
+            check_coherence(thread, found, address, width);
         return found ? found->bytes + (address - found->address) : NULL;
     }
     if (space == SPACE_SHARED) return shared_bytes(thread->block, address, width);
@@ -267,8 +291,7 @@ ptx_outcome ptx_thread_run(ptx_thread *thread, int turns, CUresult *error) {
         case OP_st:
         case OP_atom:
         case OP_red:
-            if (at->space <= SPACE_SHARED && (turns -= WRITE_TURNS) < -WRITE_TURNS)
-                return THREAD_PAUSED;
+            if (at->space <= SPACE_SHARED && (turns -= WRITE_TURNS) < 0) return THREAD_PAUSED;
             __attribute__((fallthrough));
         case OP_ld: *error = access_memory(thread); break;
         case OP_bra:
