@@ -1,6 +1,7 @@
 # Every target installs what it needs first. `make help` lists them.
 
 PYTHON ?= python3
+PYTHON312 ?= $(or $(wildcard $(shell pyenv prefix 3.12 2>/dev/null)/bin/python3.12),python3.12)
 VENV ?= .venv
 BUILD ?= build
 PEERS ?= $(BUILD)/peers
@@ -12,14 +13,14 @@ SANITIZE := $(BUILD)/sanitize
 JOBS = $(shell nproc)
 SITE_PACKAGES = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 C_FOLDERS := $(wildcard include base compiler cache runtime jit cli python-bindings tests examples)
-C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]')
+C_FILES = $(shell find $(C_FOLDERS) benchmarks -name '*.[ch]' -o -name '*.cu')
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_INSTALL_MESSAGE=LAZY
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 
 # Runs a command on an empty kernel cache, which is removed afterwards.
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
-.PHONY: build demo bench conformance test test-c test-sanitize test-python lint clang-format \
+.PHONY: build demo bench gpu-check conformance test test-c test-sanitize test-python lint clang-format \
         clang-tidy ruff mypy format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
@@ -37,8 +38,11 @@ build: $(RELEASE)/build.ninja ## Build, and install the package and the CLI into
 demo: build ## Collide two galaxies, from an empty cache and then from a warm one
 	$(BIN)/python examples/demo.py --output $(BUILD)/galaxies.png $(ARGS)
 
-bench: build $(PEERS)/bin/python ## Compare with gstaichi, Numba and Warp (see ARGS=--help)
-	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
+bench: build $(PEERS)/bin/python $(PEERS)312/bin/python ## Compare with the peers (see ARGS=--help)
+	$(BIN)/python -m benchmarks --peers $(PEERS) $(PEERS)312 $(ARGS)
+
+gpu-check: $(VENV)/build.stamp ## Pack the tests and the benchmark for a GPU machine (PYTHON312=...)
+	scripts/gpu-pack.sh $(PYTHON312) $(BUILD)
 
 conformance: build $(PEERS)/conformance.stamp ## Run the tests of a checkout, GSTAICHI=<v4.6.0>
 	$(BIN)/python -m tests.conformance --checkout "$(GSTAICHI)" --python $(PEERS)/bin/python \
@@ -107,6 +111,10 @@ $(VENV)/build.stamp $(VENV)/test.stamp: $(VENV)/%.stamp: pyproject.toml \
 
 $(PEERS)/bin/python:
 	$(call NEW_VENV,$(PEERS),&& $(PEERS)/bin/python -m pip install -q --group peers)
+
+# Current Quadrants needs Python 3.12. Without that, the benchmark reports it as missing.
+$(PEERS)312/bin/python:
+	$(PYTHON312) -m venv $(PEERS)312 && $@ -m pip install -q quadrants || rm -f $@
 
 $(PEERS)/conformance.stamp: pyproject.toml | $(PEERS)/bin/python
 	$(PEERS)/bin/python -m pip install -q --group conformance
