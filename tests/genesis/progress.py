@@ -24,10 +24,13 @@ def pytest_configure():
     huggingface_hub.snapshot_download = lambda **_: pytest.skip("needs a download")
 
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
+    yield
     done = read_log(Path(os.environ["GENESIS_LOG"]))
     items[:] = [item for item in items if item.nodeid not in done]
+    # What matters most comes first, in case the run is cut short.
+    items.sort(key=lambda i: ("mj_sim" not in i.fixturenames, bool(i.get_closest_marker("slow"))))
 
 
 def pytest_runtest_logstart(nodeid):
