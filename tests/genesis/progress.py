@@ -5,12 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-
-
-def read_log(path):
-    """Gives {case: (outcome, message)}, from the last line about each."""
-    lines = path.read_text().splitlines() if path.exists() else ()
-    return {case: (outcome, message) for case, outcome, message in map(json.loads, lines)}
+from case_log import read_log
 
 
 def _record(case, outcome, message=""):

@@ -147,7 +147,7 @@ def main():
         start = time.perf_counter()
         scene.step(update_visualizer=False)
         stepping += time.perf_counter() - start
-        trajectory.append(np.concatenate([part.numpy().ravel() for part in observe()]))
+        trajectory.append(np.hstack([p.numpy().reshape(arguments.envs, -1) for p in observe()]))
     costs["steps_per_second"] = arguments.steps / stepping
     costs["peak_megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if ti.__name__ == "emberjit":

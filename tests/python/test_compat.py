@@ -78,6 +78,23 @@ def test_submodules_are_ours_and_not_copies(run):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_private_copy_kernels_fill_an_array(run):
+    script = """
+        import numpy as np
+        import gstaichi as ti
+        from gstaichi import _kernels
+
+        scalar, vectors = ti.field(ti.i32, ()), ti.Vector.ndarray(3, ti.f32, 2)
+        scalar[None], vectors[1] = 7, [1, 2, 3]
+        one, many = np.zeros((), np.int32), np.zeros((2, 3), np.float32)
+        _kernels.tensor_to_ext_arr(scalar, one)
+        _kernels.ndarray_matrix_to_ext_arr(vectors, many, 1, True)
+        print(one, many[1])
+    """
+    done = run({"main.py": script}, "main.py")
+    assert done.stdout == "7 [1. 2. 3.]\n", done.stderr
+
+
 def test_children_and_their_children_get_emberjit(run):
     script = """
         import multiprocessing, subprocess, sys

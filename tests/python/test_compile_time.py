@@ -2,6 +2,7 @@
 
 import enum
 import math
+import textwrap
 
 import numpy as np
 import pytest
@@ -246,3 +247,31 @@ def test_a_data_oriented_object_can_be_a_template_argument():
         return transformer.transform(x)
 
     assert [use(instance, 10) for instance in (Scaler(3), Shifter(3), Scaler(4))] == [30, 13, 40]
+
+
+def test_a_postponed_local_annotation_sees_enclosing_locals(project):
+    (project.folder / "main.py").write_text(
+        textwrap.dedent("""
+        from __future__ import annotations
+        import emberjit as ti
+
+        dtype = ti.f32
+
+        def make(dtype):
+            def inner(size):
+                class Holder:
+                    @ti.kernel
+                    def wrap(self, n: int) -> int:
+                        parts: ti.types.vector(size, dtype) = ti.Vector([n, n])
+                        return parts[0]
+
+                return Holder()
+
+            return inner(2)
+
+        def main(name):
+            return make(getattr(ti, name)).wrap(70_000)
+        """)
+    )
+    assert [project.run(name).result for name in ("u8", "u16")] == [112, 4464]
+    assert project.run("u8").counters == (1, 0, 0)
