@@ -4,7 +4,7 @@ import __future__
 
 import dataclasses
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -88,10 +88,16 @@ class Parameter(NamedTuple):
     element_rank: int = -1
     members: tuple["Parameter", ...] = ()
     clamps: bool = False
+    members_identity: str = ""
 
     def identity(self) -> str:
-        members = ",".join(member.identity() for member in self.members)
-        return f"{self.name}:{self.key}:{self.clamps}({members})"
+        return f"{self.name}:{self.key}:{self.clamps}({self.members_identity})"
+
+
+def _group(name: str, kind: int, key: str, cls: Any, members: Iterable[Parameter]) -> Parameter:
+    members = tuple(members)
+    identity = ",".join(map(Parameter.identity, members))
+    return Parameter(name, kind, key, cls, members=members, members_identity=identity)
 
 
 def enclosing_locals(code: CodeType, text_of: Callable[[CodeType], str]) -> dict[str, Any]:
@@ -115,23 +121,20 @@ def enclosing_locals(code: CodeType, text_of: Callable[[CodeType], str]) -> dict
     return found
 
 
-_MEMBERS = "__emberjit_members__"  # where a dataclass keeps the description of its members
+_DESCRIPTION = "__emberjit_description__"  # where a dataclass keeps its own
 
 
-def _members(cls: type, depth: int) -> tuple[Parameter, ...]:
-    members: tuple[Parameter, ...] | None = vars(cls).get(_MEMBERS)
-    if members is None:
-        if depth > MOST_DEPTH:
-            raise TypeError(f"dataclasses can nest at most {MOST_DEPTH} deep")
-        found = []
-        for field in dataclasses.fields(cls):
-            owner = next(c for c in cls.__mro__ if field.name in getattr(c, "__annotations__", ()))
-            module = sys.modules.get(owner.__module__)
-            scope = vars(module) if module else {}
-            found.append(describe(field.name, field.type, scope, {}, depth + 1))
-        members = tuple(found)
-        setattr(cls, _MEMBERS, members)
-    return members
+def _describe_dataclass(cls: type, depth: int) -> Parameter:
+    if depth > MOST_DEPTH:
+        raise TypeError(f"dataclasses can nest at most {MOST_DEPTH} deep")
+    members = []
+    for field in dataclasses.fields(cls):
+        owner = next(c for c in cls.__mro__ if field.name in getattr(c, "__annotations__", ()))
+        module = sys.modules.get(owner.__module__)
+        members.append(
+            describe(field.name, field.type, vars(module) if module else {}, {}, depth + 1)
+        )
+    return _group("", _native.STRUCT, f"a {cls.__name__}", cls, members)
 
 
 def describe(
@@ -146,6 +149,12 @@ def describe(
         annotation = eval(annotation, global_names, local_names)
         if isinstance(annotation, str):  # quoted, in a module whose annotations are postponed
             annotation = eval(annotation, global_names, local_names)
+    if annotation is None:
+        return Parameter(name, _native.UNANNOTATED, "anything")
+    if isinstance(annotation, type) and hasattr(annotation, "__dataclass_fields__"):
+        if _DESCRIPTION not in vars(annotation):
+            setattr(annotation, _DESCRIPTION, _describe_dataclass(annotation, depth))
+        return Parameter(name, *getattr(annotation, _DESCRIPTION)[1:])
     if annotation is NDArray:
         annotation = NDArray()
     if isinstance(annotation, NDArray):
@@ -156,17 +165,14 @@ def describe(
         )
     if isinstance(annotation, _native.Described):
         members = tuple(describe(*member, {}, {}) for member in annotation.members.items())
-        return Parameter(name, _native.RECORD, repr(annotation), annotation, members=members)
+        return _group(name, _native.RECORD, repr(annotation), annotation, members)
     if annotation is Template or isinstance(annotation, Template):
         return Parameter(name, _native.TEMPLATE, "a template")
     if value_type := _native.as_type(annotation):
         return Parameter(name, _native.VALUE, repr(value_type), value_type)
-    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        key, members = f"a {annotation.__name__}", _members(annotation, depth)
-        return Parameter(name, _native.STRUCT, key, annotation, members=members)
     items = get_args(annotation) if get_origin(annotation) is tuple else annotation
     if isinstance(items, tuple | list) and items:
         members = tuple(describe("", item, global_names, local_names, depth) for item in items)
         if all(member.kind in RESULT_KINDS for member in members):
-            return Parameter(name, _native.TUPLE, "a tuple", members=members)
+            return _group(name, _native.TUPLE, "a tuple", None, members)
     return Parameter(name, _native.UNANNOTATED, "anything")
