@@ -75,10 +75,11 @@ class Reach:
         self._names: dict[str, None] = {}
         self._strings: dict[str, None] = {}
         self._compared: list[object] = []  # by identity, if any code in reach compares
+        self._fields: list[object] = []  # of which our own functions may read anything
         self._holders: list[tuple[object, set[str]]] = []  # each with the names that are done
         self._mappings: list[tuple[object, set[str]]] = []
         self._waiting: deque[object] = deque()
-        self._is_reflective = self._compares = False
+        self._is_reflective = self._compares = self._runs_library = False
 
     def call(
         self,
@@ -96,7 +97,7 @@ class Reach:
     def use(self, caller: FunctionType, thing: object, *_: object) -> str | None:
         self._packages.add(_package(caller))
         if isinstance(thing, _native.FieldBase):
-            reads.distinct(thing)
+            reads.pin(thing)
         self._waiting.append(thing)
         return self._finish()
 
@@ -116,6 +117,8 @@ class Reach:
                 break
         while self._compares and self._compared:
             reads.distinct(self._compared.pop())
+        while self._runs_library and self._fields:
+            reads.pin(self._fields.pop())
         self._seen_now = {}
         return self._doubt
 
@@ -249,8 +252,10 @@ class Reach:
             reads.distinct(thing)
             self._holders.append((thing, set()))
         elif coverage == reads.WHOLE or isinstance(thing, Matrix | ndrange | _native.StructBase):
+            self._runs_library |= isinstance(thing, FunctionType)
             reads.whole(thing)
         elif isinstance(thing, _native.FieldBase):
+            self._fields.append(thing)
             self._compared.append(thing)
             self._holders.append((thing, set()))
         elif type(thing) in _COLLECTIONS:

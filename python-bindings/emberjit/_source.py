@@ -141,7 +141,7 @@ _COARSEST_CLOCK_SECONDS = 2
 
 
 def _remembered_text(code: CodeType, module_globals: dict[str, Any]) -> str:
-    """That of a notebook cell or a zipped module; from Python 3.13 on, of an input at the prompt."""
+    """That of a notebook cell, a zipped module or, from Python 3.13, an input at the prompt."""
     lines = linecache.getlines(code.co_filename, module_globals)
     if not lines and hasattr(linecache, "_getlines_from_code"):
         lines = linecache._getlines_from_code(code)

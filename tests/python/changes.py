@@ -658,6 +658,17 @@ def dict_view_given_to_a_plain_function():
 
 
 @unvouched
+def layout_of_a_field_in_a_plain_function():
+    def blocked(blocks):
+        field = ti.field(ti.i32)
+        ti.root.dense(ti.i, blocks).dense(ti.i, 2 // blocks).place(field)
+        return field
+
+    holder = SimpleNamespace(x=blocked(1))
+    return calling(lambda: holder.x.parent(2).shape[0]), setting(holder, "x", blocked(2))
+
+
+@unvouched
 def attribute_found_by_name():
     config = SimpleNamespace()
     return calling(lambda name: getattr(config, name, 1), "level"), setting(config, "level", 2)
@@ -732,14 +743,15 @@ def plain_function_that_counts_its_calls():
 
 
 def run(make, actions):
-    """For each call, its result, and whether it was lowered."""
+    """For each "call" or "repeat", its result, and whether it was lowered."""
     call, apply = make()
     outcomes = []
     for action in actions:
         before = ti.cache.stats()
-        result = apply() if action == "change" else call()
+        for _ in range(20 if action == "repeat" else 1):  # enough for a shortcut
+            result = apply() if action == "change" else call()
         after = ti.cache.stats()
-        if action == "call":
+        if action != "change":
             outcomes.append([result, any(before[n] != after[n] for n in ("ir_hits", "compiles"))])
     return outcomes
 

@@ -181,7 +181,8 @@ def run_lasting(connection, options):
     while True:
         for name in connection.recv():
             importlib.reload(sys.modules[name])
-        connection.send(program.run())
+        results = [program.run() for _ in range(12)]  # enough for a shortcut
+        connection.send(results[0] if results[0] == results[-1] else results)
 
 
 def start(target, **options):
