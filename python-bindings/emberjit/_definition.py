@@ -40,24 +40,28 @@ _KERNEL_ERRORS = {
 class Definition:
     """Lines count from 1 at the function's first, which is that of its first decorator."""
 
-    def __init__(self, function: FunctionType, is_kernel: bool, scope: Mapping[str, Any]) -> None:
+    def __init__(
+        self, function: FunctionType, is_kernel: bool, scope: Mapping[str, Any] | None
+    ) -> None:
         self.code, self.is_kernel = function.__code__, is_kernel
         self.function = function
         self.source = _source.take(self.code, function.__globals__)
         self._tree: tuple[ast.FunctionDef, bool] | None = None
         self._parameters: tuple[Parameter, ...] | None = None
+        if self.code.co_kwonlyargcount or self.code.co_flags & (_CO_VARARGS | _CO_VARKEYWORDS):
+            name = self.code.co_varnames[self.code.co_argcount]
+            self._refuse(KernelSyntaxError, name, "cannot be starred or keyword-only")
         # A postponed annotation may name something of the enclosing function's, which is at hand
         # only now, or something that the module defines later.
-        with contextlib.suppress(NameError):
-            self._parameters = self._describe(scope)
+        # A func's other annotations can wait, since a program calls few of a library's funcs.
+        if is_kernel or scope is not None:
+            with contextlib.suppress(NameError):
+                self._parameters = self._describe(scope or {})
 
     def _describe(self, scope: Mapping[str, Any]) -> tuple[Parameter, ...]:
         """The parameters, and then the result."""
         code, function = self.code, self.function
         names = code.co_varnames[: code.co_argcount]
-        if code.co_kwonlyargcount or code.co_flags & (_CO_VARARGS | _CO_VARKEYWORDS):
-            name = code.co_varnames[code.co_argcount]
-            self._refuse(KernelSyntaxError, name, "cannot be starred or keyword-only")
         if self.is_kernel and function.__defaults__:
             self._refuse(KernelSyntaxError, names[-1], "cannot have a default in a kernel")
         annotations = function.__annotations__
@@ -196,8 +200,10 @@ def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -
     is_kernel = kind is _native.Kernel
     if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
         raise TypeError(f"expected a function made by `def`, but got {function!r}")
-    is_postponed = any(isinstance(a, str) for a in function.__annotations__.values())
-    definition = Definition(function, is_kernel, sys._getframe(2).f_locals if is_postponed else {})
+    is_postponed = str in map(type, function.__annotations__.values())
+    definition = Definition(
+        function, is_kernel, sys._getframe(2).f_locals if is_postponed else None
+    )
     decorated = kind(function, definition)
     update_wrapper(decorated, function)  # type: ignore[arg-type]
     if enclosing := enclosing_locals(function.__code__, definition.source.text_of):

@@ -7,12 +7,14 @@ compile to the very code that was imported.
 import __future__
 
 import ast
+import gc
 import linecache
 import os
 import time
 import warnings
 from collections.abc import Iterator
 from importlib.util import decode_source
+from operator import itemgetter
 from types import CodeType
 from typing import Any
 
@@ -24,6 +26,21 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested_code(constant)
+
+
+def _last_line(code: CodeType) -> int:
+    return max(filter(None, map(itemgetter(2), code.co_lines())), default=code.co_firstlineno)
+
+
+def _parse_at_once(text: str) -> ast.Module:
+    """Making so many nodes would otherwise set off collections of the program's whole heap."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return ast.parse(text, _QUIET_PATH)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _agree(imported: CodeType, compiled: CodeType) -> bool:
@@ -62,17 +79,14 @@ class Source:
 
     def text_of(self, code: CodeType) -> str:
         """The lines of a function, found without parsing."""
-        numbers = (n for part in _nested_code(code) for _, _, n in part.co_lines() if n)
-        end = max(numbers, default=code.co_firstlineno)
+        end = max(map(_last_line, _nested_code(code)))
         # Its last lines may have left no code behind. Taking too many would do no harm.
-        indent = self.line(code.co_firstlineno).removesuffix(
-            self.line(code.co_firstlineno).lstrip()
-        )
-        last = end
+        first = self.line(code.co_firstlineno)
+        indent, last = len(first) - len(first.lstrip()), end
         for number in range(end, len(self.lines)):
             rest = self.lines[number].lstrip()
             if rest and not rest.startswith("#"):
-                if len(self.lines[number]) - len(rest) <= len(indent):
+                if len(self.lines[number]) - len(rest) <= indent:
                     break
                 last = number + 1
         return "\n".join(self.lines[code.co_firstlineno - 1 : last])
@@ -85,12 +99,14 @@ class Source:
         class. This takes no lock, which a fork could leave held."""
         if self._parsed:
             return self._parsed
-        module, found = ast.parse(self.text, _QUIET_PATH), {}
+        module, found = _parse_at_once(self.text), {}
 
         def visit(node: ast.AST, statement: int, class_name: str) -> None:
             if isinstance(node, ast.FunctionDef):
                 first = min([node.lineno, *(part.lineno for part in node.decorator_list)])
                 found[node.name, first] = node, statement, class_name
+                if not any("def" in line for line in self.lines[node.lineno : node.end_lineno]):
+                    return
             for field in ("body", "orelse", "handlers", "finalbody", "cases"):
                 for child in getattr(node, field, ()):
                     visit(
@@ -136,8 +152,14 @@ class Source:
 
 _latest: dict[str, Source] = {}
 
-# Two writes can leave one timestamp, so a file that is newer than this is read each time.
-_COARSEST_CLOCK_SECONDS = 2
+
+def _stamp(path: str) -> object:
+    """None while the file is so new that another write could leave the same timestamp."""
+    status = os.stat(path)
+    tick_seconds = 0.02 if status.st_ctime_ns % 10**9 else 2
+    if time.time() - status.st_ctime > tick_seconds:
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None
 
 
 def _remembered_text(code: CodeType, module_globals: dict[str, Any]) -> str:
@@ -153,9 +175,7 @@ def take(code: CodeType, module_globals: dict[str, Any]) -> Source:
     path, stamp = code.co_filename, None
     latest = _latest.get(path)
     try:
-        status = os.stat(path)
-        if time.time() - status.st_ctime > _COARSEST_CLOCK_SECONDS:
-            stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        stamp = _stamp(path)
         if latest and stamp and latest.stamp == stamp:
             return latest
         with open(path, "rb", buffering=0) as file:

@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import time
 
 import pytest
 
@@ -172,6 +173,7 @@ def test_a_file_that_is_rewritten_within_one_tick_of_its_clock_is_read_again(
     load_module, monkeypatch
 ):
     source = "import emberjit as ti\n@ti.kernel\ndef version() -> ti.i32:\n    return {}\n"
+    monkeypatch.setattr(time, "time", lambda now=time.time(): now)
     first = load_module(source.format(1))
     status, stat = os.stat(first.__file__), os.stat
     monkeypatch.setattr(os, "stat", lambda p, **k: status if p == first.__file__ else stat(p, **k))
