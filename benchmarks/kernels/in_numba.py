@@ -116,7 +116,7 @@ def update_node(copies: Array, node: int, cells: int, dt: Any, grid: Array) -> N
         copies[copy, node, dim] = 0
     rest = np.uint32(node)
     for axis in range(dim - 1, -1, -1):
-        rest, cell = np.uint32(rest // np.uint32(cells)), rest % np.uint32(cells)
+        rest, cell = np.uint32(rest // np.uint32(cells)), np.int32(rest % np.uint32(cells))
         speed = ZERO
         for copy in range(THREADS):
             speed += copies[copy, node, axis]
