@@ -15,7 +15,7 @@ from benchmarks.chart import chart
 from benchmarks.hardware import describe_cpu, describe_gpu
 from benchmarks.measure import OTHER_ROWS, Session
 from benchmarks.report import Report
-from benchmarks.results import SIZES, Results
+from benchmarks.results import GPU_KERNELS, GPU_STREAMS, SIZES, Results
 from benchmarks.systems import OURS, ROOT, SYSTEMS, Machine
 
 GROUPS = {
@@ -23,6 +23,7 @@ GROUPS = {
     "launches": list(workloads.LAUNCHES),
     "features": list(workloads.FEATURES),
 }
+GPU_ROWS = "launch", "copy", *GPU_STREAMS, *GPU_KERNELS
 
 
 def parse_options() -> argparse.Namespace:
@@ -60,7 +61,7 @@ def main() -> None:
     has_one_width = facts["vectors"] == "AVX2"
     on_cpu = [x for x in systems.ON_CPU if not (has_one_width and x.endswith("-avx2"))]
     names = options.systems or list(systems.ON_GPU if options.gpu else on_cpu)
-    rows = options.rows or (workloads.ON_GPU if options.gpu else [*GROUPS, *OTHER_ROWS])
+    rows = options.rows or (GPU_ROWS if options.gpu else [*GROUPS, *OTHER_ROWS])
     sizes = options.sizes or (["gpu"] if options.gpu else list(SIZES))
     facts |= {"threads": options.threads, "rounds": options.rounds, "sizes": sizes, "versions": {}}
     results = Results(facts, {})

@@ -20,7 +20,7 @@ from benchmarks.results import CLI_COMMANDS, CLI_ENTRIES, GROWTH_PARTS, SHARED_W
 from benchmarks.systems import ON_GPU, OURS, SYSTEMS, Machine
 from benchmarks.workloads import FEATURES, LAUNCHES, SUITE, WORKLOADS, make_case
 
-SAMPLE_S = 0.02
+SAMPLE_S, GPU_SAMPLE_S = 0.02, 0.1  # a GPU takes a while to raise its clocks
 SLOW_CALL_S = 0.1  # a system with slower calls takes only the first two rounds
 SHORTEST_COMPILE_S = 1e-3  # a shorter first call ran a library's routine, and compiled nothing
 STARTUP_KERNELS = 100
@@ -89,7 +89,8 @@ class Session:
                 has_failed = isinstance(self.figures[key][system], str)
                 if not has_failed and (len(taken) < 2 or min(taken) < SLOW_CALL_S):
                     with self.attempt(key, system):
-                        taken.append(self.workers[system].ask("sample", SAMPLE_S))
+                        turn_s = GPU_SAMPLE_S if system in ON_GPU else SAMPLE_S
+                        taken.append(self.workers[system].ask("sample", turn_s))
                         self.figures[key][system] = statistics.median(taken)
         if name in SUITE and size == "small":
             for system in systems:

@@ -9,7 +9,8 @@ from typing import Any
 
 from benchmarks.systems import SYSTEMS, Machine
 
-PATIENCE_S = 120  # for one answer; the slowest, a compile by Numba, takes about a tenth of it
+# For one answer, the slowest of which take about 10 s. A GPU run must outlast a system that hangs.
+PATIENCE_S, GPU_PATIENCE_S = 180, 60
 
 
 class Failure(Exception):
@@ -23,6 +24,7 @@ class Process:
         package = SYSTEMS[system].package
         if package not in machine.pythons:
             raise Failure(f"{package} is not installed")
+        self.patience_s = GPU_PATIENCE_S if SYSTEMS[system].on_gpu else PATIENCE_S
         self.log = folder / "log.txt"
         with self.log.open("w") as log:
             self.child = subprocess.Popen(
@@ -43,9 +45,10 @@ class Process:
 
     def receive(self) -> Any:
         assert self.child.stdout
-        if not select.select([self.child.stdout], [], [], PATIENCE_S)[0]:
+        if not select.select([self.child.stdout], [], [], self.patience_s)[0]:
+            self.child.kill()
             self.close()
-            raise Failure(f"no answer in {PATIENCE_S} s")
+            raise Failure(f"no answer in {self.patience_s} s")
         if line := self.child.stdout.readline():
             return json.loads(line)
         status = self.close()

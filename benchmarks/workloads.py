@@ -287,4 +287,3 @@ STENCIL2D = Workload(
 )
 
 WORKLOADS = SUITE | LAUNCHES | FEATURES | {"copy": COPY, "stencil2d": STENCIL2D}
-ON_GPU = [name for name, workload in WORKLOADS.items() if "gpu" in workload.sizes]

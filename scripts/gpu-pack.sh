@@ -20,7 +20,7 @@ size_mib() { du --apparent-size --block-size=1M --summarize "$pack" | cut -f1; }
 
 # third_party NAME REQUIREMENT...: NAME.tar.xz in the work folder, holding them in the folder NAME.
 third_party() {
-    [[ $work/$1.tar.xz -nt $0 ]] && return
+    [[ -e $work/$1.tar.xz ]] && return
     rm -rf "${work:?}/$1"
     pip install --no-compile --only-binary=:all: --target "$work/$1" "${@:2}"
     rm -rf "${work:?}/$1"/{bin,lib64,include} # scripts for this machine, and what only a build uses

@@ -66,8 +66,12 @@ sanitizer() {
 
 benchmark() {
     [[ -e $pack/quadrants.tar.xz ]] && unpack quadrants
+    # Quadrants opens the driver as libcuda.so, a name that may be absent or the toolkit's stub.
+    ln -s "$("$python" -c 'import ctypes; ctypes.CDLL("libcuda.so.1")
+print(next(x.split()[-1] for x in open("/proc/self/maps") if "/libcuda.so" in x))')" site/libcuda.so
+    export PYTHONPATH+=:$work/quadrants LD_LIBRARY_PATH=$work/site${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     # shellcheck disable=SC2086
-    PYTHONPATH+=:$work/quadrants limited "$python" -m benchmarks --gpu --output "$logs" ${BENCHMARK_ARGS:-}
+    limited "$python" -m benchmarks --gpu --output "$logs" ${BENCHMARK_ARGS:-}
 }
 
 : >"$logs/summary.txt"

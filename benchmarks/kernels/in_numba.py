@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.kernels import Launch, tuples
-from benchmarks.kernels.tuples import HALF, ONE, TWO, ZERO, f32
+from benchmarks.kernels import Launch
+from benchmarks.kernels.numba_shared import HALF, ONE, TWO, ZERO, f32, helpers, particle_steps
 from benchmarks.programs import MANY_IN_NUMBA, MEMBERS, load_many
 from benchmarks.references import Array
 
@@ -18,7 +18,7 @@ THREADS = get_num_threads()
 parallel = njit(parallel=True, fastmath=True, error_model="numpy")
 serial = njit(fastmath=True, error_model="numpy")
 inline = njit(fastmath=True, error_model="numpy", forceinline=True)
-dot, mix, locate = map(inline, (tuples.dot, tuples.mix, tuples.locate))
+dot, mix, locate = helpers(inline)
 
 
 @parallel
@@ -167,54 +167,27 @@ def mpm2d(
         new_j[p] = j[p] * (ONE + dt * k * (gx[1] + gy[2]))
 
 
+@inline
+def add(grid: Array, node: int, column: int, amount: Any) -> None:
+    grid[node, column] += amount
+
+
+scatter, gather = particle_steps(inline, add)
+
+
 @parallel
 def mpm3d(
     step: float, cells: int, x: Array, v: Array, c: Array, j: Array, copies: Array, grid: Array,
     new_x: Array, new_v: Array, new_c: Array, new_j: Array,
 ) -> None:  # fmt: skip
-    dt, scale, dx = f32(step), f32(cells), f32(1 / cells)
     for thread in prange(THREADS):
+        own = copies[thread]
         for p in share(thread, len(x)):
-            bx, fx, wx = locate(x[p, 0] * scale)
-            by, fy, wy = locate(x[p, 1] * scale)
-            bz, fz, wz = locate(x[p, 2] * scale)
-            stress = -dt * f32(4 * 400) * (j[p] - ONE) * scale * scale
-            ax = c[p, 0, 0] + stress, c[p, 0, 1], c[p, 0, 2]
-            ay = c[p, 1, 0], c[p, 1, 1] + stress, c[p, 1, 2]
-            az = c[p, 2, 0], c[p, 2, 1], c[p, 2, 2] + stress
-            vx, vy, vz = v[p, 0], v[p, 1], v[p, 2]
-            for a in range(3):
-                for b in range(3):
-                    for d in range(3):
-                        weight = wx[a] * wy[b] * wz[d]
-                        way = (f32(a) - fx) * dx, (f32(b) - fy) * dx, (f32(d) - fz) * dx
-                        near = np.uint64(((bx + a) * cells + by + b) * cells + bz + d)
-                        copies[thread, near, 0] += weight * (vx + dot(ax, way))
-                        copies[thread, near, 1] += weight * (vy + dot(ay, way))
-                        copies[thread, near, 2] += weight * (vz + dot(az, way))
-                        copies[thread, near, 3] += weight
+            scatter(p, f32(step), cells, x, v, c, j, own)
     for node in prange(len(grid)):
-        update_node(copies, node, cells, dt, grid)
+        update_node(copies, node, cells, f32(step), grid)
     for p in prange(len(x)):
-        bx, fx, wx = locate(x[p, 0] * scale)
-        by, fy, wy = locate(x[p, 1] * scale)
-        bz, fz, wz = locate(x[p, 2] * scale)
-        speed = gx = gy = gz = (ZERO, ZERO, ZERO)  # and the columns of its gradient
-        for a in range(3):
-            for b in range(3):
-                for d in range(3):
-                    weight = wx[a] * wy[b] * wz[d]
-                    near = np.uint64(((bx + a) * cells + by + b) * cells + bz + d)
-                    there = grid[near, 0], grid[near, 1], grid[near, 2]
-                    speed = mix(ONE, speed, weight, there)
-                    gx = mix(ONE, gx, weight * (f32(a) - fx), there)
-                    gy = mix(ONE, gy, weight * (f32(b) - fy), there)
-                    gz = mix(ONE, gz, weight * (f32(d) - fz), there)
-        k = f32(4) * scale
-        for axis in range(3):
-            new_x[p, axis], new_v[p, axis] = x[p, axis] + dt * speed[axis], speed[axis]
-            put(new_c[p, axis], (k * gx[axis], k * gy[axis], k * gz[axis]))
-        new_j[p] = j[p] * (ONE + dt * k * (gx[0] + gy[1] + gz[2]))
+        gather(p, f32(step), cells, x, j, grid, new_x, new_v, new_c, new_j)
 
 
 def bind_mpm2d(dt: float, *arrays: Array) -> Launch:

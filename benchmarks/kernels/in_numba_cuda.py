@@ -6,8 +6,8 @@ import numpy as np
 from numba import cuda
 from numba.cuda import libdevice
 
-from benchmarks.kernels import Launch, tuples
-from benchmarks.kernels.tuples import ONE, TWO, ZERO, f32
+from benchmarks.kernels import Launch
+from benchmarks.kernels.numba_shared import ONE, TWO, ZERO, f32, helpers, particle_steps
 from benchmarks.references import Array
 
 # Numba-CUDA 0.30 looks this alias up at its first compile, and NumPy 2.5 no longer has it.
@@ -16,10 +16,9 @@ vars(np).setdefault("row_stack", np.vstack)
 i32 = np.int32
 sync = cuda.synchronize
 kernel = cuda.jit(fastmath=True)
-dot, mix, locate = map(
-    cuda.jit(device=True, fastmath=True), (tuples.dot, tuples.mix, tuples.locate)
-)
-BLOCKS = {1: (256,), 2: (32, 8), 3: (32, 4, 2)}  # by the number of axes, the last axis first
+inline = cuda.jit(device=True, fastmath=True)
+dot, mix, _ = helpers(inline)
+BLOCKS = {1: (256,), 2: (32, 8)}  # by the number of axes, the last axis first
 
 
 @kernel
@@ -57,7 +56,7 @@ def add_up(x: Array, result: Array) -> None:
 def bind_total(*arguments: Array) -> Launch:
     x, result = map(to_own, arguments)
     return in_turn(
-        [(over(clear, 1), result), (over(add_up, min(len(x), 1 << 20)), x, result)], result
+        [(over(clear, 1), result), (over(add_up, min(x.size, 1 << 20)), x, result)], result
     )
 
 
@@ -100,85 +99,54 @@ def bind_nbody(position: Array, mass: Array, *rest: Any) -> Launch:
     return bind(nbody, position, mass, *rest, shape=mass.shape)
 
 
+@inline
+def add(grid: Array, node: int, column: int, amount: f32) -> None:
+    cuda.atomic.add(grid, (np.int64(node), column), amount)
+
+
+scatter_particle, gather_particle = particle_steps(inline, add)
+
+
 @kernel
-def scatter(dt: f32, x: Array, v: Array, c: Array, j: Array, grid: Array) -> None:
-    """A node of the grid holds its momentum and then its mass."""
+def scatter(dt: f32, cells: i32, x: Array, v: Array, c: Array, j: Array, grid: Array) -> None:
     p = cuda.grid(1)
-    if p >= len(x):
-        return
-    scale = f32(len(grid))
-    dx = ONE / scale
-    bx, fx, wx = locate(x[p, 0] * scale)
-    by, fy, wy = locate(x[p, 1] * scale)
-    bz, fz, wz = locate(x[p, 2] * scale)
-    stress = -dt * f32(4 * 400) * (j[p] - ONE) * scale * scale
-    ax = c[p, 0, 0] + stress, c[p, 0, 1], c[p, 0, 2]
-    ay = c[p, 1, 0], c[p, 1, 1] + stress, c[p, 1, 2]
-    az = c[p, 2, 0], c[p, 2, 1], c[p, 2, 2] + stress
-    vx, vy, vz = v[p, 0], v[p, 1], v[p, 2]
-    for a in range(3):
-        for b in range(3):
-            for d in range(3):
-                weight = wx[a] * wy[b] * wz[d]
-                way = (f32(a) - fx) * dx, (f32(b) - fy) * dx, (f32(d) - fz) * dx
-                cuda.atomic.add(grid, (bx + a, by + b, bz + d, 0), weight * (vx + dot(ax, way)))
-                cuda.atomic.add(grid, (bx + a, by + b, bz + d, 1), weight * (vy + dot(ay, way)))
-                cuda.atomic.add(grid, (bx + a, by + b, bz + d, 2), weight * (vz + dot(az, way)))
-                cuda.atomic.add(grid, (bx + a, by + b, bz + d, 3), weight)
+    if p < len(x):
+        scatter_particle(p, dt, cells, x, v, c, j, grid)
 
 
 @kernel
-def update(dt: f32, grid: Array) -> None:
-    k, j, i = cuda.grid(3)
-    if max(i, j, k) >= len(grid):
+def update(dt: f32, cells: i32, grid: Array) -> None:
+    node = cuda.grid(1)
+    if node >= len(grid):
         return
-    mass = grid[i, j, k, 3]
+    mass, place = grid[node, 3], (node // cells // cells, node // cells % cells, node % cells)
     for axis in range(3):
-        speed, cell = grid[i, j, k, axis], (i, j, k)[axis]
-        speed = speed / mass if mass > ZERO else speed
+        speed = grid[node, axis] / mass if mass > ZERO else grid[node, axis]
         speed -= dt * f32(9.8) if axis == 1 else ZERO
-        stops = (cell < 3 and speed < ZERO) or (cell > len(grid) - 3 and speed > ZERO)
-        grid[i, j, k, axis] = ZERO if stops else speed
+        stops = (place[axis] < 3 and speed < ZERO) or (place[axis] > cells - 3 and speed > ZERO)
+        grid[node, axis] = ZERO if stops else speed
 
 
 @kernel
 def gather(
-    dt: f32, x: Array, j: Array, grid: Array, new_x: Array, new_v: Array, new_c: Array, new_j: Array
-) -> None:
+    dt: f32, cells: i32, x: Array, j: Array, grid: Array,
+    new_x: Array, new_v: Array, new_c: Array, new_j: Array,
+) -> None:  # fmt: skip
     p = cuda.grid(1)
-    if p >= len(x):
-        return
-    scale = f32(len(grid))
-    bx, fx, wx = locate(x[p, 0] * scale)
-    by, fy, wy = locate(x[p, 1] * scale)
-    bz, fz, wz = locate(x[p, 2] * scale)
-    speed = gx = gy = gz = (ZERO, ZERO, ZERO)  # and the columns of its gradient
-    for a in range(3):
-        for b in range(3):
-            for d in range(3):
-                weight, node = wx[a] * wy[b] * wz[d], grid[bx + a, by + b, bz + d]
-                there = node[0], node[1], node[2]
-                speed = mix(ONE, speed, weight, there)
-                gx = mix(ONE, gx, weight * (f32(a) - fx), there)
-                gy = mix(ONE, gy, weight * (f32(b) - fy), there)
-                gz = mix(ONE, gz, weight * (f32(d) - fz), there)
-    k = f32(4) * scale
-    for axis in range(3):
-        new_x[p, axis], new_v[p, axis] = x[p, axis] + dt * speed[axis], speed[axis]
-        new_c[p, axis, 0], new_c[p, axis, 1] = k * gx[axis], k * gy[axis]
-        new_c[p, axis, 2] = k * gz[axis]
-    new_j[p] = j[p] * (ONE + dt * k * (gx[0] + gy[1] + gz[2]))
+    if p < len(x):
+        gather_particle(p, dt, cells, x, j, grid, new_x, new_v, new_c, new_j)
 
 
 def bind_mpm3d(*arguments: Any) -> Launch:
-    dt, x, v, c, j, _, mass, *new = map(to_own, arguments)
-    flat = to_own(np.zeros(4 * mass.size, f32))
-    grid = flat.reshape(*mass.shape, 4)
+    dt, x, v, c, j, *new = map(to_own, arguments[:5] + arguments[7:])
+    mass, count = arguments[6], j.size
+    cells, flat = i32(len(mass)), to_own(np.zeros(4 * mass.size, f32))
+    grid = flat.reshape(mass.size, 4)
     steps = [
         (over(clear, flat.size), flat),
-        (over(scatter, len(x)), dt, x, v, c, j, grid),
-        (over(update, *mass.shape), dt, grid),
-        (over(gather, len(x)), dt, x, j, grid, *new),
+        (over(scatter, count), dt, cells, x, v, c, j, grid),
+        (over(update, mass.size), dt, cells, grid),
+        (over(gather, count), dt, cells, x, j, grid, *new),
     ]
     return in_turn(steps, *new)
 
