@@ -23,6 +23,7 @@ class Summary:
     assigned: set[str] = field(default_factory=set)
     imports: dict[str, None] = field(default_factory=dict)
     compares: bool = False  # two things, of which the second is no constant
+    probes: bool = False  # for attributes that may be missing, by `try` or `match`
     doubt: str | None = None  # what it does that no record can follow
 
 
@@ -49,6 +50,10 @@ def _note(summary: Summary, instruction: dis.Instruction, previous: str, top: Co
         summary.assigned.update(strings_in(value))
     elif operation in ("STORE_ATTR", "DELETE_ATTR"):
         summary.doubt = f"assigns to `.{value}`"
+    elif operation in ("PUSH_EXC_INFO", "MATCH_CLASS"):
+        summary.probes = True
+        if operation == "MATCH_CLASS":
+            summary.attributes["__match_args__"] = None
     elif operation in ("IS_OP", "COMPARE_OP", "CONTAINS_OP") and previous != "LOAD_CONST":
         summary.compares = True
         if operation == "IS_OP":

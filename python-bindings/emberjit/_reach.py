@@ -14,12 +14,19 @@ import enum
 import functools
 import inspect
 import os
-import site
+import re
 import sys
-import sysconfig
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+import weakref
+from collections import ChainMap, UserDict, UserList, deque
+from collections.abc import Iterable, Mapping, MappingView, Sequence
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -33,12 +40,11 @@ reads: Any = _native.reads
 
 MOST_ITEMS = 64  # of a container that is recorded item by item, if one hash would do
 
-_INSTALLED = (
-    *(os.path.join(p, "") for p in (sysconfig.get_path("stdlib"), *site.getsitepackages())),
-    os.path.join(site.getusersitepackages(), ""),
-    "<frozen ",
+_INSTALLED = re.compile(
+    rf"<frozen |{re.escape(os.path.dirname(os.__file__))}/|.*/(site|dist)-packages/"
 )
 _COLLECTIONS = list, tuple, dict, set, frozenset, deque
+_STANDARD_COLLECTIONS = ChainMap, MappingProxyType, MappingView, UserDict, UserList
 _REFLECTIVE = "getattr", "hasattr", "attrgetter", "methodcaller"
 _READ_ALL = "vars", "asdict", "astuple", "copy", "deepcopy", "replace"
 # Methods that are not run by using an instance, or that name every attribute just to show it.
@@ -98,6 +104,8 @@ class Reach:
         self._packages.add(_package(caller))
         if isinstance(thing, _native.FieldBase):
             reads.pin(thing)
+        if isinstance(thing, SimpleNamespace):  # whose `==` and `str` are written in C
+            self._waiting.append(_step(thing, reads.ATTRIBUTE, "__dict__"))
         self._waiting.append(thing)
         return self._finish()
 
@@ -140,7 +148,7 @@ class Reach:
             and _package(function) != "emberjit"
             and (
                 _package(function) in self._packages
-                or not function.__code__.co_filename.startswith(_INSTALLED)
+                or not _INSTALLED.match(function.__code__.co_filename)
             )
         )
 
@@ -210,13 +218,19 @@ class Reach:
         self._names |= summary.attributes
         self._strings |= summary.strings
         self._compares |= summary.compares
+        self._is_reflective |= summary.probes
         self._waiting += (reads.track(sys.modules[m]) for m in summary.imports if m in sys.modules)
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._waiting.append(_step(function, reads.ATTRIBUTE, name))
         if "__class__" in code.co_freevars:  # `super()` takes the first argument unseen
             self._waiting += known.values()
-        for name, *attributes in summary.globals:
+        chains = list(summary.globals)
+        if ("globals",) in chains or ("eval",) in chains:
+            chains += (
+                tuple(word.split(".")) for word in re.findall(r"[\w.]+", " ".join(summary.strings))
+            )
+        for name, *attributes in chains:
             self._follow(_step(function, reads.GLOBAL, name), attributes)
         for name, *attributes in summary.variables:
             thing = known.get(name, _ABSENT)
@@ -247,10 +261,11 @@ class Reach:
             self._waiting.append(_step(thing, reads.ATTRIBUTE, "__self__"))
         elif self._is_entered(thing):
             self._compared.append(thing)
-            self._enter(thing, {})
-        elif isinstance(thing, enum.Enum) and coverage == reads.WHOLE:
-            reads.distinct(thing)
             self._holders.append((thing, set()))
+            self._enter(thing, {})
+        elif isinstance(thing, enum.Enum | _native.Function) and coverage == reads.WHOLE:
+            reads.distinct(thing)
+            self._hold(thing)
         elif coverage == reads.WHOLE or isinstance(thing, Matrix | ndrange | _native.StructBase):
             self._runs_library |= isinstance(thing, FunctionType)
             reads.whole(thing)
@@ -264,7 +279,8 @@ class Reach:
             self._use_other(thing)
 
     def _use_items(self, container: Any) -> None:
-        if len(container) > MOST_ITEMS and _step(container, reads.CONTENT) not in (None, _ABSENT):
+        is_long = type(container) in _COLLECTIONS and len(container) > MOST_ITEMS
+        if is_long and _step(container, reads.CONTENT) not in (None, _ABSENT):
             return
         if type(container) in (list, tuple):
             count = reads.step(container, reads.LENGTH)
@@ -272,7 +288,7 @@ class Reach:
             return
         keys = _step(container, reads.KEYS)
         self._waiting.append(keys)
-        if isinstance(container, dict) and keys is not _ABSENT:
+        if isinstance(container, Mapping) and keys is not _ABSENT:
             self._waiting += (_step(container, reads.ITEM, key) for key in keys)
 
     def _use_other(self, thing: Any) -> None:
@@ -290,6 +306,9 @@ class Reach:
         if thing is os.getenv:
             self._waiting.append(_step(thing, reads.GLOBAL, "environ"))
         self._use_parts(thing)
+        self._hold(thing)
+
+    def _hold(self, thing: object) -> None:
         self._holders.append((thing, set()))
         if isinstance(thing, type):
             self._use_methods(thing, ())
@@ -299,10 +318,14 @@ class Reach:
     def _use_parts(self, thing: Any) -> None:
         """What an instance holds out of sight of any attribute that the code names."""
         parts: tuple[str, ...] = ()
-        if isinstance(thing, _COLLECTIONS):
+        if isinstance(thing, _COLLECTIONS + _STANDARD_COLLECTIONS):
             self._use_items(thing)
-        elif isinstance(thing, Mapping):
+        elif isinstance(thing, Mapping):  # such as the environment, of which little counts
             self._mappings.append((thing, set()))
+        elif isinstance(thing, weakref.ref):
+            self._waiting.append(
+                reads.track(referent) if (referent := thing()) is not None else None
+            )
         elif isinstance(thing, functools.partial):
             parts = "func", "args", "keywords"
         elif isinstance(thing, property):

@@ -486,6 +486,8 @@ static bool read_contents(ej_lowering *lw, PyObject *container, bool is_shallow)
 static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
     ej_hash unused;
     ej_coverage coverage = ej_fingerprint(object, &unused);
+    if (coverage == EJ_WHOLE && ej_is_instance(object, ej_py.Enum))
+        return ej_read_reach(lw, object);
     if (coverage == EJ_WHOLE && !PyCFunction_Check(object)) return ej_read_distinct(lw, object);
     if (coverage <= EJ_WHOLE) return coverage != EJ_FAILED;
     if (is_container(object) || ej_is_struct(object)) return read_contents(lw, object, is_shallow);

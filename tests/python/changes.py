@@ -15,6 +15,7 @@ import operator
 import os
 import sys
 import types
+import weakref
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -740,6 +741,74 @@ def plain_function_that_counts_its_calls():
         return config.level
 
     return calling(give), setting(config, "level", 2)
+
+
+@change
+def attribute_of_a_function():
+    functions = [lambda: 0, constant(0)]
+    functions[0].level, functions[1].level = 1, 0
+    return calling(lambda: sum(f.level for f in functions)), setting(functions[1], "level", 1)
+
+
+@change
+def operator_of_an_enum():
+    config = SimpleNamespace(level=1)
+
+    class Mode(enum.Enum):
+        FAST = 0
+
+        def __int__(self):
+            return config.level
+
+    @ti.kernel
+    def read() -> ti.i32:
+        return int(Mode.FAST)
+
+    return read, setting(config, "level", 2)
+
+
+@unvouched
+def equality_of_namespaces():
+    first, second = SimpleNamespace(level=1), SimpleNamespace(level=2)
+
+    @ti.kernel
+    def read() -> ti.i32:
+        return 2 if ti.static(first == second) else 1
+
+    return read, setting(second, "level", 1)
+
+
+@unvouched
+def attribute_that_is_tried():
+    configs = [SimpleNamespace()]
+
+    def give():
+        try:
+            return configs[0].level
+        except AttributeError:
+            return 1
+
+    return calling(give), setting(configs[0], "level", 2)
+
+
+@unvouched
+def global_found_by_name():
+    globals()["NAMED_LEVEL"] = 1
+    return calling(lambda: globals()["NAMED_LEVEL"]), storing(globals(), "NAMED_LEVEL", 2)
+
+
+@unvouched
+def views_of_a_dict():
+    table = {0: 1}
+    views = types.MappingProxyType(table), collections.ChainMap(table)
+    return calling(lambda: max(view[0] for view in views)), storing(table, 0, 2)
+
+
+@unvouched
+def weak_reference():
+    config = type("Config", (), {"level": 1})()
+    reference = weakref.ref(config)
+    return calling(lambda: reference().level), setting(config, "level", 2)
 
 
 def run(make, actions):
