@@ -43,18 +43,21 @@ add_layer(ej_base base)
 add_layer(ej_compiler compiler/ir compiler/passes compiler/text)
 add_layer(ej_backend compiler/llvm)
 add_layer(ej_cache cache)
-add_layer(ej_runtime runtime runtime/cpu)
+add_layer(ej_runtime runtime runtime/cpu runtime/cuda)
 add_layer(ej_jit jit)
 target_link_libraries(ej_base PUBLIC m)
 target_link_libraries(ej_cache PUBLIC SQLite::SQLite3 Threads::Threads)
-target_link_libraries(ej_runtime PUBLIC ${SLEEF_LIBRARY} Threads::Threads)
+target_link_libraries(ej_runtime PUBLIC ${SLEEF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(ej_jit PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(ej_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIR})
+set_source_files_properties(compiler/llvm/libdevice.c PROPERTIES OBJECT_DEPENDS ${LIBDEVICE_FILE}
+                            COMPILE_DEFINITIONS EJ_LIBDEVICE_FILE="${LIBDEVICE_FILE}")
 set(all_layers ej_base ej_compiler ej_cache ej_runtime ej_jit)
 
 file(GLOB_RECURSE identity_sources CONFIGURE_DEPENDS
      include/*.h base/*.[ch] compiler/*.[ch] cache/*.[ch] runtime/*.[ch] jit/*.[ch]
      python-bindings/*.[ch] python-bindings/*.py)
+list(APPEND identity_sources ${LIBDEVICE_FILE})
 add_custom_command(
   OUTPUT build_id.c
   COMMAND ${CMAKE_COMMAND} "-DSOURCES=${identity_sources}" -DLLVM_VERSION=${LLVM_VERSION}
@@ -69,6 +72,7 @@ target_link_libraries(emberjit_llvm PRIVATE ej_backend ej_compiler ej_base ${LLV
 set_target_properties(emberjit_llvm PROPERTIES LINKER_LANGUAGE CXX)
 # Hidden and self-contained, so that it can share a process with another LLVM or libstdc++.
 target_link_options(emberjit_llvm PRIVATE -static-libstdc++ LINKER:--as-needed LINKER:-z,defs
+                    LINKER:--wrap=__cxa_atexit
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/backend.map)
 
 add_library(emberjit SHARED)

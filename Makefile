@@ -5,23 +5,28 @@ PYTHON312 ?= $(or $(wildcard $(shell pyenv prefix 3.12 2>/dev/null)/bin/python3.
 VENV ?= .venv
 BUILD ?= build
 PEERS ?= $(BUILD)/peers
+GENESIS_VENV ?= $(BUILD)/genesis-venv
 TIERS ?= ../shared/reference/conformance.tsv
 
 BIN := $(abspath $(VENV))/bin
 RELEASE := $(BUILD)/release
 SANITIZE := $(BUILD)/sanitize
+THREADS := $(BUILD)/threads
+FUZZ := $(BUILD)/fuzz
 JOBS = $(shell nproc)
 SITE_PACKAGES = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 C_FOLDERS := $(wildcard include base compiler cache runtime jit cli python-bindings tests examples)
 C_FILES = $(shell find $(C_FOLDERS) benchmarks -name '*.[ch]' -o -name '*.cu')
-CONFIGURE := cmake -S . -G Ninja -DCMAKE_INSTALL_MESSAGE=LAZY
+CONFIGURE = cmake -S . -G Ninja -DCMAKE_INSTALL_MESSAGE=LAZY -DCMAKE_PREFIX_PATH=$(SITE_PACKAGES)
+PYTEST = $(BIN)/pytest --numprocesses $(JOBS)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 
 # Runs a command on an empty kernel cache, which is removed afterwards.
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
-.PHONY: build demo bench gpu-check conformance test test-c test-sanitize test-python lint clang-format \
-        clang-tidy ruff mypy format install-check clean help
+.PHONY: build demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
+        test-cuda test-threads test-faults test-edits fuzz lint clang-format clang-tidy ruff \
+        mypy format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
 
@@ -48,7 +53,11 @@ conformance: build $(PEERS)/conformance.stamp ## Run the tests of a checkout, GS
 	$(BIN)/python -m tests.conformance --checkout "$(GSTAICHI)" --python $(PEERS)/bin/python \
 	    --tiers $(TIERS) --output $(BUILD)/conformance --jobs $(JOBS) $(ARGS)
 
-test: test-c test-sanitize test-python lint ## Run every test and linter
+genesis: build $(GENESIS_VENV)/genesis.stamp ## Compare Genesis on emberjit and gstaichi (see ARGS=--help)
+	$(BIN)/python -m tests.genesis --python $(GENESIS_VENV)/bin/python --output $(BUILD)/genesis \
+	    $(if $(GENESIS),--checkout "$(GENESIS)") $(ARGS)
+
+test: test-c test-sanitize test-threads test-python test-cuda lint ## Run every test and linter
 
 test-c: $(RELEASE)/CTestTestfile.cmake ## Run the C tests
 	cmake --build $(RELEASE)
@@ -58,8 +67,29 @@ test-sanitize: $(SANITIZE)/build.ninja ## Run the C tests under ASan and UBSan
 	cmake --build $(SANITIZE)
 	$(ON_SCRATCH_CACHE) $(CTEST) $(SANITIZE)
 
+test-threads: $(THREADS)/build.ninja ## Run the C tests under ThreadSanitizer
+	cmake --build $(THREADS) --target thread_tests
+	$(ON_SCRATCH_CACHE) $(THREADS)/lib/thread_tests
+
 test-python: build $(VENV)/test.stamp ## Run the Python tests (ARGS go to pytest)
-	$(ON_SCRATCH_CACHE) PATH="$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+	$(ON_SCRATCH_CACHE) PATH="$(BIN):$$PATH" $(PYTEST) $(ARGS)
+
+test-cuda: $(RELEASE)/CTestTestfile.cmake build ## Run them for CUDA on a double of the driver, and ptxas
+	rm -rf $(BUILD)/ptx && mkdir $(BUILD)/ptx
+	$(ON_SCRATCH_CACHE) PATH="$(BIN):$$PATH" CUDA_DOUBLE_PTX_DIR=$(abspath $(BUILD))/ptx \
+	    $(PYTEST) --arch=cuda --double=$(RELEASE)/cuda-double/libcuda.so.1 $(ARGS)
+	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --ptxas $(SITE_PACKAGES)/nvidia/cuda_nvcc/bin/ptxas
+
+test-edits: build ## Compare cached with uncached results over 10,000 random edits
+	$(BIN)/python tests/python/random_edits.py $(ARGS)
+
+test-faults: $(RELEASE)/CTestTestfile.cmake ## Crowd, kill, fill and damage the cache, at full length
+	cmake --build $(RELEASE)
+	EMBERJIT_ALL_FAULTS=1 $(RELEASE)/lib/emberjit_tests --filter 'faults/*' --verbose -j1
+
+fuzz: build $(FUZZ)/build.ninja ## Fuzz the parser and the cache's readers (see ARGS=--help)
+	cmake --build $(FUZZ) --target fuzzers
+	$(BIN)/python -m tests.fuzz --build $(FUZZ) $(ARGS)
 
 lint: clang-format ruff mypy clang-tidy ## Run the four linters, each also a target
 
@@ -120,6 +150,12 @@ $(PEERS)/conformance.stamp: pyproject.toml | $(PEERS)/bin/python
 	$(PEERS)/bin/python -m pip install -q --group conformance
 	touch $@
 
+$(GENESIS_VENV)/genesis.stamp: tests/genesis/requirements.txt
+	PYTHON=$(PYTHON) scripts/system-packages.sh genesis
+	$(call NEW_VENV,$(GENESIS_VENV),'pip>=26')
+	$(GENESIS_VENV)/bin/python -m pip install -q --uploaded-prior-to 2026-02-11T00:00:00Z -r $<
+	touch $@
+
 $(RELEASE)/build.ninja: | $(VENV)/build.stamp
 	$(CONFIGURE) -B $(RELEASE) -DEMBERJIT_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 
@@ -128,3 +164,13 @@ $(RELEASE)/CTestTestfile.cmake: | $(RELEASE)/build.ninja $(VENV)/test.stamp
 
 $(SANITIZE)/build.ninja: | $(VENV)/test.stamp
 	$(CONFIGURE) -B $(SANITIZE) -DEMBERJIT_SANITIZE=ON -DEMBERJIT_TESTS=ON
+
+$(THREADS)/build.ninja: | $(VENV)/test.stamp
+	$(CONFIGURE) -B $(THREADS) -DEMBERJIT_TESTS=ON -DEMBERJIT_THREAD_TESTS=ON \
+	    -DCMAKE_C_FLAGS='-g -fsanitize=thread' -DCMAKE_CXX_FLAGS=-fsanitize=thread
+
+$(FUZZ)/build.ninja: | $(VENV)/test.stamp
+	PYTHON=$(BIN)/python scripts/system-packages.sh fuzz
+	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -B $(FUZZ) -DEMBERJIT_TESTS=ON -DEMBERJIT_FUZZ=ON \
+	    -DEMBERJIT_SANITIZE=ON -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link \
+	    -DEMBERJIT_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python

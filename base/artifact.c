@@ -5,18 +5,28 @@
  * that is the job of the checksum kept by whoever stores it. */
 #include "base/artifact.h"
 
+#include <ctype.h>
 #include <string.h>
 
-enum { FORMAT = 0x01414a45 }; /* "EJA", then the version */
+enum { FORMAT = 0x02414a45 }; /* "EJA", then the version */
 
 #define WRITE_WORDS(out, ...) \
     ej_bytes_append(out, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
 
+const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena *arena) {
+    char *symbol = ej_arena_format(arena, "ej_%.200s_%u", artifact->name, task);
+    for (char *letter = symbol; *letter; letter++)
+        if (!isascii(*letter) || !isalnum(*letter)) *letter = '_';
+    return symbol;
+}
+
 void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
-    WRITE_WORDS(out, FORMAT, artifact->target, artifact->assumes_disjoint, artifact->uses_seed,
-                artifact->block_bytes);
+    WRITE_WORDS(out, FORMAT, artifact->arch, artifact->target, artifact->assumes_disjoint,
+                artifact->uses_seed, artifact->prints, artifact->block_bytes, artifact->slots_end,
+                artifact->stack_bytes);
     ej_write_string(out, artifact->name);
     ej_write_blob(out, artifact->image);
+    ej_write_blob(out, artifact->cubin);
 
     ej_write_u32(out, artifact->leaves.count);
     EJ_EACH(leaf, artifact->leaves) {
@@ -35,6 +45,10 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
         WRITE_WORDS(out, task->kind, task->code_offset, task->lanes, task->cost, task->cost_varies,
                     task->scatter_updates, task->scatter_count);
         ej_bytes_append(out, task->scatters, task->scatter_count * sizeof *task->scatters);
+        const ej_grid_needs *grid = &task->grid;
+        WRITE_WORDS(out, grid->block_dim, grid->shared_bytes, grid->cooperates, grid->scale,
+                    grid->factor_count);
+        ej_bytes_append(out, grid->factors, grid->factor_count * sizeof *grid->factors);
     }
     ej_write_u32(out, artifact->sites.count);
     EJ_EACH(site, artifact->sites) {
@@ -91,7 +105,20 @@ static void read_leaf(loading *in, ej_leaf *leaf) {
 static void read_result(loading *in, ej_result *result) {
     result->type = ej_read_type(&in->reader);
     result->offset = ej_read_u32(&in->reader);
-    require(in, fits_block(in, result->offset, ej_type_bytes(result->type)));
+    require(in, result->offset >= in->artifact->slots_end &&
+                    fits_block(in, result->offset, ej_type_bytes(result->type)));
+}
+
+static void read_grid(loading *in, ej_grid_needs *grid) {
+    grid->block_dim = ej_read_at_most(&in->reader, EJ_MAX_BLOCK_DIM);
+    grid->shared_bytes = ej_read_at_most(&in->reader, INT32_MAX);
+    grid->cooperates = read_flag(in);
+    grid->scale = ej_read_u32(&in->reader);
+    grid->factor_count = ej_read_at_most(&in->reader, EJ_MAX_AXES);
+    for (uint32_t i = 0; i < grid->factor_count; i++) {
+        grid->factors[i] = ej_read_u32(&in->reader);
+        require(in, grid->factors[i] % 4 == 0 && fits_block(in, grid->factors[i], 4));
+    }
 }
 
 static void read_task(loading *in, ej_task *task) {
@@ -109,6 +136,7 @@ static void read_task(loading *in, ej_task *task) {
                                   : NULL;
         require(in, leaf && leaf->is_array && leaf->offset && ej_leaf_can_scatter(leaf));
     }
+    read_grid(in, &task->grid);
     require(in, task->lanes || task->kind == EJ_TASK_SERIAL);
 }
 
@@ -119,8 +147,9 @@ static void read_site(loading *in, ej_site *site) {
     site->leaf = (int32_t)ej_read_u32(&in->reader);
     site->axis = ej_read_u32(&in->reader);
     site->extent = ej_read_u32(&in->reader);
-    site->value_count = ej_read_at_most(&in->reader, EJ_MAX_FAULT_VALUES);
-    require(in, site->status != EJ_OK);
+    site->value_count =
+        ej_read_at_most(&in->reader, site->status ? EJ_MAX_FAULT_VALUES : EJ_MAX_NODES);
+    require(in, site->status != EJ_OK || in->artifact->arch == EJ_ARCH_CUDA);
     if (site->status != EJ_ERROR_INDEX || site->leaf < 0) return;
     require(in, (uint32_t)site->leaf < in->artifact->leaves.count);
     if (in->reader.failed) return;
@@ -143,13 +172,22 @@ static void read_import(loading *in, ej_import *import) {
 bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     loading in = {{stored}, arena, artifact};
     require(&in, ej_read_u32(&in.reader) == FORMAT);
+    artifact->arch = (ej_arch)ej_read_at_most(&in.reader, EJ_ARCH_CUDA);
     artifact->target = (ej_cpu_target)ej_read_at_most(&in.reader, EJ_CPU_AVX512);
     artifact->assumes_disjoint = read_flag(&in);
     artifact->uses_seed = read_flag(&in);
+    artifact->prints = read_flag(&in);
     artifact->block_bytes = ej_read_u32(&in.reader);
+    artifact->slots_end = ej_read_at_most(&in.reader, artifact->block_bytes);
+    artifact->stack_bytes = ej_read_u32(&in.reader);
     require(&in, artifact->block_bytes >= sizeof(ej_block_header));
+    require(&in, artifact->arch == EJ_ARCH_X64 || artifact->slots_end >= sizeof(ej_block_header));
     artifact->name = read_text(&in);
     artifact->image = ej_read_blob(&in.reader);
+    artifact->cubin = ej_read_blob(&in.reader);
+    require(&in,
+            artifact->arch == EJ_ARCH_X64 ||
+                (artifact->image.size && memchr(artifact->image.data, 0, artifact->image.size)));
     READ_LIST(in, artifact->leaves, ej_leaf, read_leaf);
     READ_LIST(in, artifact->results, ej_result, read_result);
     READ_LIST(in, artifact->tasks, ej_task, read_task);

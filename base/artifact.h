@@ -8,15 +8,16 @@
  *
  * The slot of a value leaf holds its components, packed. The slot of an array leaf holds the data
  * pointer, `ndim` i32 extents and then, for the strided layout alone and aligned to 8, an i64
- * stride in bytes for each axis of the array and of its element. */
+ * stride in bytes for each axis of the array and of its element.
+ *
+ * base/device_abi.h says how this differs on CUDA. */
 #ifndef EJ_BASE_ARTIFACT_H
 #define EJ_BASE_ARTIFACT_H
 
 #include "base/arena.h"
 #include "base/bytes.h"
+#include "base/device_abi.h"
 #include "base/types.h"
-
-enum { EJ_MAX_FAULT_VALUES = 32 }; /* enough for a message to show two 4x4 matrices */
 
 typedef struct {
     _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
@@ -25,9 +26,9 @@ typedef struct {
     ej_bytes output;    /* what has been printed; whoever launched releases it */
     _Atomic bool is_printing;
     /* A launch zeroes the fields above, and no others. */
-    uint64_t seed;                              /* set before a launch, if the code draws on it */
-    uint64_t fault_values[EJ_MAX_FAULT_VALUES]; /* the index that was out of bounds, or a message's
-                                                   values */
+    /* The index that was out of bounds, or a message's values. */
+    uint64_t fault_values[EJ_MAX_FAULT_VALUES];
+    ej_launch_facts launch;
 } ej_block_header;
 
 typedef enum {
@@ -92,15 +93,16 @@ typedef struct {
     bool cost_varies;     /* it holds a loop of unknown length, so `cost` is only a lower bound */
     uint32_t scatter_count, scatters[EJ_MAX_SCATTERS]; /* leaves, of 32 or 64 bits */
     uint32_t scatter_updates; /* roughly how many adds to them an iteration makes */
+    ej_grid_needs grid;       /* on CUDA */
 } ej_task;
 
 /* In printed output, a site's index between two of these stands for that site's warning. No UTF-8
  * text holds this byte. */
 #define EJ_SITE_MARK '\xff'
 
-/* A place where the code can fail, or warn. */
+/* A place where the code can fail or warn; on CUDA, also one where it prints. */
 typedef struct {
-    ej_status status;
+    ej_status status;     /* EJ_OK for a print */
     uint32_t location;    /* an index into the location table of the module that was compiled */
     const char *message;  /* a format (see base/format.h), unless the status is EJ_ERROR_INDEX */
     uint32_t value_count; /* of the message */
@@ -120,22 +122,39 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    ej_arch arch;
     ej_cpu_target target;
     bool assumes_disjoint; /* no written array shares memory with another, or with itself */
-    bool uses_seed;
+    bool uses_seed, prints;
     uint32_t block_bytes;
+    uint32_t slots_end;     /* the offset at which results and cells begin */
+    uint32_t stack_bytes;   /* that a thread needs. On CUDA, 0 unless there is recursion. */
     EJ_VEC(ej_leaf) leaves; /* all of them, in the order they were declared */
     EJ_VEC(ej_result) results;
     EJ_VEC(ej_task) tasks;
     EJ_VEC(ej_site) sites;
     EJ_VEC(ej_import) imports;
-    ej_span image; /* code and constants, to be placed at the start of a page */
+    ej_span image; /* code and constants, to be placed at the start of a page; or PTX and a NUL */
+    ej_span cubin; /* the PTX, compiled for one kind of device; may be empty */
 } ej_artifact;
+
+/* The name of a task's function, which profilers show. */
+const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena *arena);
+
+/* On CUDA, whether the slots are in the kernel's parameter rather than in the state. */
+static inline bool ej_slots_are_passed(const ej_artifact *artifact) {
+    return artifact->slots_end - offsetof(ej_block_header, launch) <= EJ_MAX_PARAMETER_BYTES;
+}
+static inline uint32_t ej_parameter_bytes(const ej_artifact *artifact) {
+    return (
+        uint32_t)((ej_slots_are_passed(artifact) ? artifact->slots_end : sizeof(ej_block_header)) -
+                  offsetof(ej_block_header, launch));
+}
 
 void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out);
 
 /* False if `stored` is not an artifact of this format, or points outside its block or image. Lists
- * and strings are copied to `arena`; the image points into `stored`. */
+ * and strings are copied to `arena`; the image and the cubin point into `stored`. */
 bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact);
 
 #endif

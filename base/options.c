@@ -27,15 +27,41 @@ const ej_option_info ej_option_table[] = {
     OPTION(offline_cache_file_path, PATH, false),
     OPTION(offline_cache_max_size_of_files, COUNT, false),
     OPTION(offline_cache_read_only_path, PATH, false),
+    OPTION(arch, ARCH, true),
+    OPTION(cuda_device, COUNT, false),
+    OPTION(cuda_target, GPU_TARGET, true),
+    OPTION(cuda_stack_limit, COUNT, true),
     {0},
 };
 
-static const char *const target_names[] = {"native", "sse4.2", "avx2", "avx512"};
+enum { DEFAULT_STACK_BYTES = 8 << 10, MOST_STACK_BYTES = 256 << 10, NEWEST_GPU = 120 };
+
+/* For options that are chosen by name: the name of each value, with gaps. */
+static const struct {
+    const char *const *names;
+    int64_t count;
+} choices[] = {
+    [EJ_OPTION_TARGET] = {(const char *[]){"native", "sse4.2", "avx2", "avx512"}, 4},
+    [EJ_OPTION_ARCH] = {(const char *[]){"x64", "cuda"}, 2},
+    [EJ_OPTION_GPU_TARGET] = {(const char *[]){"native", [75] = "sm_75", [80] = "sm_80",
+                                               [86] = "sm_86", [89] = "sm_89", [90] = "sm_90",
+                                               [100] = "sm_100", [NEWEST_GPU] = "sm_120"},
+                              NEWEST_GPU + 1},
+};
+
+const char *ej_option_choice(ej_option_kind kind, int64_t value) {
+    return value >= 0 && value < choices[kind].count ? choices[kind].names[value] : NULL;
+}
 
 static const char *const expectations[] = {
-    [EJ_OPTION_FLAG] = "0 or 1",         [EJ_OPTION_COUNT] = "a whole number, 0 or more",
-    [EJ_OPTION_PATH] = "a path",         [EJ_OPTION_FLOAT_TYPE] = "f16, f32 or f64",
-    [EJ_OPTION_INT_TYPE] = "i32 or i64", [EJ_OPTION_TARGET] = "native, sse4.2, avx2 or avx512",
+    [EJ_OPTION_FLAG] = "0 or 1",
+    [EJ_OPTION_COUNT] = "a whole number, 0 or more",
+    [EJ_OPTION_PATH] = "a path",
+    [EJ_OPTION_FLOAT_TYPE] = "f16, f32 or f64",
+    [EJ_OPTION_INT_TYPE] = "i32 or i64",
+    [EJ_OPTION_TARGET] = "native, sse4.2, avx2 or avx512",
+    [EJ_OPTION_ARCH] = "x64 or cuda",
+    [EJ_OPTION_GPU_TARGET] = "native, sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120",
 };
 
 const char *ej_version(void) { return EJ_VERSION; }
@@ -52,7 +78,9 @@ ej_options ej_options_default(void) {
 }
 
 static ej_dtype storage_type(ej_option_kind kind) {
-    return kind == EJ_OPTION_FLAG ? EJ_U1 : kind == EJ_OPTION_COUNT ? EJ_I64 : EJ_I32;
+    return kind == EJ_OPTION_FLAG                                    ? EJ_U1
+           : kind == EJ_OPTION_COUNT || kind == EJ_OPTION_GPU_TARGET ? EJ_I64
+                                                                     : EJ_I32;
 }
 
 int64_t ej_option_value(const ej_options *options, const ej_option_info *option) {
@@ -66,7 +94,9 @@ static bool is_allowed(ej_option_kind kind, int64_t value) {
     case EJ_OPTION_PATH: return true;
     case EJ_OPTION_FLOAT_TYPE: return value == EJ_F16 || value == EJ_F32 || value == EJ_F64;
     case EJ_OPTION_INT_TYPE: return value == EJ_I32 || value == EJ_I64;
-    case EJ_OPTION_TARGET: return value >= 0 && value < (int64_t)EJ_COUNT_OF(target_names);
+    case EJ_OPTION_TARGET:
+    case EJ_OPTION_ARCH:
+    case EJ_OPTION_GPU_TARGET: return ej_option_choice(kind, value);
     }
     return false;
 }
@@ -74,9 +104,9 @@ static bool is_allowed(ej_option_kind kind, int64_t value) {
 /* Gives -1, which no kind allows, for text that means nothing. */
 static int64_t parse(ej_option_kind kind, const char *text) {
     if (kind == EJ_OPTION_FLOAT_TYPE || kind == EJ_OPTION_INT_TYPE) return ej_dtype_named(text);
-    if (kind == EJ_OPTION_TARGET) {
-        for (size_t i = 0; i < EJ_COUNT_OF(target_names); i++)
-            if (strcmp(text, target_names[i]) == 0) return (int64_t)i;
+    if (choices[kind].count) {
+        for (int64_t i = 0; i < choices[kind].count; i++)
+            if (choices[kind].names[i] && strcmp(text, choices[kind].names[i]) == 0) return i;
         return -1;
     }
     char *end;
@@ -107,6 +137,10 @@ ej_status ej_options_resolve(ej_options *options, ej_diag *diag) {
         if (!is_allowed(option->kind, ej_option_value(options, option)))
             return ej_fail(diag, EJ_ERROR_ARGUMENT, "option %s needs %s", option->name,
                            expectations[option->kind]);
+    if (options->cuda_stack_limit > MOST_STACK_BYTES)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "option cuda_stack_limit can be at most %d",
+                       MOST_STACK_BYTES);
+    if (!options->cuda_stack_limit) options->cuda_stack_limit = DEFAULT_STACK_BYTES;
     options->check_out_of_bound |= options->debug;
     if (options->cpu_target == EJ_CPU_NATIVE) options->cpu_target = ej_cpu_best_target();
     if (options->cpu_target == EJ_CPU_NATIVE)
@@ -120,10 +154,19 @@ void ej_options_write_key(const ej_options *options, ej_bytes *key) {
     ej_write_u32(key, ej_options_order_loops(options));
 }
 
-const char *ej_cpu_target_name(ej_cpu_target target) { return target_names[target]; }
+const char *ej_cpu_target_name(ej_cpu_target target) {
+    return ej_option_choice(EJ_OPTION_TARGET, target);
+}
+
+int64_t ej_gpu_target_for(int64_t capability) {
+    while (capability > EJ_OLDEST_GPU && !ej_option_choice(EJ_OPTION_GPU_TARGET, capability))
+        capability--;
+    return EJ_MAX(capability, EJ_OLDEST_GPU);
+}
 
 const char *ej_options_target_name(const ej_options *options) {
-    return target_names[options->cpu_target];
+    if (options->arch == EJ_ARCH_X64) return ej_cpu_target_name(options->cpu_target);
+    return ej_option_choice(EJ_OPTION_GPU_TARGET, ej_gpu_target_for(options->cuda_target));
 }
 
 ej_cpu_target ej_cpu_best_target(void) {

@@ -11,7 +11,9 @@ typedef enum {
     EJ_OPTION_PATH,
     EJ_OPTION_FLOAT_TYPE,
     EJ_OPTION_INT_TYPE,
-    EJ_OPTION_TARGET
+    EJ_OPTION_TARGET,
+    EJ_OPTION_ARCH,
+    EJ_OPTION_GPU_TARGET
 } ej_option_kind;
 
 typedef struct {
@@ -36,10 +38,18 @@ void ej_options_write_key(const ej_options *options, ej_bytes *key);
 
 /* Whether every loop must give the result of ascending order. */
 static inline bool ej_options_order_loops(const ej_options *options) {
-    return options->cpu_max_num_threads == 1;
+    return options->arch == EJ_ARCH_X64 && options->cpu_max_num_threads == 1;
 }
 
+/* The value of an option that is chosen by name, as that name. */
+const char *ej_option_choice(ej_option_kind kind, int64_t value);
+
 const char *ej_cpu_target_name(ej_cpu_target target);
+
+enum { EJ_OLDEST_GPU = 75 }; /* the oldest that CUDA 13 compiles for */
+
+/* The newest GPU target whose PTX runs on a device of this compute capability, such as 90. */
+int64_t ej_gpu_target_for(int64_t capability);
 
 /* What code is generated for, as a static string. */
 const char *ej_options_target_name(const ej_options *options);

@@ -31,6 +31,18 @@ ask_llvm(LLVM_VERSION --version)
 string(REGEX MATCH "^22\\." llvm_is_22 ${LLVM_VERSION})
 require(llvm_is_22 "LLVM 22, but ${LLVM_CONFIG} is ${LLVM_VERSION}" llvm-22-dev)
 ask_llvm(LLVM_INCLUDE_DIR --includedir)
-ask_llvm(LLVM_LIBRARIES --link-static --libfiles x86codegen passes bitwriter)
+ask_llvm(LLVM_LIBRARIES --link-static --libfiles x86codegen nvptxcodegen passes bitwriter bitreader linker)
 # Its --system-libs also names z3 and libxml2, which these components do not use.
 list(APPEND LLVM_LIBRARIES ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
+
+# The math functions of GPU code. The driver lacks them, so the LLVM module carries a copy.
+find_file(LIBDEVICE_FILE libdevice.10.bc PATHS ENV CUDA_HOME /usr/local/cuda /usr/lib/cuda
+          PATH_SUFFIXES nvidia/cuda_nvcc/nvvm/libdevice nvvm/libdevice)
+if(NOT LIBDEVICE_FILE)
+  message(FATAL_ERROR "emberjit needs NVIDIA's libdevice.10.bc. Install a CUDA toolkit, or run "
+          "`pip install --target DIR nvidia-cuda-nvcc-cu12` and pass -DCMAKE_PREFIX_PATH=DIR")
+endif()
+# NVIDIA's terms, which go wherever the copy does: a wheel's license, or a toolkit's.
+cmake_path(GET LIBDEVICE_FILE PARENT_PATH libdevice_folder)
+file(GLOB LIBDEVICE_LICENSE ${libdevice_folder}/../../EULA.txt
+     ${libdevice_folder}/../../../../nvidia_cuda_nvcc_cu12-*.dist-info/licenses/License.txt)

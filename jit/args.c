@@ -16,6 +16,8 @@ struct ej_args {
     ej_arena arena;
     void **bound;     /* for each leaf: NULL, an ej_array, or the components of a value */
     uint8_t *layouts; /* for each leaf */
+    bool *is_on_host; /* likewise */
+    bool has_host_arrays;
 
     const ej_compiled *chosen; /* the variant that `block` is laid out for; NULL before a launch */
     char *block;
@@ -25,9 +27,10 @@ struct ej_args {
 ej_args *ej_args_create(ej_kernel *kernel) {
     ej_args *args = ej_heap_alloc(sizeof *args);
     args->kernel = kernel;
-    args->signature = ej_code_artifact(kernel->common.code);
+    args->signature = ej_code_artifact(kernel->common.compiled.code);
     args->bound = EJ_NEW(&args->arena, void *, args->signature->leaves.count);
     args->layouts = EJ_NEW(&args->arena, uint8_t, args->signature->leaves.count);
+    args->is_on_host = EJ_NEW(&args->arena, bool, args->signature->leaves.count);
     return args;
 }
 
@@ -122,7 +125,8 @@ ej_status ej_args_set_array(ej_args *args, const char *path, const ej_array *arr
     const ej_leaf *leaf = find_leaf(args, path, diag);
     if (!leaf) return EJ_ERROR_ARGUMENT;
     if (!ej_leaf_accepts(leaf, array)) return ej_leaf_reject(leaf, array, diag);
-    keep(args, leaf, array, sizeof *array);
+    EJ_TRY(ej_machine_require_reach(&args->kernel->context->machine, array, diag));
+    args->is_on_host[keep(args, leaf, array, sizeof *array)] = !array->on_device;
     args->is_ready = false;
     return EJ_OK;
 }
@@ -131,11 +135,13 @@ ej_status ej_args_set_array(ej_args *args, const char *path, const ej_array *arr
  * strided, which costs nothing and keeps it from making variants of its own. */
 static bool classify(ej_args *args) {
     bool are_compact = true;
+    args->has_host_arrays = false;
     for (uint32_t i = 0; i < args->signature->leaves.count; i++) {
         const ej_leaf *leaf = &args->signature->leaves.items[i];
         if (!leaf->is_array) continue;
         bool is_used = leaf->offset && args->bound[i];
         args->layouts[i] = is_used ? ej_array_layout(args->bound[i]) : EJ_LAYOUT_STRIDED;
+        args->has_host_arrays |= is_used && args->is_on_host[i];
         are_compact &= !is_used || args->layouts[i] == EJ_LAYOUT_COMPACT;
     }
     return are_compact;
@@ -161,12 +167,12 @@ static ej_status fill_block(ej_args *args, const ej_compiled *variant, ej_diag *
 }
 
 static ej_status prepare(ej_args *args, ej_diag *diag) {
-    const ej_compiled *variant = &args->kernel->common;
+    const ej_compiled *variant = &args->kernel->common.compiled;
     if (!classify(args))
-        EJ_TRY(ej_kernel_variant(args->kernel, args->layouts, false, &variant, diag));
+        EJ_TRY(ej_kernel_find_variant(args->kernel, args->layouts, false, &variant, diag));
     EJ_TRY(fill_block(args, variant, diag));
     if (ej_code_needs_overlap(variant->code, args->block)) {
-        EJ_TRY(ej_kernel_variant(args->kernel, args->layouts, true, &variant, diag));
+        EJ_TRY(ej_kernel_find_variant(args->kernel, args->layouts, true, &variant, diag));
         EJ_TRY(fill_block(args, variant, diag));
     }
     args->is_ready = true;
@@ -185,17 +191,34 @@ static void write_output(ej_span text, const ej_location *location, void *kernel
     puts(warning.message);
 }
 
+static ej_status enqueue(ej_args *args, ej_diag *diag) {
+    ej_context *context = args->kernel->context;
+    ej_device_launch launch = {args->block, args->has_host_arrays ? args->is_on_host : NULL};
+    EJ_TRY(ej_compiled_enqueue(context, args->chosen, &launch, diag));
+    return launch.is_report_due ? ej_kernels_take_fault(context, diag) : EJ_OK;
+}
+
 ej_status ej_launch(ej_args *args, ej_diag *diag) {
     args->has_results = false;
     if (!args->is_ready) EJ_TRY(prepare(args, diag));
     ej_kernel *kernel = args->kernel;
     ej_block_header *header = (ej_block_header *)args->block;
     if (ej_code_artifact(args->chosen->code)->uses_seed)
-        header->seed = ej_context_next_seed(kernel->context);
-    args->has_results = ej_code_run(args->chosen->code, header, kernel->context->pool, NULL);
+        header->launch.seed = ej_context_next_seed(kernel->context);
+    ej_status status = EJ_OK;
+    if (kernel->context->machine.device)
+        status = enqueue(args, diag);
+    else if (!ej_code_run(args->chosen->code, header, NULL))
+        status = ej_kernel_quote(kernel, ej_compiled_fault(args->chosen, header, diag), diag);
     if (header->output.data) ej_compiled_flush(args->chosen, header, write_output, kernel);
-    if (args->has_results) return EJ_OK;
-    return ej_kernel_quote(kernel, ej_compiled_fault(args->chosen, args->block, diag), diag);
+    args->has_results = status == EJ_OK;
+    return status;
+}
+
+ej_status ej_sync(ej_context *context, ej_diag *diag) {
+    if (!context->machine.device) return EJ_OK;
+    EJ_TRY(ej_device_wait(context->machine.device, diag));
+    return ej_kernels_take_fault(context, diag);
 }
 
 ej_status ej_args_result(const ej_args *args, uint32_t index, ej_type type, void *components,

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/cuda/stage.h"
+
 void ej_compiled_fini(ej_compiled *compiled) {
     ej_code_destroy(compiled->code);
     free(compiled->site_locations);
@@ -11,6 +13,8 @@ void ej_compiled_fini(ej_compiled *compiled) {
 
 ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag) {
     uint32_t site = ej_code_describe_fault(compiled->code, block, diag);
+    if (((const ej_block_header *)block)->fault_site == EJ_LOOP_INTERRUPTED)
+        return EJ_ERROR_INTERRUPTED;
     if (diag) diag->location = compiled->site_locations[site];
     return ej_code_artifact(compiled->code)->sites.items[site].status;
 }
@@ -30,4 +34,28 @@ void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
         }
     }
     ej_bytes_fini(&header->output);
+}
+
+ej_status ej_compiled_enqueue(ej_context *context, const ej_compiled *compiled,
+                              ej_device_launch *launch, ej_diag *diag) {
+    enum { MOST_UNREPORTED_LAUNCHES = 64 };
+    const ej_machine *machine = ej_context_machine(context);
+    const ej_artifact *artifact = ej_code_artifact(compiled->code);
+    ej_program *program = ej_code_program(compiled->code);
+    memset(launch->block, 0, offsetof(ej_block_header, fault_values));
+    bool has_waited = artifact->results.count || artifact->prints;
+    for (uint32_t i = 0; launch->is_on_host && i < artifact->leaves.count; i++)
+        has_waited |= launch->is_on_host[i] && artifact->leaves.items[i].is_written;
+    bool waits = has_waited || launch->must_wait || ej_context_options(context)->debug;
+    if ((waits || launch->is_on_host) && launch->long_run)
+        launch->long_run->begin(launch->long_run);
+
+    EJ_TRY(launch->is_on_host ? ej_stage_launch(machine, program, artifact, launch->block,
+                                                launch->is_on_host, diag)
+                              : ej_program_launch(program, launch->block, diag));
+    if (waits && (!has_waited || launch->is_on_host)) EJ_TRY(ej_device_wait(machine->device, diag));
+    uint64_t launches_since;
+    launch->is_report_due = ej_device_has_fault(machine->device, &launches_since) &&
+                            (waits || launches_since >= MOST_UNREPORTED_LAUNCHES);
+    return EJ_OK;
 }

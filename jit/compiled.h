@@ -13,6 +13,7 @@ void ej_compiled_fini(ej_compiled *compiled);
 
 /* Resolved, and valid as long as the context. */
 const ej_options *ej_context_options(const ej_context *context);
+const ej_machine *ej_context_machine(const ej_context *context);
 ej_pool *ej_context_pool(ej_context *context);
 
 /* The next of the sequence that `random_seed` decides, for a launch whose code uses a seed. */
@@ -26,5 +27,20 @@ void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
 
 /* Describes the fault that ej_code_run reported, with its location. */
 ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag);
+
+/* A launch on CUDA. */
+typedef struct {
+    void *block;
+    const bool *is_on_host; /* for each leaf; NULL if no array is */
+    bool must_wait;         /* whatever the kernel is */
+    ej_long_run *long_run;  /* may be NULL */
+    /* Set by the launch: whether ej_device_take_fault is due. It is after waiting, and once a fault
+     * has gone unreported for many launches, since a program may never wait through us. */
+    bool is_report_due;
+} ej_device_launch;
+
+/* Prepares the block's header and queues the kernel. It waits if the host gets anything back. */
+ej_status ej_compiled_enqueue(ej_context *context, const ej_compiled *compiled,
+                              ej_device_launch *launch, ej_diag *diag);
 
 #endif

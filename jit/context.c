@@ -21,12 +21,13 @@ ej_status ej_context_create(const ej_options *given, ej_context **context, ej_di
     ej_bytes configuration = {0};
     ej_write_string(&configuration, ej_build_id);
     ej_options_write_key(&options, &configuration);
+    if (machine.device) /* which a cubin is for */
+        ej_write_u32(&configuration, (uint32_t)ej_device_describe(machine.device)->capability);
     ej_store *store = ej_store_create(&options);
     options.offline_cache_file_path = ej_store_folder(store); /* the given ones were borrowed */
     options.offline_cache_read_only_path = ej_store_read_only_folder(store);
     *context = ej_heap_alloc(sizeof **context);
-    **context =
-        (ej_context){options, ej_hash_consume(&configuration), store, machine.pool, machine};
+    **context = (ej_context){options, ej_hash_consume(&configuration), store, machine};
     return EJ_OK;
 }
 
@@ -44,4 +45,15 @@ uint64_t ej_context_next_seed(ej_context *context) {
     return ej_hash_span((ej_span){state, sizeof state}).low;
 }
 
+const ej_machine *ej_context_machine(const ej_context *context) { return &context->machine; }
 ej_pool *ej_context_pool(ej_context *context) { return context->machine.pool; }
+
+void ej_context_set_interrupt(ej_context *context, bool (*is_interrupted)(void *user), void *user) {
+    context->machine.interrupt = (ej_interrupt){is_interrupted, user};
+}
+
+ej_status ej_context_set_stream(ej_context *context, void *stream, ej_diag *diag) {
+    if (!context->machine.device)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "only a context for CUDA has a stream");
+    return ej_device_set_stream(context->machine.device, stream, diag);
+}

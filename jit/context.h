@@ -10,7 +10,6 @@ struct ej_context {
     ej_options options;
     ej_hash configuration; /* of the build and the options that change code */
     ej_store *store;
-    ej_pool *pool; /* the machine's */
     ej_machine machine;
     _Atomic uint64_t seeds_given;
     ej_miss_visitor *on_miss;

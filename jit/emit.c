@@ -1,31 +1,16 @@
 /* Showing the stages of compiling a file of kernel text. */
 #include "base/diag.h"
-#include "compiler/passes/passes.h"
 #include "compiler/text/text.h"
 #include "jit/context.h"
 #include "jit/generate.h"
 #include "jit/kernel.h"
-
-static ej_status emit_module(ej_module *module, const ej_options *options, ej_emit_kind kind,
-                             ej_bytes *out, ej_diag *diag) {
-    EJ_TRY(ej_passes_run(module, options, diag));
-    switch (kind) {
-    case EJ_EMIT_IR: ej_text_print(module, out); return EJ_OK;
-    case EJ_EMIT_LLVM:
-        return ej_generate(module, options, &(ej_backend_output){.llvm_text = out}, diag);
-    case EJ_EMIT_ASM:
-    case EJ_EMIT_PTX:
-        return ej_generate(module, options, &(ej_backend_output){.assembly = out}, diag);
-    }
-    return ej_fail(diag, EJ_ERROR_ARGUMENT, "%d is not an ej_emit_kind", (int)kind);
-}
 
 static ej_status emit_kernel(ej_span source, const char *name, const ej_options *options,
                              ej_emit_kind kind, ej_bytes *out, ej_diag *diag) {
     ej_module *module;
     EJ_TRY(ej_text_parse(source, name, options, &module, diag));
     if (out->size) ej_bytes_format(out, "\n");
-    ej_status status = emit_module(module, options, kind, out, diag);
+    ej_status status = ej_render_module(module, options, kind, out, diag);
     ej_module_destroy(module);
     return status;
 }
@@ -35,6 +20,9 @@ ej_status ej_emit_file(const ej_options *given, const char *path, const char *ke
     *text = NULL;
     ej_options options;
     EJ_TRY(ej_options_adopt(given, &options, diag));
+    if ((unsigned)kind > EJ_EMIT_PTX)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "%d is not an ej_emit_kind", (int)kind);
+    if (kind == EJ_EMIT_PTX) options.arch = EJ_ARCH_CUDA;
     ej_bytes source = {0}, out = {0};
     ej_arena arena = {0};
     ej_name_list names = {0};

@@ -10,7 +10,10 @@
 
 #include "base/build_id.h"
 #include "base/diag.h"
+#include "base/stack.h"
+#include "compiler/llvm/backend.h"
 #include "compiler/passes/passes.h"
+#include "compiler/text/text.h"
 #include "jit/context.h"
 
 static char backend_path[PATH_MAX + sizeof EJ_BACKEND_FILE] = EJ_BACKEND_FILE;
@@ -27,8 +30,7 @@ __attribute__((constructor)) static void locate_backend(void) {
         snprintf(backend_path, sizeof backend_path, "%s/" EJ_BACKEND_FILE, dirname(path));
 }
 
-ej_status ej_generate(ej_module *module, const ej_options *options, const ej_backend_output *output,
-                      ej_diag *diag) {
+static ej_status ask_backend(const ej_backend_request *request, ej_diag *diag) {
     const ej_backend *backend = opened_backend;
     if (!backend) { /* Threads that race here get the same module. */
         void *library = dlopen(backend_path, RTLD_NOW | RTLD_LOCAL);
@@ -41,18 +43,80 @@ ej_status ej_generate(ej_module *module, const ej_options *options, const ej_bac
                            backend_path);
         opened_backend = backend;
     }
-    return backend->compile(module, options, output, diag);
+    return backend->generate(request, diag);
+}
+
+typedef struct {
+    ej_module *module;
+    const ej_options *options;
+    ej_diag *diag;
+    ej_status status;
+    ej_bytes *text;
+    ej_backend_request *request;
+} generation;
+
+static void generate(void *user) {
+    generation *g = user;
+    g->status = ej_passes_run(g->module, g->options, g->diag);
+    if (g->status != EJ_OK) return;
+    if (g->text)
+        ej_text_print(g->module, g->text);
+    else
+        g->status = ask_backend(g->request, g->diag);
+}
+
+static ej_backend_request request_text(ej_emit_kind kind, ej_bytes *out) {
+    ej_backend_request request = {0};
+    request.products[kind == EJ_EMIT_LLVM ? EJ_PRODUCT_LLVM_TEXT : EJ_PRODUCT_ASSEMBLY] = out;
+    return request;
+}
+
+ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit_kind kind,
+                           ej_bytes *out, ej_diag *diag) {
+    ej_backend_request request = request_text(kind, out);
+    request.module = module;
+    request.options = options;
+    generation g = {module, options, diag, .text = kind == EJ_EMIT_IR ? out : NULL, &request};
+    ej_call_with_stack(generate, &g);
+    return g.status;
+}
+
+ej_status ej_render_bitcode(ej_span bitcode, ej_emit_kind kind, ej_bytes *out, ej_diag *diag) {
+    ej_backend_request request = request_text(kind, out);
+    request.bitcode = bitcode;
+    return ask_backend(&request, diag);
 }
 
 ej_status ej_context_load(ej_context *context, ej_span artifact, ej_code **code, ej_diag *diag) {
-    (void)context;
-    return ej_code_load(artifact, code, diag);
+    return ej_code_load(artifact, &context->machine, code, diag);
+}
+
+/* Rewrites a stored artifact with its cubin, so that loading it compiles nothing. */
+static ej_status add_cubin(ej_device *device, ej_bytes *stored, ej_diag *diag) {
+    ej_arena arena = {0};
+    ej_artifact artifact;
+    ej_bytes cubin = {0}, whole = {0};
+    ej_status status = ej_artifact_read(ej_bytes_span(stored), &arena, &artifact)
+                           ? ej_program_assemble(device, artifact.image, &cubin, diag)
+                           : ej_fail(diag, EJ_ERROR_INTERNAL, "the compiled kernel is malformed");
+    artifact.cubin = ej_bytes_span(&cubin);
+    if (status == EJ_OK) ej_artifact_write(&artifact, &whole);
+    ej_bytes_fini(stored);
+    *stored = whole;
+    ej_bytes_fini(&cubin);
+    ej_arena_fini(&arena);
+    return status;
 }
 
 ej_status ej_context_compile(ej_context *context, ej_module *module, ej_bytes *artifact,
                              ej_bytes *bitcode, ej_code **code, ej_diag *diag) {
-    ej_backend_output output = {artifact, ej_store_folder(context->store) ? bitcode : NULL};
-    EJ_TRY(ej_passes_run(module, &context->options, diag));
-    EJ_TRY(ej_generate(module, &context->options, &output, diag));
+    ej_backend_request request = {module, &context->options,
+                                  .products = {[EJ_PRODUCT_ARTIFACT] = artifact},
+                                  &context->machine.interrupt};
+    if (ej_store_folder(context->store)) request.products[EJ_PRODUCT_BITCODE] = bitcode;
+    generation g = {module, &context->options, diag, .request = &request};
+    ej_call_with_stack(generate, &g);
+    EJ_TRY(g.status);
+    if (context->machine.device) EJ_TRY(add_cubin(context->machine.device, artifact, diag));
     return ej_context_load(context, ej_bytes_span(artifact), code, diag);
 }

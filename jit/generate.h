@@ -2,12 +2,15 @@
 #ifndef EJ_JIT_GENERATE_H
 #define EJ_JIT_GENERATE_H
 
-#include "compiler/llvm/backend.h"
+#include "compiler/ir/ir.h"
 #include "runtime/launch.h"
 
-/* As ej_backend.compile. */
-ej_status ej_generate(ej_module *module, const ej_options *options, const ej_backend_output *output,
-                      ej_diag *diag);
+/* Runs the passes on `module`, and appends one stage of compiling it. */
+ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit_kind kind,
+                           ej_bytes *out, ej_diag *diag);
+
+/* Appends stored bitcode as LLVM's text or, for any other kind, as its target's assembly. */
+ej_status ej_render_bitcode(ej_span bitcode, ej_emit_kind kind, ej_bytes *out, ej_diag *diag);
 
 ej_status ej_context_load(ej_context *context, ej_span artifact, ej_code **code, ej_diag *diag);
 

@@ -11,13 +11,7 @@
 #include "compiler/text/lexer.h"
 #include "compiler/text/text.h"
 
-typedef struct ej_variant {
-    struct ej_variant *next;
-    ej_compiled compiled;
-    bool arrays_may_overlap;
-    uint32_t leaf_count; /* 0 for the common variant, which is made before the leaves are known */
-    uint8_t layouts[];
-} variant;
+typedef ej_kernel_variant variant;
 
 /* Text depends on nothing outside itself, so its manifests need no record. */
 static ej_hash source_key_of(const ej_kernel *kernel, const variant *wanted) {
@@ -56,20 +50,28 @@ static ej_status obtain(const ej_kernel *kernel, const variant *wanted, ej_compi
     return ej_kernel_quote(kernel, status, diag);
 }
 
+static ej_status complete(ej_kernel *kernel, variant *wanted, ej_diag *diag) {
+    wanted->kernel = kernel;
+    EJ_TRY(obtain(kernel, wanted, &wanted->compiled, diag));
+    ej_program *program = ej_code_program(wanted->compiled.code);
+    if (program) ej_program_set_owner(program, wanted);
+    return EJ_OK;
+}
+
 /* Threads that miss together each add the variant, which is harmless. */
-ej_status ej_kernel_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
-                            const ej_compiled **compiled, ej_diag *diag) {
-    uint32_t leaf_count = ej_code_artifact(kernel->common.code)->leaves.count;
+ej_status ej_kernel_find_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
+                                 const ej_compiled **compiled, ej_diag *diag) {
+    uint32_t leaf_count = ej_code_artifact(kernel->common.compiled.code)->leaves.count;
     variant *found = kernel->variants;
     while (found && (found->arrays_may_overlap != arrays_may_overlap ||
                      memcmp(found->layouts, layouts, leaf_count) != 0))
         found = found->next;
     if (!found) {
         found = ej_heap_alloc(sizeof *found + leaf_count);
-        found->arrays_may_overlap = arrays_may_overlap;
-        found->leaf_count = leaf_count;
-        memcpy(found->layouts, layouts, leaf_count);
-        ej_status status = obtain(kernel, found, &found->compiled, diag);
+        *found = (variant){.arrays_may_overlap = arrays_may_overlap,
+                           leaf_count,
+                           memcpy(found + 1, layouts, leaf_count)};
+        ej_status status = complete(kernel, found, diag);
         if (status != EJ_OK) {
             free(found);
             return status;
@@ -86,10 +88,20 @@ ej_status ej_kernel_quote(const ej_kernel *kernel, ej_status status, ej_diag *di
     return status;
 }
 
+static void locate_fault(void *owner, uint32_t site, ej_diag *diag, void *user) {
+    (void)user;
+    const variant *failed = owner;
+    diag->location = failed->compiled.site_locations[site];
+    ej_kernel_quote(failed->kernel, diag->status, diag);
+}
+
+ej_status ej_kernels_take_fault(ej_context *context, ej_diag *diag) {
+    return ej_device_take_fault(ej_context_machine(context)->device, locate_fault, NULL, diag);
+}
+
 /* Consumes `made`: it becomes `*kernel`, or is destroyed. */
 static ej_status finish(ej_kernel *made, ej_kernel **kernel, ej_diag *diag) {
-    static const variant common;
-    ej_status status = obtain(made, &common, &made->common, diag);
+    ej_status status = complete(made, &made->common, diag);
     if (status != EJ_OK) ej_kernel_destroy(made);
     *kernel = status == EJ_OK ? made : NULL;
     return status;
@@ -153,7 +165,7 @@ void ej_kernel_destroy(ej_kernel *kernel) {
         ej_compiled_fini(&each->compiled);
         free(each);
     }
-    ej_compiled_fini(&kernel->common);
+    ej_compiled_fini(&kernel->common.compiled);
     if (kernel->module) ej_module_destroy(kernel->module);
     ej_arena_fini(&kernel->arena);
     free(kernel);

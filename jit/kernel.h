@@ -5,10 +5,19 @@
 
 #include "jit/jit.h"
 
+typedef struct ej_kernel_variant {
+    struct ej_kernel_variant *next;
+    ej_kernel *kernel;
+    ej_compiled compiled;
+    bool arrays_may_overlap;
+    uint32_t leaf_count; /* 0 for the common variant, which is made before the leaves are known */
+    const uint8_t *layouts;
+} ej_kernel_variant;
+
 struct ej_kernel {
     ej_context *context;
-    ej_compiled common;                  /* for compact, disjoint arrays */
-    struct ej_variant *_Atomic variants; /* the others; the list only grows */
+    ej_kernel_variant common;            /* for compact, disjoint arrays */
+    ej_kernel_variant *_Atomic variants; /* the others; the list only grows */
 
     ej_module *module; /* as the builder left it; NULL for a kernel from text, which has these: */
     const char *file_name, *name; /* the name is NULL if none was asked for */
@@ -18,11 +27,14 @@ struct ej_kernel {
 
 /* Finds or compiles the variant with an ej_layout, as a byte, for each leaf. It lasts as long as
  * the kernel. */
-ej_status ej_kernel_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
-                            const ej_compiled **compiled, ej_diag *diag);
+ej_status ej_kernel_find_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
+                                 const ej_compiled **compiled, ej_diag *diag);
 
 /* Adds the file and the line to a failure, if the kernel came from text. Gives `status`. */
 ej_status ej_kernel_quote(const ej_kernel *kernel, ej_status status, ej_diag *diag);
+
+/* Reports the fault of a kernel that has finished on the device, if there is one. */
+ej_status ej_kernels_take_fault(ej_context *context, ej_diag *diag);
 
 /* Appends the contents of a file of kernel text. */
 ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag);

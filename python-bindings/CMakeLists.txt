@@ -10,4 +10,5 @@ add_dependencies(_native emberjit_llvm)
 
 set(where DESTINATION emberjit COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS _native emberjit emberjit_llvm emberjit_cli ${where})
+install(FILES ${LIBDEVICE_LICENSE} RENAME libdevice-license.txt ${where})
 install(DIRECTORY emberjit/ ${where} PATTERN __pycache__ EXCLUDE)

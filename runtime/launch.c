@@ -1,9 +1,9 @@
-/* Loading is map, copy, fill the imports, protect. Running is a walk over the tasks, each of which
- * is predicted to be short or long: from its static cost, or if that varies, from its last run. */
+/* On x64, loading is map, copy, fill the imports, protect. Running is a walk over the tasks, each
+ * of which is predicted to be short or long: from its static cost, or if that varies, from its last
+ * run. */
 #include "runtime/launch.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,12 +11,14 @@
 #include <sys/mman.h>
 
 #include "base/diag.h"
-#include "base/format.h"
 #include "base/options.h"
+#include "base/stack.h"
 #include "runtime/cpu/imports.h"
+#include "runtime/fault.h"
 #include "runtime/overlap.h"
 #include "runtime/scatter.h"
-#include "runtime/slot.h"
+
+enum { MOST_ASSUMED_STACK_BYTES = 16 << 10 }; /* that any caller has to spare */
 
 typedef struct {
     ej_task_code *run;
@@ -27,10 +29,12 @@ typedef struct {
 } loaded_task;
 
 struct ej_code {
+    const ej_machine *machine;
     EJ_VEC(loaded_task) tasks;
     ej_overlap_plan overlap;
     ej_artifact artifact;
-    char *mapping; /* NULL if the image is empty */
+    char *mapping; /* NULL if the image is empty, or for CUDA */
+    ej_program *program;
     ej_arena arena;
 };
 
@@ -56,9 +60,19 @@ static ej_status map_image(ej_code *code, ej_diag *diag) {
 }
 
 static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
+    ej_device *device = code->machine->device;
     ej_artifact *artifact = &code->artifact;
     if (!ej_artifact_read(stored, &code->arena, artifact))
         return ej_fail(diag, EJ_ERROR_INTERNAL, "the compiled kernel is malformed");
+    if ((artifact->arch == EJ_ARCH_CUDA) != (device != NULL))
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "the code is for %s",
+                       ej_option_choice(EJ_OPTION_ARCH, artifact->arch));
+    ej_overlap_plan_init(&code->overlap, artifact, &code->arena);
+    if (device) {
+        ej_status status = ej_program_load(device, artifact, &code->program, diag);
+        artifact->image = artifact->cubin = (ej_span){0};
+        return status;
+    }
     if (artifact->target > ej_cpu_best_target())
         return ej_fail(diag, EJ_ERROR_SYSTEM, "the code needs %s, which this CPU lacks",
                        ej_cpu_target_name(artifact->target));
@@ -70,12 +84,12 @@ static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
                               lanes, task->cost_varies, task->scatter_count > 0,
                               task->cost_varies ? INFINITY : (float)task->cost / (float)lanes});
     }
-    ej_overlap_plan_init(&code->overlap, artifact, &code->arena);
     return EJ_OK;
 }
 
-ej_status ej_code_load(ej_span stored, ej_code **code, ej_diag *diag) {
+ej_status ej_code_load(ej_span stored, const ej_machine *machine, ej_code **code, ej_diag *diag) {
     *code = ej_heap_alloc(sizeof **code);
+    (*code)->machine = machine;
     ej_status status = load(stored, *code, diag);
     if (status != EJ_OK) {
         ej_code_destroy(*code);
@@ -86,6 +100,7 @@ ej_status ej_code_load(ej_span stored, ej_code **code, ej_diag *diag) {
 
 void ej_code_destroy(ej_code *code) {
     if (!code) return;
+    ej_program_destroy(code->program);
     if (code->mapping) munmap(code->mapping, code->artifact.image.size);
     ej_arena_fini(&code->arena);
     free(code);
@@ -93,76 +108,96 @@ void ej_code_destroy(ej_code *code) {
 
 const ej_artifact *ej_code_artifact(const ej_code *code) { return &code->artifact; }
 
+const ej_machine *ej_code_machine(const ej_code *code) { return code->machine; }
+ej_program *ej_code_program(const ej_code *code) { return code->program; }
+
 bool ej_code_needs_overlap(ej_code *code, const void *block) {
     return ej_overlap_found(&code->overlap, block);
+}
+
+static uint64_t run_loop(const ej_code *code, const loaded_task *task, const ej_loop *loop,
+                         ej_pool *pool) {
+    if (task->kind != EJ_TASK_PARALLEL || loop->cycles <= EJ_SHORT_CYCLES) pool = NULL;
+    if (!task->has_scatters) return ej_pool_run(pool, loop);
+    return ej_scatter_run(&code->artifact, &code->artifact.tasks.items[task - code->tasks.items],
+                          *loop, pool);
 }
 
 /* Out of line, so that a short launch saves few registers and builds no ej_loop. */
 __attribute__((noinline)) static void run_measured(const ej_code *code, loaded_task *task,
                                                    ej_block_header *header, int64_t iterations,
-                                                   float cycles, ej_pool *pool) {
+                                                   float cycles, ej_long_run **long_run) {
+    enum { TRIAL_SHARE = 16 };
     ej_loop loop = {task->run,          header, iterations, task->lanes, cycles, task->cost_varies,
                     &header->fault_site};
-    if (task->kind != EJ_TASK_PARALLEL || cycles <= EJ_SHORT_CYCLES) pool = NULL;
-    const ej_task *described = &code->artifact.tasks.items[task - code->tasks.items];
-    uint64_t ticks = task->has_scatters ? ej_scatter_run(&code->artifact, described, loop, pool)
-                                        : ej_pool_run(pool, &loop);
+    uint64_t ticks = 0;
+    int64_t trial = iterations / TRIAL_SHARE / task->lanes * task->lanes;
+    if (task->cost_varies && cycles <= EJ_SHORT_CYCLES && trial) {
+        /* It was short last time, but other arguments can make it any length. */
+        loop.iterations = trial;
+        ticks = run_loop(code, task, &loop, NULL);
+        loop.first = trial;
+        loop.iterations = iterations - trial;
+        if (ticks > EJ_SHORT_CYCLES / 4)
+            loop.cycles = (float)ticks * (float)loop.iterations / (float)trial;
+    }
+    if (loop.cycles > EJ_SHORT_CYCLES && *long_run) {
+        (*long_run)->begin(*long_run);
+        *long_run = NULL;
+    }
+    if (!*long_run)
+        loop.interrupt = &code->machine->interrupt; /* the caller is ready for anything */
+    ticks += run_loop(code, task, &loop, code->machine->pool);
     if (task->cost_varies && !header->fault_site)
         atomic_store_explicit(&task->iteration_cycles, (float)ticks / (float)iterations,
                               memory_order_relaxed);
 }
 
-bool ej_code_run(ej_code *code, void *block, ej_pool *pool, ej_long_run *long_run) {
-    ej_block_header *header = memset(block, 0, offsetof(ej_block_header, seed));
+static inline void run_tasks(ej_code *code, ej_block_header *header, ej_long_run *long_run) {
     EJ_EACH(task, code->tasks) {
         int64_t iterations = task->kind == EJ_TASK_SERIAL ? 1 : header->iterations;
         if (iterations <= 0) continue;
         float cycles = (float)iterations * task->iteration_cycles;
-        bool is_long = cycles > EJ_SHORT_CYCLES;
-        if (is_long && long_run) {
-            long_run->begin(long_run);
-            long_run = NULL;
-        }
-        if (is_long || task->cost_varies || task->has_scatters)
-            run_measured(code, task, header, iterations, cycles, pool);
+        if (cycles > EJ_SHORT_CYCLES || task->cost_varies || task->has_scatters)
+            run_measured(code, task, header, iterations, cycles, &long_run);
         else
-            task->run(block, 0, iterations, NULL);
-        if (header->fault_site) return false;
+            task->run(header, 0, iterations, NULL);
+        if (header->fault_site) return;
     }
-    return true;
 }
 
-static void describe_bad_index(const ej_code *code, const ej_site *site, const char *block,
-                               ej_diag *diag) {
-    ej_bytes bounds = {0};
-    if (site->leaf < 0) {
-        ej_bytes_format(&bounds, "a vector or matrix axis of length %u", site->extent);
-    } else {
-        const ej_leaf *leaf = &code->artifact.leaves.items[site->leaf];
-        int64_t shape[EJ_MAX_AXES] = {0};
-        for (uint32_t axis = 0; axis < leaf->ndim; axis++)
-            shape[axis] = ej_slot_extent(block + leaf->offset, axis);
-        ej_bytes_format(&bounds, "axis %u of `%s`, whose shape is ", site->axis, leaf->path);
-        ej_format_shape(&bounds, shape, leaf->ndim);
-    }
-    ej_fail(diag, EJ_ERROR_INDEX,
-            "index %" PRId64
-            " is out of bounds for %s (check_out_of_bound=False turns index checks off)",
-            (int64_t)((const ej_block_header *)block)->fault_values[0], bounds.data);
-    ej_bytes_fini(&bounds);
+typedef struct {
+    ej_code *code;
+    ej_block_header *header;
+    ej_long_run *long_run;
+} deep_run;
+
+static void run_deep(void *user) {
+    const deep_run *run = user;
+    run_tasks(run->code, run->header, run->long_run);
+}
+
+bool ej_code_run(ej_code *code, void *block, ej_long_run *long_run) {
+    ej_block_header *header = memset(block, 0, offsetof(ej_block_header, fault_values));
+    if (code->artifact.stack_bytes > MOST_ASSUMED_STACK_BYTES)
+        ej_call_with_stack(run_deep, &(deep_run){code, header, long_run});
+    else
+        run_tasks(code, header, long_run);
+    return !header->fault_site;
 }
 
 uint32_t ej_code_describe_fault(const ej_code *code, const void *block, ej_diag *diag) {
-    uint32_t index = ((const ej_block_header *)block)->fault_site - 1;
-    const ej_site *site = &code->artifact.sites.items[index];
-    if (site->status == EJ_ERROR_INDEX) {
-        describe_bad_index(code, site, block, diag);
-        return index;
+    const ej_block_header *header = block;
+    if (header->fault_site == EJ_LOOP_INTERRUPTED) {
+        ej_fail(diag, EJ_ERROR_INTERRUPTED, "interrupted");
+        return 0;
     }
-    ej_bytes message = {0};
-    ej_format_values(&message, site->message, ((const ej_block_header *)block)->fault_values,
-                     site->value_count);
-    ej_fail(diag, site->status, "%s", message.data);
-    ej_bytes_fini(&message);
-    return index;
+    const ej_site *site = &code->artifact.sites.items[header->fault_site - 1];
+    size_t slot = site->status == EJ_ERROR_INDEX && site->leaf >= 0
+                      ? code->artifact.leaves.items[site->leaf].offset
+                      : 0;
+    ej_fault_describe(&code->artifact, header->fault_site - 1, header->fault_values,
+                      (const int32_t *)((const char *)block + slot + ej_slot_extent_offset(0)),
+                      diag);
+    return header->fault_site - 1;
 }

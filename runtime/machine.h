@@ -3,17 +3,20 @@
 #define EJ_RUNTIME_MACHINE_H
 
 #include "runtime/cpu/pool.h"
-
-typedef struct ej_device ej_device;
+#include "runtime/cuda/device.h"
 
 typedef struct {
     ej_pool *pool;
     ej_device *device; /* NULL on x64 */
+    ej_interrupt interrupt;
 } ej_machine;
 
 /* Takes resolved options, and makes their target the device's. Fails if this computer cannot run
  * what they ask for. */
 ej_status ej_machine_init(ej_machine *machine, ej_options *options, ej_diag *diag);
 void ej_machine_fini(ej_machine *machine);
+
+/* Fails if the array is on a device that is not the machine's. */
+ej_status ej_machine_require_reach(const ej_machine *machine, const ej_array *array, ej_diag *diag);
 
 #endif

@@ -44,30 +44,10 @@ void ej_overlap_plan_init(ej_overlap_plan *plan, const ej_artifact *artifact, ej
     for (uint32_t i = 0; i < plan->count; i++) plan->by_address[i].index = i;
 }
 
-/* One axis of a strided array or of its element. */
-typedef struct {
-    uint64_t extent, step_bytes;
-    bool descends;
-} strided_axis;
-
-static strided_axis axis_of(const ej_leaf *leaf, const char *block, uint32_t axis) {
-    const char *slot = block + leaf->offset;
-    int64_t stride = *(const int64_t *)(slot + ej_slot_stride_offset(leaf, axis));
-    uint32_t extent = axis < leaf->ndim ? (uint32_t)ej_slot_extent(slot, axis)
-                                        : ej_element_extent(leaf->type, axis - leaf->ndim);
-    return (strided_axis){extent, stride < 0 ? -(uint64_t)stride : (uint64_t)stride, stride < 0};
-}
-
-static byte_range strided_range(const ej_leaf *leaf, const char *block, uintptr_t data) {
-    byte_range range = {data, data + ej_dtype_bytes(leaf->type.dtype)};
-    for (uint32_t i = 0; i < leaf->ndim + leaf->type.rank; i++) {
-        strided_axis axis = axis_of(leaf, block, i);
-        if (axis.descends)
-            range.begin -= (axis.extent - 1) * axis.step_bytes;
-        else
-            range.end += (axis.extent - 1) * axis.step_bytes;
-    }
-    return range;
+static byte_range strided_range(const ej_leaf *leaf, const char *block) {
+    ej_array array = ej_block_get_array(block, leaf);
+    ej_byte_range range = ej_array_range(&array);
+    return (byte_range){(uintptr_t)range.begin, (uintptr_t)range.end};
 }
 
 static inline byte_range range_of(const watched_array *array, const char *block) {
@@ -78,24 +58,13 @@ static inline byte_range range_of(const watched_array *array, const char *block)
         if (!extent) return (byte_range){0};
         bytes *= extent;
     }
-    if (array->strided) return strided_range(array->strided, block, data);
+    if (array->strided) return strided_range(array->strided, block);
     return (byte_range){data, data + bytes};
 }
 
-/* Components are distinct if a step along each axis clears all that the finer axes span. */
 static bool may_overlap_itself(const ej_leaf *leaf, const char *block) {
-    uint32_t axes = leaf->ndim + leaf->type.rank;
-    for (uint32_t i = 0; i < axes; i++) {
-        strided_axis axis = axis_of(leaf, block, i);
-        uint64_t spanned = ej_dtype_bytes(leaf->type.dtype);
-        for (uint32_t j = 0; j < axes; j++) {
-            strided_axis other = axis_of(leaf, block, j);
-            if (j != i && other.step_bytes <= axis.step_bytes)
-                spanned += (other.extent - 1) * other.step_bytes;
-        }
-        if (axis.extent > 1 && axis.step_bytes < spanned) return true;
-    }
-    return false;
+    ej_array array = ej_block_get_array(block, leaf);
+    return ej_array_may_overlap_itself(&array);
 }
 
 static inline bool overlaps_itself(const watched_array *array, const char *block,

@@ -1,10 +1,8 @@
-/* Matching arrays to leaves, and putting them in their slots. */
 #include "runtime/slot.h"
 
 #include <inttypes.h>
 
 #include "base/diag.h"
-#include "runtime/launch.h"
 
 static inline bool has_type(const ej_leaf *leaf, const ej_array *array) {
     if (array->dtype != leaf->type.dtype || array->ndim != leaf->ndim + leaf->type.rank)
@@ -22,7 +20,8 @@ static inline bool has_valid_extents(const ej_leaf *leaf, const ej_array *array)
 
 bool ej_leaf_accepts(const ej_leaf *leaf, const ej_array *array) {
     return leaf->is_array && has_type(leaf, array) && has_valid_extents(leaf, array) &&
-           !(leaf->is_written && array->read_only);
+           !(leaf->is_written && array->read_only) &&
+           (!array->on_device || ej_array_is_aligned(array));
 }
 
 void ej_block_set_array(void *block, const ej_leaf *leaf, const ej_array *array) {
@@ -34,6 +33,19 @@ void ej_block_set_array(void *block, const ej_leaf *leaf, const ej_array *array)
     if (leaf->layout != EJ_LAYOUT_STRIDED) return;
     for (uint32_t axis = 0; axis < array->ndim; axis++)
         *(int64_t *)(slot + ej_slot_stride_offset(leaf, axis)) = array->strides_bytes[axis];
+}
+
+ej_array ej_block_get_array(const void *block, const ej_leaf *leaf) {
+    const char *slot = (const char *)block + leaf->offset;
+    uint32_t ndim = leaf->ndim + leaf->type.rank;
+    int64_t shape[EJ_MAX_AXES + 2] = {0};
+    for (uint32_t axis = 0; axis < ndim; axis++)
+        shape[axis] = axis < leaf->ndim ? ej_slot_extent(slot, axis)
+                                        : (int64_t)ej_element_extent(leaf->type, axis - leaf->ndim);
+    ej_array array = ej_array_contiguous(*(void *const *)slot, leaf->type.dtype, ndim, shape);
+    for (uint32_t axis = 0; leaf->layout == EJ_LAYOUT_STRIDED && axis < ndim; axis++)
+        array.strides_bytes[axis] = *(const int64_t *)(slot + ej_slot_stride_offset(leaf, axis));
+    return array;
 }
 
 void ej_format_shape(ej_bytes *out, const int64_t *shape, uint32_t ndim) {
@@ -68,6 +80,9 @@ ej_status ej_leaf_reject(const ej_leaf *leaf, const ej_array *array, ej_diag *di
     } else if (!has_valid_extents(leaf, array)) {
         ej_bytes_format(&needs, "extents from 0 to %d", EJ_MAX_EXTENT);
         format_array(&got, array);
+    } else if (array->on_device && !ej_array_is_aligned(array)) {
+        ej_bytes_format(&needs, "an array that is aligned for its dtype, since it is on the GPU");
+        ej_bytes_format(&got, "one that is not");
     } else {
         ej_bytes_format(&needs, "a writable array, since the kernel writes to it");
         ej_bytes_format(&got, "a read-only one");

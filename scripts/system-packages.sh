@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: system-packages.sh build|test
+# Usage: system-packages.sh build|test|fuzz|genesis
 #
 # Looks for the system packages that building, or building and testing, need. On Debian it installs
 # the missing ones; elsewhere it names them and fails. PYTHON names the interpreter.
@@ -16,7 +16,7 @@ has_header() { cc -E -include "$1" - </dev/null; }
 has_llvm() {
     local config
     config=$(command -v llvm-config-22 || command -v llvm-config) &&
-        [[ $("$config" --version) == 22.* ]] && "$config" --link-static --libfiles x86codegen
+        [[ $("$config" --version) == 22.* ]] && "$config" --link-static --libfiles x86codegen nvptxcodegen
 }
 
 has_python_headers() {
@@ -42,6 +42,15 @@ find_missing() {
         need libcriterion-dev "Criterion" has_header criterion/criterion.h
         need clang-format-22 "clang-format-22" hash clang-format-22
         need clang-tidy-22 "clang-tidy-22 and run-clang-tidy-22" hash run-clang-tidy-22
+    fi
+    if [[ $1 == genesis ]]; then
+        for package in libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libglu1-mesa libglib2.0-0 libxrender1; do
+            need $package "for Genesis's renderer" dpkg -s $package
+        done
+    fi
+    if [[ $1 == fuzz ]]; then
+        need clang-22 "clang-22" hash clang-22
+        need libclang-rt-22-dev "libFuzzer" compgen -G '/usr/lib/llvm-22/lib/clang/22/lib/*/libclang_rt.fuzzer*'
     fi
 }
 

@@ -20,7 +20,8 @@ typedef struct {
     ej_node **items;   /* a number's components; a place's component numbers */
     ej_node **address; /* of a place or array: the storage, then a place's indices */
     uint32_t axes;
-    const ej_node *task; /* of a place in a variable: the task that declared it, if any */
+    const int64_t *shape; /* of a shared array; else NULL */
+    const ej_node *task;  /* of a place in a variable: the task that declared it, if any */
     ej_members members;
 } ej_entry;
 
@@ -111,6 +112,9 @@ bool ej_build_require_type(ej_builder *builder, ej_type type, bool needs_dtype);
 
 /* An operation of the composite group, on operands that are numbers. */
 ej_value ej_build_composite(ej_builder *builder, ej_op op, const ej_value *operands, size_t count);
+
+/* An operation of the thread group. */
+ej_value ej_build_thread_op(ej_builder *builder, ej_op op, const ej_entry *const *numbers);
 
 /* A zeroed variable, as a place. */
 ej_value ej_build_empty_var(ej_builder *builder, ej_type type);

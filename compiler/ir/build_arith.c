@@ -200,7 +200,7 @@ static bool is_literal_float(const ej_entry *number) {
 ej_value ej_build_op(ej_builder *b, ej_op op, const ej_value *operands, size_t count) {
     if ((unsigned)op >= EJ_OP_COUNT || ej_ops[op].group == EJ_GROUP_STRUCTURE)
         return ej_build_fail(b, EJ_ERROR_TYPE,
-                             "expected an arithmetic, math or composite operation");
+                             "expected an arithmetic, math, composite or thread operation");
     const ej_op_info *info = &ej_ops[op];
     if (count < info->least_operands || count > info->most_operands)
         return ej_build_fail(
@@ -212,6 +212,7 @@ ej_value ej_build_op(ej_builder *b, ej_op op, const ej_value *operands, size_t c
         values[i] = ej_build_read(b, operands[i]);
         if (!(numbers[i] = ej_entry_number(b, values[i], "an operand"))) return EJ_NO_VALUE;
     }
+    if (info->group == EJ_GROUP_THREAD) return ej_build_thread_op(b, op, numbers);
     if (!count || !check_kinds(b, op, numbers, count)) return EJ_NO_VALUE;
     if (info->group == EJ_GROUP_COMPOSITE) return ej_build_composite(b, op, values, count);
     if (op == EJ_OP_NEG && is_literal_float(numbers[0])) { /* so that -0.1 is a literal too */

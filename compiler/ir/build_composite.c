@@ -182,6 +182,7 @@ ej_value ej_build_composite(ej_builder *b, ej_op op, const ej_value *operands, s
         return reduce(b, EJ_OP_AND, truth(b, x));
         EJ_ARITHMETIC_OPS(EJ_OP_AS_CASE)
         EJ_MATH_OPS(EJ_OP_AS_CASE)
+        EJ_THREAD_OPS(EJ_OP_AS_CASE)
         EJ_STRUCTURE_OPS(EJ_OP_AS_CASE)
         break;
     }

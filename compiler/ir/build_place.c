@@ -123,6 +123,7 @@ ej_value ej_build_extent(ej_builder *b, ej_value value, uint32_t axis) {
     if (axis >= array->axes)
         return ej_build_fail(b, EJ_ERROR_TYPE, "there is no axis %u in an array with %u axes", axis,
                              array->axes);
+    if (array->address[0]->op == EJ_OP_SHARED) return ej_build_int(b, EJ_I32, array->shape[axis]);
     return ej_value_of_node(b,
                             ej_leaf_node(b->module, EJ_OP_EXTENT, array->address[0]->leaf, axis));
 }
@@ -158,22 +159,42 @@ void ej_build_check_index(ej_builder *b, ej_value index, ej_value extent) {
         EJ_APPEND(&b->at, EJ_OP_CHECK_INDEX, EJ_VOID, indices[0], limit);
 }
 
+/* Takes a row-major position one axis further, and checks an index that may be out of bounds. */
+static ej_node *step_into(ej_builder *b, ej_node *flat, ej_node *index, int64_t extent) {
+    if (!ej_node_is_const(index) || (uint64_t)index->integer >= (uint64_t)extent)
+        EJ_APPEND(&b->at, EJ_OP_CHECK_INDEX, EJ_VOID, index, const_i32(b, extent));
+    flat = EJ_APPEND(&b->at, EJ_OP_MUL, EJ_I32, flat, const_i32(b, extent));
+    return EJ_APPEND(&b->at, EJ_OP_ADD, EJ_I32, flat, ej_append_cast(&b->at, index, EJ_I32));
+}
+
+/* Shared storage has no axes, so the element's position goes into its component numbers. */
+static ej_value shared_element(ej_builder *b, const ej_entry *array, const ej_value *values,
+                               size_t count) {
+    ej_node *flat = const_i32(b, 0), *indices[EJ_MAX_AXES] = {0};
+    if (!gather_indices(b, values, count, indices, array->axes, "the shared array"))
+        return EJ_NO_VALUE;
+    for (uint32_t axis = 0; axis < array->axes; axis++)
+        flat = step_into(b, flat, indices[axis], array->shape[axis]);
+    ej_entry place = {EJ_VALUE_PLACE, array->type, ej_entry_items(b, array->type), array->address};
+    uint32_t components = ej_type_components(place.type);
+    for (uint32_t i = 0; i < components; i++)
+        place.items[i] = step_into(b, flat, const_i32(b, i), components);
+    return ej_entry_add(b, place);
+}
+
 /* Gives the position of the indexed component among those of `type`; NULL after an error. */
 static ej_node *flat_position(ej_builder *b, ej_type type, const ej_value *values, size_t count) {
     ej_node *flat = const_i32(b, 0), *indices[2] = {flat, flat};
     if (!gather_indices(b, values, count, indices, type.rank, ej_type_name(type).text)) return NULL;
     for (uint32_t axis = 0; axis < EJ_MIN(type.rank, 2); axis++) {
         ej_node *index = indices[axis], *extent = const_i32(b, axis ? type.columns : type.rows);
-        if (!ej_node_is_const(index)) {
-            EJ_APPEND(&b->at, EJ_OP_CHECK_INDEX, EJ_VOID, index, extent);
-        } else if (index->integer < 0 || index->integer >= extent->integer) {
+        if (ej_node_is_const(index) && (index->integer < 0 || index->integer >= extent->integer)) {
             ej_build_fail(
                 b, EJ_ERROR_SYNTAX, "index %lld is out of bounds for %s: expected 0 to %lld",
                 (long long)index->integer, ej_type_name(type).text, (long long)extent->integer - 1);
             return NULL;
         }
-        flat = EJ_APPEND(&b->at, EJ_OP_MUL, EJ_I32, flat, extent);
-        flat = EJ_APPEND(&b->at, EJ_OP_ADD, EJ_I32, flat, ej_append_cast(&b->at, index, EJ_I32));
+        flat = step_into(b, flat, index, extent->integer);
     }
     return flat;
 }
@@ -195,6 +216,7 @@ ej_value ej_build_index(ej_builder *b, ej_value base, const ej_value *indices, s
     const ej_entry *entry = ej_entry_get(b, base);
     if (!entry) return EJ_NO_VALUE;
     if (entry->kind == EJ_VALUE_ARRAY) {
+        if (entry->address[0]->op == EJ_OP_SHARED) return shared_element(b, entry, indices, count);
         ej_entry place = *entry;
         place.address = EJ_NEW(&b->arena, ej_node *, 1 + entry->axes);
         place.address[0] = entry->address[0];

@@ -9,6 +9,7 @@
 #define ARITHMETIC_ROW(...) ROW(EJ_GROUP_ARITHMETIC, __VA_ARGS__)
 #define MATH_ROW(...) ROW(EJ_GROUP_MATH, __VA_ARGS__)
 #define COMPOSITE_ROW(...) ROW(EJ_GROUP_COMPOSITE, __VA_ARGS__)
+#define THREAD_ROW(...) ROW(EJ_GROUP_THREAD, __VA_ARGS__)
 #define STRUCTURE_ROW(...) ROW(EJ_GROUP_STRUCTURE, __VA_ARGS__)
 
 /* clang-format off */
@@ -16,6 +17,7 @@ const ej_op_info ej_ops[EJ_OP_COUNT] = {
     EJ_ARITHMETIC_OPS(ARITHMETIC_ROW)
     EJ_MATH_OPS(MATH_ROW)
     EJ_COMPOSITE_OPS(COMPOSITE_ROW)
+    EJ_THREAD_OPS(THREAD_ROW)
     EJ_STRUCTURE_OPS(STRUCTURE_ROW)
 };
 /* clang-format on */
@@ -126,6 +128,12 @@ ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value) {
 
 ej_node *ej_seed_node(ej_module *module) {
     return intern(module, &(ej_node){.op = EJ_OP_SEED, .type = EJ_U64});
+}
+
+ej_node *ej_shared_node(ej_module *module, ej_dtype type, uint32_t number, uint32_t components) {
+    return intern(
+        module,
+        &(ej_node){.op = EJ_OP_SHARED, .type = type, .position = components, .integer = number});
 }
 
 ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position) {

@@ -12,17 +12,17 @@
  *   argument     `leaf`, and `position`: the component
  *   array        `leaf`; its type is that of the components
  *   extent       `leaf`, and `position`: the axis
+ *   shared       `integer`: its number, and `position`: the number of components
  *   var          `position`: the number of components
- *   load         storage (a var or an array), an i32 or i64 per axis of an array, the i32 component
- *   store        the same, then the value
- *   atomic       the same, and `update`: an op marked EJ_UPDATES, other than sub
- *   print        i64 and f64 values, and `message`: their format; a nonzero `position` makes it a
- *                warning, which is shown with its location
- *   check        a u1, then the same; and `position`: the ej_status
- *   check_index  an i32 or i64, and an extent or an i32 const
+ *   load         storage (array, shared or var), an i32 or i64 per axis of an array, the i32
+ * component store        the same, then the value atomic       the same, and `update`: an op marked
+ * EJ_UPDATES, other than sub print        i64 and f64 values, and `message`: their format; a
+ * nonzero `position` makes it a warning, which is shown with its location check        a u1, then
+ * the same; and `position`: the ej_status check_index  an i32 or i64, and an extent or an i32 const
  *   if           a u1; `regions[0]` runs if it is 1, else `regions[1]`
  *   for          begin and end of each axis, all i32 or all i64; `mode`. Its region starts with an
- *                index per axis. Only a task (see ej_node_is_task) may have several axes.
+ *                index per axis. Only a task (see ej_node_is_task) may have several axes, or a
+ *                `position`: its block_dim
  *   index        `target`: the for, and `position`: the axis
  *   break        `target`: an enclosing block, loop or for; likewise continue, but for a block
  *   param        `position`; params start a func's region
@@ -44,6 +44,7 @@ typedef enum {
     EJ_GROUP_ARITHMETIC,
     EJ_GROUP_MATH,
     EJ_GROUP_COMPOSITE,
+    EJ_GROUP_THREAD,
     EJ_GROUP_STRUCTURE
 } ej_op_group;
 
@@ -152,6 +153,7 @@ ej_node *ej_const_int(ej_module *module, ej_dtype type, int64_t value);
 ej_node *ej_const_float(ej_module *module, ej_dtype type, double value);
 ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value); /* of any type */
 ej_node *ej_seed_node(ej_module *module);
+ej_node *ej_shared_node(ej_module *module, ej_dtype type, uint32_t number, uint32_t components);
 ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position);
 
 /* Where new nodes go: the end of a region. */
@@ -201,6 +203,9 @@ uint32_t ej_region_size(const ej_region *region);
 static inline bool ej_node_is_const(const ej_node *node) { return node->op == EJ_OP_CONST; }
 static inline bool ej_node_is_floating(const ej_node *node) {
     return ej_op_has(node->op, EJ_FLOATING);
+}
+static inline bool ej_node_is_of_leaf(const ej_node *node) {
+    return node->op == EJ_OP_ARGUMENT || node->op == EJ_OP_ARRAY || node->op == EJ_OP_EXTENT;
 }
 static inline bool ej_node_has_message(const ej_node *node) {
     return node->op == EJ_OP_CHECK || node->op == EJ_OP_PRINT;

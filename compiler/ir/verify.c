@@ -22,7 +22,7 @@ typedef struct {
 
 static bool is_index(const ej_node *node) { return node->type == EJ_I32 || node->type == EJ_I64; }
 static bool is_storage(const ej_node *node) {
-    return node->op == EJ_OP_VAR || node->op == EJ_OP_ARRAY;
+    return node->op == EJ_OP_VAR || node->op == EJ_OP_ARRAY || node->op == EJ_OP_SHARED;
 }
 
 static const char *check_arithmetic(const ej_node *node) {
@@ -94,6 +94,16 @@ static const char *check_call(const verifier *v, const ej_node *node, bool at_to
     return NULL;
 }
 
+static const char *check_thread_op(const ej_node *node) {
+    bool shuffles = ej_op_has(node->op, EJ_SHUFFLES);
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        REQUIRE(node->operands[i]->type == (shuffles && i == 1 ? node->type : EJ_I32),
+                "an operand has the wrong type");
+    REQUIRE(shuffles || node->type == (ej_op_has(node->op, EJ_NO_RESULT) ? EJ_VOID : EJ_I32),
+            "it has the wrong type");
+    return NULL;
+}
+
 static const char *check_formatted(const ej_node *node, uint32_t first) {
     for (uint32_t i = first; i < node->operand_count; i++)
         REQUIRE(ej_dtype_bits(node->operands[i]->type) == 64,
@@ -107,11 +117,14 @@ static const char *check_op(const verifier *v, const ej_node *node, bool at_top_
         EJ_ARITHMETIC_OPS(EJ_OP_AS_CASE)
         EJ_MATH_OPS(EJ_OP_AS_CASE)
         return check_arithmetic(node);
+        EJ_THREAD_OPS(EJ_OP_AS_CASE)
+        return check_thread_op(node);
         EJ_COMPOSITE_OPS(EJ_OP_AS_CASE)
     case EJ_OP_CONST:
     case EJ_OP_ARGUMENT:
     case EJ_OP_ARRAY:
     case EJ_OP_SEED:
+    case EJ_OP_SHARED:
     case EJ_OP_EXTENT: return "it cannot be in a region";
     case EJ_OP_CAST:
     case EJ_OP_VAR: return node->type ? NULL : "it has no type";

@@ -2,17 +2,23 @@
  *
  * With one lane it emits ordinary scalar code. With more, a uniform or linear value is one scalar
  * (lane 0's), a varying one is a vector, and `mask` says which lanes are on. Code that touches
- * memory, checks, calls or loops is only ever reached with at least one lane on. */
+ * memory, checks, calls or loops is only ever reached with at least one lane on.
+ *
+ * Code for CUDA is that of one thread. */
 #ifndef EJ_COMPILER_EMIT_H
 #define EJ_COMPILER_EMIT_H
 
 #include <llvm-c/Core.h>
 
+#include "compiler/passes/grids.h"
 #include "compiler/passes/lanes.h"
 #include "compiler/passes/sharing.h"
 #include "compiler/passes/tasks.h"
 
 enum { EJ_MAX_LANES = 32 };
+enum { EJ_GLOBAL_SPACE = 1, EJ_SHARED_SPACE = 3 }; /* NVPTX's address spaces */
+
+#define EJ_HEADER(field) offsetof(ej_block_header, field)
 
 /* An open block or loop. */
 typedef struct ej_construct {
@@ -48,8 +54,9 @@ typedef struct {
     bool may_wait;       /* for another thread, so that accesses must stay where they are */
     ej_construct *innermost;
     LLVMBasicBlockRef fault; /* made on first use */
-    LLVMValueRef fault_site, fault_index;
-    LLVMValueRef stack_floor; /* if there is recursion: the lowest address that it may reach */
+    LLVMValueRef fault_site, fault_index, fault_slot;
+    LLVMBasicBlockRef epilogue; /* if there is one, a task that fails goes there */
+    LLVMValueRef stack_floor;   /* if there is recursion: the lowest address that it may reach */
     EJ_VEC(ej_reduction) reductions;
 } ej_frame;
 
@@ -61,11 +68,14 @@ typedef struct {
     ej_task_split split;
     ej_sharing *sharing;
     ej_lanes *analysis;
+    bool is_cuda;
+    ej_grid_plan grids; /* on CUDA */
 
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder, prologue; /* the second stays in the function's entry block */
     LLVMTypeRef i1, i8, i32, i64, ptr;
+    LLVMTypeRef global;       /* a pointer into an array or a cell */
     LLVMValueRef *values;     /* by node id */
     uint32_t *sites;          /* by node id: 1 + the index of a check's site */
     LLVMValueRef *alias_tags; /* by leaf, and one more for cells */
@@ -120,6 +130,9 @@ LLVMValueRef ej_emit_variable(ej_emitter *e, LLVMTypeRef type);
 LLVMValueRef ej_emit_get(ej_emitter *e, LLVMValueRef variable, LLVMTypeRef type);
 void ej_emit_set(ej_emitter *e, LLVMValueRef variable, LLVMValueRef value);
 
+/* `pointer`, plus a number of bytes. */
+LLVMValueRef ej_emit_offset(ej_emitter *e, LLVMValueRef pointer, size_t offset);
+
 /* The argument block. What is fetched must not change while the function runs. */
 LLVMValueRef ej_emit_block_address(ej_emitter *e, size_t offset);
 LLVMValueRef ej_emit_fetch(ej_emitter *e, LLVMTypeRef type, size_t offset);
@@ -141,6 +154,8 @@ void ej_emit_jump(ej_emitter *e, LLVMBasicBlockRef label);
 void ej_emit_fall_into(ej_emitter *e, LLVMBasicBlockRef label);
 
 LLVMAttributeRef ej_emit_attribute(const ej_emitter *e, const char *name, uint64_t value);
+void ej_emit_text_attribute(const ej_emitter *e, LLVMAttributeIndex index, const char *name,
+                            const char *value); /* of the function being emitted */
 void ej_emit_metadata(const ej_emitter *e, LLVMValueRef instruction, const char *kind,
                       LLVMValueRef node);
 
@@ -174,6 +189,7 @@ typedef struct {
     LLVMTypeRef unit;
     uint32_t alignment;
     LLVMValueRef alias_tag;
+    bool is_constant; /* nothing writes there during the launch */
 } ej_address;
 
 ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *component);
@@ -190,7 +206,9 @@ LLVMValueRef ej_emit_load(ej_emitter *e, const ej_node *node);
 uint32_t ej_emit_stores(ej_emitter *e, ej_node *const *nodes, uint32_t count);
 
 LLVMValueRef ej_emit_atomic(ej_emitter *e, const ej_node *node);
-void ej_emit_flush_reductions(ej_emitter *e);
+
+/* If `whole_block`, every thread of the CUDA block comes here, and one applies their total. */
+void ej_emit_flush_reductions(ej_emitter *e, bool whole_block);
 
 /* ---- emit_control.c and emit_function.c ---- */
 
@@ -204,15 +222,68 @@ void ej_emit_block(ej_emitter *e, const ej_node *node);
 /* Leaves a block that spans tasks. */
 void ej_emit_early_return(ej_emitter *e, const ej_node *block);
 
+/* Returns as after a fault, unless the function has an epilogue to go to. */
+void ej_emit_abandon(ej_emitter *e);
+void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition);
+
+/* Whether any thread has failed. Unless it `polls`, it may miss a fault of the running task. */
+LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls);
+
 void ej_emit_check(ej_emitter *e, const ej_node *node);
 void ej_emit_print(ej_emitter *e, const ej_node *node);
 LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node);
 void ej_emit_return(ej_emitter *e, const ej_node *node);
+
+/* The stack that recursion may use. */
+int64_t ej_emit_recursion_bytes(const ej_emitter *e);
 
 /* Starts a function whose first parameter is the argument block. */
 void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes, uint32_t task);
 
 /* Emits every func that has been called so far, and those that they call. */
 void ej_emit_callees(ej_emitter *e);
+
+/* ---- emit_task.c, with emit_rows.c for x64 and emit_grid.c for CUDA ---- */
+
+/* For the vectors and matrices that are indexed at run time. */
+enum { EJ_MOST_CPU_STACK_BYTES = 1 << 20, EJ_MOST_GPU_STACK_BYTES = 1 << 17 };
+
+/* As i64, and never negative. */
+LLVMValueRef ej_emit_axis_length(ej_emitter *e, const ej_node *loop, uint32_t axis);
+LLVMValueRef ej_emit_iterations(ej_emitter *e, const ej_node *loop);
+
+/* Gives an index of the task's loop its value, from how far it is past the axis's begin. */
+void ej_emit_set_index(ej_emitter *e, uint32_t axis, LLVMValueRef position);
+
+/* Each chooses the lanes for the loop that `sharing` has analysed, or emits it. */
+uint32_t ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes);
+void ej_emit_rows(ej_emitter *e);
+uint32_t ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task);
+void ej_emit_grid(ej_emitter *e, const ej_task_plan *plan);
+
+/* Starts task `index` as a CUDA kernel. */
+void ej_emit_begin_kernel(ej_emitter *e, uint32_t index);
+
+/* ---- emit_thread.c and emit_report.c, for CUDA ---- */
+
+/* "tid", "ntid", "ctaid" or "nctaid", as an i32. */
+LLVMValueRef ej_emit_special(ej_emitter *e, const char *name);
+LLVMValueRef ej_emit_shared_memory(ej_emitter *e, uint32_t offset);
+LLVMValueRef ej_emit_thread_op(ej_emitter *e, const ej_node *node);
+void ej_emit_barrier(ej_emitter *e);
+
+/* Sets the flag that makes a block's threads leave at their next barrier, if the task has one. */
+void ej_emit_set_block_failed(ej_emitter *e, bool has_failed);
+
+/* The block's total of a value, in its first thread. Every thread must come here. */
+LLVMValueRef ej_emit_block_total(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef value,
+                                 LLVMValueRef identity);
+
+LLVMValueRef ej_emit_control(ej_emitter *e, size_t offset); /* in the ej_device_control */
+
+/* `slot` is the offset of the slot of the array that was indexed, or of any. */
+void ej_emit_device_fault(ej_emitter *e, LLVMValueRef fault_site, LLVMValueRef slot,
+                          const LLVMValueRef *values, uint32_t count);
+void ej_emit_device_print(ej_emitter *e, uint32_t site, const LLVMValueRef *values, uint32_t count);
 
 #endif

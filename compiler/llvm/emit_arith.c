@@ -38,7 +38,7 @@ static LLVMValueRef quotient(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVM
                                : LLVMConstNull(ej_emit_type_like(a, e->i1));
     LLVMValueRef traps = LLVMBuildOr(b, LLVMBuildIsNull(b, divisor, ""), negates, "");
     LLVMValueRef safe = LLVMBuildSelect(b, traps, ej_emit_int(type, 1), divisor, ""), result;
-    if (ej_emit_length(a) && ej_dtype_bits(dtype) <= 32 && !LLVMIsConstant(safe)) {
+    if (ej_emit_length(a) && !e->is_cuda && ej_dtype_bits(dtype) <= 32 && !LLVMIsConstant(safe)) {
         LLVMValueRef dividend = convert(e, a, dtype, EJ_F64);
         result = convert(e, LLVMBuildFDiv(b, dividend, convert(e, safe, dtype, EJ_F64), ""), EJ_F64,
                          dtype);
@@ -145,6 +145,7 @@ LLVMValueRef ej_emit_operation(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
     case EJ_OP_RSQRT: EJ_MATH_OPS(EJ_OP_AS_CASE) return ej_emit_math(e, op, dtype, a, b);
     case EJ_OP_SELECT:
         EJ_COMPOSITE_OPS(EJ_OP_AS_CASE)
+        EJ_THREAD_OPS(EJ_OP_AS_CASE)
         EJ_STRUCTURE_OPS(EJ_OP_AS_CASE)
         break;
     }

@@ -2,33 +2,53 @@
  * when the task's range is done. Any other is applied one lane at a time: as a plain add, if it
  * is a scatter and the runtime has given this thread the array or a copy to itself. */
 #include <math.h>
+#include <string.h>
 
 #include "compiler/llvm/emit.h"
 
-/* For what x86 has no instruction for. */
+/* Relaxed on a GPU, where ordering takes a fence; so a task that may wait is given those. */
+static LLVMAtomicOrdering ordering(const ej_emitter *e) {
+    return e->is_cuda ? LLVMAtomicOrderingMonotonic : LLVMAtomicOrderingSequentiallyConsistent;
+}
+
+static unsigned scope(const ej_emitter *e) {
+    const char *name = e->is_cuda ? "device" : "";
+    return LLVMGetSyncScopeID(e->context, name, strlen(name));
+}
+
+static void fence(ej_emitter *e) {
+    if (e->is_cuda && e->f.may_wait) ej_emit_intrinsic(e, "llvm.nvvm.membar.gl", NULL, 0, NULL, 0);
+}
+
+/* For what has no instruction. */
 static LLVMValueRef update_by_exchange(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                                        LLVMValueRef value) {
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef bits = LLVMIntTypeInContext(e->context, ej_dtype_bits(node->type));
     LLVMValueRef expected = ej_emit_variable(e, bits), first = LLVMBuildLoad2(b, bits, pointer, "");
     LLVMSetOrdering(first, LLVMAtomicOrderingMonotonic);
+    LLVMSetAtomicSyncScopeID(first, scope(e));
     ej_emit_set(e, expected, first);
-    LLVMBasicBlockRef retry = ej_emit_label(e, "retry");
+    LLVMBasicBlockRef retry = ej_emit_label(e, "retry"), done = ej_emit_label(e, "");
     ej_emit_fall_into(e, retry);
     LLVMValueRef guess = ej_emit_get(e, expected, bits),
                  old = LLVMBuildBitCast(b, guess, LLVMTypeOf(value), "");
     LLVMValueRef updated =
         LLVMBuildBitCast(b, ej_emit_operation(e, node->update, node->type, old, value), bits, "");
-    LLVMValueRef outcome =
-        LLVMBuildAtomicCmpXchg(b, pointer, guess, updated, LLVMAtomicOrderingSequentiallyConsistent,
-                               LLVMAtomicOrderingSequentiallyConsistent, false);
+    if (node->update == EJ_OP_MIN || node->update == EJ_OP_MAX) /* which seldom change anything */
+        ej_emit_guard(e, LLVMBuildICmp(b, LLVMIntNE, updated, guess, ""), done);
+    LLVMValueRef outcome = LLVMBuildAtomicCmpXchgSyncScope(b, pointer, guess, updated, ordering(e),
+                                                           ordering(e), scope(e));
     ej_emit_set(e, expected, LLVMBuildExtractValue(b, outcome, 0, ""));
     ej_emit_guard(e, LLVMBuildExtractValue(b, outcome, 1, ""), retry);
+    ej_emit_fall_into(e, done);
     return old;
 }
 
-static LLVMAtomicRMWBinOp instruction_for(ej_op update, bool is_signed) {
-    if (update == EJ_OP_ADD) return LLVMAtomicRMWBinOpAdd;
+static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
+    bool is_signed = ej_dtype_is_signed(dtype);
+    if (update == EJ_OP_ADD)
+        return ej_dtype_is_float(dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
     if (update == EJ_OP_MIN) return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
     if (update == EJ_OP_MAX) return is_signed ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
     if (update == EJ_OP_AND) return LLVMAtomicRMWBinOpAnd;
@@ -38,11 +58,16 @@ static LLVMAtomicRMWBinOp instruction_for(ej_op update, bool is_signed) {
 /* Takes and gives scalars as they are in memory. */
 static LLVMValueRef update_one(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                                LLVMValueRef value) {
-    if (node->update == EJ_OP_MUL || ej_dtype_is_float(node->type))
-        return update_by_exchange(e, node, pointer, value);
-    return LLVMBuildAtomicRMW(e->builder,
-                              instruction_for(node->update, ej_dtype_is_signed(node->type)),
-                              pointer, value, LLVMAtomicOrderingSequentiallyConsistent, false);
+    bool has_instruction = ej_dtype_is_float(node->type) ? e->is_cuda && node->update == EJ_OP_ADD
+                                                         : node->update != EJ_OP_MUL;
+    fence(e);
+    LLVMValueRef old =
+        has_instruction
+            ? LLVMBuildAtomicRMWSyncScope(e->builder, instruction_for(node->update, node->type),
+                                          pointer, value, ordering(e), scope(e))
+            : update_by_exchange(e, node, pointer, value);
+    fence(e);
+    return old;
 }
 
 typedef LLVMValueRef updater(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
@@ -127,9 +152,9 @@ static LLVMValueRef identity(const ej_node *node, LLVMTypeRef type) {
 static ej_reduction reduction_for(ej_emitter *e, const ej_node *node, LLVMTypeRef type) {
     EJ_EACH(known, e->f.reductions)
         if (known->atomic == node) return *known;
-    ej_reduction reduction = {node, ej_emit_variable(e, type), ej_emit_variable(e, e->ptr)};
+    ej_reduction reduction = {node, ej_emit_variable(e, type), ej_emit_variable(e, e->global)};
     LLVMBuildStore(e->prologue, identity(node, type), reduction.partial);
-    LLVMBuildStore(e->prologue, LLVMConstNull(e->ptr), reduction.address);
+    LLVMBuildStore(e->prologue, LLVMConstNull(e->global), reduction.address);
     EJ_PUSH(e->arena, e->f.reductions, reduction);
     return reduction;
 }
@@ -149,12 +174,11 @@ static void accumulate(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
     ej_emit_set(e, reduction.address, pointer);
 }
 
-void ej_emit_flush_reductions(ej_emitter *e) {
+void ej_emit_flush_reductions(ej_emitter *e, bool whole_block) {
     EJ_EACH(reduction, e->f.reductions) {
         const ej_node *node = reduction->atomic;
         LLVMBasicBlockRef done = ej_emit_label(e, "flushed");
-        LLVMValueRef pointer = ej_emit_get(e, reduction->address, e->ptr);
-        ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, pointer, ""), done);
+        LLVMValueRef pointer = ej_emit_get(e, reduction->address, e->global);
         LLVMValueRef total = ej_emit_get(e, reduction->partial,
                                          ej_emit_wide_type(e, ej_emit_memory_type(e, node->type)));
         for (uint32_t half = e->f.lanes / 2; half; half /= 2) {
@@ -164,6 +188,15 @@ void ej_emit_flush_reductions(ej_emitter *e) {
         }
         if (e->f.lanes > 1)
             total = LLVMBuildExtractElement(e->builder, total, ej_emit_int(e->i32, 0), "");
+        if (whole_block) { /* each thread has the one address, or none */
+            LLVMValueRef bits = LLVMBuildPtrToInt(e->builder, pointer, e->i64, "");
+            bits = ej_emit_block_total(e, EJ_OP_OR, EJ_U64, bits, LLVMConstNull(e->i64));
+            pointer = LLVMBuildIntToPtr(e->builder, bits, e->global, "");
+            total = ej_emit_block_total(e, node->update, memory_dtype(node), total,
+                                        identity(node, LLVMTypeOf(total)));
+            ej_emit_guard(e, LLVMBuildIsNull(e->builder, ej_emit_special(e, "tid"), ""), done);
+        }
+        ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, pointer, ""), done);
         update_one(e, node, pointer, total);
         ej_emit_fall_into(e, done);
     }

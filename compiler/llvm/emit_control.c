@@ -166,6 +166,8 @@ static void emit_loop(ej_emitter *e, const ej_node *node) {
 
     ej_emit_fall_into(e, loop.next_iteration);
     if (lanes_resume) ej_emit_guard(e, ej_emit_any(e, get_mask(e, loop.looping)), loop.exit);
+    /* What it waits for may never come. */
+    if (e->f.may_wait && !counter) ej_emit_abandon_if(e, ej_emit_has_failed(e, true));
     if (counter) {
         LLVMValueRef one = ej_emit_int(LLVMTypeOf(index), 1);
         index = loop.running ? LLVMBuildAdd(e->builder, index, one, "")
@@ -188,7 +190,12 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_VAR: e->values[node->id] = ej_emit_var(e, node); return 1;
     case EJ_OP_LOAD: value = ej_emit_load(e, node); break;
     case EJ_OP_STORE: return ej_emit_stores(e, nodes, count);
-    case EJ_OP_ATOMIC: value = ej_emit_atomic(e, node); break;
+    case EJ_OP_ATOMIC:
+        value = ej_emit_atomic(e, node);
+        break;
+        EJ_THREAD_OPS(EJ_OP_AS_CASE)
+        value = ej_emit_thread_op(e, node);
+        break;
     case EJ_OP_PRINT: ej_emit_print(e, node); break;
     case EJ_OP_CHECK:
     case EJ_OP_CHECK_INDEX: ej_emit_check(e, node); break;
@@ -208,13 +215,14 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_INDEX: /* its loop gives it a value; the rest are in no region by now */
     case EJ_OP_RANDOM:
     case EJ_OP_SEED:
+    case EJ_OP_SHARED:
     case EJ_OP_CONST:
     case EJ_OP_ARGUMENT:
     case EJ_OP_ARRAY:
     case EJ_OP_EXTENT: EJ_COMPOSITE_OPS(EJ_OP_AS_CASE) return 1;
     }
     e->values[node->id] = value;
-    if (e->split.cells[node->id]) ej_emit_deposit(e, value, e->split.cells[node->id]);
+    if (e->split.cells[node->id] && !e->f.loop) ej_emit_deposit(e, value, e->split.cells[node->id]);
     return 1;
 }
 

@@ -4,21 +4,14 @@
  * if the module has recursion. It gives a struct of a flag and its results. A failed check records
  * its site and returns at once, with the flag set so that each caller returns too: nothing after a
  * fault is read or written. */
-#include <string.h>
-
 #include "compiler/llvm/emit.h"
 
-enum { RECURSION_BYTES = 4 << 20 }; /* half of a thread's usual stack */
+int64_t ej_emit_recursion_bytes(const ej_emitter *e) {
+    return e->is_cuda ? e->options->cuda_stack_limit : 4 << 20; /* half of a thread's usual stack */
+}
 
 static LLVMValueRef stack_pointer(ej_emitter *e) {
     return ej_emit_intrinsic(e, "llvm.stacksave", &e->ptr, 1, NULL, 0);
-}
-
-static void add_string_attribute(const ej_emitter *e, LLVMValueRef function, const char *name,
-                                 const char *value) {
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateStringAttribute(e->context, name, (unsigned)strlen(name),
-                                                      value, (unsigned)strlen(value)));
 }
 
 void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes, uint32_t task) {
@@ -26,17 +19,27 @@ void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes
         .function = function, .block = LLVMGetParam(function, 0), .lanes = lanes, .task = task};
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                             ej_emit_attribute(e, "nounwind", 0));
-    LLVMAddAttributeAtIndex(function, 1,
-                            ej_emit_attribute(e, "dereferenceable", e->artifact->block_bytes));
+    LLVMAddAttributeAtIndex(
+        function, 1,
+        ej_emit_attribute(e, "dereferenceable",
+                          e->is_cuda ? ej_parameter_bytes(e->artifact) : e->artifact->block_bytes));
     LLVMAddAttributeAtIndex(function, 1, ej_emit_attribute(e, "align", 8));
-    add_string_attribute(e, function, "prefer-vector-width", "512");
-    add_string_attribute(e, function, "probe-stack", "inline-asm");
+    if (e->is_cuda) {
+        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                ej_emit_attribute(e, "convergent", 0));
+        if (!task)
+            LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                    ej_emit_attribute(e, "noinline", 0));
+    } else {
+        ej_emit_text_attribute(e, LLVMAttributeFunctionIndex, "prefer-vector-width", "512");
+        ej_emit_text_attribute(e, LLVMAttributeFunctionIndex, "probe-stack", "inline-asm");
+    }
     LLVMBasicBlockRef entry = ej_emit_label(e, "entry"), start = ej_emit_label(e, "start");
     LLVMPositionBuilderAtEnd(e->prologue, entry);
     LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->prologue, start));
     LLVMPositionBuilderAtEnd(e->builder, start);
     if (!e->has_recursion) return;
-    LLVMValueRef room = ej_emit_int(e->i64, -RECURSION_BYTES);
+    LLVMValueRef room = ej_emit_int(e->i64, -ej_emit_recursion_bytes(e));
     e->f.stack_floor = task ? LLVMBuildGEP2(e->builder, e->i8, stack_pointer(e), &room, 1, "")
                             : LLVMGetLastParam(function);
 }
@@ -65,11 +68,31 @@ static LLVMBasicBlockRef branch_to_failure(ej_emitter *e, LLVMValueRef failed) {
     return next;
 }
 
-static void abandon(ej_emitter *e) {
-    if (e->f.task)
+void ej_emit_abandon(ej_emitter *e) {
+    if (e->is_cuda) ej_emit_set_block_failed(e, true);
+    if (e->f.epilogue)
+        LLVMBuildBr(e->builder, e->f.epilogue);
+    else if (e->f.task)
         LLVMBuildRetVoid(e->builder);
     else
         LLVMBuildRet(e->builder, results_with_flag(e, true));
+}
+
+void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition) {
+    LLVMBasicBlockRef next = branch_to_failure(e, condition);
+    ej_emit_abandon(e);
+    LLVMPositionBuilderAtEnd(e->builder, next);
+}
+
+LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls) {
+    LLVMValueRef word =
+        e->is_cuda
+            ? ej_emit_get(e, ej_emit_control(e, offsetof(ej_device_control, failed_launch)), e->i64)
+            : ej_emit_get(e, ej_emit_block_address(e, EJ_HEADER(fault_site)), e->i32);
+    LLVMSetVolatile(word, polls);
+    if (!e->is_cuda) return LLVMBuildIsNotNull(e->builder, word, "");
+    return LLVMBuildICmp(e->builder, LLVMIntEQ, word,
+                         ej_emit_fetch(e, e->i64, EJ_HEADER(launch.number)), "");
 }
 
 /* Calls the runtime with the argument block, one more argument, and 64-bit values. */
@@ -85,7 +108,23 @@ static void call_with_values(ej_emitter *e, const char *name, LLVMValueRef argum
                  (LLVMValueRef[]){e->f.block, argument, memory, ej_emit_int(e->i64, count)}, 4);
 }
 
-/* Faults with at most one value share one call. */
+static void fail(ej_emitter *e, LLVMValueRef fault_site, LLVMValueRef slot,
+                 const LLVMValueRef *values, uint32_t count) {
+    if (e->is_cuda)
+        ej_emit_device_fault(e, fault_site, slot, values, count);
+    else
+        call_with_values(e, "ej_block_fault", fault_site, values, count);
+    ej_emit_abandon(e);
+}
+
+static LLVMValueRef slot_of(const ej_emitter *e, uint32_t site) {
+    int32_t leaf = e->is_cuda ? e->artifact->sites.items[site - 1].leaf : -1;
+    return ej_emit_int(e->i32, leaf < 0
+                                   ? (int64_t)sizeof(ej_block_header) - ej_slot_extent_offset(0)
+                                   : e->artifact->leaves.items[leaf].offset);
+}
+
+/* Faults with at most one value share their code. */
 static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
     LLVMBasicBlockRef from = LLVMGetInsertBlock(e->builder);
     bool is_first = !e->f.fault;
@@ -95,9 +134,10 @@ static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
         LLVMPositionBuilderAtEnd(e->builder, e->f.fault);
         e->f.fault_site = LLVMBuildPhi(e->builder, e->i32, "site");
         e->f.fault_index = LLVMBuildPhi(e->builder, e->i64, "index");
-        call_with_values(e, "ej_block_fault", e->f.fault_site, &e->f.fault_index, 1);
-        abandon(e);
+        e->f.fault_slot = LLVMBuildPhi(e->builder, e->i32, "slot");
+        fail(e, e->f.fault_site, e->f.fault_slot, &e->f.fault_index, 1);
     }
+    LLVMAddIncoming(e->f.fault_slot, &(LLVMValueRef){slot_of(e, site)}, &from, 1);
     LLVMAddIncoming(e->f.fault_site, &(LLVMValueRef){ej_emit_int(e->i32, site)}, &from, 1);
     LLVMAddIncoming(e->f.fault_index, &index, &from, 1);
 }
@@ -126,6 +166,10 @@ void ej_emit_print(ej_emitter *e, const ej_node *node) {
     LLVMValueRef *values = EJ_NEW(e->arena, LLVMValueRef, node->operand_count);
     for (uint32_t i = 0; i < node->operand_count; i++)
         values[i] = ej_emit_value(e, node->operands[i]);
+    if (e->is_cuda) {
+        ej_emit_device_print(e, site_of(e, node) - 1, values, node->operand_count);
+        return;
+    }
     const char *format = node->message;
     if (node->position)
         format =
@@ -161,21 +205,22 @@ void ej_emit_check(ej_emitter *e, const ej_node *node) {
                 "");
         shown[i] = LLVMBuildSExtOrBitCast(b, shown[i], e->i64, "");
     }
-    if (count > 1) {
-        call_with_values(e, "ej_block_fault", ej_emit_int(e->i32, site_of(e, node)), shown, count);
-        abandon(e);
-    } else {
-        report_fault(e, site_of(e, node), shown[0]);
-    }
+    uint32_t site = site_of(e, node);
+    if (count > 1)
+        fail(e, ej_emit_int(e->i32, site), slot_of(e, site), shown, count);
+    else
+        report_fault(e, site, shown[0]);
     LLVMPositionBuilderAtEnd(b, next);
 }
 
 static void check_stack(ej_emitter *e, const ej_node *call) {
     LLVMBasicBlockRef next = branch_to_failure(
         e, LLVMBuildICmp(e->builder, LLVMIntULT, stack_pointer(e), e->f.stack_floor, ""));
+    const char *message =
+        e->is_cuda ? "recursion has used all of its stack; cuda_stack_limit sets how much that is"
+                   : "recursion has used all of its 4 MiB of stack";
     EJ_PUSH(e->arena, e->artifact->sites,
-            (ej_site){EJ_ERROR_ASSERTION, call->location,
-                      "recursion has used all of its 4 MiB of stack", .leaf = -1});
+            (ej_site){EJ_ERROR_ASSERTION, call->location, message, .leaf = -1});
     report_fault(e, e->artifact->sites.count, ej_emit_int(e->i64, 0));
     LLVMPositionBuilderAtEnd(e->builder, next);
 }
@@ -229,9 +274,7 @@ LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node) {
     LLVMValueRef call = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function,
                                        arguments, LLVMCountParams(function), "");
     LLVMSetInstructionCallConv(call, LLVMFastCallConv);
-    LLVMBasicBlockRef next = branch_to_failure(e, LLVMBuildExtractValue(e->builder, call, 0, ""));
-    abandon(e);
-    LLVMPositionBuilderAtEnd(e->builder, next);
+    ej_emit_abandon_if(e, LLVMBuildExtractValue(e->builder, call, 0, ""));
     return call;
 }
 

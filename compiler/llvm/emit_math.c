@@ -1,5 +1,5 @@
-/* Math functions, from SLEEF. A scalar goes through the 128-bit function, so that a value gives the
- * same result in a vector loop and outside it. */
+/* Math functions, from libdevice on CUDA and from SLEEF on x64. There a scalar goes through the
+ * 128-bit function, so that a value gives the same result in a vector loop and outside it. */
 #include "compiler/llvm/emit.h"
 
 uint32_t ej_target_vector_bytes(ej_cpu_target target) {
@@ -12,6 +12,25 @@ static const char *accuracy(const ej_emitter *e, ej_op op) {
     return e->options->fast_math && op != EJ_OP_EXP && op != EJ_OP_POW ? "u35" : "u10";
 }
 
+static const char *library_name(ej_op op) { return op == EJ_OP_RAW_MOD ? "fmod" : ej_ops[op].name; }
+
+static LLVMValueRef call_libdevice(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                                   LLVMValueRef b) {
+    if (!ej_emit_length(a)) {
+        const char *name =
+            ej_arena_format(e->arena, "__nv_%s%s", library_name(op), dtype == EJ_F32 ? "f" : "");
+        return ej_emit_call(e, name, LLVMTypeOf(a), (LLVMValueRef[]){a, b}, b ? 2 : 1);
+    }
+    for (uint32_t i = 0; i < ej_emit_length(a); i++) {
+        LLVMValueRef lane = ej_emit_int(e->i32, i),
+                     x = LLVMBuildExtractElement(e->builder, a, lane, "");
+        x = call_libdevice(e, op, dtype, x,
+                           b ? LLVMBuildExtractElement(e->builder, b, lane, "") : NULL);
+        a = LLVMBuildInsertElement(e->builder, a, x, lane, "");
+    }
+    return a;
+}
+
 /* For vectors that fill a register. */
 static LLVMValueRef call_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
                                LLVMValueRef b) {
@@ -20,8 +39,7 @@ static LLVMValueRef call_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
                       : bytes == 32                            ? "avx2"
                       : e->options->cpu_target == EJ_CPU_SSE42 ? "sse4"
                                                                : "avx2128";
-    const char *name = ej_arena_format(e->arena, "Sleef_%s%c%u_%s%s",
-                                       op == EJ_OP_RAW_MOD ? "fmod" : ej_ops[op].name,
+    const char *name = ej_arena_format(e->arena, "Sleef_%s%c%u_%s%s", library_name(op),
                                        dtype == EJ_F32 ? 'f' : 'd', length, accuracy(e, op), isa);
     LLVMValueRef call = ej_emit_call(e, name, LLVMTypeOf(a), (LLVMValueRef[]){a, b}, b ? 2 : 1);
     const char *const promises[] = {"memory", "nounwind", "willreturn"}; /* memory 0 is "none" */
@@ -71,6 +89,8 @@ static LLVMValueRef tame(ej_emitter *e, LLVMValueRef operand) {
 }
 
 LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
+    if (e->is_cuda && (op != EJ_OP_RSQRT || e->options->fast_math))
+        return call_libdevice(e, op, dtype, a, b);
     if (op == EJ_OP_RSQRT) {
         if (e->options->fast_math && e->options->cpu_target == EJ_CPU_AVX512 && dtype == EJ_F32 &&
             ej_emit_length(a) >= 16)

@@ -44,7 +44,7 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
 /* Arrays that do not overlap are given distinct types for LLVM's type-based alias analysis, which
  * takes one node each where scopes would take a list of all the others. */
 static LLVMValueRef alias_tag(ej_emitter *e, const ej_node *storage) {
-    uint32_t index = storage->op == EJ_OP_VAR    ? e->ir->leaves.count
+    uint32_t index = storage->op != EJ_OP_ARRAY  ? e->ir->leaves.count
                      : e->ir->arrays_may_overlap ? 0
                                                  : storage->leaf;
     if (!e->alias_tags[index]) {
@@ -64,7 +64,7 @@ static LLVMValueRef alias_tag(ej_emitter *e, const ej_node *storage) {
 
 typedef struct {
     ej_address address;
-    LLVMValueRef offset;   /* the part that all lanes share, as i64 */
+    LLVMValueRef offset;   /* the part that all lanes share */
     LLVMTypeRef lane_type; /* of the part that they do not */
 } address_sum;
 
@@ -81,7 +81,9 @@ static void add_term(ej_emitter *e, address_sum *sum, LLVMValueRef index, int32_
     if (stride == EJ_VARYING) {
         lanes = LLVMBuildIntCast2(b, index, ej_emit_wide_type(e, sum->lane_type), true, "");
     } else {
-        LLVMValueRef term = LLVMBuildMul(b, LLVMBuildSExt(b, index, e->i64, ""), scale, "");
+        LLVMTypeRef type = LLVMTypeOf(sum->offset);
+        LLVMValueRef term = LLVMBuildMul(b, LLVMBuildIntCast2(b, index, type, true, ""),
+                                         LLVMBuildTrunc(b, scale, type, ""), "");
         sum->offset = LLVMBuildAdd(b, sum->offset, term, "");
         if (LLVMIsConstant(scale))
             sum->address.step += stride * LLVMConstIntGetSExtValue(scale);
@@ -133,34 +135,57 @@ static void add_strided(ej_emitter *e, address_sum *sum, const ej_node *access, 
     }
 }
 
+/* Makes a constant component a step of its own from an aligned element, from which LLVM can tell
+ * that neighbouring components make one wide access. */
+static void step_to_component(ej_emitter *e, ej_address *address, const ej_leaf *leaf,
+                              const ej_node *component) {
+    size_t offset = (size_t)component->integer * address->alignment;
+    size_t multiples = offset | ej_type_bytes(leaf->type) | EJ_DEVICE_ALIGNMENT;
+    address->base = ej_emit_offset(e, address->base, offset);
+    address->alignment = (uint32_t)(multiples & -multiples);
+}
+
+static void add_array(ej_emitter *e, address_sum *sum, const ej_node *access, const ej_leaf *leaf,
+                      const ej_node *component) {
+    ej_address *address = &sum->address;
+    address->base = ej_emit_fetch(e, e->global, leaf->offset);
+    address->is_constant = e->is_cuda && !leaf->is_written && !e->ir->arrays_may_overlap;
+    if (leaf->layout != EJ_LAYOUT_COMPACT) sum->offset = LLVMConstNull(sum->lane_type = e->i64);
+    if (leaf->layout == EJ_LAYOUT_STRIDED && !leaf->is_planar) {
+        address->unit = e->i8;
+        if (!e->is_cuda) address->alignment = 1;
+    }
+    (leaf->layout == EJ_LAYOUT_STRIDED ? add_strided : add_contiguous)(e, sum, access, leaf,
+                                                                       component);
+}
+
 /* With no component, it gives the address of the element, which must be contiguous. */
 ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *component) {
     const ej_node *storage = ej_access_storage(access);
     address_sum sum = {
         {.unit = ej_emit_memory_type(e, storage->type), .alignment = ej_dtype_bytes(storage->type)},
-        ej_emit_int(e->i64, 0),
+        LLVMConstNull(e->is_cuda ? e->i32 : e->i64), /* a GPU's registers have 32 bits */
         e->i32};
     ej_address *address = &sum.address;
+    const ej_leaf *leaf =
+        storage->op == EJ_OP_ARRAY ? &e->artifact->leaves.items[storage->leaf] : NULL;
+    bool is_aligned = e->is_cuda && leaf && leaf->layout != EJ_LAYOUT_STRIDED &&
+                      !e->ir->arrays_may_overlap && ej_node_is_const(component);
     if (ej_emit_is_local(e, storage)) {
         address->base = e->values[storage->id];
         address->step = copies_of(e, storage) > 1;
         add_node(e, &sum, component, ej_emit_int(e->i64, copies_of(e, storage)));
-    } else if (storage->op == EJ_OP_VAR) {
-        address->base = ej_emit_block_address(e, e->split.cells[storage->id]);
+    } else if (!leaf) {
+        address->base = storage->op == EJ_OP_VAR
+                            ? ej_emit_block_address(e, e->split.cells[storage->id])
+                            : ej_emit_shared_memory(e, e->grids.shared_offsets[storage->id]);
         add_node(e, &sum, component, ej_emit_int(e->i64, 1));
     } else {
-        const ej_leaf *leaf = &e->artifact->leaves.items[storage->leaf];
-        address->base = ej_emit_fetch(e, e->ptr, leaf->offset);
-        if (leaf->layout != EJ_LAYOUT_COMPACT) sum.lane_type = e->i64;
-        if (leaf->layout == EJ_LAYOUT_STRIDED && !leaf->is_planar) {
-            address->unit = e->i8;
-            address->alignment = 1;
-        }
-        (leaf->layout == EJ_LAYOUT_STRIDED ? add_strided : add_contiguous)(e, &sum, access, leaf,
-                                                                           component);
+        add_array(e, &sum, access, leaf, is_aligned ? NULL : component);
     }
     if (!ej_emit_is_local(e, storage)) address->alias_tag = alias_tag(e, storage);
     address->base = LLVMBuildGEP2(e->builder, address->unit, address->base, &sum.offset, 1, "");
+    if (is_aligned) step_to_component(e, address, leaf, component);
     if (address->offsets && address->step) {
         add_lanes(e, &sum, ej_emit_ramp(e, sum.lane_type, address->step));
         address->step = 0;
@@ -188,7 +213,10 @@ static LLVMValueRef transfer(ej_emitter *e, const ej_address *address, LLVMValue
         done = value ? LLVMBuildStore(e->builder, value, pointer)
                      : LLVMBuildLoad2(e->builder, type, pointer, "");
         LLVMSetAlignment(done, address->alignment);
-        LLVMSetVolatile(done, e->f.may_wait && address->alias_tag);
+        if (address->is_constant)
+            ej_emit_metadata(e, done, "invariant.load", LLVMMDNodeInContext(e->context, NULL, 0));
+        else
+            LLVMSetVolatile(done, e->f.may_wait && address->alias_tag);
     } else {
         bool is_spread = ej_emit_length(pointer);
         LLVMTypeRef overloads[] = {value ? LLVMTypeOf(value) : type, LLVMTypeOf(pointer)};

@@ -59,9 +59,16 @@ LLVMValueRef ej_emit_ramp(const ej_emitter *e, LLVMTypeRef scalar, int64_t step)
 
 /* ---- The argument block ---- */
 
-LLVMValueRef ej_emit_block_address(ej_emitter *e, size_t offset) {
+LLVMValueRef ej_emit_offset(ej_emitter *e, LLVMValueRef pointer, size_t offset) {
     LLVMValueRef index = ej_emit_int(e->i64, (int64_t)offset);
-    return LLVMBuildInBoundsGEP2(e->builder, e->i8, e->f.block, &index, 1, "");
+    return LLVMBuildInBoundsGEP2(e->builder, e->i8, pointer, &index, 1, "");
+}
+
+LLVMValueRef ej_emit_block_address(ej_emitter *e, size_t offset) {
+    if (!e->is_cuda) return ej_emit_offset(e, e->f.block, offset);
+    if (offset - EJ_HEADER(launch) < ej_parameter_bytes(e->artifact))
+        return ej_emit_offset(e, e->f.block, offset - EJ_HEADER(launch));
+    return ej_emit_offset(e, ej_emit_fetch(e, e->global, EJ_HEADER(launch.state)), offset);
 }
 
 LLVMValueRef ej_emit_fetch(ej_emitter *e, LLVMTypeRef type, size_t offset) {
@@ -101,11 +108,9 @@ LLVMValueRef ej_emit_value(ej_emitter *e, const ej_node *node) {
     }
     uint32_t offset = e->split.cells[node->id];
     if (node->op == EJ_OP_SEED)
-        offset = offsetof(ej_block_header, seed);
+        offset = EJ_HEADER(launch.seed);
     else if (ej_node_is_floating(node))
-        offset = e->artifact->leaves.items[node->leaf].offset +
-                 (node->op == EJ_OP_EXTENT ? ej_slot_extent_offset(node->position)
-                                           : node->position * ej_dtype_bytes(node->type));
+        offset = ej_leaf_node_offset(e->artifact, node);
     else if (e->split.owners[node->id] == e->f.task)
         return e->values[node->id];
     return ej_emit_from_memory(e, ej_emit_fetch(e, ej_emit_memory_type(e, node->type), offset),
@@ -183,8 +188,8 @@ LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last) {
 /* Without mask registers, LLVM carries a vector of i1 between basic blocks packed into narrow
  * lanes, and unpacks it at every use. As i32 lanes, it is what comparisons give and blends take. */
 static LLVMTypeRef kept_type(const ej_emitter *e, LLVMTypeRef type) {
-    bool widens =
-        type_length(type) && scalar_of(type) == e->i1 && e->options->cpu_target != EJ_CPU_AVX512;
+    bool widens = type_length(type) && scalar_of(type) == e->i1 && !e->is_cuda &&
+                  e->options->cpu_target != EJ_CPU_AVX512;
     return widens ? LLVMVectorType(e->i32, type_length(type)) : type;
 }
 
@@ -237,6 +242,13 @@ void ej_emit_fall_into(ej_emitter *e, LLVMBasicBlockRef label) {
 LLVMAttributeRef ej_emit_attribute(const ej_emitter *e, const char *name, uint64_t value) {
     return LLVMCreateEnumAttribute(e->context, LLVMGetEnumAttributeKindForName(name, strlen(name)),
                                    value);
+}
+
+void ej_emit_text_attribute(const ej_emitter *e, LLVMAttributeIndex index, const char *name,
+                            const char *value) {
+    LLVMAddAttributeAtIndex(e->f.function, index,
+                            LLVMCreateStringAttribute(e->context, name, (unsigned)strlen(name),
+                                                      value, (unsigned)strlen(value)));
 }
 
 void ej_emit_metadata(const ej_emitter *e, LLVMValueRef instruction, const char *kind,

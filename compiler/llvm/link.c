@@ -44,10 +44,10 @@ static void resolve_symbols(linker *l, const Elf64_Shdr *table, ej_arena *arena,
                 (ej_import){ej_arena_format(arena, "%s", name), (uint32_t)*offset + SLOT_OFFSET});
         } else if (symbols[i].st_shndx < SHN_LORESERVE) {
             *offset = l->section_offsets[symbols[i].st_shndx] + symbols[i].st_value;
-            if (strncmp(name, EJ_TASK_PREFIX, strlen(EJ_TASK_PREFIX)) == 0 &&
-                ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC)
-                artifact->tasks.items[strtoul(name + strlen(EJ_TASK_PREFIX), NULL, 10)]
-                    .code_offset = (uint32_t)*offset;
+            /* Tasks alone are global, and their symbols end in their numbers. */
+            if (symbols[i].st_info == ELF64_ST_INFO(STB_GLOBAL, STT_FUNC))
+                artifact->tasks.items[strtoul(strrchr(name, '_') + 1, NULL, 10)].code_offset =
+                    (uint32_t)*offset;
         }
     }
 }

@@ -4,9 +4,6 @@
 
 #include "base/artifact.h"
 
-/* Task i is the function with this name, followed by i. */
-#define EJ_TASK_PREFIX "task."
-
 /* Fills the artifact's image, imports and code offsets from an object that LLVM has just written.
  */
 ej_status ej_link_object(ej_span object, ej_arena *arena, ej_artifact *artifact, ej_diag *diag);

@@ -22,6 +22,7 @@ struct ej_lanes {
     ej_arena *arena;
     node_facts *nodes;
     instance_list *instances; /* by func id */
+    bool are_neighbours;
 };
 
 /* The constructs around the node being visited, from the inside out. */
@@ -37,9 +38,10 @@ typedef struct {
     bool changed;
 } walk;
 
-ej_lanes *ej_lanes_create(const ej_module *module, ej_arena *arena) {
+ej_lanes *ej_lanes_create(const ej_module *module, bool are_neighbours, ej_arena *arena) {
     ej_lanes *lanes = EJ_NEW(arena, ej_lanes, 1);
     lanes->arena = arena;
+    lanes->are_neighbours = are_neighbours;
     lanes->nodes = EJ_NEW(arena, node_facts, module->node_ids);
     lanes->instances = EJ_NEW(arena, instance_list, module->func_ids);
     return lanes;
@@ -178,8 +180,9 @@ static int32_t visit(walk *w, const ej_node *node, const frame *inside) {
         if (!all_uniform(lanes, node)) mark_divergent(w, node);
         return 0;
     case EJ_OP_INDEX:
-        if (ej_node_is_task(node->target)) return node->position + 1 == ej_for_axes(node->target);
-        return ej_lanes_stride(lanes, ej_for_begin(node->target, 0));
+        if (!ej_node_is_task(node->target))
+            return ej_lanes_stride(lanes, ej_for_begin(node->target, 0));
+        return lanes->are_neighbours ? node->position + 1 == ej_for_axes(node->target) : EJ_VARYING;
     case EJ_OP_PARAM: return w->param_strides[node->position];
     case EJ_OP_RESULT:
         return ej_lanes_instance(lanes, node->operands[0])->result_strides[node->position];

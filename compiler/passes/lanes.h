@@ -18,7 +18,9 @@ typedef struct {
 
 typedef struct ej_lanes ej_lanes;
 
-ej_lanes *ej_lanes_create(const ej_module *module, ej_arena *arena);
+/* Unless lanes `are_neighbours`, they run any iterations of a task, and each of its indices varies.
+ */
+ej_lanes *ej_lanes_create(const ej_module *module, bool are_neighbours, ej_arena *arena);
 
 /* The queries below answer for the task or the instance that was analysed last. A task's last axis
  * runs across the lanes. */

@@ -86,6 +86,7 @@ static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
             if (node->callee->is_recursive) s->hindrance = "it calls a recursive func";
         }
         if (node->op == EJ_OP_PRINT) s->hindrance = "it prints";
+        if (ej_ops[node->op].group == EJ_GROUP_THREAD) s->hindrance = "it has thread operations";
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             scan(s, &node->regions[i],
                  (shared_access){NULL, around.is_in_callee,
@@ -146,6 +147,11 @@ void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
     EJ_EACH(storage, s->storages) (*storage)->is_private = is_private(s, *storage);
 }
 
+bool ej_sharing_is_written(const ej_sharing *s, const ej_node *storage) {
+    if (storage->op == EJ_OP_ARRAY && s->module->arrays_may_overlap) return true;
+    return facts(s, storage)->storage && facts(s, storage)->storage->is_written;
+}
+
 bool ej_sharing_is_private(const ej_sharing *s, const ej_node *access) {
     const node_facts *owner = facts(s, ej_access_storage(access));
     return !owner->storage || owner->storage->is_private; /* a variable inside has none */
@@ -176,7 +182,7 @@ bool ej_sharing_is_reduction(const ej_sharing *s, const ej_node *atomic) {
                   (atomic->update == EJ_OP_ADD || atomic->update == EJ_OP_MUL);
     if (atomic->op != EJ_OP_ATOMIC || !storage || storage->accesses.count > MOST_COMPARED ||
         !has_fixed_address(s, atomic) || (rounds && ej_task_is_ordered(s->task, s->options)) ||
-        (target->op == EJ_OP_ARRAY && s->module->arrays_may_overlap))
+        target->op == EJ_OP_SHARED || (target->op == EJ_OP_ARRAY && s->module->arrays_may_overlap))
         return false;
     EJ_EACH(other, storage->accesses) {
         const ej_node *node = other->node;

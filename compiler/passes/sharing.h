@@ -14,6 +14,9 @@ void ej_sharing_analyse(ej_sharing *sharing, const ej_node *task);
 /* Whether the task must give the result of ascending order. */
 bool ej_task_is_ordered(const ej_node *task, const ej_options *options);
 
+/* Whether the task, or a func that it calls, may write this storage from outside it. */
+bool ej_sharing_is_written(const ej_sharing *sharing, const ej_node *storage);
+
 /* Whether no other iteration can reach what this access does. */
 bool ej_sharing_is_private(const ej_sharing *sharing, const ej_node *access);
 

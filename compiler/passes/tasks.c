@@ -4,6 +4,9 @@
 
 /* Long runs of serial code are cut too, since LLVM's time grows faster than a function's size. */
 enum { MOST_SERIAL_NODES = 2000 };
+enum {
+    MOST_REPEATED_NODES = 1000
+}; /* that each thread of a GPU runs in less than a launch takes */
 
 typedef struct {
     uint64_t cycles;
@@ -18,11 +21,12 @@ typedef struct {
     ej_task_plan serial; /* being filled */
     uint32_t serial_nodes;
     cost *func_costs;
+    ej_sharing *sharing; /* on CUDA alone */
 } splitter;
 
 /* ---- Cutting ---- */
 
-static void end_serial_task(splitter *s, const ej_node *next_loop) {
+static void end_task(splitter *s, const ej_node *next_loop) {
     s->serial.next_loop = next_loop;
     EJ_PUSH(s->arena, s->split.plans, s->serial);
     s->serial = (ej_task_plan){0};
@@ -36,12 +40,32 @@ static bool holds_tasks(const ej_node *node) {
     return ej_node_is_task(node);
 }
 
+static bool can_repeat(const splitter *s, const ej_node *node) {
+    if (node->op == EJ_OP_LOAD) return !ej_sharing_is_written(s->sharing, ej_access_storage(node));
+    if (node->op != EJ_OP_IF)
+        return ej_op_is_pure(node->op) || node->op == EJ_OP_CHECK || node->op == EJ_OP_CHECK_INDEX;
+    for (uint32_t arm = 0; arm < 2; arm++)
+        EJ_EACH(child, node->regions[arm])
+            if (!can_repeat(s, *child)) return false;
+    return true;
+}
+
+static void add_loop_task(splitter *s, const ej_node *loop) {
+    bool takes_steps =
+        s->sharing && !s->split.has_early_return && s->serial_nodes <= MOST_REPEATED_NODES;
+    if (takes_steps) ej_sharing_analyse(s->sharing, loop);
+    EJ_EACH(step, s->serial.steps) takes_steps = takes_steps && can_repeat(s, step->node);
+    if (!takes_steps) end_task(s, loop);
+    s->serial.loop = loop;
+    s->serial.counts_itself = takes_steps;
+    end_task(s, NULL);
+}
+
 static void cut(splitter *s, const ej_region *region) {
     EJ_EACH(item, *region) {
         ej_node *node = *item;
         if (ej_node_is_task(node)) {
-            end_serial_task(s, node);
-            EJ_PUSH(s->arena, s->split.plans, (ej_task_plan){.loop = node});
+            add_loop_task(s, node);
         } else if (holds_tasks(node)) {
             s->split.has_early_return = true;
             cut(s, &node->regions[0]);
@@ -49,7 +73,7 @@ static void cut(splitter *s, const ej_region *region) {
         } else if (node->op != EJ_OP_RETURN || node->operand_count) {
             if (s->serial_nodes > MOST_SERIAL_NODES && node->op != EJ_OP_RESULT &&
                 !ej_op_has(node->op, EJ_EXITS))
-                end_serial_task(s, NULL);
+                end_task(s, NULL);
             s->serial_nodes += ej_region_size(&(ej_region){item, 1});
             EJ_PUSH(s->arena, s->serial.steps, (ej_step){node, false});
         }
@@ -66,11 +90,11 @@ static uint32_t reserve(splitter *s, uint32_t size_bytes) {
 
 static void note_leaves(ej_node *node, void *user) {
     ej_leaf *leaves = ((ej_artifact *)user)->leaves.items;
+    ((ej_artifact *)user)->prints |= node->op == EJ_OP_PRINT;
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const ej_node *operand = node->operands[i];
         ((ej_artifact *)user)->uses_seed |= operand->op == EJ_OP_SEED;
-        if (!ej_node_is_floating(operand) || ej_node_is_const(operand) || operand->op == EJ_OP_SEED)
-            continue;
+        if (!ej_node_is_of_leaf(operand)) continue;
         ej_leaf *leaf = &leaves[operand->leaf];
         leaf->offset = 1; /* used; the real offset comes once all are known */
         leaf->is_read |= operand->op == EJ_OP_ARRAY && node->op != EJ_OP_STORE;
@@ -85,6 +109,9 @@ static void lay_out_parameters(splitter *s) {
     EJ_EACH(func, s->module->funcs) ej_region_walk(&(*func)->body, note_leaves, artifact);
     EJ_EACH(leaf, artifact->leaves)
         if (leaf->offset) leaf->offset = reserve(s, ej_slot_bytes(leaf));
+    /* A fault on the device copies as many extents as any array has. */
+    if (artifact->arch == EJ_ARCH_CUDA) reserve(s, EJ_MAX_AXES * sizeof(int32_t));
+    artifact->slots_end = artifact->block_bytes;
     EJ_EACH(type, s->module->results)
         EJ_PUSH(s->arena, artifact->results, (ej_result){*type, reserve(s, ej_type_bytes(*type))});
 }
@@ -138,30 +165,31 @@ static cost region_cost(const splitter *s, const ej_region *region) {
 
 ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
                              ej_artifact *artifact) {
-    *artifact =
-        (ej_artifact){module->kernel->name, options->cpu_target, !module->arrays_may_overlap};
+    *artifact = (ej_artifact){module->kernel->name, options->arch, options->cpu_target,
+                              !module->arrays_may_overlap};
     splitter s = {module, arena, artifact, .func_costs = EJ_NEW(arena, cost, module->func_ids)};
     s.split.owners = EJ_NEW(arena, uint32_t, module->node_ids);
     s.split.cells = EJ_NEW(arena, uint32_t, module->node_ids);
+    if (options->arch == EJ_ARCH_CUDA) s.sharing = ej_sharing_create(module, options, arena);
     lay_out_parameters(&s);
     EJ_EACH(func, module->funcs) s.func_costs[(*func)->id] = region_cost(&s, &(*func)->body);
     cut(&s, &module->kernel->body);
-    if (s.serial.steps.count || !s.split.plans.count) end_serial_task(&s, NULL);
+    if (s.serial.steps.count || !s.split.plans.count) end_task(&s, NULL);
 
     EJ_EACH(plan, s.split.plans) {
         uint32_t number = artifact->tasks.count + 1;
         ej_task task = {EJ_TASK_SERIAL};
         cost total = {1};
+        EJ_EACH(step, plan->steps) {
+            if (step->is_block_end) continue;
+            claim(&s, step->node, number);
+            add_cost(&total, node_cost(&s, step->node), 1);
+        }
         if (plan->loop) {
             task.kind =
                 ej_task_is_ordered(plan->loop, options) ? EJ_TASK_ORDERED : EJ_TASK_PARALLEL;
             claim(&s, plan->loop, number);
             total = region_cost(&s, &plan->loop->regions[0]);
-        }
-        EJ_EACH(step, plan->steps) {
-            if (step->is_block_end) continue;
-            claim(&s, step->node, number);
-            add_cost(&total, node_cost(&s, step->node), 1);
         }
         if (plan->next_loop) note_uses(&s, plan->next_loop, number);
         task.cost = (uint32_t)total.cycles;

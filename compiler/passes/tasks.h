@@ -2,7 +2,10 @@
  *
  * Each parallel or ordered loop is a task. The code around the loops forms serial tasks, and the
  * one before a loop also works out its number of iterations. A value or variable that more than one
- * task uses gets a cell in the block. Parameters that nothing uses get no slot. */
+ * task uses gets a cell in the block. Parameters that nothing uses get no slot.
+ *
+ * On CUDA each task is a launch, so serial code that only reads and checks is no task: every thread
+ * of the loop after it runs it instead. */
 #ifndef EJ_COMPILER_TASKS_H
 #define EJ_COMPILER_TASKS_H
 
@@ -16,8 +19,9 @@ typedef struct {
 } ej_step;
 
 typedef struct {
-    const ej_node *loop; /* NULL for a serial task, which has these instead: */
-    EJ_VEC(ej_step) steps;
+    const ej_node *loop;      /* NULL for a serial task */
+    EJ_VEC(ej_step) steps;    /* of a loop task: what each thread runs first */
+    bool counts_itself;       /* a loop task that no serial task counts the iterations of */
     const ej_node *next_loop; /* the loop task that follows directly, if any */
 } ej_task_plan;
 
@@ -29,8 +33,15 @@ typedef struct {
 } ej_task_split;
 
 /* Needs every func with tasks to be inlined. Fills the artifact but for its code: all but `sites`,
- * `imports`, `image`, and each task's `code_offset`, `lanes` and scatters. */
+ * `imports`, `image`, and each task's `code_offset`, `lanes`, scatters and `grid`. */
 ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
                              ej_artifact *artifact);
+
+/* Where in the block an argument or an extent is. */
+static inline uint32_t ej_leaf_node_offset(const ej_artifact *artifact, const ej_node *node) {
+    return artifact->leaves.items[node->leaf].offset +
+           (node->op == EJ_OP_EXTENT ? ej_slot_extent_offset(node->position)
+                                     : node->position * ej_dtype_bytes(node->type));
+}
 
 #endif

@@ -41,8 +41,10 @@ typedef enum {
     EJ_ERROR_INDEX,         /* a running kernel used an index out of bounds */
     EJ_ERROR_ZERO_DIVISION, /* a running kernel divided an integer by zero */
     EJ_ERROR_ASSERTION,     /* any other check in a running kernel failed */
-    EJ_ERROR_SYSTEM,        /* a file, memory or the CPU could not give what was needed */
-    EJ_ERROR_INTERNAL       /* a fault in emberjit or LLVM */
+    EJ_ERROR_SYSTEM,        /* a file, the CPU or the GPU could not give what was needed */
+    EJ_ERROR_INTERNAL,      /* a fault in emberjit or LLVM */
+    EJ_ERROR_MEMORY,        /* the host or the device has no room for an array */
+    EJ_ERROR_INTERRUPTED    /* see ej_context_set_interrupt */
 } ej_status;
 
 /* A span of one line. Lines count from 1 (0: unknown); columns count bytes from 0. `source` is a
@@ -90,11 +92,13 @@ static inline ej_type ej_matrix_type(ej_dtype dtype, uint32_t rows, uint32_t col
 }
 
 enum {
-    EJ_MAX_AXES = 12,           /* of an array (its element's aside) or a loop, as in gstaichi */
-    EJ_MAX_EXTENT = 0x7fffffff, /* of one axis: kernels see extents as i32 */
-    EJ_MAX_COMPONENTS = 4096,   /* of a vector or matrix: each is a scalar to the compiler */
-    EJ_MAX_NESTING = 256,       /* of regions and calls: passes recurse over both */
-    EJ_MAX_NODES = 4000000      /* operations in a kernel: about 400 MB in the compiler */
+    EJ_MAX_AXES = 12,             /* of an array (its element's aside) or a loop, as in gstaichi */
+    EJ_MAX_EXTENT = 0x7fffffff,   /* of one axis: kernels see extents as i32 */
+    EJ_MAX_COMPONENTS = 4096,     /* of a vector or matrix: each is a scalar to the compiler */
+    EJ_MAX_NESTING = 256,         /* of regions and calls: passes recurse over both */
+    EJ_MAX_NODES = 4000000,       /* operations in a kernel: about 400 MB in the compiler */
+    EJ_MAX_BLOCK_DIM = 1024,      /* threads in a CUDA block */
+    EJ_MAX_SHARED_BYTES = 1 << 18 /* of a shared array: more than any GPU gives a block */
 };
 
 /* A view of memory that the caller owns. The axes of a vector or matrix element come last. */
@@ -103,6 +107,7 @@ typedef struct {
     ej_dtype dtype;
     uint32_t ndim;
     bool read_only;
+    bool on_device; /* `data` is an address on the context's GPU, aligned for `dtype` */
     int64_t shape[EJ_MAX_AXES + 2];
     int64_t strides_bytes[EJ_MAX_AXES + 2];
 } ej_array;
@@ -132,6 +137,9 @@ typedef struct {
     int64_t offline_cache_max_size_of_files; /* in bytes: 1 GiB */
     const char *offline_cache_read_only_path; /* behind it; NULL: EMBERJIT_READ_ONLY_CACHE_DIR */
     ej_arch arch;                             /* where kernels run: x64 */
+    int64_t cuda_device;                      /* its number among those that the driver shows: 0 */
+    int64_t cuda_target;      /* 90 for sm_90. 0: the device's, or with no device 75, the oldest */
+    int64_t cuda_stack_limit; /* bytes of a GPU thread's stack that recursion may use; 0: 8 KiB */
 } ej_options;
 
 EJ_API ej_options ej_options_default(void);
@@ -140,14 +148,39 @@ EJ_API ej_options ej_options_default(void);
 EJ_API ej_status ej_options_set(ej_options *options, const char *name, const char *value,
                                 ej_diag *diag);
 
-/* Holds the options, the cache connection and the thread pool. It keeps working after `fork`. */
+/* Holds the options, the cache connection, the thread pool and, for CUDA, the device. On x64 it
+ * keeps working after `fork`. */
 typedef struct ej_context ej_context;
 
-/* Copies `options`; NULL means the defaults. A cache that cannot be used is no failure. */
+/* Copies `options`; NULL means the defaults. A cache that cannot be used is no failure. For CUDA
+ * it opens the driver, and uses the device's primary context. */
 EJ_API ej_status ej_context_create(const ej_options *options, ej_context **context, ej_diag *diag);
 
 /* Destroy the context's kernels first. */
 EJ_API void ej_context_destroy(ej_context *context);
+
+/* A thread that compiles, or runs a long loop on x64, asks `is_interrupted` about 20 times a
+ * second, and fails with EJ_ERROR_INTERRUPTED once that gives true. Set it before other threads use
+ * the context. */
+EJ_API void ej_context_set_interrupt(ej_context *context, bool (*is_interrupted)(void *user),
+                                     void *user);
+
+/* ---- Arrays ----------------------------------------------------------------------------- */
+
+/* Owns the memory of an array. It may outlive its context. */
+typedef struct ej_buffer ej_buffer;
+
+/* Allocates a zeroed, row-major array where the context's kernels run. Release `buffer` (NULL is
+ * accepted) when no more launches will use it. */
+EJ_API ej_status ej_array_create(ej_context *context, ej_dtype dtype, uint32_t ndim,
+                                 const int64_t *shape, ej_array *array, ej_buffer **buffer,
+                                 ej_diag *diag);
+EJ_API void ej_buffer_release(ej_buffer *buffer);
+
+/* Copies between arrays of one dtype and shape, with any strides, on either side. A copy to the
+ * host waits for the device, and fails as ej_sync does. */
+EJ_API ej_status ej_array_copy(ej_context *context, const ej_array *to, const ej_array *from,
+                               ej_diag *diag);
 
 /* ---- Building --------------------------------------------------------------------------- */
 
@@ -185,7 +218,7 @@ EJ_API ej_value ej_build_member(ej_builder *builder, ej_value value, const char 
 EJ_API ej_value ej_build_int(ej_builder *builder, ej_dtype dtype, int64_t value);
 EJ_API ej_value ej_build_float(ej_builder *builder, ej_dtype dtype, double value);
 
-/* Any arithmetic, math or composite operation of ops.h. */
+/* Any arithmetic, math, composite or thread operation of ops.h. */
 EJ_API ej_value ej_build_op(ej_builder *builder, ej_op op, const ej_value *operands, size_t count);
 EJ_API ej_value ej_build_unary(ej_builder *builder, ej_op op, ej_value operand);
 EJ_API ej_value ej_build_binary(ej_builder *builder, ej_op op, ej_value left, ej_value right);
@@ -207,6 +240,11 @@ EJ_API ej_value ej_build_extent(ej_builder *builder, ej_value array, uint32_t ax
  * among `indices` stands for its components. */
 EJ_API ej_value ej_build_index(ej_builder *builder, ej_value base, const ej_value *indices,
                                size_t count);
+
+/* An array that the threads of a CUDA block share, and that starts with any values. Equal numbers
+ * give the same memory. */
+EJ_API ej_value ej_build_shared_array(ej_builder *builder, uint32_t number, ej_type element,
+                                      uint32_t ndim, const int64_t *shape);
 
 /* A new local variable, as a place, with the type and value of `initial`. */
 EJ_API ej_value ej_build_var(ej_builder *builder, ej_value initial);
@@ -257,6 +295,10 @@ EJ_API ej_label ej_build_block(ej_builder *builder);
 EJ_API ej_label ej_build_for(ej_builder *builder, ej_for_mode mode, const ej_range *ranges,
                              size_t count, ej_value *indices);
 EJ_API void ej_build_else(ej_builder *builder);
+
+/* Directly inside a parallel loop: on CUDA, its blocks have exactly this many threads, and
+ * iteration i runs on thread i % block_dim. Elsewhere it does nothing. */
+EJ_API void ej_build_block_dim(ej_builder *builder, int64_t block_dim);
 
 /* Ends an arm of an `if` with a value. When both arms do, ej_build_end gives the chosen one. */
 EJ_API void ej_build_yield(ej_builder *builder, ej_value value);
@@ -333,8 +375,19 @@ EJ_API ej_status ej_args_set_array(ej_args *args, const char *path, const ej_arr
                                    ej_diag *diag);
 
 /* Runs the kernel to its end. The first launch with strided or overlapping arrays compiles code
- * for them. After a fault, arrays may be partly written; no memory outside them is. */
+ * for them. After a fault, arrays may be partly written; no memory outside them is.
+ *
+ * On CUDA it only queues the kernel, unless that has results, prints, writes a host array (those
+ * are copied in, and back if written) or runs with `debug`; then it also does as ej_sync does. */
 EJ_API ej_status ej_launch(ej_args *args, ej_diag *diag);
+
+/* Waits for queued kernels, and reports the first that has failed since the last report. The
+ * context stays usable. */
+EJ_API ej_status ej_sync(ej_context *context, ej_diag *diag);
+
+/* Queues the context's later work on a CUstream, after its earlier work. NULL is the default
+ * stream. The stream must live until the next call, or until the context and its buffers end. */
+EJ_API ej_status ej_context_set_stream(ej_context *context, void *stream, ej_diag *diag);
 
 /* Copies the components of the last launch's result `index`, which must have the type `type`. */
 EJ_API ej_status ej_args_result(const ej_args *args, uint32_t index, ej_type type, void *components,

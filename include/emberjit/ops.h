@@ -20,7 +20,10 @@ enum {
     EJ_FLOATING = 1 << 10,  /* constant for a launch, so it belongs to no region */
     EJ_EFFECT = 1 << 11,    /* stays even when nothing uses it */
     EJ_ACCESS = 1 << 12,    /* operands begin: storage, indices, component */
-    EJ_EXITS = 1 << 13      /* ends its region */
+    EJ_EXITS = 1 << 13,     /* ends its region */
+    EJ_NO_RESULT = 1 << 14, /* a thread operation that gives nothing */
+    EJ_SHUFFLES = 1 << 15,  /* gives another thread's second operand, which may have any type */
+    EJ_BARRIER = 1 << 16    /* waits for every thread of the block */
 };
 
 #define EJ_MANY 0xffff /* as a number of operands: no bound */
@@ -101,6 +104,30 @@ enum {
     X(ANY,         "any",           "",    1, 1, EJ_METHOD, "1 if any element is nonzero.") \
     X(ALL,         "all",           "",    1, 1, EJ_METHOD, "1 if every element is nonzero.")
 
+/* For CUDA alone. Operands and results are i32, unless a flag says otherwise. A warp operation's
+ * first operand is a mask of the lanes that take part. */
+#define EJ_THREAD_OPS(X) \
+    X(THREAD_INDEX,        "thread_idx",        "", 0, 0, 0, "This thread's number in its block.") \
+    X(GLOBAL_THREAD_INDEX, "global_thread_idx", "", 0, 0, 0, "This thread's number in the launch.") \
+    X(BLOCK_SYNC,     "block_sync",     "", 0, 0, EJ_EFFECT | EJ_BARRIER | EJ_NO_RESULT, "Waits for every thread of the block.") \
+    X(BLOCK_ALL,      "block_all",      "", 1, 1, EJ_EFFECT | EJ_BARRIER, "Waits likewise; 1 if every thread gave a nonzero.") \
+    X(BLOCK_ANY,      "block_any",      "", 1, 1, EJ_EFFECT | EJ_BARRIER, "Waits likewise; 1 if any thread gave a nonzero.") \
+    X(BLOCK_COUNT,    "block_count",    "", 1, 1, EJ_EFFECT | EJ_BARRIER, "Waits likewise; the number of threads that gave a nonzero.") \
+    X(BLOCK_FENCE,    "block_fence",    "", 0, 0, EJ_EFFECT | EJ_NO_RESULT, "Orders this thread's accesses, as the block sees them.") \
+    X(GRID_FENCE,     "grid_fence",     "", 0, 0, EJ_EFFECT | EJ_NO_RESULT, "Orders this thread's accesses, as the device sees them.") \
+    X(WARP_SYNC,      "warp_sync",      "", 1, 1, EJ_EFFECT | EJ_NO_RESULT, "Waits for the lanes in the mask.") \
+    X(WARP_ACTIVE,    "warp_active",    "", 0, 0, EJ_EFFECT, "The mask of the lanes that are running here.") \
+    X(WARP_ALL,       "warp_all",       "", 2, 2, EJ_EFFECT, "1 if every lane gave a nonzero.") \
+    X(WARP_ANY,       "warp_any",       "", 2, 2, EJ_EFFECT, "1 if any lane gave a nonzero.") \
+    X(WARP_UNIQUE,    "warp_unique",    "", 2, 2, EJ_EFFECT, "1 if every lane gave a nonzero, or none did.") \
+    X(WARP_BALLOT,    "warp_ballot",    "", 2, 2, EJ_EFFECT, "The mask of the lanes that gave a nonzero.") \
+    X(WARP_MATCH_ANY, "warp_match_any", "", 2, 2, EJ_EFFECT, "The mask of the lanes that gave the same value as this one.") \
+    X(WARP_MATCH_ALL, "warp_match_all", "", 2, 2, EJ_EFFECT, "The mask, if every lane gave the same value; else 0.") \
+    X(SHUFFLE,        "shuffle",        "", 3, 3, EJ_EFFECT | EJ_SHUFFLES, "The value that a given lane has.") \
+    X(SHUFFLE_UP,     "shuffle_up",     "", 3, 3, EJ_EFFECT | EJ_SHUFFLES, "The value of the lane that is so many below, or else this one's.") \
+    X(SHUFFLE_DOWN,   "shuffle_down",   "", 3, 3, EJ_EFFECT | EJ_SHUFFLES, "The value of the lane that is so many above, or else this one's.") \
+    X(SHUFFLE_XOR,    "shuffle_xor",    "", 3, 3, EJ_EFFECT | EJ_SHUFFLES, "The value of the lane whose number differs in the given bits.")
+
 /* Made by builder functions of their own, not by ej_build_op. */
 #define EJ_STRUCTURE_OPS(X) \
     X(CONST,       "const",       "", 0, 0, EJ_FLOATING, "A number.") \
@@ -108,6 +135,7 @@ enum {
     X(ARRAY,       "array",       "", 0, 0, EJ_FLOATING, "A kernel's array parameter.") \
     X(EXTENT,      "extent",      "", 0, 0, EJ_FLOATING, "The length of one axis of an array.") \
     X(SEED,        "seed",        "", 0, 0, EJ_FLOATING, "64 random bits, new for each launch.") \
+    X(SHARED,      "shared",      "", 0, 0, EJ_FLOATING, "Storage that the threads of a CUDA block share.") \
     X(CAST,        "cast",        "", 1, 1, 0, "The operand, converted to the node's type.") \
     X(BIT_CAST,    "bit_cast",    "", 1, 1, 0, "The operand's bits, read as the node's type.") \
     X(VAR,         "var",         "", 0, 0, 0, "Local storage, zeroed here.") \
@@ -130,7 +158,8 @@ enum {
     X(RESULT,      "result",      "", 1, 1, 0, "One result of a call.") \
     X(RETURN,      "return",      "", 0, EJ_MANY, EJ_EFFECT, "Ends a func or the kernel, with its results.")
 
-#define EJ_OPS(X) EJ_ARITHMETIC_OPS(X) EJ_MATH_OPS(X) EJ_COMPOSITE_OPS(X) EJ_STRUCTURE_OPS(X)
+#define EJ_OPS(X) \
+    EJ_ARITHMETIC_OPS(X) EJ_MATH_OPS(X) EJ_COMPOSITE_OPS(X) EJ_THREAD_OPS(X) EJ_STRUCTURE_OPS(X)
 
 #define EJ_OP_AS_ENUM(id, ...) EJ_OP_##id,
 typedef enum { EJ_OPS(EJ_OP_AS_ENUM) } ej_op;

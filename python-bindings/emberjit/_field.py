@@ -17,7 +17,16 @@ from emberjit._definition import func, with_host
 from emberjit._errors import ArgumentError, KernelIndexError, KernelSyntaxError
 from emberjit._loops import grouped
 from emberjit._native import Storage, Type, static
-from emberjit._ndarray import Array, Viewable, as_shape, as_tensor, integers, is_real, require_real
+from emberjit._ndarray import (
+    Array,
+    Viewable,
+    as_shape,
+    integers,
+    is_real,
+    read,
+    require_real,
+    write,
+)
 from emberjit._snode import Leaf, SNode, axes, root
 from emberjit._struct import Struct, StructType, assemble
 
@@ -127,11 +136,10 @@ class DenseField(Field, Viewable):
             raise RuntimeError(f"{self!r} was freed by ti.reset(), ti.init() or destroy()")
         return self._storage
 
-    def _view(self) -> Array:
-        view = self._live()._view()
+    def _memory(self) -> Storage:
         if self._mapping is None:
-            return view
-        return np.moveaxis(view, range(len(self._mapping)), [axis for axis, _ in self._mapping])
+            return self._live()
+        return self._live()._permuted([axis for axis, _ in self._mapping])
 
     def _locate(self, key: Any) -> Any:
         """Turns indices into those of the storage, which checks them if they are the same."""
@@ -165,13 +173,20 @@ class DenseField(Field, Viewable):
         """Copies in another field of the same shape, converting its type. Offsets may differ."""
         if not isinstance(other, DenseField):
             raise ArgumentError(f"expected a field like {self!r}, but got {type(other).__name__}")
-        self.from_numpy(other._view())
+        self._take(other._memory())
+
+    def _take(self, source: Storage) -> None:
+        write(self._memory(), source)
 
     def __repr__(self) -> str:
         return self._describe(self._element)
 
     def __str__(self) -> str:
-        return str(self._view()) if self._is_live() and not _native.in_kernel() else repr(self)
+        return (
+            str(Viewable.to_numpy(self))
+            if self._is_live() and not _native.in_kernel()
+            else repr(self)
+        )
 
 
 class ScalarField(DenseField):
@@ -193,16 +208,25 @@ class MatrixField(DenseField):
 
     def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> Array:  # type: ignore[override]
         """A copy. An element with one column has one axis, or two with `keep_dims`."""
-        values = super().to_numpy(dtype)
+        values: Array = self._shaped(super().to_numpy(dtype), keep_dims)
+        return values
+
+    def _shaped(self, values: Any, keep_dims: bool) -> Any:
         element = (self.n, self.m) if keep_dims or self.m > 1 else (self.n,)
         return values.reshape(values.shape[: -self.ndim] + element)
 
+    def _take(self, source: Storage) -> None:
+        if source._form()[0] == self._memory()._form()[0]:
+            super()._take(source)
+        else:
+            self.from_numpy(read(source))
+
     def to_torch(self, device: Any = None, keep_dims: bool = False) -> Any:
-        return as_tensor(self.to_numpy(keep_dims), device)
+        return self._shaped(super().to_torch(device), keep_dims)
 
     def from_numpy(self, values: Any) -> None:
         """Copies in an array. An element with one column may come as a vector, column or row."""
-        values, shape = np.asarray(values), self._view().shape
+        values, shape = np.asarray(values), self._memory()._form()[0]
         forms = [shape[: -self.ndim] + form for form in ((self.n,), (self.n, 1), (1, self.n))]
         is_vector = self.m == 1 and values.shape in forms
         super().from_numpy(values.reshape(shape) if is_vector else values)

@@ -35,16 +35,24 @@ def assume_in_range(value: Any, base: Any, low: int, high: int) -> Any:
     return value
 
 
+def block_local(*fields: Any) -> None:
+    """A hint to keep fields in shared memory. It changes nothing: the GPU's caches serve."""
+
+
+def cache_read_only(*fields: Any) -> None:
+    """A hint that is not needed: arrays that a kernel only reads are always loaded that way."""
+
+
 def get_addr(field: Any, indices: Any) -> Any:
     """The address of an element of a field, as a u64. It is not checked."""
     if field._storage is None:
         raise field._unplaced()
-    view = field._storage._view()
+    start, strides = field._storage._export()
     index = list(indices) if len(field.shape) != 1 or has_components(indices) else [indices]
     if len(index) != len(field.shape):
         raise TypeError(f"{field!r} needs an index per axis, but got {len(index)}")
     mapping = field._mapping or [(axis, 0) for axis in range(len(index))]
-    address = _native.i64(view.ctypes.data)
-    for (axis, offset), stride in zip(mapping, view.strides):
+    address = _native.i64(start)
+    for (axis, offset), stride in zip(mapping, strides):
         address += _native.cast(index[axis] - offset, _native.i64) * _native.i64(stride)
     return _native.cast(address, _native.u64)

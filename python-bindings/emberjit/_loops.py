@@ -1,6 +1,5 @@
 """What `for` runs over in a kernel, and other statements that take effect at compile time."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +20,16 @@ def _pair(bound: Any) -> tuple[Any, Any]:
     return bound[0], bound[1]
 
 
+def _box(bounds: tuple[tuple[int, int], ...]) -> Iterator[tuple[int, ...]]:
+    """As itertools.product, which would first store every axis."""
+    if not bounds:
+        yield ()
+    elif all(begin < end for begin, end in bounds):
+        for first in _box(bounds[:-1]):
+            for last in range(*bounds[-1]):
+                yield (*first, last)
+
+
 class ndrange:
     """The indices of a box, the last varying fastest. Each axis is an end or (begin, end)."""
 
@@ -30,7 +39,7 @@ class ndrange:
     def __iter__(self) -> Iterator[Any]:
         if not all(isinstance(end, int | np.integer) for pair in self.bounds for end in pair):
             raise KernelTypeError(f"expected integers known at compile time, but got {self.bounds}")
-        indices = itertools.product(*(range(*pair) for pair in self.bounds))
+        indices = _box(self.bounds)
         return indices if len(self.bounds) != 1 else (i for (i,) in indices)
 
 
@@ -53,8 +62,11 @@ def loop_config(
     parallelize: int | None = None,
     block_dim_adaptive: bool = True,
 ) -> None:
-    """Configures the next loop. `serialize=True` or `parallelize=1` runs it in ascending order."""
-    _native.order_next_loop(serialize or parallelize == 1)
+    """Configures the next loop. `serialize=True` or `parallelize=1` runs it in ascending order.
+
+    On CUDA, its blocks have exactly `block_dim` threads.
+    """
+    _native.configure_next_loop(serialize or parallelize == 1, block_dim)
 
 
 def static_assert(condition: object, message: str = "static assertion failed") -> None:

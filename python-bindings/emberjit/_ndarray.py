@@ -11,44 +11,69 @@ from emberjit import _native
 from emberjit._errors import ArgumentError
 
 Array: TypeAlias = np.ndarray[Any, Any]
+DLPACK_CPU, DLPACK_CUDA = 1, 2
 
 
 class Viewable:
-    """The copies and exports that ndarrays and fields share, made from a view of their memory."""
+    """The copies and exports that ndarrays and fields share."""
 
-    _view: Callable[[], Array]
+    _memory: Callable[[], _native.Storage]  # with its axes in the user's order
 
     def to_numpy(self, dtype: Any = None) -> Array:
         """A copy, with the element's axes last."""
-        view = self._view()
-        copied = np.empty(view.shape, view.dtype if dtype is None else _native.numpy_type(dtype))
-        copy_into(copied, view)
-        return copied
+        copied = read(self._memory())
+        return copied if dtype is None else copied.astype(_native.numpy_type(dtype), copy=False)
 
     def from_numpy(self, values: Any) -> None:
         """Copies in an array of the same shape, converting its type."""
-        copy_into(self._view(), np.asarray(values))
+        write(self._memory(), np.asarray(values))
 
     def to_torch(self, device: Any = None) -> Any:
-        """A copy as a PyTorch tensor."""
-        return as_tensor(self.to_numpy(), device)
+        """A copy as a PyTorch tensor, by default on the CPU."""
+        torch = import_torch()
+        if self._memory()._on_device and torch.device(device or "cpu").type == "cuda":
+            return torch.from_dlpack(self).to(
+                device, copy=True, memory_format=torch.contiguous_format
+            )
+        return as_tensor(Viewable.to_numpy(self), device)
 
     def from_torch(self, tensor: Any) -> None:
         """Copies in a PyTorch tensor of the same shape, converting its type."""
-        self.from_numpy(tensor.numpy(force=True))
+        memory = self._memory()
+        if memory._on_device and tensor.is_cuda and tensor.shape == memory._form()[0]:
+            import_torch().from_dlpack(self).copy_(tensor.detach())
+        else:
+            self.from_numpy(tensor.numpy(force=True))
 
     def to_dlpack(self) -> Any:
         """A DLPack capsule over the same memory."""
-        return self.__dlpack__()
+        return self.__dlpack__(stream=_native.stream(None) if self._memory()._on_device else None)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._view().__dlpack__(**options)
+        memory = self._memory()
+        if not memory._on_device:
+            return memory._view().__dlpack__(**options)
+        from emberjit import _device
+
+        return _device.export_dlpack(memory, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._view().__dlpack_device__()
+        device = _native.device() if self._memory()._on_device else None
+        return (DLPACK_CUDA, device[0]) if device else (DLPACK_CPU, 0)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if _native.device() is None or _native.in_kernel():
+            raise AttributeError("only an array on a GPU has __cuda_array_interface__")
+        from emberjit import _device
+
+        return _device.export_interface(self._memory())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return to_array(self._view(), dtype, copy)
+        memory = self._memory()
+        if memory._on_device and copy is not False:
+            return np.asarray(read(memory), dtype)
+        return to_array(memory._view(), dtype, copy)
 
 
 def to_array(view: Array, dtype: Any, copy: bool | None) -> Array:
@@ -56,21 +81,35 @@ def to_array(view: Array, dtype: Any, copy: bool | None) -> Array:
     return np.asarray(view, dtype) if copy is None else np.array(view, dtype, copy=copy)
 
 
-def as_tensor(values: Array, device: Any) -> Any:
+def import_torch() -> Any:
     import torch  # type: ignore[import-not-found, unused-ignore]
 
-    return torch.as_tensor(values, device=device)
+    return torch
 
 
-def copy_into(target: Array, source: Array) -> None:
+def as_tensor(values: Array, device: Any) -> Any:
+    return import_torch().as_tensor(values, device=device)
+
+
+def read(memory: _native.Storage) -> Array:
+    copied: Array = memory._read_into(np.empty(*memory._form()))
+    return copied
+
+
+def write(memory: _native.Storage, source: Array | _native.Storage) -> None:
     """Converts the type, but does not broadcast."""
-    if source.shape != target.shape:
-        raise ArgumentError(f"expected an array of shape {target.shape}, but got {source.shape}")
-    are_packed = target.flags.c_contiguous and source.flags.c_contiguous and source.flags.aligned
-    if are_packed and source.dtype == target.dtype:
-        _native.Storage._copy_packed(target, source)
+    shape, dtype = memory._form()
+    given, kind = (source.shape, source.dtype) if isinstance(source, np.ndarray) else source._form()
+    if given != shape:
+        raise ArgumentError(f"expected an array of shape {shape}, but got {given}")
+    if kind == dtype:
+        memory._write(source)
+        return
+    values = source if isinstance(source, np.ndarray) else read(source)
+    if memory._on_device:
+        memory._write(values.astype(dtype))
     else:
-        np.copyto(target, source, casting="unsafe")
+        np.copyto(memory._view(), values, casting="unsafe")
 
 
 def integers(given: Any) -> tuple[int, ...]:
@@ -105,6 +144,9 @@ class Ndarray(_native.Storage, Viewable):
 
     grad: "Ndarray | None" = None
 
+    def _memory(self) -> _native.Storage:
+        return self
+
     @property
     def dtype(self) -> _native.Type | None:
         """The type of an element's components."""
@@ -121,15 +163,20 @@ class Ndarray(_native.Storage, Viewable):
         """Copies in another ndarray of the same shape, converting its type."""
         if not isinstance(other, Ndarray):
             raise ArgumentError(f"expected an ndarray, but got {type(other).__name__}")
-        self.from_numpy(other._view())
+        write(self, other)
 
     def __deepcopy__(self, memo: object = None) -> Self:
-        self._view()  # raises after a reset
+        self._form()  # raises after a reset
         copied = type(self)(self.element_type, self.shape)
         copied.copy_from(self)
         if self.grad is not None:
             copied.grad = self.grad.__deepcopy__()
         return copied
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy is made where the process that loads it runs kernels."""
+        state = None if self.grad is None else {"grad": self.grad}
+        return _restore, (self.element_type, self.shape, self.to_numpy()), state
 
     def __iter__(self) -> Any:
         raise TypeError("an ndarray cannot be iterated over in Python; use to_numpy()")
@@ -170,4 +217,10 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
     if needs_grad:
         require_real(element)
         array.grad = ndarray(element, array.shape)
+    return array
+
+
+def _restore(element: _native.Type, shape: tuple[int, ...], values: Array) -> Ndarray:
+    array = ndarray(element, shape)
+    array.from_numpy(values)
     return array

@@ -32,7 +32,6 @@ INERT: dict[str, Any] = {
     **dict.fromkeys(_OFF.split(), False),
     "ad_stack_size": 0,
     "auto_mesh_local_default_occupacy": 4,
-    "cuda_stack_limit": 0,
     "debug_dump_path": "",
     "default_cpu_block_dim": 32,
     "default_gpu_block_dim": 128,
@@ -53,7 +52,7 @@ DEFAULTS = INERT | {"log_level": "info", "print_full_traceback": False}
 
 def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Each option that has a value: its argument, or else the text of its variable."""
-    names = (*DEFAULTS, *_native.OPTIONS)
+    names = (*DEFAULTS, *(name for name in _native.OPTIONS if name != "arch"))
     for name in arguments:
         if name not in names:
             import difflib

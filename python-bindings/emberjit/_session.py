@@ -42,7 +42,7 @@ def is_extension_enabled(extension: Extension) -> bool:
     return extension in (Extension.assertion, Extension.data64)
 
 
-def _check_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> None:
+def _wanted_archs(arch: Arch | Sequence[Arch] | None) -> Sequence[Arch]:
     if name := os.environ.get("TI_ARCH"):
         if name not in Arch.__members__:
             raise ValueError(f"TI_ARCH is one of {', '.join(Arch.__members__)}, but got {name!r}")
@@ -50,11 +50,36 @@ def _check_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> No
     wanted = [Arch.x64] if arch is None else [arch] if isinstance(arch, Arch) else arch
     if not (isinstance(wanted, list | tuple) and {type(a) for a in wanted} == {Arch}):
         raise TypeError(f"arch needs to be ti.cpu, ti.cuda or a list of them, but got {arch!r}")
-    if Arch.x64 not in wanted:
-        problem = f"emberjit has no back end for {' or '.join(a.name for a in wanted)}"
+    return wanted
+
+
+def _start(wanted: Sequence[Arch], enable_fallback: bool, settings: dict[str, bytes]) -> None:
+    """Starts on the first arch that works."""
+    problem = f"emberjit has no back end for {' or '.join(a.name for a in wanted)}"
+    for arch in wanted:
+        if arch is Arch.x64:
+            break
+        if arch is Arch.cuda:
+            try:
+                return _start_cuda(settings)
+            except RuntimeError as error:
+                problem = f"emberjit cannot use CUDA: {error}"
+    else:
         if not enable_fallback:
             raise RuntimeError(problem)
-        warnings.warn(f"{problem}, so it uses the CPU", stacklevel=3)
+        warnings.warn(f"{problem}; so it uses the CPU", stacklevel=3)
+    _native.start(settings)
+
+
+def _start_cuda(settings: dict[str, bytes]) -> None:
+    if os.environ.get("TI_ENABLE_CUDA") == "0":
+        raise RuntimeError("TI_ENABLE_CUDA is 0")
+    device = os.fsencode(os.environ.get("TI_VISIBLE_DEVICE") or "0")
+    _native.start({"arch": b"cuda", "cuda_device": device} | settings)
+    import atexit
+
+    atexit.unregister(_native.sync)
+    atexit.register(_native.sync, False)  # so that no fault goes unreported
 
 
 def _check_version(required: str) -> None:
@@ -79,31 +104,41 @@ def init(
 ) -> None:
     """Resets, and starts again with these options. Each is also read from TI_<NAME>.
 
-    An arch that emberjit lacks gives way to the CPU, unless `enable_fallback` is False.
+    An arch that cannot be used gives way to the CPU, unless `enable_fallback` is False.
     """
     if require_version is not None:
         _check_version(require_version)
     chosen = _options.choose(options | {"default_fp": default_fp, "default_ip": default_ip})
-    _check_arch(arch, enable_fallback)
-    _native.start({n: _options.encode(n, v) for n, v in chosen.items() if n in _native.OPTIONS})
+    settings = {n: _options.encode(n, v) for n, v in chosen.items() if n in _native.OPTIONS}
+    _native.sync(False)
+    _start(_wanted_archs(arch), enable_fallback, settings)
     vars(cfg).clear()
     vars(cfg).update((n, v) for n, v in chosen.items() if n not in _native.OPTIONS)
 
 
 def reset() -> None:
     """Frees every field and ndarray, drops compiled code and restores the default options."""
-    _native.reset()
-    vars(cfg).clear()
+    try:
+        _native.sync(False)
+    finally:
+        _native.reset()
+        vars(cfg).clear()
 
 
 def sync() -> None:
-    """Waits for launched kernels. On the CPU, each has finished by the time its call returns."""
+    """Waits for launched kernels, and raises the first fault among them.
+
+    On the CPU, each has finished by the time its call returns.
+    """
+    _native.sync(True)
 
 
 class _Config:
     """The options of this session, as attributes."""
 
-    arch = Arch.x64
+    @property
+    def arch(self) -> Arch:
+        return Arch.x64 if _native.device() is None else Arch.cuda
 
     def __getattr__(self, name: str) -> Any:
         if name in _native.OPTIONS:

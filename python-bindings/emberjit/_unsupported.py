@@ -5,13 +5,14 @@ from typing import Any, NoReturn
 
 _FEATURES = {
     "automatic differentiation": "ad stop_grad",
-    "GPU thread intrinsics (simt)": "simt global_thread_idx block_local cache_read_only",
+    "subgroups, which are Vulkan's": "simt.subgroup",
     "kernel profiling": "profiler",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "quantised types": "BitpackedFields types.quant",
     "sparse layouts": "sparse activate append deactivate deactivate_all_snodes is_active length"
     " no_activate",
-    "sparse matrices": "sparse_matrix_builder types.sparse_matrix_builder",
+    "sparse matrices": "sparse_matrix_builder types.sparse_matrix_builder linalg.SparseCG"
+    " linalg.SparseMatrix linalg.SparseMatrixBuilder linalg.SparseSolver",
     "windows, textures or image tools (GUI)": "GUI ui tools Texture rgb_to_hex hex_to_rgb"
     " types.texture types.rw_texture",
 }

@@ -2,6 +2,7 @@
 #include "python-bindings/native/aggregate.h"
 
 #include "python-bindings/native/convert.h"
+#include "python-bindings/native/device.h"
 #include "python-bindings/native/fingerprint.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/type.h"
@@ -18,6 +19,7 @@ static PyObject *describe(PyObject *object) {
     const ej_ndarray *own = ej_as_ndarray(object);
     if (own && !own->buffer)
         return PyUnicode_FromString("one that ti.reset(), ti.init() or destroy() has freed");
+    if (ej_as_device_view(object)) return PyObject_Repr(object);
     if (!own && !ej_is_numpy_array(object))
         return PyUnicode_FromFormat("the %s %.80R", Py_TYPE(object)->tp_name, object);
     PyObject *shape = PyObject_GetAttrString(object, "shape");
@@ -33,9 +35,11 @@ static PyObject *describe(PyObject *object) {
 /* NULL, with no exception, if it is no array that kernels can take. */
 static inline const ej_array *view_of(PyObject *object, const ej_ndarray **own, ej_array *foreign) {
     *own = NULL;
-    if (Py_IS_TYPE(object, ej_numpy_array_class) || !(*own = ej_as_ndarray(object)))
-        return ej_array_from_numpy(object, foreign) ? foreign : NULL;
-    return (*own)->buffer ? &(*own)->array : NULL;
+    if (!Py_IS_TYPE(object, ej_numpy_array_class) && (*own = ej_as_ndarray(object)))
+        return (*own)->buffer ? &(*own)->array : NULL;
+    if (ej_as_device_view(object)) return &ej_as_device_view(object)->array;
+    foreign->on_device = false;
+    return ej_array_from_numpy(object, foreign) ? foreign : NULL;
 }
 
 bool ej_argument_allows(PyObject *parameter, ej_type element, uint32_t ndim,

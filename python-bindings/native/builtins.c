@@ -3,6 +3,7 @@
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/fingerprint.h"
 #include "python-bindings/native/lowering.h"
+#include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/type.h"
 
 typedef struct builtin builtin;
@@ -140,11 +141,34 @@ static PyObject *lower_identity(ej_lowering *lw, const builtin *self, PyObject *
                 : NULL;
 }
 
-static PyObject *lower_order(ej_lowering *lw, const builtin *Py_UNUSED(self),
-                             PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
-    int truth = ej_lower_truth(lw, items[0]);
-    lw->orders_next_loop = truth > 0;
-    return truth < 0 ? NULL : Py_None;
+static PyObject *lower_configure(ej_lowering *lw, const builtin *Py_UNUSED(self),
+                                 PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
+    int is_ordered = ej_lower_truth(lw, items[0]);
+    Py_ssize_t block_dim =
+        is_ordered < 0 || items[1] == Py_None ? 0 : PyNumber_AsSsize_t(items[1], NULL);
+    if (PyErr_Occurred()) return NULL;
+    if (block_dim < 0 || block_dim > INT32_MAX)
+        return PyErr_Format(ej_py.KernelTypeError, "block_dim cannot be %R", items[1]);
+    lw->next_loop = (uint32_t)block_dim << 1 | (uint32_t)is_ordered;
+    return Py_None;
+}
+
+static PyObject *lower_thread_op(ej_lowering *lw, const builtin *self, PyObject *const *items,
+                                 Py_ssize_t count) {
+    PyObject *result = ej_apply(lw, self->op, items, count);
+    return result && ej_op_has(self->op, EJ_NO_RESULT) ? Py_None : result;
+}
+
+static PyObject *lower_shared_array(ej_lowering *lw, const builtin *Py_UNUSED(self),
+                                    PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
+    int64_t shape[EJ_MAX_AXES];
+    ej_type element;
+    Py_ssize_t ndim = ej_read_integers(items[0], shape);
+    if (ndim < 0 || !ej_type_from_python(items[1], lw->options, &element)) return NULL;
+    PyObject *array = ej_wrap(lw, ej_build_shared_array(lw->builder, lw->shared_arrays++, element,
+                                                        (uint32_t)ndim, shape));
+    if (array) ej_as_proxy(array)->role = EJ_PROXY_ARRAY;
+    return array;
 }
 
 /* ---- Calling a builtin ---- */
@@ -334,7 +358,7 @@ static bool add(PyObject *module, PyObject *name_steal, const char *description,
 
 static bool add_op(PyObject *module, ej_op op) {
     const ej_op_info *info = &ej_ops[op];
-    builtin model = {.lower = lower_op,
+    builtin model = {.lower = info->group == EJ_GROUP_THREAD ? lower_thread_op : lower_op,
                      .op = op,
                      .least = info->least_operands,
                      .most = info->most_operands,
@@ -396,9 +420,12 @@ bool ej_builtins_init(PyObject *module) {
         {"kernel_matrix",
          "A vector or matrix in a kernel; elsewhere None.",
          {.lower = lower_matrix, .least = 2, .most = 2}},
-        {"order_next_loop",
-         "Says whether the next loop is ordered.",
-         {.lower = lower_order, .least = 1, .most = 1}},
+        {"configure_next_loop",
+         "Says whether the next loop is ordered, and its block_dim or None.",
+         {.lower = lower_configure, .least = 2, .most = 2}},
+        {"shared_array",
+         "A new array of a shape and a type, which the threads of a block share.",
+         {.lower = lower_shared_array, .least = 2, .most = 2}},
     };
     ej_type_class.tp_call = type_call;
     if (PyModule_AddType(module, &ej_builtin_class) < 0 || !(methods = PyDict_New())) return false;

@@ -197,7 +197,7 @@ static PyObject *specialisation_key(ej_lowering *lw, const func_call *call) {
     ej_bytes key = {0};
     ej_write_u64(&key, (uintptr_t)call->func | (ej_builder_at_top_level(lw->builder) &&
                                                 !lw->serial_depth && !is_real(call->func)));
-    ej_write_u32(&key, lw->orders_next_loop);
+    ej_write_u32(&key, lw->next_loop);
     for (Py_ssize_t i = 0; i < call->count; i++) {
         if (call->values[i])
             ej_write_type(&key, ej_value_type(lw->builder, call->values[i]));
@@ -240,10 +240,10 @@ static PyObject *call_in_place(ej_lowering *lw, const func_call *call) {
 
 static PyObject *remember(ej_lowering *lw, PyObject *key, ej_function function, PyObject *shape,
                           PyObject *parameters) {
-    PyObject *entry = shape && ej_built(lw)
-                          ? ej_keep(lw, Py_BuildValue("(IOIO)", function, shape,
-                                                      lw->orders_next_loop, parameters))
-                          : NULL;
+    PyObject *entry =
+        shape && ej_built(lw)
+            ? ej_keep(lw, Py_BuildValue("(IOIO)", function, shape, lw->next_loop, parameters))
+            : NULL;
     return entry && PyDict_SetItem(lw->specialisations, key, entry) == 0 ? entry : NULL;
 }
 
@@ -277,7 +277,7 @@ static PyObject *call_specialised(ej_lowering *lw, const func_call *call) {
                             "recurse only under a static "
                             "condition on its templates",
                             ej_function_code(call->func)->co_name);
-    lw->orders_next_loop = (uint32_t)PyLong_AsLong(PyTuple_GET_ITEM(entry, 2));
+    lw->next_loop = (uint32_t)PyLong_AsLong(PyTuple_GET_ITEM(entry, 2));
     ej_value_list arguments = {0};
     for (Py_ssize_t i = 0; i < call->count; i++)
         if (call->values[i]) EJ_PUSH(&lw->arena, arguments, call->values[i]);

@@ -157,14 +157,14 @@ static PyObject *counters(ej_lowering *lw, PyObject *target, const ej_value *ind
 }
 
 bool ej_lower_for(ej_lowering *lw, PyObject *node) {
-    bool is_ordered =
-        lw->orders_next_loop; /* which a loop in a func that gives a bound must not take */
-    lw->orders_next_loop = false;
+    uint32_t configured =
+        lw->next_loop; /* which a loop in a func that gives a bound must not take */
+    lw->next_loop = 0;
     PyObject *source = EJ_AST(node, iter), *iterable = ej_lower_expr(lw, source),
              *target = EJ_AST(node, target);
     if (!iterable) return false;
     if (lw->static_node == source) {
-        lw->orders_next_loop = is_ordered;
+        lw->next_loop = configured;
         return unroll(lw, node, iterable);
     }
 
@@ -178,9 +178,10 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
     ej_lower_at(lw, source);
     ej_build_for(lw->builder,
                  lw->serial_depth ? EJ_FOR_SERIAL
-                 : is_ordered     ? EJ_FOR_ORDERED
+                 : configured & 1 ? EJ_FOR_ORDERED
                                   : EJ_FOR_PARALLEL,
                  s.ranges, EJ_MAX(s.count, 1), counted);
+    if (configured >> 1) ej_build_block_dim(lw->builder, configured >> 1);
     for (size_t axis = 0; axis < s.count; axis++)
         indices[s.named_axis[axis]] =
             ej_build_binary(lw->builder, EJ_OP_ADD, counted[axis],

@@ -73,7 +73,7 @@ struct ej_lowering {
     PyObject *loose;     /* a list of tracked objects that iterators and dict views may hold */
     bool is_repeatable;
 
-    /* Of funcs: key -> (ej_function, result shape, `orders_next_loop` after it, what the key
+    /* Of funcs: key -> (ej_function, result shape, `next_loop` after it, what the key
      * names). */
     PyObject *specialisations;
     uint32_t static_depth; /* calls of ti.static whose arguments are being evaluated */
@@ -81,8 +81,9 @@ struct ej_lowering {
     PyObject *static_node; /* the last expression whose value came straight from ti.static */
     uint32_t serial_depth; /* real funcs that are being lowered, whose loops are serial */
     size_t unrolled;
-    uint32_t depth, steps;     /* of ej_descend */
-    uint32_t orders_next_loop; /* from ti.loop_config: block_dim << 1 | whether it is ordered */
+    uint32_t depth, steps;  /* of ej_descend */
+    uint32_t next_loop;     /* from ti.loop_config: block_dim << 1 | whether it is ordered */
+    uint32_t shared_arrays; /* made so far */
 };
 
 /* ---- lower.c ---- */

@@ -3,6 +3,7 @@
 #define EJ_PYTHON_NDARRAY_H
 
 #include "python-bindings/native/native.h"
+#include "runtime/buffer.h"
 
 typedef struct {
     PyObject_HEAD
@@ -22,5 +23,40 @@ static inline ej_ndarray *ej_as_ndarray(PyObject *object) {
 }
 
 void ej_ndarrays_release(void);
+
+/* Takes an integer or a sequence of them. Gives how many there are, of which it stores the first
+ * EJ_MAX_AXES; those past the range of an i64 are clipped. */
+Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers);
+
+/* ---- For ndarray.c, ndarray_element.c and ndarray_transfer.c alone ---- */
+
+bool ej_ndarray_require_live(const ej_ndarray *self);
+
+/* Likewise, and refuses while a kernel is lowered, since no record could follow what was read. */
+bool ej_ndarray_require_readable(const ej_ndarray *self);
+
+static inline uint32_t ej_ndarray_axes(const ej_ndarray *self) {
+    return self->array.ndim - self->element.rank;
+}
+
+/* The distance from an element's first component to its component `index`. */
+static inline int64_t ej_ndarray_component_offset(const ej_ndarray *self, uint32_t index) {
+    return index * (self->element.rank ? self->array.strides_bytes[self->array.ndim - 1] : 0);
+}
+
+/* Each gives part of the same memory: as storage, or as a NumPy array that outlives a reset. */
+PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *part, ej_type element);
+PyObject *ej_ndarray_numpy_part(const ej_ndarray *self, const ej_array *part);
+
+/* Converts apart from the array, so that a bad value changes nothing. */
+bool ej_ndarray_convert(const ej_ndarray *self, PyObject *value, void *element);
+PyObject *ej_ndarray_get(PyObject *self, PyObject *key);
+int ej_ndarray_set(PyObject *self, PyObject *key, PyObject *value);
+
+/* Copies between views of one dtype and shape, one of which is of `self`. */
+bool ej_ndarray_transfer(const ej_ndarray *self, const ej_array *to, const ej_array *from);
+PyObject *ej_ndarray_fill(PyObject *self, PyObject *value);
+PyObject *ej_ndarray_read_into(PyObject *self, PyObject *target);
+PyObject *ej_ndarray_write(PyObject *self, PyObject *source);
 
 #endif

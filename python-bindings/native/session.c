@@ -1,6 +1,9 @@
 #include "python-bindings/native/session.h"
 
+#include <unistd.h>
+
 #include "base/options.h"
+#include "python-bindings/native/device.h"
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/type.h"
@@ -31,6 +34,15 @@ static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
 
 static void destroy_session(PyObject *session) { ej_context_destroy(ej_session_context(session)); }
 
+/* Signals' handlers run on the main thread alone. What one raises is left for the caller. */
+static bool is_interrupted(void *Py_UNUSED(user)) {
+    if (gettid() != getpid()) return false;
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return has_raised;
+}
+
 static PyObject *start(PyObject *module, PyObject *settings) {
     ej_options options = ej_options_default();
     ej_diag diag;
@@ -45,6 +57,7 @@ static PyObject *start(PyObject *module, PyObject *settings) {
     ej_context *context;
     if (ej_context_create(&options, &context, &diag) != EJ_OK)
         return PyErr_Format(PyExc_RuntimeError, "%s", diag.message);
+    ej_context_set_interrupt(context, is_interrupted, NULL);
     PyObject *session = PyCapsule_New(context, NULL, destroy_session);
     if (!session) {
         ej_context_destroy(context);
@@ -56,14 +69,16 @@ static PyObject *start(PyObject *module, PyObject *settings) {
 }
 
 static PyObject *option_value(const ej_context *context, const ej_option_info *option) {
-    if (option->kind == EJ_OPTION_PATH)
-        return ej_cache_path(context) ? PyUnicode_DecodeFSDefault(ej_cache_path(context))
-                                      : Py_NewRef(Py_None);
+    if (option->kind == EJ_OPTION_PATH) {
+        const char *path =
+            *(const char *const *)((const char *)ej_context_options(context) + option->offset);
+        return path ? PyUnicode_DecodeFSDefault(path) : Py_NewRef(Py_None);
+    }
     int64_t value = ej_option_value(ej_context_options(context), option);
     if (option->kind == EJ_OPTION_FLAG) return PyBool_FromLong(value);
     if (option->kind == EJ_OPTION_COUNT) return PyLong_FromLongLong(value);
-    if (option->kind == EJ_OPTION_TARGET)
-        return PyUnicode_FromString(ej_cpu_target_name((ej_cpu_target)value));
+    if (ej_option_choice(option->kind, value))
+        return PyUnicode_FromString(ej_option_choice(option->kind, value));
     return Py_XNewRef(ej_type_object_of(ej_scalar_type((ej_dtype)value)));
 }
 
@@ -98,5 +113,6 @@ static bool add_option_names(PyObject *module) {
 }
 
 bool ej_session_init(PyObject *module) {
-    return add_option_names(module) && PyModule_AddFunctions(module, functions) == 0;
+    return add_option_names(module) && ej_device_init(module) &&
+           PyModule_AddFunctions(module, functions) == 0;
 }

@@ -3,6 +3,8 @@
 
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/convert.h"
+#include "python-bindings/native/device.h"
+#include "python-bindings/native/fault.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/variant.h"
 
@@ -38,20 +40,8 @@ typedef struct {
     PyObject *const *results;
 } launched;
 
-static PyObject *quote(launched of, ej_location at) {
-    PyObject *source =
-        at.line && at.source < of.variant->record.reads.count ? of.results[at.source] : NULL;
-    if (!source || !ej_is_function(source)) return PyUnicode_FromString("");
-    return PyObject_CallMethod(((ej_function_object *)source)->definition, "quote", "III", at.line,
-                               at.column, at.end_column);
-}
-
-static void raise_fault(launched of, const void *block) {
-    ej_diag diag;
-    PyObject *class = ej_exception_class(ej_compiled_fault(&of.variant->compiled, block, &diag)),
-             *place = quote(of, diag.location);
-    if (place) PyErr_Format(class, "\n%U\n%s", place, diag.message);
-    Py_XDECREF(place);
+static PyObject *source_at(launched of, ej_location at) {
+    return at.source < of.variant->record.reads.count ? of.results[at.source] : NULL;
 }
 
 /* Takes the artifact's results in order, and gives them the structure of the annotation. */
@@ -80,7 +70,7 @@ static void write_output(ej_span piece, const ej_location *location, void *user)
     if (!file || file == Py_None || PyErr_Occurred()) return;
     PyObject *text = PyUnicode_DecodeUTF8(piece.data, (Py_ssize_t)piece.size, "replace");
     if (text && location) {
-        PyObject *place = quote(*(launched *)user, *location);
+        PyObject *place = ej_fault_quote(source_at(*(launched *)user, *location), *location);
         Py_SETREF(text, place ? PyUnicode_FromFormat("%U in\n%U\n", text, place) : NULL);
         Py_XDECREF(place);
     }
@@ -88,9 +78,86 @@ static void write_output(ej_span piece, const ej_location *location, void *user)
     Py_XDECREF(text);
 }
 
+static void end_long_launch(long_launch *launch) {
+    while (launch->buffer_count) ej_buffer_release(launch->buffers[--launch->buffer_count]);
+    if (launch->released) PyEval_RestoreThread(launch->released);
+}
+
+/* False if writing has raised. What has been raised already stands. */
+static bool flush(launched of, ej_block_header *header) {
+    if (!header->output.data) return true;
+    ej_compiled_flush(&of.variant->compiled, header, write_output, &of);
+    return !PyErr_Occurred();
+}
+
+static inline bool run_on_cpu(ej_variant *self, long_launch *launch, void *block) {
+    bool has_succeeded = ej_code_run(self->compiled.code, block, &launch->hook);
+    end_long_launch(launch);
+    launched of = {self, launch->results};
+    if (!flush(of, block)) return false;
+    if (has_succeeded) return true;
+    ej_diag diag;
+    ej_compiled_fault(&self->compiled, block, &diag);
+    ej_fault_raise(&diag, source_at(of, diag.location));
+    return false;
+}
+
+/* A fault on the device is raised when the results of the reads are long gone. */
+static bool keep_sources(ej_variant *self, PyObject *const *results) {
+    if (!(self->sources = PyList_New(self->record.reads.count))) return false;
+    for (uint32_t i = 0; i < self->record.reads.count; i++)
+        PyList_SET_ITEM(self->sources, i,
+                        Py_NewRef(results[i] && ej_is_function(results[i]) ? results[i] : Py_None));
+    ej_program_set_owner(ej_code_program(self->compiled.code), self);
+    return true;
+}
+
+typedef ej_status stream_joiner(ej_device *device, void *stream, ej_diag *diag);
+
+static ej_status join_streams(const long_launch *launch, ej_device *device, stream_joiner *join,
+                              ej_diag *diag) {
+    EJ_EACH(binding, launch->record->bindings) {
+        const ej_device_view *view = ej_as_device_view(launch->results[binding->read]);
+        if (view && view->has_stream) EJ_TRY(join(device, view->stream, diag));
+    }
+    return EJ_OK;
+}
+
+static bool run_on_device(ej_variant *self, const ej_machine *machine, long_launch *launch,
+                          void *block) {
+    uint32_t count = self->record.bindings.count;
+    bool *is_on_host = (bool *)(launch->buffers + count), has_views = false;
+    ej_device_launch queued = {block, .long_run = &launch->hook};
+    for (uint32_t i = 0; i < count; i++) {
+        PyObject *object = launch->results[self->record.bindings.items[i].read];
+        const ej_device_view *view = ej_as_device_view(object);
+        has_views |= view != NULL;
+        queued.must_wait |= view && !view->has_stream;
+        const ej_leaf *leaf = &self->artifact->leaves.items[i];
+        is_on_host[i] = leaf->is_array && !view && !ej_as_ndarray(object);
+        if (is_on_host[i]) queued.is_on_host = is_on_host;
+    }
+    ej_diag diag;
+    ej_status status =
+        has_views ? join_streams(launch, machine->device, ej_device_follow, &diag) : EJ_OK;
+    if (status != EJ_OK) return ej_raise(&diag);
+    status =
+        ej_compiled_enqueue(ej_session_context(self->session), &self->compiled, &queued, &diag);
+    end_long_launch(launch);
+    if (has_views && status == EJ_OK)
+        status = join_streams(launch, machine->device, ej_device_lead, &diag);
+    if (!flush((launched){self, launch->results}, block)) return false;
+    if (status != EJ_OK) return ej_raise(&diag);
+    return !queued.is_report_due || ej_device_report(machine);
+}
+
 static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
                              char *scratch) {
     const ej_artifact *artifact = self->artifact;
+    const ej_machine *machine = ej_code_machine(self->compiled.code);
+    if (machine->device &&
+        !((self->sources || keep_sources(self, results)) && ej_device_begin(machine)))
+        return EJ_RAN;
     int suits = ej_arguments_bind(&self->record, results, artifact, scratch);
     if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
     if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
@@ -99,27 +166,21 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
                           &self->record,
                           results,
                           (ej_buffer **)(scratch + artifact->block_bytes)};
-    ej_block_header *header = (ej_block_header *)scratch;
-    if (artifact->uses_seed) header->seed = ej_context_next_seed(ej_session_context(self->session));
-    bool succeeded = ej_code_run(self->compiled.code, scratch, self->pool, &launch.hook);
-    while (launch.buffer_count) ej_buffer_release(launch.buffers[--launch.buffer_count]);
-    if (launch.released) PyEval_RestoreThread(launch.released);
-    if (header->output.data) {
-        ej_compiled_flush(&self->compiled, header, write_output, &(launched){self, results});
-        if (PyErr_Occurred()) return EJ_RAN;
-    }
-
+    if (artifact->uses_seed)
+        ((ej_block_header *)scratch)->launch.seed =
+            ej_context_next_seed(ej_session_context(self->session));
+    if (!(machine->device ? run_on_device(self, machine, &launch, scratch)
+                          : run_on_cpu(self, &launch, scratch)))
+        return EJ_RAN;
     const ej_result *first = artifact->results.items;
-    if (!succeeded)
-        raise_fault((launched){self, results}, scratch);
-    else
-        call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
-                                               : Py_NewRef(Py_None);
+    call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
+                                           : Py_NewRef(Py_None);
     return EJ_RAN;
 }
 
 ej_outcome ej_variant_launch_with(ej_variant *self, ej_call *call, PyObject *const *results) {
-    size_t size = self->artifact->block_bytes + self->record.bindings.count * sizeof(ej_buffer *);
+    size_t size = self->artifact->block_bytes +
+                  self->record.bindings.count * (sizeof(ej_buffer *) + sizeof(bool));
     void *scratch = SCRATCH(size);
     ej_outcome outcome = run(self, call, results, scratch);
     release_scratch(scratch, size);

@@ -27,7 +27,10 @@ enum {
      * dwarf that, and into many only where uneven work must be balanced. */
     LEAST_CHUNK_CYCLES = 30000,
     EVEN_CHUNKS_PER_SHARE = 8,
-    UNEVEN_CHUNKS_PER_SHARE = 64
+    UNEVEN_CHUNKS_PER_SHARE = 64,
+    /* About 10 ms, after which a thread looks up from a chunk to see whether it should stop. */
+    SLICE_TICKS = 30000000,
+    POLL_TICKS = SLICE_TICKS / 10 * EJ_POLL_MS
 };
 
 /* A word that threads wait on, and how many of them are asleep. */
@@ -75,8 +78,9 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, count_fork);
 }
 
-/* Gives the event's value, once that is not `seen`. */
-static uint32_t await_change(event *awaited, uint32_t seen) {
+/* Gives the event's value, once that is not `seen`, or after a sleep of `patience` if that is
+ * given. */
+static uint32_t await_change(event *awaited, uint32_t seen, const struct timespec *patience) {
     uint32_t value;
     for (uint64_t start = __rdtsc(); (value = awaited->value) == seen;) {
         if (__rdtsc() - start < SPIN_TICKS) {
@@ -84,8 +88,9 @@ static uint32_t await_change(event *awaited, uint32_t seen) {
             continue;
         }
         awaited->sleepers++;
-        syscall(SYS_futex, &awaited->value, FUTEX_WAIT_PRIVATE, seen, NULL);
+        syscall(SYS_futex, &awaited->value, FUTEX_WAIT_PRIVATE, seen, patience);
         awaited->sleepers--;
+        if (patience) return awaited->value;
     }
     return value;
 }
@@ -104,6 +109,42 @@ static bool claim(member *from, bool is_own, uint32_t *chunk) {
     }
 }
 
+/* One thread's progress through a loop. */
+typedef struct {
+    int64_t slice; /* iterations to run at once; 0 until it has begun */
+    uint64_t polled_at;
+    bool is_caller;
+} pace;
+
+static void poll_interrupt(const ej_loop *loop, pace *own, uint64_t now) {
+    if (!own->is_caller || now - own->polled_at < POLL_TICKS) return;
+    if (ej_interrupt_poll(loop->interrupt, NULL) != EJ_OK) *loop->stop = EJ_LOOP_INTERRUPTED;
+    own->polled_at = __rdtsc();
+}
+
+/* Runs iterations [begin, end), and gives the ticks that they took. */
+static uint64_t run_range(const ej_loop *loop, int64_t begin, int64_t end, void *const *targets,
+                          pace *own) {
+    uint64_t start = __rdtsc(), now = start;
+    if (!own->slice) {
+        float groups = SLICE_TICKS / loop->cycles * (float)loop->iterations / (float)loop->lanes;
+        own->slice = (groups < 0x1p40f ? (int64_t)groups + 1 : (int64_t)1 << 40) * loop->lanes;
+        own->polled_at = own->polled_at ?: now;
+    }
+    while (begin < end && !(loop->stop && *loop->stop)) {
+        int64_t count = EJ_MIN(own->slice, end - begin);
+        loop->run(loop->block, loop->first + begin, loop->first + begin + count, targets);
+        begin += count;
+        uint64_t before = now;
+        now = __rdtsc();
+        if (count == own->slice && now - before < SLICE_TICKS / 4) own->slice *= 4;
+        if (now - before > 4 * (uint64_t)SLICE_TICKS)
+            own->slice = (count / loop->lanes / 4 + 1) * loop->lanes;
+        poll_interrupt(loop, own, now);
+    }
+    return now - start;
+}
+
 /* Runs chunks of one share until it has none, and reports them. */
 static void drain(crew *team, uint32_t own, member *from) {
     bool is_own = from == &team->members[own];
@@ -112,14 +153,15 @@ static void drain(crew *team, uint32_t own, member *from) {
     const ej_loop *loop = &team->loop;
     if (_mm_getcsr() != team->float_mode) _mm_setcsr(team->float_mode);
     void *const *targets = loop->targets ? loop->targets + own * loop->targets_per_thread : NULL;
-    uint64_t start = __rdtsc();
+    uint64_t ticks = 0;
+    pace progress = {.is_caller = !own};
     do {
         int64_t begin = chunk * team->chunk_iterations;
         int64_t count = EJ_MIN(team->chunk_iterations, loop->iterations - begin);
-        if (!loop->stop || !*loop->stop) loop->run(loop->block, begin, begin + count, targets);
+        ticks += run_range(loop, begin, begin + count, targets, &progress);
         finished++;
     } while (claim(from, is_own, &chunk));
-    team->ticks += __rdtsc() - start;
+    team->ticks += ticks;
     if (atomic_fetch_sub(&team->unfinished.value, finished) == finished) wake(&team->unfinished, 1);
 }
 
@@ -133,7 +175,7 @@ static void *serve(void *argument) {
     crew *team = self->crew;
     for (uint32_t seen = team->posted.value; !team->is_dismissed;) {
         work(team, (uint32_t)(self - team->members));
-        seen = await_change(&team->posted, seen);
+        seen = await_change(&team->posted, seen, NULL);
     }
     return NULL;
 }
@@ -200,11 +242,8 @@ static int64_t choose_chunk_iterations(const ej_loop *loop, uint32_t thread_coun
 uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     int64_t chunk_iterations = choose_chunk_iterations(loop, pool ? pool->thread_count : 1);
     crew *team = pool && chunk_iterations < loop->iterations ? hire(pool) : NULL;
-    if (!team) {
-        uint64_t start = __rdtsc();
-        loop->run(loop->block, 0, loop->iterations, loop->targets);
-        return __rdtsc() - start;
-    }
+    if (!team)
+        return run_range(loop, 0, loop->iterations, loop->targets, &(pace){.is_caller = true});
 
     uint32_t chunks = (uint32_t)divide_up(loop->iterations, chunk_iterations);
     team->loop = *loop;
@@ -221,8 +260,10 @@ uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     wake(&team->posted, shares - 1);
 
     work(team, 0);
-    for (uint32_t left = team->unfinished.value; left;)
-        left = await_change(&team->unfinished, left);
+    pace waiting = {.polled_at = __rdtsc(), .is_caller = true};
+    for (uint32_t left = team->unfinished.value; left; poll_interrupt(loop, &waiting, __rdtsc()))
+        left = await_change(&team->unfinished, left,
+                            &(struct timespec){.tv_nsec = EJ_POLL_MS * 1000000L});
     uint64_t ticks = team->ticks;
     atomic_store_explicit(&team->is_busy, false, memory_order_release);
     return ticks;

@@ -1,8 +1,13 @@
-"""Fixtures: a scratch cache, the code generation targets, and source files made by a test."""
+"""Fixtures: a scratch cache, the code generation targets, and source files made by a test.
+
+With --arch=cuda, the tests that take `target`, `native` or `cuda` run on CUDA, and no others run.
+"""
 
 import importlib.util
+import os
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +18,51 @@ pytest.register_assert_rewrite("support")
 from support import TARGETS, Project, init_target  # noqa: E402
 
 
+def pytest_addoption(parser):
+    parser.addoption("--arch", choices=("x64", "cuda"), default="x64")
+    parser.addoption("--double", type=Path, help="a test double to use in place of CUDA's driver")
+
+
+def pytest_generate_tests(metafunc):
+    if "target" in metafunc.fixturenames:
+        is_cuda = metafunc.config.getoption("arch") == "cuda"
+        metafunc.parametrize("target", ["cuda"] if is_cuda else TARGETS, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if config.getoption("arch") == "x64":
+            return "cuda" not in item.fixturenames
+        runs_anywhere = {"target", "native", "cuda"} & set(item.fixturenames)
+        return runs_anywhere and not item.get_closest_marker("x64_only")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def driver_double(pytestconfig):
+    """The double, if one was asked for, for this process and those that it starts."""
+    path = pytestconfig.getoption("double")
+    if path is None:
+        yield None
+        return
+    from tests.cuda.double import Double
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", str(path.resolve().parent), prepend=os.pathsep)
+        yield Double(path.resolve())
+
+
+@pytest.fixture(autouse=True)
+def no_misuse_of_the_driver(driver_double):
+    yield
+    if driver_double:
+        violations = driver_double.take_violations()
+        driver_double.recover()
+        assert violations == []
+
+
 @pytest.fixture(scope="session", autouse=True)
 def scratch_cache(tmp_path_factory):
     """Keeps the suite, and the processes it starts, out of the user's cache."""
@@ -21,7 +71,7 @@ def scratch_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture
 def target(request):
     """Runs a test at width 1 and on each vector target. Call it to restart with other options."""
 
@@ -35,11 +85,29 @@ def target(request):
 
 
 @pytest.fixture
-def native():
+def native(pytestconfig):
     """Runs a test once, for behaviour that the number of lanes cannot affect."""
-    ti.init(arch=ti.cpu, verify_passes=True)
+    ti.init(arch=ti.Arch[pytestconfig.getoption("arch")], enable_fallback=False, verify_passes=True)
     yield
     ti.reset()
+
+
+@pytest.fixture
+def cuda():
+    """Runs a test on a GPU, or on the double. Call it to restart with other options."""
+
+    def restart(**options):
+        ti.init(arch=ti.cuda, enable_fallback=False, verify_passes=True, **options)
+
+    restart()
+    yield restart
+    ti.reset()
+
+
+@pytest.fixture
+def double(cuda, driver_double):
+    """For a test that looks into the driver, or makes it fail."""
+    return driver_double or pytest.skip("it needs the double of the driver")
 
 
 @pytest.fixture

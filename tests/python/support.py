@@ -52,6 +52,9 @@ FloatGrid = ti.types.NDArray[ti.f32, 2]
 
 def init_target(name, **options):
     """Starts emberjit on one of TARGETS, and tells whether this CPU has it."""
+    if name == "cuda":
+        ti.init(arch=ti.cuda, enable_fallback=False, verify_passes=True, **options)
+        return True
     try:
         ti.init(arch=ti.cpu, verify_passes=True, **TARGETS[name], **options)
     except RuntimeError:

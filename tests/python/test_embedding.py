@@ -101,5 +101,5 @@ def test_the_runtime_links_alone_and_from_cpp(prefix, tmp_path):
 def test_the_library_exports_its_header_and_nothing_else(prefix):
     listing = run("nm", "-D", "--defined-only", library_folder(prefix) / "libemberjit.so")
     exported = {line.split()[-1] for line in listing.splitlines()}
-    header = (prefix / "include/emberjit/emberjit.h").read_text()
+    header = "".join(path.read_text() for path in (prefix / "include/emberjit").iterdir())
     assert exported == set(re.findall(r"^EJ_API [^(]*?(\w+)\(", header, re.MULTILINE))

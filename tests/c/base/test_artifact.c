@@ -11,7 +11,11 @@ static ej_bytes stored;
 
 static void make_sample(void) {
     static const char image[32] = "code";
-    sample = (ej_artifact){"step", EJ_CPU_AVX2, true, .block_bytes = HEADER + 56,
+    sample = (ej_artifact){"step",
+                           EJ_ARCH_X64,
+                           EJ_CPU_AVX2,
+                           true,
+                           .block_bytes = HEADER + 56,
                            .image = {image, sizeof image}};
     EJ_PUSH(&arena, sample.leaves,
             (ej_leaf){"state.pos", ej_vector_type(EJ_F32, 3), .is_array = true, .is_written = true,

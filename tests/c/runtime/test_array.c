@@ -1,7 +1,9 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "runtime/launch.h"
+#include "runtime/buffer.h"
+#include "runtime/slot.h"
+#include "runtime/transfer.h"
 
 #define SHAPE(...) \
     sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]) { __VA_ARGS__ }
@@ -30,7 +32,8 @@ Test(array, is_allocated_zeroed_aligned_and_padded_by_a_row) {
     for (int64_t side = 1; side <= 1024; side *= 32) {
         ej_array array;
         ej_buffer *buffer;
-        cr_assert_eq(ej_array_allocate(EJ_I32, SHAPE(side, side), &array, &buffer, NULL), EJ_OK);
+        cr_assert_eq(ej_array_allocate(NULL, EJ_I32, SHAPE(side, side), &array, &buffer, NULL),
+                     EJ_OK);
         ej_buffer_retain(buffer);
         ej_buffer_release(buffer);
         cr_assert_eq((uintptr_t)array.data % 64, 0);
@@ -45,7 +48,7 @@ Test(array, large_ones_start_at_different_offsets_in_their_pages) {
     ej_array arrays[2];
     ej_buffer *buffers[2];
     for (int i = 0; i < 2; i++)
-        cr_assert_eq(ej_array_allocate(EJ_F32, SHAPE(1 << 20), &arrays[i], &buffers[i], NULL),
+        cr_assert_eq(ej_array_allocate(NULL, EJ_F32, SHAPE(1 << 20), &arrays[i], &buffers[i], NULL),
                      EJ_OK);
     cr_assert_neq((uintptr_t)arrays[0].data % 4096, (uintptr_t)arrays[1].data % 4096);
     for (int i = 0; i < 2; i++) ej_buffer_release(buffers[i]);
@@ -55,29 +58,33 @@ Test(array, impossible_ones_fail_cleanly) {
     ej_array array;
     ej_buffer *buffer;
     const int64_t most = EJ_MAX_EXTENT;
-    cr_assert_eq(ej_array_allocate(EJ_U8, SHAPE(-1), &array, &buffer, NULL), EJ_ERROR_ARGUMENT);
-    cr_assert_eq(ej_array_allocate(EJ_U8, SHAPE(most + 1), &array, &buffer, NULL),
+    cr_assert_eq(ej_array_allocate(NULL, EJ_U8, SHAPE(-1), &array, &buffer, NULL),
                  EJ_ERROR_ARGUMENT);
-    cr_assert_eq(ej_array_allocate(EJ_U8, SHAPE(most, 1 << 28), &array, &buffer, NULL),
-                 EJ_ERROR_SYSTEM);
-    cr_assert_eq(ej_array_allocate(EJ_F64, SHAPE(most, most, most), &array, &buffer, NULL),
-                 EJ_ERROR_SYSTEM);
+    cr_assert_eq(ej_array_allocate(NULL, EJ_U8, SHAPE(most + 1), &array, &buffer, NULL),
+                 EJ_ERROR_ARGUMENT);
+    cr_assert_eq(ej_array_allocate(NULL, EJ_U8, SHAPE(most, 1 << 28), &array, &buffer, NULL),
+                 EJ_ERROR_MEMORY);
+    cr_assert_eq(ej_array_allocate(NULL, EJ_F64, SHAPE(most, most, most), &array, &buffer, NULL),
+                 EJ_ERROR_MEMORY);
 }
 
 Test(array, is_filled_and_copied_to_its_last_byte_and_no_further) {
     static const int32_t elements[][3] = {{1, 2, 3}, {-1, -1, -1}};
     static const int64_t lengths[] = {0, 1, 7, 300007};
-    ej_pool *pool = ej_pool_create(3);
+    ej_machine machine = {ej_pool_create(3)};
     for (size_t i = 0; i < 2 * EJ_COUNT_OF(lengths); i++) {
         int64_t length = lengths[i / 2], wrong = 0;
         const int32_t *element = elements[i % 2];
         ej_array arrays[2];
         ej_buffer *buffers[2];
         for (int j = 0; j < 2; j++)
-            cr_assert_eq(ej_array_allocate(EJ_I32, SHAPE(length, 3), &arrays[j], &buffers[j], NULL),
-                         EJ_OK);
-        ej_array_fill(&arrays[0], (ej_span){element, sizeof elements[0]}, pool);
-        ej_array_copy(&arrays[1], &arrays[0], pool);
+            cr_assert_eq(
+                ej_array_allocate(NULL, EJ_I32, SHAPE(length, 3), &arrays[j], &buffers[j], NULL),
+                EJ_OK);
+        cr_assert_eq(
+            ej_transfer_fill(&machine, &arrays[0], (ej_span){element, sizeof elements[0]}, NULL),
+            EJ_OK);
+        cr_assert_eq(ej_transfer_copy(&machine, &arrays[1], &arrays[0], NULL), EJ_OK);
         for (int j = 0; j < 2; j++) {
             for (int64_t k = 0; k <= 3 * length; k++)
                 wrong += ((int32_t *)arrays[j].data)[k] != (k < 3 * length ? element[k % 3] : 0);
@@ -85,7 +92,19 @@ Test(array, is_filled_and_copied_to_its_last_byte_and_no_further) {
         }
         cr_assert_eq(wrong, 0);
     }
-    ej_pool_destroy(pool);
+    ej_machine_fini(&machine);
+}
+
+Test(array, is_copied_over_itself_reversed_and_shifted) {
+    int32_t values[] = {1, 2, 3, 4, 5};
+    ej_array first = ej_array_contiguous(values, EJ_I32, SHAPE(4)), other = first;
+    other.data = values + 1;
+    cr_assert_eq(ej_transfer_copy(&(ej_machine){0}, &other, &first, NULL), EJ_OK);
+    cr_assert_arr_eq(values, ((int32_t[]){1, 1, 2, 3, 4}), sizeof values);
+    other.data = values + 3;
+    other.strides_bytes[0] = -4;
+    cr_assert_eq(ej_transfer_copy(&(ej_machine){0}, &other, &first, NULL), EJ_OK);
+    cr_assert_arr_eq(values, ((int32_t[]){3, 2, 1, 1, 4}), sizeof values);
 }
 
 static void expect_rejection(const ej_leaf *leaf, ej_array array, const char *message) {

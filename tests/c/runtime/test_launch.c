@@ -8,9 +8,11 @@ enum { BLOCK_BYTES = 4096, SLOT_BYTES = 64 };
 
 static ej_arena arena;
 static ej_bytes image;
-static ej_artifact artifact = {"by_hand", EJ_CPU_SSE42, true, .block_bytes = BLOCK_BYTES};
+static ej_artifact artifact = {"by_hand", EJ_ARCH_X64, EJ_CPU_SSE42, true,
+                               .block_bytes = BLOCK_BYTES};
 static ej_code *code;
 static void *block;
+static ej_machine machine;
 
 static void release(void) {
     ej_code_destroy(code);
@@ -48,7 +50,7 @@ static ej_status load(void) {
     artifact.image = ej_bytes_span(&image);
     ej_artifact_write(&artifact, &stored);
     ej_code_destroy(code);
-    ej_status status = ej_code_load(ej_bytes_span(&stored), &code, NULL);
+    ej_status status = ej_code_load(ej_bytes_span(&stored), &machine, &code, NULL);
     ej_bytes_fini(&stored);
     block = memset(ej_arena_alloc(&arena, BLOCK_BYTES), 0xa5, BLOCK_BYTES);
     return status;
@@ -76,11 +78,11 @@ static void count_long_run(ej_long_run *self) {
 }
 
 static bool run(int64_t iterations) {
-    ej_pool *pool = ej_pool_create(2);
+    machine.pool = ej_pool_create(2);
     wanted_iterations = iterations;
     iterations_run = ranges_run = long_runs = 0;
-    bool succeeded = ej_code_run(code, block, pool, &(ej_long_run){count_long_run});
-    ej_pool_destroy(pool);
+    bool succeeded = ej_code_run(code, block, &(ej_long_run){count_long_run});
+    ej_pool_destroy(machine.pool);
     return succeeded;
 }
 
@@ -172,8 +174,8 @@ Test(launch, overlap_of_contiguous_arrays_is_exact_for_few_and_for_many) {
 
 /* Whether a written 4 x 3 view at memory[100] may overlap itself, or memory[96..99]. */
 static bool view_overlaps(int64_t row_stride_bytes, int64_t column_stride_bytes) {
-    ej_array view = {memory + 100, EJ_I32, 2,
-                     false,        {4, 3}, {row_stride_bytes, column_stride_bytes}};
+    ej_array view = {
+        memory + 100, EJ_I32, 2, false, false, {4, 3}, {row_stride_bytes, column_stride_bytes}};
     ej_array before = ej_array_contiguous(memory + 96, EJ_I32, 1, (int64_t[]){4});
     ej_block_set_array(block, &artifact.leaves.items[0], &view);
     ej_block_set_array(block, &artifact.leaves.items[1], &before);

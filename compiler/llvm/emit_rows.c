@@ -1,0 +1,121 @@
+/* Loop tasks on x64, each an ej_task_code.
+ *
+ * A task runs its range row by row, so that only the last axis crosses the lanes and no index needs
+ * a division. A row is whole vectors, then one masked vector for what is left. */
+#include "compiler/llvm/emit.h"
+
+enum {
+    /* A body this small is emitted twice, so that whole vectors need no mask. */
+    MOST_REPEATED_NODES = 250,
+    /* A body this small keeps its values in registers even with two vectors of each. */
+    MOST_PAIRED_NODES = 100
+};
+
+typedef struct {
+    const ej_lanes *analysis;
+    bool has_loop, has_wide_work;
+} body_survey;
+
+static void survey(ej_node *node, void *user) {
+    body_survey *found = user;
+    found->has_loop |= ej_node_is_loop(node);
+    found->has_wide_work |= node->op == EJ_OP_CALL || node->op == EJ_OP_ATOMIC ||
+                            node->type == EJ_F64 || ej_ops[node->op].group == EJ_GROUP_MATH;
+    for (uint32_t axis = 0; ej_op_has(node->op, EJ_ACCESS) && axis <= ej_access_axes(node); axis++)
+        found->has_wide_work |=
+            ej_lanes_stride(found->analysis, node->operands[1 + axis]) == EJ_VARYING;
+}
+
+/* A small inner loop of plain arithmetic waits on its own results, and a second vector of
+ * iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap already.
+ */
+uint32_t ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
+    if (!e->options->vectorize || ej_sharing_scalar_reason(e->sharing)) return 1;
+    ej_lanes_analyse_task(e->analysis, loop);
+    body_survey found = {e->analysis};
+    ej_region_walk(&loop->regions[0], survey, &found);
+    bool is_paired = found.has_loop && !found.has_wide_work &&
+                     ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES;
+    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / (is_paired ? 2 : 4);
+    return stack_bytes * lanes > EJ_MOST_CPU_STACK_BYTES ? 1 : lanes;
+}
+
+/* Runs vectors from `position` for as long as `end` leaves them whole or, if `masked`, not empty.
+ */
+static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end, bool masked,
+                         bool repeats) {
+    LLVMBuilderRef b = e->builder;
+    LLVMBasicBlockRef body = ej_emit_label(e, masked ? "masked" : "whole"),
+                      done = ej_emit_label(e, "");
+    LLVMValueRef lanes = ej_emit_int(e->i64, e->f.lanes);
+    LLVMValueRef last = LLVMBuildSub(b, end, masked ? ej_emit_int(e->i64, 1) : lanes, "");
+    ej_emit_guard(e, LLVMBuildICmp(b, LLVMIntSLE, ej_emit_get(e, position, e->i64), last, ""),
+                  done);
+    ej_emit_fall_into(e, body);
+    LLVMValueRef here = ej_emit_get(e, position, e->i64);
+    ej_emit_set_index(e, ej_for_axes(e->f.loop) - 1, here);
+    if (masked) {
+        LLVMValueRef left =
+            ej_emit_operation(e, EJ_OP_MIN, EJ_I64, LLVMBuildSub(b, end, here, ""), lanes);
+        left = ej_emit_splat(e, LLVMBuildTrunc(b, left, e->i32, ""), e->f.lanes);
+        e->f.mask = LLVMBuildICmp(b, LLVMIntSLT, ej_emit_ramp(e, e->i32, 1), left, "");
+    }
+    ej_emit_block(e, e->f.loop);
+    e->f.mask = NULL;
+    if (repeats) {
+        LLVMValueRef next = LLVMBuildNSWAdd(b, here, lanes, "");
+        ej_emit_set(e, position, next);
+        LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLE, next, last, ""), body, done);
+    }
+    ej_emit_fall_into(e, done);
+}
+
+static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
+    LLVMValueRef position = ej_emit_variable(e, e->i64);
+    ej_emit_set(e, position, begin);
+    bool has_whole =
+        e->f.lanes == 1 || ej_region_size(&e->f.loop->regions[0]) <= MOST_REPEATED_NODES;
+    if (has_whole) emit_vectors(e, position, end, false, true);
+    if (e->f.lanes > 1) emit_vectors(e, position, end, true, !has_whole);
+}
+
+static void emit_box(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
+    LLVMBuilderRef b = e->builder;
+    uint32_t last = ej_for_axes(e->f.loop) - 1;
+    LLVMValueRef positions[EJ_MAX_AXES] = {0}, lengths[EJ_MAX_AXES] = {0},
+                 left = ej_emit_variable(e, e->i64);
+    ej_emit_set(e, left, LLVMBuildSub(b, end, begin, ""));
+    for (uint32_t axis = last + 1; axis-- > 0;) {
+        lengths[axis] = ej_emit_axis_length(e, e->f.loop, axis);
+        positions[axis] = ej_emit_variable(e, e->i64);
+        ej_emit_set(e, positions[axis], axis ? LLVMBuildURem(b, begin, lengths[axis], "") : begin);
+        if (axis) begin = LLVMBuildUDiv(b, begin, lengths[axis], "");
+    }
+    LLVMBasicBlockRef row = ej_emit_label(e, "row");
+    ej_emit_fall_into(e, row);
+    for (uint32_t axis = 0; axis < last; axis++)
+        ej_emit_set_index(e, axis, ej_emit_get(e, positions[axis], e->i64));
+    LLVMValueRef first = ej_emit_get(e, positions[last], e->i64),
+                 wanted = ej_emit_get(e, left, e->i64);
+    LLVMValueRef run =
+        ej_emit_operation(e, EJ_OP_MIN, EJ_I64, wanted, LLVMBuildSub(b, lengths[last], first, ""));
+    emit_row(e, first, LLVMBuildAdd(b, first, run, ""));
+
+    LLVMValueRef zero = ej_emit_int(e->i64, 0), carry = ej_emit_int(e->i1, 1);
+    ej_emit_set(e, positions[last], zero);
+    for (uint32_t axis = last; axis-- > 0;) {
+        LLVMValueRef next = LLVMBuildAdd(b, ej_emit_get(e, positions[axis], e->i64),
+                                         LLVMBuildZExt(b, carry, e->i64, ""), "");
+        carry = LLVMBuildICmp(b, LLVMIntEQ, next, lengths[axis], "");
+        ej_emit_set(e, positions[axis], axis ? LLVMBuildSelect(b, carry, zero, next, "") : next);
+    }
+    ej_emit_set(e, left, LLVMBuildSub(b, wanted, run, ""));
+    ej_emit_guard(e, LLVMBuildICmp(b, LLVMIntEQ, wanted, run, ""), row);
+}
+
+void ej_emit_rows(ej_emitter *e) {
+    ej_sharing_find_scatters(e->sharing, &e->artifact->tasks.items[e->f.task - 1]);
+    (ej_for_axes(e->f.loop) == 1 ? emit_row : emit_box)(e, LLVMGetParam(e->f.function, 1),
+                                                        LLVMGetParam(e->f.function, 2));
+    ej_emit_flush_reductions(e, false);
+}

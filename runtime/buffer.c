@@ -1,0 +1,110 @@
+#include "runtime/buffer.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/diag.h"
+
+enum {
+    ALIGNMENT_BYTES = 64,
+    DEVICE_LINE_BYTES = 256,
+    PAGE_BYTES = 4096,
+    LEAST_MAPPED_BYTES = 1 << 20,
+    MOST_PADDING_BYTES = 1 << 24,
+    /* Arrays at one offset in their pages compete for the same cache sets, and their loads seem to
+     * depend on each other's stores. An odd number of cache lines visits every offset. */
+    STAGGER_BYTES = 9 * ALIGNMENT_BYTES
+};
+
+/* On the host, it starts the memory that it describes. */
+struct ej_buffer {
+    _Atomic size_t references;
+    size_t mapped_bytes; /* 0 if it is on the heap */
+    ej_device *device;
+    char *device_memory;
+    _Atomic bool was_exported;
+};
+
+/* Room for one step along every axis at once, and a vector beyond. */
+static size_t padding_bytes(const ej_array *array) {
+    size_t bytes = ALIGNMENT_BYTES;
+    for (uint32_t axis = 0; axis < array->ndim; axis++)
+        bytes += EJ_MIN((size_t)array->strides_bytes[axis], MOST_PADDING_BYTES);
+    return ej_align_up(bytes, ALIGNMENT_BYTES);
+}
+
+/* Gives `bytes` of zeros at `*data`, with `padding` on both sides; or NULL. */
+static ej_buffer *buffer_create(size_t bytes, size_t padding, void **data) {
+    static _Atomic size_t mappings;
+    size_t total = sizeof(ej_buffer) + ALIGNMENT_BYTES + padding + bytes + padding, lead = padding;
+    ej_buffer *buffer;
+    if (total < LEAST_MAPPED_BYTES) {
+        buffer = calloc(1, total);
+        if (!buffer) return NULL;
+    } else {
+        total += 2 * (size_t)PAGE_BYTES;
+        lead = ej_align_up(padding, PAGE_BYTES) + mappings++ * STAGGER_BYTES % PAGE_BYTES;
+        buffer = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (buffer == MAP_FAILED) return NULL;
+        buffer->mapped_bytes = total; /* before the advice, so as not to touch a huge page */
+        madvise(buffer, total, MADV_HUGEPAGE);
+    }
+    atomic_init(&buffer->references, 1);
+    char *start = (char *)(buffer + 1) + lead;
+    *data = start + -(uintptr_t)start % ALIGNMENT_BYTES;
+    return buffer;
+}
+
+static ej_status create_on_device(ej_device *device, ej_array *array, ej_buffer **buffer,
+                                  ej_diag *diag) {
+    size_t padding = ej_align_up(padding_bytes(array), DEVICE_LINE_BYTES);
+    char *memory;
+    EJ_TRY(ej_device_allocate(device, ej_array_bytes(array) + 2 * padding, &memory, diag));
+    *buffer = ej_heap_alloc(sizeof **buffer);
+    **buffer = (ej_buffer){1, 0, ej_device_retain(device), memory};
+    array->data = memory + padding;
+    array->on_device = true;
+    return EJ_OK;
+}
+
+ej_status ej_array_allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
+                            ej_array *array, ej_buffer **buffer, ej_diag *diag) {
+    *buffer = NULL;
+    if (!dtype || (unsigned)dtype >= EJ_DTYPE_COUNT)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "an array needs a dtype, but got %d", (int)dtype);
+    if (ndim > EJ_COUNT_OF(array->shape))
+        return ej_fail(diag, EJ_ERROR_LIMIT, "an array has at most %d axes", EJ_MAX_AXES);
+    double bytes = ej_dtype_bytes(dtype); /* which cannot overflow */
+    for (uint32_t axis = 0; axis < ndim; axis++) {
+        if ((uint64_t)shape[axis] > EJ_MAX_EXTENT)
+            return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                           "axis %u needs an extent from 0 to %d, but got %" PRId64, axis,
+                           EJ_MAX_EXTENT, shape[axis]);
+        bytes *= (double)shape[axis];
+    }
+    *array = ej_array_contiguous(NULL, dtype, ndim, shape);
+    if (bytes < 0x1p62 && device) return create_on_device(device, array, buffer, diag);
+    if (bytes < 0x1p62)
+        *buffer = buffer_create(ej_array_bytes(array), padding_bytes(array), &array->data);
+    if (*buffer) return EJ_OK;
+    return ej_fail(diag, EJ_ERROR_MEMORY, "there is no memory for an array of %.0f bytes", bytes);
+}
+
+void ej_buffer_retain(ej_buffer *buffer) { buffer->references++; }
+
+ej_device *ej_buffer_device(const ej_buffer *buffer) { return buffer->device; }
+void ej_buffer_note_export(ej_buffer *buffer) { buffer->was_exported = true; }
+
+void ej_buffer_release(ej_buffer *buffer) {
+    if (!buffer || --buffer->references) return;
+    if (buffer->device) {
+        ej_device_free(buffer->device, buffer->device_memory, buffer->was_exported);
+        ej_device_release(buffer->device);
+    }
+    if (buffer->mapped_bytes)
+        munmap(buffer, buffer->mapped_bytes);
+    else
+        free(buffer);
+}

@@ -1,0 +1,292 @@
+#include "runtime/cuda/program.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/format.h"
+#include "runtime/cuda/state.h"
+#include "runtime/fault.h"
+
+/* The driver's numbers. */
+enum {
+    JIT_ERROR_LOG = 5,
+    JIT_ERROR_LOG_BYTES = 6,
+    INPUT_PTX = 1,
+    LIMIT_STACK_BYTES = 0,
+    FUNCTION_MOST_SHARED_BYTES = 8
+};
+
+enum {
+    /* Iterations that differ in cost are balanced by giving the GPU many more blocks than fit on
+     * it. Even ones get one wave, which sets each thread up once. */
+    UNEVEN_WAVES = 64,
+    UNGUESSED_WAVES = 4 /* for an uneven loop that may turn out to be short */
+};
+
+typedef struct {
+    void *function;
+    uint32_t most_blocks;
+} loaded_task;
+
+struct ej_program {
+    ej_program *next, **back;
+    ej_device *device;
+    const ej_artifact *artifact;
+    void *module, *owner;
+    loaded_task tasks[];
+};
+
+/* ---- Loading ---- */
+
+static ej_status link_ptx(ej_span ptx, ej_bytes *cubin, ej_diag *diag) {
+    char log[1024] = "";
+    int options[] = {JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES};
+    union {
+        void *pointer;
+        size_t number;
+    } values[] = {{log}, {.number = sizeof log - 1}};
+    void *link, *linked;
+    size_t size;
+    EJ_TRY(EJ_CU(cuLinkCreate_v2, EJ_COUNT_OF(options), options, (void **)values, &link));
+    ej_status status =
+        EJ_CU(cuLinkAddData_v2, link, INPUT_PTX, ptx.data, ptx.size, "kernel", 0, NULL, NULL);
+    if (status == EJ_OK) status = EJ_CU(cuLinkComplete, link, &linked, &size);
+    if (status == EJ_OK)
+        ej_bytes_append(cubin, linked, size);
+    else if (*log)
+        ej_fail(diag, status, "the driver cannot compile the kernel: %s", log);
+    int result = ej_driver.cuLinkDestroy(link);
+    return status ?: ej_driver_check("cuLinkDestroy", result, diag);
+}
+
+/* Without the lock, since it takes long. */
+ej_status ej_program_assemble(ej_device *device, ej_span ptx, ej_bytes *cubin, ej_diag *diag) {
+    ej_device own = {.context = device->context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return EJ_ON_DEVICE(&own, link_ptx(ptx, cubin, diag));
+}
+
+static ej_status load_task(ej_program *program, uint32_t index, const char *symbol, ej_diag *diag) {
+    const ej_task *task = &program->artifact->tasks.items[index];
+    const ej_device_facts *facts = &program->device->facts;
+    loaded_task *loaded = &program->tasks[index];
+    int shared_bytes = (int)task->grid.shared_bytes, resident;
+    if (shared_bytes > facts->most_shared_bytes)
+        return ej_fail(diag, EJ_ERROR_LIMIT,
+                       "a loop of %s has %d bytes of shared arrays, but %s gives a block %d",
+                       program->artifact->name, shared_bytes, facts->name,
+                       facts->most_shared_bytes);
+    EJ_TRY(EJ_CU(cuModuleGetFunction, &loaded->function, program->module, symbol));
+    if (shared_bytes)
+        EJ_TRY(
+            EJ_CU(cuFuncSetAttribute, loaded->function, FUNCTION_MOST_SHARED_BYTES, shared_bytes));
+    if (task->kind != EJ_TASK_PARALLEL) return EJ_OK;
+    EJ_TRY(EJ_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &resident, loaded->function,
+                 (int)(task->grid.block_dim ?: EJ_MOST_CHOSEN_THREADS), (size_t)shared_bytes));
+    int waves = !task->cost_varies && !task->grid.cooperates ? 1
+                : task->grid.scale                           ? UNEVEN_WAVES
+                                                             : UNGUESSED_WAVES;
+    loaded->most_blocks = (uint32_t)(EJ_MAX(resident, 1) * facts->multiprocessors * waves);
+    return EJ_OK;
+}
+
+static ej_status make_room(ej_device *device, const ej_artifact *artifact, ej_diag *diag) {
+    if (artifact->block_bytes > device->state_bytes) {
+        char *larger, *old = device->state;
+        EJ_TRY(ej_device_reserve(device, 2 * (size_t)artifact->block_bytes, &larger, diag));
+        device->state = larger;
+        device->state_bytes = 2 * (size_t)artifact->block_bytes;
+        if (old) EJ_TRY(EJ_CU(cuMemFreeAsync, old, device->stream));
+    }
+    if (artifact->prints) {
+        if (!device->output)
+            EJ_TRY(ej_device_reserve(device, EJ_DEVICE_OUTPUT_BYTES, &device->output, diag));
+        EJ_TRY(EJ_CU(cuMemcpyAsync, device->control + offsetof(ej_device_control, output),
+                     (void *)&device->output, sizeof device->output, device->stream));
+    }
+    size_t stack_bytes = SIZE_MAX;
+    if (artifact->stack_bytes) EJ_TRY(EJ_CU(cuCtxGetLimit, &stack_bytes, LIMIT_STACK_BYTES));
+    if (stack_bytes >= artifact->stack_bytes) return EJ_OK;
+    return EJ_CU(cuCtxSetLimit, LIMIT_STACK_BYTES, artifact->stack_bytes);
+}
+
+static ej_status load(ej_program *program, ej_diag *diag) {
+    const ej_artifact *artifact = program->artifact;
+    ej_device *device = program->device;
+    if ((program->next = device->programs)) program->next->back = &program->next;
+    *(program->back = &device->programs) = program;
+
+    ej_arena arena = {0}; /* a copy of the cubin is aligned, as an ELF file must be */
+    void *module, *cubin = ej_arena_copy(&arena, artifact->cubin.data, artifact->cubin.size);
+    ej_status status = EJ_OK;
+    if (!artifact->cubin.size || ej_driver.cuModuleLoadData(&module, cubin) != 0)
+        status = EJ_CU(cuModuleLoadData, &module, artifact->image.data);
+    if (status == EJ_OK) program->module = module;
+    for (uint32_t i = 0; status == EJ_OK && i < artifact->tasks.count; i++)
+        status = load_task(program, i, ej_task_symbol(artifact, i, &arena), diag);
+    ej_arena_fini(&arena);
+    return status ?: make_room(device, artifact, diag);
+}
+
+ej_status ej_program_load(ej_device *device, const ej_artifact *artifact, ej_program **program,
+                          ej_diag *diag) {
+    *program = ej_heap_alloc(sizeof **program + artifact->tasks.count * sizeof(loaded_task));
+    (*program)->device = ej_device_retain(device);
+    (*program)->artifact = artifact;
+    ej_status status = EJ_ON_DEVICE(device, load(*program, diag));
+    if (status == EJ_OK) return EJ_OK;
+    ej_program_destroy(*program);
+    *program = NULL;
+    return status;
+}
+
+void ej_program_set_owner(ej_program *program, void *owner) { program->owner = owner; }
+
+/* ---- Faults ---- */
+
+static ej_status describe_report(const ej_program *program, ej_diag *diag) {
+    const ej_fault_report *report = program->device->report;
+    return ej_fault_describe(program->artifact, report->fault_site - 1, report->values,
+                             report->extents, diag);
+}
+
+bool ej_device_has_fault(const ej_device *device, uint64_t *launches_since) {
+    if (ej_driver_is_inherited || !__atomic_load_n(&device->report->fault_site, __ATOMIC_ACQUIRE))
+        return false;
+    *launches_since = device->launches - device->report->launch_number;
+    return true;
+}
+
+static ej_status take_fault(ej_device *device, ej_fault_locator *locate, void *user,
+                            ej_diag *diag) {
+    ej_fault_report *report = device->report;
+    if (!report->fault_site) return EJ_OK; /* another thread has taken it */
+    EJ_TRY(EJ_CU(cuMemsetD32Async, device->control + offsetof(ej_device_control, is_report_taken),
+                 0, 1, device->stream));
+    const ej_program *program = device->programs;
+    while (program && (uintptr_t)program != report->code) program = program->next;
+    ej_diag found = device->orphaned_fault;
+    if (program) describe_report(program, &found);
+    if (program && program->owner) locate(program->owner, report->fault_site - 1, &found, user);
+    report->fault_site = 0;
+    if (diag) *diag = found;
+    return found.status;
+}
+
+ej_status ej_device_take_fault(ej_device *device, ej_fault_locator *locate, void *user,
+                               ej_diag *diag) {
+    if (!ej_device_has_fault(device, &(uint64_t){0})) return EJ_OK;
+    return EJ_ON_DEVICE(device, take_fault(device, locate, user, diag));
+}
+
+static ej_status unload(ej_program *program, ej_diag *diag) {
+    ej_device *device = program->device;
+    if (!program->module) return EJ_OK;
+    EJ_TRY(EJ_CU(cuStreamSynchronize, device->stream));
+    if (device->report->fault_site && device->report->code == (uintptr_t)program) {
+        ej_diag found;
+        describe_report(program, &found);
+        ej_fail(&device->orphaned_fault, found.status, "in kernel %s: %s", program->artifact->name,
+                found.message);
+        device->report->code = 0;
+    }
+    return EJ_CU(cuModuleUnload, program->module);
+}
+
+void ej_program_destroy(ej_program *program) {
+    if (!program) return;
+    ej_device *device = program->device;
+    ej_diag *diag = NULL; /* it fails only once the CUDA context is lost, and the module with it */
+    (void)EJ_ON_DEVICE(device, unload(program, diag));
+    if (program->back && !ej_driver_is_inherited) {
+        pthread_mutex_lock(&device->lock);
+        if ((*program->back = program->next)) program->next->back = program->back;
+        pthread_mutex_unlock(&device->lock);
+    }
+    ej_device_release(device);
+    free(program);
+}
+
+/* ---- Launching ---- */
+
+static ej_status launch_task(const ej_program *program, uint32_t index, char *block,
+                             ej_diag *diag) {
+    const ej_task *task = &program->artifact->tasks.items[index];
+    const ej_grid_needs *grid = &task->grid;
+    uint32_t threads = 1, blocks = 1;
+    if (task->kind == EJ_TASK_PARALLEL) {
+        threads = grid->block_dim ?: EJ_MOST_CHOSEN_THREADS;
+        blocks = program->tasks[index].most_blocks;
+    }
+    if (task->kind == EJ_TASK_PARALLEL && grid->scale) {
+        int64_t guess = grid->scale, spread = 4 * (int64_t)program->device->facts.multiprocessors;
+        for (uint32_t i = 0; i < grid->factor_count; i++)
+            guess =
+                EJ_MIN(guess * EJ_MAX(*(const int32_t *)(block + grid->factors[i]), 1), INT32_MAX);
+        guess = (guess - 1) / task->lanes + 1;
+        /* A short loop gets smaller blocks, so that it reaches every multiprocessor evenly. */
+        while (!grid->block_dim && threads > EJ_WARP_THREADS && guess < spread * threads)
+            threads /= 2;
+        blocks = (uint32_t)EJ_MIN((guess - 1) / threads + 1, blocks);
+    }
+    void *parameter = &((ej_block_header *)block)->launch;
+    return EJ_CU(cuLaunchKernel, program->tasks[index].function, blocks, 1, 1, threads, 1, 1,
+                 grid->shared_bytes, program->device->stream, &parameter, NULL);
+}
+
+static void format_output(const ej_artifact *artifact, const uint64_t *words, size_t count,
+                          ej_bytes *out) {
+    for (size_t i = 0; i < count && words[i] < artifact->sites.count;) {
+        const ej_site *site = &artifact->sites.items[words[i]];
+        if (site->value_count >= count - i) return;
+        if (site->status == EJ_OK)
+            ej_format_values(out, site->message, words + i + 1, site->value_count);
+        else
+            ej_bytes_format(out, "%c%u%c", EJ_SITE_MARK, (unsigned)words[i], EJ_SITE_MARK);
+        i += 1 + site->value_count;
+    }
+}
+
+static ej_status collect_output(const ej_program *program, ej_bytes *out, ej_diag *diag) {
+    ej_device *device = program->device;
+    char *counter = device->control + offsetof(ej_device_control, output_bytes);
+    uint64_t printed_bytes;
+    EJ_TRY(ej_device_download(device, &printed_bytes, counter, sizeof printed_bytes, diag));
+    if (!printed_bytes) return EJ_OK;
+    EJ_TRY(EJ_CU(cuMemsetD8Async, counter, 0, sizeof printed_bytes, device->stream));
+    size_t kept_bytes = EJ_MIN(printed_bytes, EJ_DEVICE_OUTPUT_BYTES);
+    uint64_t *words = ej_heap_alloc(kept_bytes);
+    ej_status status = ej_device_download(device, words, device->output, kept_bytes, diag);
+    if (status == EJ_OK) format_output(program->artifact, words, kept_bytes / sizeof *words, out);
+    free(words);
+    if (status != EJ_OK || kept_bytes == printed_bytes) return status;
+    return ej_fail(
+        diag, EJ_ERROR_LIMIT,
+        "%s has printed more than the %d values that a launch on a GPU can; it ran to its end",
+        program->artifact->name, EJ_DEVICE_OUTPUT_BYTES / 8);
+}
+
+static ej_status launch(ej_program *program, char *block, ej_diag *diag) {
+    const ej_artifact *artifact = program->artifact;
+    ej_device *device = program->device;
+    ej_block_header *header = (ej_block_header *)block;
+    header->launch =
+        (ej_launch_facts){header->launch.seed, (uintptr_t)device->state, (uintptr_t)device->control,
+                          ++device->launches, (uintptr_t)program};
+    if (!ej_slots_are_passed(artifact))
+        EJ_TRY(EJ_CU(cuMemcpyAsync, device->state + sizeof *header, header + 1,
+                     artifact->slots_end - sizeof *header, device->stream));
+    for (uint32_t i = 0; i < artifact->tasks.count; i++)
+        EJ_TRY(launch_task(program, i, block, diag));
+    if (artifact->results.count) {
+        size_t end =
+            EJ_LAST(artifact->results).offset + ej_type_bytes(EJ_LAST(artifact->results).type);
+        EJ_TRY(ej_device_download(device, block + artifact->slots_end,
+                                  device->state + artifact->slots_end, end - artifact->slots_end,
+                                  diag));
+    }
+    return artifact->prints ? collect_output(program, &header->output, diag) : EJ_OK;
+}
+
+ej_status ej_program_launch(ej_program *program, void *block, ej_diag *diag) {
+    return EJ_ON_DEVICE(program->device, launch(program, block, diag));
+}

@@ -1,0 +1,11 @@
+/* Putting a kernel's fault into words. */
+#ifndef EJ_RUNTIME_FAULT_H
+#define EJ_RUNTIME_FAULT_H
+
+#include "base/artifact.h"
+
+/* Gives the site's status, and no location. `extents` are those of the array that it indexes. */
+ej_status ej_fault_describe(const ej_artifact *artifact, uint32_t site, const uint64_t *values,
+                            const int32_t *extents, ej_diag *diag);
+
+#endif
