@@ -4,7 +4,7 @@
 
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/lower.h"
-#include "python-bindings/native/variant.h"
+#include "python-bindings/native/shortcut.h"
 
 enum {
     RECENT_VARIANTS = 4,
@@ -55,7 +55,7 @@ static void make_recent(kernel_object *self, ej_variant *variant, bool overlaps)
 
 static ej_outcome try_variant(ej_variant *variant, ej_call *call) {
     Py_INCREF(variant);
-    ej_outcome outcome = ej_variant_launch(variant, call);
+    ej_outcome outcome = ej_variant_launch_quickly(variant, call);
     if (outcome != EJ_DIFFERS) make_recent((kernel_object *)call->kernel, variant, call->overlaps);
     Py_DECREF(variant);
     return outcome;
@@ -140,7 +140,8 @@ static ej_outcome try_new(kernel_object *self, PyObject *variants, ej_call *call
 static ej_outcome dispatch(kernel_object *self, ej_call *call) {
     for (size_t i = 0; i < RECENT_VARIANTS && self->recent[call->overlaps][i]; i++) {
         ej_variant *variant = self->recent[call->overlaps][i];
-        ej_outcome outcome = i ? try_variant(variant, call) : ej_variant_launch(variant, call);
+        ej_outcome outcome =
+            i ? try_variant(variant, call) : ej_variant_launch_quickly(variant, call);
         if (outcome != EJ_DIFFERS) return outcome;
     }
     ej_hash key;

@@ -24,6 +24,8 @@ PyObject *ej_exception_class(ej_status status) {
     case EJ_ERROR_INDEX: return ej_py.KernelIndexError;
     case EJ_ERROR_ZERO_DIVISION: return PyExc_ZeroDivisionError;
     case EJ_ERROR_ASSERTION: return ej_py.KernelAssertionError;
+    case EJ_ERROR_MEMORY: return PyExc_MemoryError;
+    case EJ_ERROR_INTERRUPTED: return PyExc_KeyboardInterrupt;
     case EJ_OK:
     case EJ_ERROR_SYSTEM: break;
     }
@@ -31,6 +33,7 @@ PyObject *ej_exception_class(ej_status status) {
 }
 
 PyObject *ej_raise(const ej_diag *diag) {
+    if (diag->status == EJ_ERROR_INTERRUPTED && PyErr_Occurred()) return NULL; /* by a handler */
     return PyErr_Format(ej_exception_class(diag->status), "%s", diag->message);
 }
 

@@ -13,7 +13,7 @@
 
 /* clang-format off */
 #define EJ_NAMES(X) \
-    X(__code__) X(__func__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
+    X(__code__) X(__func__) X(__getattribute__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
     X(_entries) X(_mapping) X(_members) X(_storage) X(_type) X(conversion) X(format_spec) \
     X(host) X(members) X(methods) X(shape) \
     X(annotation) X(arg) X(args) X(attr) X(body) X(bounds) X(col_offset) X(comparators) X(elt) \

@@ -47,7 +47,8 @@ typedef struct {
      * alive: its class stands for it, with the serial of a func. */
     PyObject *match;
     bool match_is_class;
-    bool is_indirect; /* made on behalf of Python code that lowering ran */
+    bool is_indirect;    /* made on behalf of Python code that lowering ran */
+    uint8_t short_lives; /* shortcuts that a change to this result soon ended */
     uint64_t match_serial;
     ej_hash fingerprint;
     const char *shown; /* what had the fingerprint, in words; or NULL */

@@ -4,6 +4,7 @@
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/explain.h"
 #include "python-bindings/native/reach.h"
+#include "python-bindings/native/shortcut.h"
 
 typedef struct {
     const ej_call *call;
@@ -115,7 +116,7 @@ ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash so
     if (!self) return NULL;
     ej_context *context = ej_session_context(session);
     self->session = Py_NewRef(session);
-    self->pool = ej_context_pool(context);
+    self->launches_to_plan = EJ_LAUNCHES_BEFORE_SHORTCUT;
     ej_record newest = {0};
     search s = {call, earlier, &self->record, &newest};
     if (!ej_jit_find(context, source_key, is_valid, &s, &self->compiled)) {
@@ -139,6 +140,7 @@ static int variant_traverse(PyObject *self, visitproc visit, void *arg) {
 static void variant_dealloc(PyObject *object) {
     ej_variant *self = (ej_variant *)object;
     PyObject_GC_UnTrack(object);
+    ej_shortcut_destroy(self->shortcut);
     ej_record_fini(&self->record);
     ej_compiled_fini(&self->compiled);
     Py_XDECREF(self->sources);

@@ -5,14 +5,18 @@
 
 #include "python-bindings/native/record.h"
 
+typedef struct ej_shortcut ej_shortcut;
+
 typedef struct {
     PyObject_HEAD
     PyObject *session;
-    ej_pool *pool;
     ej_record record;
     ej_compiled compiled;
     const ej_artifact *artifact;
-    PyObject *sources; /* on CUDA, once launched: read -> the kernel or func, for each site */
+    PyObject *sources;     /* on CUDA, once launched: read -> the kernel or func, for each site */
+    ej_shortcut *shortcut; /* or NULL */
+    uint32_t launches_to_plan; /* the next one */
+    bool has_planned;          /* and nothing has upset that plan */
 } ej_variant;
 
 extern PyTypeObject ej_variant_class;
@@ -29,7 +33,8 @@ typedef struct {
     PyObject *const *arguments; /* one for each parameter */
     bool overlaps;
     PyObject *result;
-    uint32_t failed_read; /* after EJ_DIFFERS: the read that differs, or 0 for an array's class */
+    uint32_t failed_read;  /* after EJ_DIFFERS: the read that differs, or 0 for an array's class */
+    ej_shortcut *shortcut; /* that fills the block, or NULL */
 } ej_call;
 
 /* Loads from the cache, or lowers and compiles. `results` is then a list of what the reads gave.

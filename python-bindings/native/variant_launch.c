@@ -6,7 +6,7 @@
 #include "python-bindings/native/device.h"
 #include "python-bindings/native/fault.h"
 #include "python-bindings/native/ndarray.h"
-#include "python-bindings/native/variant.h"
+#include "python-bindings/native/shortcut.h"
 
 /* A launch keeps this much on the stack, which is enough for about 2,000 reads or arrays. */
 enum { MOST_STACK_BYTES = 32 << 10 };
@@ -158,9 +158,14 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
     if (machine->device &&
         !((self->sources || keep_sources(self, results)) && ej_device_begin(machine)))
         return EJ_RAN;
-    int suits = ej_arguments_bind(&self->record, results, artifact, scratch);
-    if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
-    if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
+    if (call->shortcut) {
+        ej_outcome outcome = ej_shortcut_fill(call->shortcut, scratch);
+        if (outcome != EJ_RAN) return outcome;
+    } else {
+        int suits = ej_arguments_bind(&self->record, results, artifact, scratch);
+        if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
+        if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
+    }
 
     long_launch launch = {{begin_long_launch},
                           &self->record,

@@ -616,7 +616,9 @@ def instances_in_a_plain_function():
 @unvouched
 def one_of_two_objects_in_a_plain_function():
     first, second = SimpleNamespace(level=1), SimpleNamespace(level=5)
-    return calling(lambda use: (first if use else second).level, True), setting(first, "level", 2)
+    return calling(lambda use: max((first if use else second).level, 0, 0), True), setting(
+        first, "level", 2
+    )
 
 
 @unvouched

@@ -123,7 +123,14 @@ def test_a_cached_fault_is_reported_where_its_line_now_is(project):
 
 
 @pytest.mark.parametrize(
-    "option", [{"fast_math": False}, {"check_out_of_bound": False}, {"vectorize": False}], ids=str
+    "option",
+    [
+        {"fast_math": False},
+        {"check_out_of_bound": False},
+        {"vectorize": False},
+        {"cpu_target": "sse4.2"},
+    ],
+    ids=str,
 )
 def test_an_option_that_shapes_code_is_part_of_the_key(warm, option):
     assert warm.run(**option).source_hits == 0

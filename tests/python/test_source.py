@@ -1,8 +1,12 @@
 """Finding a kernel's source, however it was written, saved or run."""
 
+import importlib
 import linecache
 import os
+import subprocess
+import sys
 import time
+import zipfile
 
 import pytest
 
@@ -190,3 +194,24 @@ def test_the_warnings_of_a_file_are_not_given_again(load_module, recwarn):
             return 41
     """)
     assert (module.warned_of(), len(recwarn)) == (41, 1)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="the prompt keeps no source")
+def test_kernels_and_funcs_can_be_typed_again_at_the_prompt(project):
+    func = "@ti.func\ndef level():\n    return {}\n\n"
+    kernel = "@ti.kernel\ndef read() -> ti.i32:\n    return level() + 10\n\n"
+    typed = f"import emberjit as ti\n{kernel}{func.format(1)}read()\n{func.format(2)}read()\n"
+    typed += "ti.cache.stats()['source_hits']\n"
+    for hits in "02":
+        output = subprocess.check_output(
+            [sys.executable, "-i"], input=typed, env=project.environment, text=True
+        )
+        assert output.split() == ["11", "12", hits]
+
+
+def test_a_kernel_can_be_imported_from_a_zip_archive(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "library.zip", "w") as archive:
+        archive.writestr("zipped.py", INDENTED)
+    monkeypatch.syspath_prepend(tmp_path / "library.zip")
+    assert importlib.import_module("zipped").divide(2) == 30
+    del sys.modules["zipped"]
