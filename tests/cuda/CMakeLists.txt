@@ -10,8 +10,8 @@ target_link_libraries(cuda_double PRIVATE m Threads::Threads)
 target_link_options(cuda_double PRIVATE LINKER:-z,defs)
 
 find_library(CRITERION_LIBRARY criterion REQUIRED)
-add_executable(cuda_double_tests test_double.c ../../base/bytes.c ../../base/arena.c)
-target_link_libraries(cuda_double_tests PRIVATE cuda_double ${CRITERION_LIBRARY})
+add_executable(cuda_double_tests test_double.c test_c_api.c ../../base/bytes.c ../../base/arena.c)
+target_link_libraries(cuda_double_tests PRIVATE cuda_double emberjit ${CRITERION_LIBRARY})
 # Criterion finds its tests in sections that nothing refers to. An RPATH, unlike a RUNPATH, comes
 # before a real driver on LD_LIBRARY_PATH.
 target_link_options(cuda_double_tests PRIVATE LINKER:--no-gc-sections LINKER:--disable-new-dtags)

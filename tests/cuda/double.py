@@ -111,7 +111,17 @@ _delete = ctypes.CFUNCTYPE(None, c_void_p)(lambda address: _exported.pop(address
 _new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
+_is_named = ctypes.PYFUNCTYPE(c_int, c_void_p, c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
+_pointer_of = ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 _CAPSULE_NAME = b"dltensor"
+
+
+@ctypes.PYFUNCTYPE(None, c_void_p)
+def _destroy_capsule(capsule):
+    if _is_named(capsule, _CAPSULE_NAME):  # else a consumer took it, and calls the deleter
+        _delete(_pointer_of(capsule, _CAPSULE_NAME))
 
 
 class DeviceArray:
@@ -190,4 +200,4 @@ class DeviceArray:
             deleter=ctypes.cast(_delete, c_void_p),
         )
         _exported[ctypes.addressof(managed)] = self, managed
-        return _new_capsule(ctypes.addressof(managed), _CAPSULE_NAME, None)
+        return _new_capsule(ctypes.addressof(managed), _CAPSULE_NAME, _destroy_capsule)

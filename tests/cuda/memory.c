@@ -175,6 +175,7 @@ CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned flags) {
     REQUIRE(bytes > 0 && flags < 8);
     void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+    madvise(pages, bytes, MADV_DONTFORK); /* as the driver does */
     *address = memset(pages, GARBAGE, EJ_MIN(bytes, SPOILED_BYTES));
     memory_add(PINNED, (uintptr_t)pages, bytes);
     return CUDA_SUCCESS;
