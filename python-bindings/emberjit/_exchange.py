@@ -24,8 +24,8 @@ def _from_torch(torch: Any, source: Any) -> Array | _native.DeviceView:
         source = torch.Tensor.as_subclass(source, torch.Tensor)
     if not source.is_cuda:
         # Unlike DLPack, this refuses a lazily negated tensor rather than dropping its sign.
-        view: Array = source.detach().numpy()
-        return view
+        values: Array = source.detach().numpy()
+        return values
     if source.is_neg():
         raise ValueError("it is lazily negated; call resolve_neg()")
     return _native.DeviceView(torch.utils.dlpack.to_dlpack(source.detach()), _native.stream(None))
@@ -47,7 +47,7 @@ def _from_device_dlpack(source: Any) -> _native.DeviceView:
     return _native.DeviceView(capsule, None)
 
 
-def as_numpy(source: Any) -> Array | _native.DeviceView:
+def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
     name = type(source).__name__
     torch = sys.modules.get("torch")

@@ -72,12 +72,12 @@ bool ej_array_from_numpy(PyObject *object, ej_array *array) {
 }
 
 PyObject *ej_view_foreign(PyObject *object) {
-    static PyObject *as_numpy;
+    static PyObject *make_view;
     if (PyArray_Check(object) || ej_as_ndarray(object) || ej_is_field(object) ||
         ej_number_kind(object))
         return Py_NewRef(object);
-    if (!as_numpy && !(as_numpy = ej_package_object("emberjit._exchange", "as_numpy"))) return NULL;
-    PyObject *view = PyObject_CallOneArg(as_numpy, object);
+    if (!make_view && !(make_view = ej_package_object("emberjit._exchange", "view"))) return NULL;
+    PyObject *view = PyObject_CallOneArg(make_view, object);
     if (view || !PyErr_ExceptionMatches(PyExc_TypeError)) return view;
     PyErr_Clear();
     return Py_NewRef(object);
