@@ -118,6 +118,7 @@ def parse_arguments():
     add("--precision", choices=("32", "64"), default="64")
     add("--fields", action="store_true", help="use Genesis's field mode")
     add("--exact", action="store_true", help="turn fast_math off")
+    add("--cuda", action="store_true", help="run kernels on CUDA, and PyTorch on the CPU")
     add("--clock", action="store_true", help="time the compiler, which slows each launch")
     add("--output", help="a stem for a .npy of the trajectory and a .json of the costs")
     return parser.parse_args()
@@ -136,7 +137,11 @@ def main():
     clock = Clock(ti) if arguments.clock else None
     import genesis as gs
 
-    gs.init(backend=gs.cpu, precision=arguments.precision, seed=0, logging_level="warning")
+    if arguments.cuda:  # Genesis would ask PyTorch for a GPU, which the driver's double is not
+        cpu = gs.get_device(gs.cpu)
+        gs.get_device = lambda backend: (*cpu[:3], backend)
+    backend = gs.cuda if arguments.cuda else gs.cpu
+    gs.init(backend=backend, precision=arguments.precision, seed=0, logging_level="warning")
     scene, observe = SCENES[arguments.scene](gs, arguments.envs)
     scene.step()
     costs = {"start_seconds": time.perf_counter() - STARTED}
