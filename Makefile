@@ -6,6 +6,7 @@ VENV ?= .venv
 BUILD ?= build
 PEERS ?= $(BUILD)/peers
 GENESIS_VENV ?= $(BUILD)/genesis-venv
+CAPABILITY ?= 75
 TIERS ?= ../shared/reference/conformance.tsv
 
 BIN := $(abspath $(VENV))/bin
@@ -77,6 +78,7 @@ test-python: build $(VENV)/test.stamp ## Run the Python tests (ARGS go to pytest
 test-cuda: $(RELEASE)/CTestTestfile.cmake build ## Run them for CUDA on a double of the driver, and ptxas
 	rm -rf $(BUILD)/ptx && mkdir $(BUILD)/ptx
 	$(ON_SCRATCH_CACHE) PATH="$(BIN):$$PATH" CUDA_DOUBLE_PTX_DIR=$(abspath $(BUILD))/ptx \
+	    CUDA_DOUBLE_COMPUTE_CAPABILITY=$(CAPABILITY) \
 	    $(PYTEST) --arch=cuda --double=$(RELEASE)/cuda-double/libcuda.so.1 $(ARGS)
 	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --ptxas $(SITE_PACKAGES)/nvidia/cuda_nvcc/bin/ptxas
 

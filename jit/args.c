@@ -208,7 +208,9 @@ ej_status ej_launch(ej_args *args, ej_diag *diag) {
     ej_status status = EJ_OK;
     if (kernel->context->machine.device)
         status = enqueue(args, diag);
-    else if (!ej_code_run(args->chosen->code, header, NULL))
+    else
+        ej_code_run(args->chosen->code, header, NULL);
+    if (header->fault_site)
         status = ej_kernel_quote(kernel, ej_compiled_fault(args->chosen, header, diag), diag);
     if (header->output.data) ej_compiled_flush(args->chosen, header, write_output, kernel);
     args->has_results = status == EJ_OK;

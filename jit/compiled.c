@@ -43,17 +43,12 @@ ej_status ej_compiled_enqueue(ej_context *context, const ej_compiled *compiled,
     const ej_artifact *artifact = ej_code_artifact(compiled->code);
     ej_program *program = ej_code_program(compiled->code);
     memset(launch->block, 0, offsetof(ej_block_header, fault_values));
-    bool has_waited = artifact->results.count || artifact->prints;
-    for (uint32_t i = 0; launch->is_on_host && i < artifact->leaves.count; i++)
-        has_waited |= launch->is_on_host[i] && artifact->leaves.items[i].is_written;
-    bool waits = has_waited || launch->must_wait || ej_context_options(context)->debug;
-    if ((waits || launch->is_on_host) && launch->long_run)
-        launch->long_run->begin(launch->long_run);
-
+    bool waits = artifact->results.count || artifact->prints || launch->is_on_host ||
+                 launch->must_wait || ej_context_options(context)->debug;
+    if (waits && launch->long_run) launch->long_run->begin(launch->long_run);
     EJ_TRY(launch->is_on_host ? ej_stage_launch(machine, program, artifact, launch->block,
                                                 launch->is_on_host, diag)
-                              : ej_program_launch(program, launch->block, diag));
-    if (waits && (!has_waited || launch->is_on_host)) EJ_TRY(ej_device_wait(machine->device, diag));
+                              : ej_program_launch(program, launch->block, waits, diag));
     uint64_t launches_since;
     launch->is_report_due = ej_device_has_fault(machine->device, &launches_since) &&
                             (waits || launches_since >= MOST_UNREPORTED_LAUNCHES);

@@ -25,7 +25,7 @@ typedef void ej_output_writer(ej_span text, const ej_location *location, void *u
 void ej_compiled_flush(const ej_compiled *compiled, ej_block_header *header,
                        ej_output_writer *write, void *user);
 
-/* Describes the fault that ej_code_run reported, with its location. */
+/* Describes the fault in a block, with its location. */
 ej_status ej_compiled_fault(const ej_compiled *compiled, const void *block, ej_diag *diag);
 
 /* A launch on CUDA. */
@@ -39,7 +39,8 @@ typedef struct {
     bool is_report_due;
 } ej_device_launch;
 
-/* Prepares the block's header and queues the kernel. It waits if the host gets anything back. */
+/* Prepares the block's header and queues the kernel. It waits if the host gets anything back or
+ * lends an array, and the block then has any fault of its own. */
 ej_status ej_compiled_enqueue(ej_context *context, const ej_compiled *compiled,
                               ej_device_launch *launch, ej_diag *diag);
 

@@ -39,6 +39,8 @@ void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes
     LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->prologue, start));
     LLVMPositionBuilderAtEnd(e->builder, start);
     if (!e->has_recursion) return;
+    /* As a loop, recursion without end would never run out of stack. */
+    ej_emit_text_attribute(e, LLVMAttributeFunctionIndex, "disable-tail-calls", "true");
     LLVMValueRef room = ej_emit_int(e->i64, -ej_emit_recursion_bytes(e));
     e->f.stack_floor = task ? LLVMBuildGEP2(e->builder, e->i8, stack_pointer(e), &room, 1, "")
                             : LLVMGetLastParam(function);

@@ -28,9 +28,12 @@ LLVMValueRef ej_emit_shared_memory(ej_emitter *e, uint32_t offset) {
                          &(LLVMValueRef){ej_emit_int(e->i32, offset)}, 1, "");
 }
 
-void ej_emit_barrier(ej_emitter *e) {
-    nvvm(e, "barrier.cta.sync.aligned.all", &(LLVMValueRef){ej_emit_int(e->i32, 0)}, 1);
+static void barrier(ej_emitter *e, const char *name) {
+    nvvm(e, name, &(LLVMValueRef){ej_emit_int(e->i32, 0)}, 1);
 }
+
+/* Not the aligned kind, which needs whole warps: a partial tile or a fault leaves lanes out. */
+void ej_emit_barrier(ej_emitter *e) { barrier(e, "barrier.cta.sync.all"); }
 
 /* A thread that ends no longer holds a barrier up, so the others get to read this. */
 void ej_emit_set_block_failed(ej_emitter *e, bool has_failed) {
@@ -76,10 +79,10 @@ LLVMValueRef ej_emit_thread_op(ej_emitter *e, const ej_node *node) {
         bool tests; /* its last operand is an i1 */
     } intrinsics[EJ_OP_COUNT] = {
         [EJ_OP_THREAD_INDEX] = {"read.ptx.sreg.tid.x"},
-        [EJ_OP_BLOCK_SYNC] = {"barrier.cta.sync.aligned.all"},
-        [EJ_OP_BLOCK_ALL] = {"barrier.cta.red.and.aligned.all", true},
-        [EJ_OP_BLOCK_ANY] = {"barrier.cta.red.or.aligned.all", true},
-        [EJ_OP_BLOCK_COUNT] = {"barrier.cta.red.popc.aligned.all", true},
+        [EJ_OP_BLOCK_SYNC] = {"barrier.cta.sync.all"},
+        [EJ_OP_BLOCK_ALL] = {"barrier.cta.red.and.all", true},
+        [EJ_OP_BLOCK_ANY] = {"barrier.cta.red.or.all", true},
+        [EJ_OP_BLOCK_COUNT] = {"barrier.cta.red.popc.all", true},
         [EJ_OP_BLOCK_FENCE] = {"membar.cta"},
         [EJ_OP_GRID_FENCE] = {"membar.gl"},
         [EJ_OP_WARP_SYNC] = {"bar.warp.sync"},
@@ -131,12 +134,12 @@ LLVMValueRef ej_emit_block_total(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMVa
     ej_emit_guard(e, LLVMBuildIsNull(b, lane, ""), stored);
     ej_emit_set(e, LLVMBuildGEP2(b, type, totals, &warp, 1, ""), value);
     ej_emit_fall_into(e, stored);
-    ej_emit_barrier(e);
+    barrier(e, "barrier.cta.sync.aligned.all");
     LLVMValueRef is_warp = LLVMBuildICmp(
         b, LLVMIntULT, lane, LLVMBuildUDiv(b, ej_emit_special(e, "ntid"), width, ""), "");
     value = LLVMBuildSelect(b, is_warp,
                             ej_emit_get(e, LLVMBuildGEP2(b, type, totals, &lane, 1, ""), type),
                             identity, "");
-    ej_emit_barrier(e); /* the next total uses the same memory */
+    barrier(e, "barrier.cta.sync.aligned.all"); /* the next total uses the same memory */
     return warp_total(e, op, dtype, value);
 }

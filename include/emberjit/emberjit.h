@@ -377,7 +377,7 @@ EJ_API ej_status ej_args_set_array(ej_args *args, const char *path, const ej_arr
 /* Runs the kernel to its end. The first launch with strided or overlapping arrays compiles code
  * for them. After a fault, arrays may be partly written; no memory outside them is.
  *
- * On CUDA it only queues the kernel, unless that has results, prints, writes a host array (those
+ * On CUDA it only queues the kernel, unless that has results, prints, takes a host array (those
  * are copied in, and back if written) or runs with `debug`; then it also does as ej_sync does. */
 EJ_API ej_status ej_launch(ej_args *args, ej_diag *diag);
 

@@ -19,21 +19,15 @@ def torch_stream_getter() -> Callable[[int], int] | None:
     return torch._C._cuda_getCurrentRawStream if has_started else None
 
 
-def _from_torch(torch: Any, source: Any) -> Array | _native.DeviceView:
-    if type(source) is not torch.Tensor:  # a subclass's methods may copy
-        source = torch.Tensor.as_subclass(source, torch.Tensor)
-    if not source.is_cuda:
-        # Unlike DLPack, this refuses a lazily negated tensor rather than dropping its sign.
-        values: Array = source.detach().numpy()
-        return values
-    if source.is_neg():
-        raise ValueError("it is lazily negated; call resolve_neg()")
-    return _native.DeviceView(torch.utils.dlpack.to_dlpack(source.detach()), _native.stream(None))
+def _from_cuda_tensor(torch: Any, tensor: Any) -> _native.DeviceView:
+    if tensor.is_neg() or tensor.layout is not torch.strided:
+        raise ValueError("a tensor that is sparse or lazily negated cannot be used in place")
+    return _native.DeviceView(torch.utils.dlpack.to_dlpack(tensor.detach()), _native.stream(None))
 
 
 def _from_interface(source: Any, interface: dict[str, Any]) -> _native.DeviceView:
     if interface.get("mask") is not None:
-        raise ValueError("it has a mask")
+        raise ValueError("an array with a mask cannot be used in place")
     form = np.dtype(interface["typestr"]), tuple(interface["shape"]), interface.get("strides")
     return _native.DeviceView(source, interface.get("stream"), (*interface["data"], *form))
 
@@ -49,20 +43,29 @@ def _from_device_dlpack(source: Any) -> _native.DeviceView:
 
 def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
-    name = type(source).__name__
     torch = sys.modules.get("torch")
+    if torch and isinstance(source, torch.Tensor):
+        if type(source) is not torch.Tensor:  # a subclass's methods may copy
+            source = torch.Tensor.as_subclass(source, torch.Tensor)
+        if source.is_cuda:
+            return _from_cuda_tensor(torch, source)
+        # Unlike DLPack, this refuses a lazily negated tensor rather than dropping its sign.
+        return _on_host(source, lambda tensor: tensor.detach().numpy())
+    # This comes before DLPack, since it names the stream that must wait for the launch.
+    if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
+        return _from_interface(source, interface)
+    if hasattr(source, "__dlpack__"):
+        kind = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else None
+        is_on_device = kind in (DLPACK_CUDA, DLPACK_MANAGED)
+        return _from_device_dlpack(source) if is_on_device else _on_host(source, np.from_dlpack)
+    if isinstance(source, np.generic):
+        raise TypeError(f"a {type(source).__name__} is a number, not an array")
+    return _on_host(source, lambda buffer: np.asarray(memoryview(buffer)))
+
+
+def _on_host(source: Any, make_view: Callable[[Any], Array]) -> Array:
     try:
-        if torch and isinstance(source, torch.Tensor):
-            return _from_torch(torch, source)
-        # This comes before DLPack, since it names the stream that must wait for the launch.
-        if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
-            return _from_interface(source, interface)
-        if hasattr(source, "__dlpack__"):
-            kind = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else None
-            is_on_device = kind in (DLPACK_CUDA, DLPACK_MANAGED)
-            return _from_device_dlpack(source) if is_on_device else np.from_dlpack(source)
-        if not isinstance(source, np.generic):
-            return np.asarray(memoryview(source))
+        return make_view(source)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        name = type(source).__name__
         raise TypeError(f"a {name} cannot be used in place as an array: {error}") from error
-    raise TypeError(f"a {name} is a number, not an array")

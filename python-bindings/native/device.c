@@ -73,7 +73,7 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)
 static PyObject *get_stream(PyObject *Py_UNUSED(module), PyObject *follower) {
     const ej_machine *machine = machine_with_device();
     if (!machine)
-        return PyErr_Format(ej_py.ArgumentError, "the array is on a GPU, but kernels run on x64");
+        return PyErr_Format(PyExc_ValueError, "the array is on a GPU, but kernels run on x64");
     void *stream = follower == Py_None ? NULL : PyLong_AsVoidPtr(follower);
     if (PyErr_Occurred() || !ej_device_begin(machine)) return NULL;
     ej_diag diag;
@@ -123,7 +123,8 @@ static PyObject *view_new(PyTypeObject *class, PyObject *arguments, PyObject *Py
     ej_diag diag;
     if (ej_machine_require_reach(ej_context_machine(ej_session_context(session)), &array, &diag) !=
         EJ_OK)
-        return PyErr_Format(PyExc_ValueError, "%s", diag.message);
+        return diag.status == EJ_ERROR_ARGUMENT ? PyErr_Format(PyExc_ValueError, "%s", diag.message)
+                                                : ej_raise(&diag);
     ej_device_view *self = PyErr_Occurred() ? NULL : PyObject_New(ej_device_view, class);
     if (self)
         *self = (ej_device_view){self->ob_base, Py_NewRef(owner), array, handle, stream != Py_None};

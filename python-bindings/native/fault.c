@@ -18,6 +18,7 @@ void ej_fault_raise(const ej_diag *diag, PyObject *source) {
 void ej_fault_locate(void *owner, uint32_t site, ej_diag *diag, void *user) {
     const ej_variant *variant = owner;
     diag->location = variant->compiled.site_locations[site];
-    if (diag->location.source < PyList_GET_SIZE(variant->sources))
-        *(PyObject **)user = Py_NewRef(PyList_GET_ITEM(variant->sources, diag->location.source));
+    if (diag->location.source >= PyList_GET_SIZE(variant->sources)) return;
+    PyObject *source = PyList_GET_ITEM(variant->sources, diag->location.source);
+    *(PyObject **)user = PyWeakref_Check(source) ? PyObject_CallNoArgs(source) : Py_NewRef(source);
 }

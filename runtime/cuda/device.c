@@ -17,6 +17,8 @@ enum {
     LOCATION_DEVICE = 1,
     HOST_DEVICE_MAP = 2,
     EVENT_NO_TIMING = 2,
+    ERROR_INVALID_VALUE = 1,
+    STREAM_PER_THREAD = 2,
     STREAM_LEGACY = 1 /* another name for the default stream */
 };
 
@@ -32,14 +34,15 @@ ej_status ej_device_enter(ej_device *device, ej_diag *diag) {
     EJ_TRY(EJ_CU(cuCtxGetCurrent, &current));
     if (current != device->context) EJ_TRY(EJ_CU(cuCtxSetCurrent, device->context));
     pthread_mutex_lock(&device->lock);
-    device->displaced = current != device->context ? current : NULL;
+    device->displaced = current;
     return EJ_OK;
 }
 
 ej_status ej_device_leave(ej_device *device, ej_status status, ej_diag *diag) {
     void *displaced = device->displaced;
     pthread_mutex_unlock(&device->lock);
-    if (!displaced) return status;
+    /* On a thread with none, CUDA's runtime would use device 0's context anyway. */
+    if (displaced == device->context || (!displaced && !device->facts.number)) return status;
     int result = ej_driver.cuCtxSetCurrent(displaced);
     return status ?: ej_driver_check("cuCtxSetCurrent", result, diag);
 }
@@ -137,6 +140,9 @@ void *ej_device_stream(const ej_device *device) { return device->stream; }
 
 ej_status ej_device_set_stream(ej_device *device, void *stream, ej_diag *diag) {
     if (canonical(stream) == device->stream) return EJ_OK;
+    if ((uintptr_t)stream == STREAM_PER_THREAD)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                       "a context's work needs one stream, and CU_STREAM_PER_THREAD names many");
     return EJ_ON_DEVICE(device, move_to(device, canonical(stream), diag));
 }
 
@@ -158,8 +164,10 @@ ej_status ej_device_wait(ej_device *device, ej_diag *diag) {
 
 static ej_status require_own(const ej_device *device, const void *address, ej_diag *diag) {
     int owner;
-    if (ej_driver.cuPointerGetAttribute(&owner, POINTER_DEVICE_NUMBER, address) != 0)
+    int result = ej_driver.cuPointerGetAttribute(&owner, POINTER_DEVICE_NUMBER, address);
+    if (result == ERROR_INVALID_VALUE)
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "the array's memory is not CUDA's");
+    EJ_TRY(ej_driver_check("cuPointerGetAttribute", result, diag));
     if (owner == device->facts.number) return EJ_OK;
     return ej_fail(diag, EJ_ERROR_ARGUMENT,
                    "the array is on CUDA device %d, but kernels run on device %d", owner,

@@ -61,7 +61,7 @@ static ej_status link_ptx(ej_span ptx, ej_bytes *cubin, ej_diag *diag) {
 
 /* Without the lock, since it takes long. */
 ej_status ej_program_assemble(ej_device *device, ej_span ptx, ej_bytes *cubin, ej_diag *diag) {
-    ej_device own = {.context = device->context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    ej_device own = {.facts = device->facts, device->context, .lock = PTHREAD_MUTEX_INITIALIZER};
     return EJ_ON_DEVICE(&own, link_ptx(ptx, cubin, diag));
 }
 
@@ -106,7 +106,12 @@ static ej_status make_room(ej_device *device, const ej_artifact *artifact, ej_di
     size_t stack_bytes = SIZE_MAX;
     if (artifact->stack_bytes) EJ_TRY(EJ_CU(cuCtxGetLimit, &stack_bytes, LIMIT_STACK_BYTES));
     if (stack_bytes >= artifact->stack_bytes) return EJ_OK;
-    return EJ_CU(cuCtxSetLimit, LIMIT_STACK_BYTES, artifact->stack_bytes);
+    ej_status status = EJ_CU(cuCtxSetLimit, LIMIT_STACK_BYTES, artifact->stack_bytes);
+    if (status != EJ_ERROR_MEMORY) return status;
+    return ej_fail(diag, status,
+                   "%s is out of memory for a stack of %u bytes for each of its threads; lower "
+                   "cuda_stack_limit",
+                   device->facts.name, artifact->stack_bytes);
 }
 
 static ej_status load(ej_program *program, ej_diag *diag) {
@@ -156,18 +161,23 @@ bool ej_device_has_fault(const ej_device *device, uint64_t *launches_since) {
     return true;
 }
 
+/* The lock keeps any kernel that could write the report next from being queued meanwhile. */
+static ej_status free_report(ej_device *device, ej_diag *diag) {
+    device->report->fault_site = 0;
+    return EJ_CU(cuMemsetD32Async, device->control + offsetof(ej_device_control, is_report_taken),
+                 0, 1, device->stream);
+}
+
 static ej_status take_fault(ej_device *device, ej_fault_locator *locate, void *user,
                             ej_diag *diag) {
     ej_fault_report *report = device->report;
     if (!report->fault_site) return EJ_OK; /* another thread has taken it */
-    EJ_TRY(EJ_CU(cuMemsetD32Async, device->control + offsetof(ej_device_control, is_report_taken),
-                 0, 1, device->stream));
     const ej_program *program = device->programs;
     while (program && (uintptr_t)program != report->code) program = program->next;
     ej_diag found = device->orphaned_fault;
     if (program) describe_report(program, &found);
     if (program && program->owner) locate(program->owner, report->fault_site - 1, &found, user);
-    report->fault_site = 0;
+    EJ_TRY(free_report(device, diag));
     if (diag) *diag = found;
     return found.status;
 }
@@ -265,7 +275,27 @@ static ej_status collect_output(const ej_program *program, ej_bytes *out, ej_dia
         program->artifact->name, EJ_DEVICE_OUTPUT_BYTES / 8);
 }
 
-static ej_status launch(ej_program *program, char *block, ej_diag *diag) {
+static ej_status collect(const ej_program *program, char *block, ej_diag *diag) {
+    const ej_artifact *artifact = program->artifact;
+    ej_device *device = program->device;
+    ej_block_header *header = (ej_block_header *)block;
+    if (artifact->results.count) {
+        size_t end =
+            EJ_LAST(artifact->results).offset + ej_type_bytes(EJ_LAST(artifact->results).type);
+        EJ_TRY(EJ_CU(cuMemcpyAsync, block + artifact->slots_end,
+                     device->state + artifact->slots_end, end - artifact->slots_end,
+                     device->stream));
+    }
+    EJ_TRY(EJ_CU(cuStreamSynchronize, device->stream));
+    if (device->report->fault_site && device->report->launch_number == header->launch.number) {
+        header->fault_site = device->report->fault_site;
+        memcpy(header->fault_values, device->report->values, sizeof header->fault_values);
+        EJ_TRY(free_report(device, diag));
+    }
+    return artifact->prints ? collect_output(program, &header->output, diag) : EJ_OK;
+}
+
+static ej_status launch(ej_program *program, char *block, bool waits, ej_diag *diag) {
     const ej_artifact *artifact = program->artifact;
     ej_device *device = program->device;
     ej_block_header *header = (ej_block_header *)block;
@@ -277,16 +307,9 @@ static ej_status launch(ej_program *program, char *block, ej_diag *diag) {
                      artifact->slots_end - sizeof *header, device->stream));
     for (uint32_t i = 0; i < artifact->tasks.count; i++)
         EJ_TRY(launch_task(program, i, block, diag));
-    if (artifact->results.count) {
-        size_t end =
-            EJ_LAST(artifact->results).offset + ej_type_bytes(EJ_LAST(artifact->results).type);
-        EJ_TRY(ej_device_download(device, block + artifact->slots_end,
-                                  device->state + artifact->slots_end, end - artifact->slots_end,
-                                  diag));
-    }
-    return artifact->prints ? collect_output(program, &header->output, diag) : EJ_OK;
+    return waits ? collect(program, block, diag) : EJ_OK;
 }
 
-ej_status ej_program_launch(ej_program *program, void *block, ej_diag *diag) {
-    return EJ_ON_DEVICE(program->device, launch(program, block, diag));
+ej_status ej_program_launch(ej_program *program, void *block, bool waits, ej_diag *diag) {
+    return EJ_ON_DEVICE(program->device, launch(program, block, waits, diag));
 }

@@ -21,8 +21,9 @@ void ej_program_destroy(ej_program *program);
 /* What ej_device_take_fault gives for a fault of this program. */
 void ej_program_set_owner(ej_program *program, void *owner);
 
-/* Queues the tasks. If the artifact has results or prints, it waits, and puts them in `block`. */
-ej_status ej_program_launch(ej_program *program, void *block, ej_diag *diag);
+/* Queues the tasks. If it `waits` for them, the block then has their results, output and fault, as
+ * on x64. */
+ej_status ej_program_launch(ej_program *program, void *block, bool waits, ej_diag *diag);
 
 /* Whether a kernel that has finished failed; if so, how many launches have been queued since. */
 bool ej_device_has_fault(const ej_device *device, uint64_t *launches_since);

@@ -84,7 +84,7 @@ ej_status ej_stage_launch(const ej_machine *machine, ej_program *program,
         guests.count ? copy_in(machine, artifact, guests.items, guests.count, diag) : EJ_OK;
     if (status == EJ_OK) {
         EJ_EACH(g, guests) ej_block_set_array(block, g->leaf, &g->staged);
-        status = ej_program_launch(program, block, diag);
+        status = ej_program_launch(program, block, true, diag);
         EJ_EACH(g, guests) ej_block_set_array(block, g->leaf, &g->host);
     }
     bool has_run = status == EJ_OK || status == EJ_ERROR_LIMIT; /* it only printed too much */

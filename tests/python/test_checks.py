@@ -210,6 +210,7 @@ def test_a_zero_step_raises():
         count(0)
 
 
+@pytest.mark.x64_only("it writes past a NumPy array, of which a GPU has only a copy")
 def test_index_checks_can_be_turned_off_unless_debugging(target):
     memory = zeros(8)
     target(check_out_of_bound=False)

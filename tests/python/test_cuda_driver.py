@@ -185,7 +185,6 @@ def test_each_gpu_gets_code_that_its_oldest_driver_takes(cuda, double, capabilit
 # ---- Failures and lifetimes ----
 
 
-@pytest.mark.xfail(strict=True, reason="staging raises RuntimeError")
 def test_running_out_of_memory_leaves_the_session_usable(double):
     with double.configured(memory_bytes=double["used_bytes"] + (1 << 20)):
         kept = counted(200_000)
@@ -253,10 +252,8 @@ FREEING = re.compile("Free|Destroy|Unload|Synchronize|Current")
 
 
 @pytest.mark.parametrize("function", driver_functions())
-def test_each_call_of_the_driver_can_fail(cuda, double, foreign, function, request):
+def test_each_call_of_the_driver_can_fail(cuda, double, foreign, function):
     """It is raised by name and leaks nothing, or it is worked around and the answers are right."""
-    if function in ("cuCtxGetCurrent", "cuPointerGetAttribute"):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the cause is lost"))
     other, compiles = foreign([1]), "Link" in function
 
     def attempt(nth):
@@ -387,11 +384,10 @@ def test_a_foreign_array_is_used_in_place_and_in_order(double, foreign, wrap):
     assert other.exports == 0
 
 
-@pytest.mark.xfail(strict=True, reason="the cause of the refusal is lost")
 def test_an_array_of_another_device_is_refused(double, foreign):
     with double.configured(device_count=2):
         other = foreign([1], device=1)
-        with raises_mentioning(TypeError, "on CUDA device 1", "run on device 0"):
+        with raises_mentioning(ValueError, "on CUDA device 1", "run on device 0"):
             add(other, 1)
         del other
         gc.collect()

@@ -171,7 +171,7 @@ def test_a_cached_kernel_that_decomposes_is_not_lowered_again(native):
         return sum([part.sum() for part in parts]) + ti.solve(A, A[0, :]).sum()
 
     first = run(ti.math.eye(2))
-    ti.init(verify_passes=True)
+    ti.init(arch=ti.cfg.arch, verify_passes=True)
     with counting() as counts:
         assert run(ti.math.eye(2)) == first
     assert counts["source_hits"] == 1

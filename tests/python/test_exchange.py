@@ -45,6 +45,7 @@ def double(values: Ints):
 
 
 @pytest.mark.parametrize("export", [np.asarray, np.from_dlpack])
+@pytest.mark.x64_only("NumPy cannot view a GPU's memory")
 def test_a_view_shares_memory_and_outlives_a_reset(ours, export):
     view = export(ours)
     assert np.array_equal(view, ints((4, 5, 3)))
@@ -63,6 +64,7 @@ def test_copies_share_nothing(ours):
         assert not np.shares_memory(copied, np.asarray(ours))
 
 
+@pytest.mark.x64_only("NumPy cannot view a GPU's memory")
 def test_both_kinds_of_capsule(ours):
     assert '"dltensor"' in repr(ours.to_dlpack())
     assert '"dltensor_versioned"' in repr(ours.__dlpack__(max_version=(1, 0)))

@@ -71,6 +71,7 @@ def test_layout_changes_no_value_in_python(element, layout):
     assert np.array_equal(x.to_numpy(), np.full_like(values, 4))
 
 
+@pytest.mark.x64_only("it looks at the layout through NumPy")
 def test_order_and_soa_decide_the_strides():
     assert np.asarray(ti.field(ti.i8, (2, 3, 5), order="kij")).strides == (3, 1, 6)
     assert np.asarray(ti.Vector.field(3, ti.i8, 64)).strides == (3, 1)
@@ -150,6 +151,7 @@ def test_what_python_cannot_do_with_a_field():
         x[0:2]
 
 
+@pytest.mark.x64_only("it looks at the layout through NumPy")
 def test_nested_levels_multiply():
     x, y = ti.field(ti.i32), ti.Vector.field(2, ti.f32)
     outer = ti.root.dense(ti.k, 3)
@@ -435,6 +437,7 @@ def test_kernels_over_fields_come_from_the_cache(project):
 
 
 @pytest.mark.parametrize("layout", [ti.Layout.AOS, ti.Layout.SOA])
+@pytest.mark.x64_only("it looks at the layout through NumPy")
 def test_a_component_is_a_field_over_the_same_memory(layout):
     pairs = ti.Vector.field(2, ti.i32, (3, 5), order="ji", offset=(1, 0), layout=layout)
     second = pairs.get_scalar_field(1)

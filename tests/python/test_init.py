@@ -159,6 +159,7 @@ def test_a_missing_feature_is_named_when_it_is_called(function, feature):
         function()
 
 
+@pytest.mark.x64_only("CUDA has the feature")
 def test_a_missing_feature_matters_only_in_a_branch_that_is_compiled(native):
     @ti.kernel
     def run(on_gpu: ti.template()) -> int:
@@ -167,7 +168,7 @@ def test_a_missing_feature_matters_only_in_a_branch_that_is_compiled(native):
         return 1
 
     assert run(False) == 1
-    with raises_mentioning(ti.CompilationError, "simt", "ti.simt.block.sync()"):
+    with raises_mentioning(ti.CompilationError, "arch=cuda", "ti.simt.block.sync()"):
         run(True)
 
 

@@ -331,6 +331,8 @@ def test_an_ordered_loop_gives_the_result_of_ascending_order(step, ordered_by, t
             func(x, i)
 
     if ordered_by == "one_thread":
+        if ti.cfg.arch == ti.cuda:
+            pytest.skip("cpu_max_num_threads does not order a GPU's loops")
         target(cpu_max_num_threads=1)
     actual, expected = ints(67), ints(67)
     sweep(actual, ordered_by == "serialize")
@@ -394,6 +396,7 @@ def test_an_ordered_loop_sees_through_two_arguments_that_overlap():
     assert x.tolist() == list(range(36))
 
 
+@pytest.mark.x64_only("on a GPU this is a race between threads")
 def test_lanes_do_not_lose_plain_updates_of_one_location():
     @ti.kernel
     def count(counter: Ints, n: ti.i32):

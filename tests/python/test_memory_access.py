@@ -289,6 +289,7 @@ def test_a_store_to_one_component_leaves_the_others():
         np.testing.assert_array_equal(points, expected)
 
 
+@pytest.mark.x64_only("all 4 GiB would be copied")
 def test_offsets_past_32_bits_are_reached_by_gathers_and_by_rows():
     @ti.kernel
     def copy_column_to_row(grid: AnyArray, rows: Ints):

@@ -1,4 +1,4 @@
-"""Random programs give the same bits in plain Python, at width 1 and on each vector target.
+"""Random programs give the same bits in plain Python, at width 1, on each vector target and on CUDA.
 
 EMBERJIT_RANDOM_PROGRAMS=N runs seeds 0 to N - 1. To repeat seed 123 alone:
 
@@ -40,15 +40,14 @@ def run_compiled(program, seed, shape):
     return arrays | {"total": program.run(program.Data(**arrays), *scalars(seed, *shape))}
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_every_target_agrees_with_python(seed, load_module):
+def compare(seed, targets, load_module):
     source = generate(seed)
     print(f"# seed {seed}\n{source}")  # pytest shows it if the test fails.
     model = interpret(source)
     expected = {shape: run_in_python(model, seed, shape) for shape in SHAPES}
     program = load_module(f"import dataclasses\nimport emberjit as ti\n{source}")
     checks_indices = seed % 3 != 0
-    for target in TARGETS:
+    for target in targets:
         options = {"fast_math": False, "check_out_of_bound": checks_indices}
         if not init_target(target, offline_cache=False, **options):
             continue
@@ -60,6 +59,16 @@ def test_every_target_agrees_with_python(seed, load_module):
                         f"{actual}\nbut Python gives\n{expected[shape][name]}"
                     )
     ti.reset()
+
+
+@pytest.mark.parametrize("seed", range(PROGRAMS))
+def test_every_target_agrees_with_python(seed, load_module):
+    compare(seed, TARGETS, load_module)
+
+
+@pytest.mark.parametrize("seed", range(PROGRAMS))
+def test_cuda_agrees_with_python(seed, load_module, cuda):
+    compare(seed, ["cuda"], load_module)
 
 
 def test_a_seed_always_gives_the_same_program():

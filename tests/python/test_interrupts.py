@@ -1,0 +1,67 @@
+"""Ctrl-C stops long work, and leaves emberjit usable."""
+
+import contextlib
+import signal
+
+import numpy as np
+import pytest
+
+import emberjit as ti
+from support import Ints
+
+pytestmark = pytest.mark.x64_only("a GPU's kernel cannot be stopped")
+
+
+@contextlib.contextmanager
+def interrupted(seconds):
+    """Raises KeyboardInterrupt from a signal's handler, as Ctrl-C does, and expects it."""
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@ti.kernel
+def churn(out: Ints, n: ti.i64, serialize: ti.template(), rounds: ti.i32):
+    ti.loop_config(serialize=serialize)
+    for i in range(n):
+        value = ti.i32(i)
+        for _ in range(rounds):
+            value = value * value + 1
+        out[0] ^= value
+
+
+@pytest.mark.parametrize("serialize", [False, True])
+def test_a_loop_that_would_take_years_is_stopped(native, serialize):
+    out = np.zeros(1, np.int32)
+    churn(out, 4, serialize, 1)
+    with interrupted(0.1):
+        churn(out, 2**55, serialize, 100)
+    out[0] = 0
+    churn(out, 2, serialize, 1)
+    assert out[0] == 1 ^ 2
+
+
+def test_a_compile_is_stopped_and_not_counted(native):
+    @ti.kernel
+    def large(x: Ints):
+        for i in x:
+            for k in ti.static(range(3000)):
+                if x[(i + k) % 7] > k:
+                    x[i] += x[x[i] % 5] // (k + 1)
+        ti.static(arm())
+
+    def arm():
+        signal.setitimer(signal.ITIMER_REAL, 0.2)  # Lowering is over, and LLVM needs far longer.
+
+    compiles = ti.cache.stats()["compiles"]
+    with interrupted(1000):
+        large(np.zeros(7, np.int32))
+    assert ti.cache.stats()["compiles"] == compiles
+    out = np.zeros(1, np.int32)
+    churn(out, 2, False, 1)
+    assert out[0] == 1 ^ 2
