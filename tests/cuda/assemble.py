@@ -12,8 +12,8 @@ ARCHITECTURES = (75, 90)
 
 
 def assemble(ptxas: str, path: Path, architecture: int) -> str:
-    """Gives ptxas's log if it fails, else nothing."""
-    command = [ptxas, f"-arch=sm_{architecture}", "-O0", "-o", os.devnull, str(path)]
+    """Gives ptxas's log if it fails. The code is relocatable, as the driver's linker makes it."""
+    command = [ptxas, f"-arch=sm_{architecture}", "-c", "-o", os.devnull, str(path)]
     done = subprocess.run(command, capture_output=True, text=True)
     return f"{path} for sm_{architecture}:\n{done.stderr}" if done.returncode else ""
 

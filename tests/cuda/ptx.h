@@ -8,7 +8,7 @@
 // clang-format off
 #define PTX_MODIFIERS(X)                                                                          \
     X(rn) X(rz) X(rm) X(rp) X(rni) X(rzi) X(rmi) X(rpi) X(ftz) X(sat) X(approx) X(full) X(NaN)    \
-    X(lo) X(hi) X(wide) X(cc) X(shiftamt) X(l) X(r) X(wrap) X(clamp) X(to) X(nc)                  \
+    X(lo) X(hi) X(wide) X(cc) X(shiftamt) X(l) X(r) X(wrap) X(clamp) X(to) X(nc) X(relu)          \
     X(and) X(or) X(xor) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc)                 \
     X(sync) X(aligned) X(warp) X(red) X(up) X(down) X(bfly) X(idx) X(all) X(any) X(uni) X(ballot) \
     X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal)
@@ -18,6 +18,7 @@ enum { PTX_MODIFIERS(AS_BIT) };
 #define ROUNDS (M(rn) | M(rz) | M(rm) | M(rp))
 #define REAL (ROUNDS | M(ftz) | M(sat))
 #define ROUGH (REAL | M(approx) | M(full))
+#define EXTREME (M(ftz) | M(NaN) | M(relu))
 #define LOGIC (M(and) | M(or) | M(xor))
 #define COMBINES (LOGIC | M(add) | M(min) | M(max))
 #define UPDATES (COMBINES | M(inc) | M(dec) | M(exch) | M(cas))
@@ -30,7 +31,7 @@ enum { PTX_MODIFIERS(AS_BIT) };
     X(mul, 'n', 3, 3, REAL | M(lo) | M(hi) | M(wide))                                            \
     X(mad, 'n', 4, 4, REAL | M(lo) | M(hi) | M(wide) | M(cc)) X(fma, 'f', 4, 4, REAL)            \
     X(div, 'n', 3, 3, ROUGH) X(rem, 'i', 3, 3, 0) X(abs, 'n', 2, 2, M(ftz))                      \
-    X(neg, 'n', 2, 2, M(ftz)) X(min, 'n', 3, 3, M(ftz) | M(NaN)) X(max, 'n', 3, 3, M(ftz) | M(NaN)) \
+    X(neg, 'n', 2, 2, M(ftz)) X(min, 'n', 3, 4, EXTREME) X(max, 'n', 3, 4, EXTREME)              \
     X(and, 'i', 3, 3, 0) X(or, 'i', 3, 3, 0) X(xor, 'i', 3, 3, 0) X(not, 'i', 2, 2, 0)           \
     X(shl, 'i', 3, 3, 0) X(shr, 'i', 3, 3, 0) X(shf, 'i', 4, 4, M(l) | M(r) | M(wrap) | M(clamp)) \
     X(popc, 'i', 2, 2, 0) X(clz, 'i', 2, 2, 0) X(bfind, 'i', 2, 2, M(shiftamt))                  \

@@ -100,8 +100,10 @@ static uint64_t integer(const ptx_instruction *at, uint64_t *in) {
     case OP_rem: return b ? (uint64_t)(exactly(type, a) % exactly(type, b)) : ~0ULL;
     case OP_abs: return (int64_t)a < 0 ? -a : a;
     case OP_neg: return -a;
-    case OP_min: return is_less(type, a, b) ? a : b;
-    case OP_max: return is_less(type, a, b) ? b : a;
+    case OP_min:
+    case OP_max:
+        if (is_less(type, a, b) != (at->op == OP_min)) a = b;
+        return HAS(relu) && is_less(type, a, 0) ? 0 : a;
     case OP_and: return a & b;
     case OP_or: return a | b;
     case OP_xor: return a ^ b;
@@ -201,7 +203,10 @@ static uint64_t real(const ptx_instruction *at, uint64_t *in) {
         break;
     case OP_div: result = quotient(at, a, b); break;
     case OP_min:
-    case OP_max: result = extreme(at, a, b); break;
+    case OP_max:
+        result = extreme(at, a, b);
+        if (at->count > 3) result = extreme(at, result, to_double(type, in[2], flushes));
+        break;
     case OP_abs: result = fabs(a); break;
     case OP_neg: result = -a; break;
     case OP_rcp: result = 1 / a; break;

@@ -81,6 +81,7 @@ Test(ptx, instructions_give_the_answers_of_the_isa) {
         {"bfe.s32 %r, 0xf0, 4, 4;", 0xffffffff},
         {"bfi.b32 %r, 0, 0xfff, 4, 4;", 0xf0f},
         {"prmt.b32 %r, 0x8011, 0x22, 0x9140;", 0xff802211},
+        {"min.relu.s32 %r, -5, 3; max.relu.s32 %s, -5, 3; add.s32 %r, %r, %s;", 3},
         {"bfind.s32 %r, -5;", 2},
         {"add.cc.u32 %s, -1, 1; addc.u32 %r, 5, 0;", 6},
         {"sub.cc.u32 %s, 0, 1; subc.u32 %r, 5, 0;", 4},
