@@ -2,6 +2,7 @@
 
 #include "base/diag.h"
 #include "base/options.h"
+#include "base/stack.h"
 #include "cache/claim.h"
 #include "compiler/text/text.h"
 #include "jit/context.h"
@@ -58,6 +59,20 @@ static ej_location *locate_sites(const ej_code *code, const ej_module *module) {
     return locations;
 }
 
+/* Both walks recurse as deep as the module nests. */
+typedef struct {
+    const ej_module *module;
+    ej_hash hash;
+    ej_bytes text;
+} walk;
+
+static void hash_module(void *user) {
+    ((walk *)user)->hash = ej_module_hash(((walk *)user)->module);
+}
+static void print_module(void *user) {
+    ej_text_print(((walk *)user)->module, &((walk *)user)->text);
+}
+
 /* An entry on its way to the store, and all that it points to. */
 typedef struct {
     ej_store_item item;
@@ -82,18 +97,19 @@ static ej_status load_or_claim(ej_context *context, filling *fill, ej_code **cod
 
 static ej_status compile(ej_context *context, ej_module *module, filling *fill, ej_code **code,
                          ej_diag *diag) {
-    ej_bytes bitcode = {0}, ir = {0};
+    ej_bytes bitcode = {0};
+    walk ir = {module};
     int64_t began_us = ej_store_now_us();
     ej_status status = ej_context_compile(context, module, &fill->artifact, &bitcode, code, diag);
     fill->item.artifact = (ej_stored_artifact){ej_bytes_span(&fill->artifact),
                                                EJ_MAX(ej_store_now_us() - began_us, 0)};
     if (status == EJ_OK && ej_store_folder(context->store)) {
-        ej_text_print(module, &ir);
-        ej_stages_write(&(ej_stages){ir.data, ej_bytes_span(&bitcode)}, &fill->stages);
+        ej_call_with_stack(print_module, &ir);
+        ej_stages_write(&(ej_stages){ir.text.data, ej_bytes_span(&bitcode)}, &fill->stages);
         fill->item.stages = ej_bytes_span(&fill->stages);
     }
     ej_bytes_fini(&bitcode);
-    ej_bytes_fini(&ir);
+    ej_bytes_fini(&ir.text);
     return status;
 }
 
@@ -101,7 +117,9 @@ ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *sou
                       ej_span record, ej_miss *miss, ej_compiled *compiled, ej_diag *diag) {
     *compiled = (ej_compiled){0};
     ej_miss_explain(miss, context);
-    filling fill = {{configured(context, ej_module_hash(module)), .kernel_name = miss->kernel_name,
+    walk lowered = {module};
+    ej_call_with_stack(hash_module, &lowered);
+    filling fill = {{configured(context, lowered.hash), .kernel_name = miss->kernel_name,
                      .target = ej_options_target_name(&context->options)}};
     ej_status status = load_or_claim(context, &fill, &compiled->code, diag);
     if (status != EJ_OK) goto done;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/stack.h"
 #include "compiler/text/parser.h"
 #include "compiler/text/syntax.h"
 #include "compiler/text/text.h"
@@ -265,19 +266,31 @@ ej_status ej_text_kernel_names(ej_span text, ej_arena *arena, ej_name_list *name
     return finish(&p, diag);
 }
 
+typedef struct {
+    ej_parser *parser;
+    ej_span text;
+    const char *kernel_name;
+    ej_module **module;
+} lowering;
+
+static void lower_file(void *user) {
+    const lowering *wanted = user;
+    ej_parser *p = wanted->parser;
+    outline file = read_outline(p, wanted->text);
+    const ej_token *name = choose_kernel(p, &file, wanted->kernel_name);
+    if (!name || ej_parse_failed(p)) return;
+    p->builder = ej_builder_create(&p->options, name->word->text);
+    lower_constants(p, &file);
+    lower_kernel(p, name);
+    if (p->error.status != EJ_OK) return;
+    ej_builder_finish(p->builder, wanted->module, &p->error);
+    p->builder = NULL;
+}
+
 ej_status ej_text_parse(ej_span text, const char *kernel_name, const ej_options *options,
                         ej_module **module, ej_diag *diag) {
     ej_parser p = {.options = *options};
     *module = NULL;
-    outline file = read_outline(&p, text);
-    const ej_token *name = choose_kernel(&p, &file, kernel_name);
-    if (!name || ej_parse_failed(&p)) return finish(&p, diag);
-    p.builder = ej_builder_create(&p.options, name->word->text);
-    lower_constants(&p, &file);
-    lower_kernel(&p, name);
-    if (p.error.status == EJ_OK) {
-        ej_builder_finish(p.builder, module, &p.error);
-        p.builder = NULL;
-    }
+    ej_call_with_stack(lower_file, &(lowering){&p, text, kernel_name, module});
     return finish(&p, diag);
 }

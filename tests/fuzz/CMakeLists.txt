@@ -1,0 +1,30 @@
+# Every build of the tests compiles the targets. Only the one that `make fuzz` configures, with
+# Clang and coverage, links them.
+option(EMBERJIT_FUZZ "Link the libFuzzer targets" OFF)
+
+function(add_fuzzer name)
+  if(EMBERJIT_FUZZ)
+    add_executable(fuzz_${name} ${name}.c ${ARGN})
+    target_link_libraries(fuzz_${name} PRIVATE ${all_layers})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c)
+  endif()
+endfunction()
+
+add_custom_target(fuzzers)
+foreach(name text artifact manifest pack)
+  add_fuzzer(${name})
+endforeach()
+
+if(EMBERJIT_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  file(GLOB native_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python-bindings/native/*.c)
+  add_fuzzer(record ${native_sources})
+  target_link_libraries(fuzz_record PRIVATE Python::Module Python::NumPy)
+  if(EMBERJIT_FUZZ)
+    find_package(Python 3.11 REQUIRED COMPONENTS Development.Embed)
+    target_link_libraries(fuzz_record PRIVATE Python::Python)
+  endif()
+endif()

@@ -1,0 +1,118 @@
+"""Runs the libFuzzer targets, seeded with what a part of the test suite puts in a cache."""
+
+import argparse
+import contextlib
+import hashlib
+import os
+import re
+import sqlite3
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TARGETS = ("text", "artifact", "manifest", "pack", "record")
+SEED_TESTS = ("control_flow", "dataclasses", "captured_values", "printing", "real_funcs")
+MOST_SEED_BYTES = 8192
+
+
+def blob_at(data, offset):
+    """A blob as base/bytes.h stores it, and the offset after it."""
+    end = offset + 4 + struct.unpack_from("<I", data, offset)[0]
+    return data[offset + 4 : end], end
+
+
+def pack_records(pack):
+    offset = 12
+    while offset < len(pack):
+        record, offset = blob_at(pack, offset)
+        offset += 16
+        yield record
+
+
+def written_kernels():
+    """The kernel text of the examples, the manual and the C tests."""
+    yield from (path.read_bytes() for path in ROOT.glob("examples/**/*.ej"))
+    yield from (ROOT / "docs/kernel-text.md").read_bytes().split(b"```")[1::2]
+    for path in ROOT.glob("tests/c/*/*.c"):
+        for literals in re.findall(rb'(?:"(?:[^"\\\n]|\\.)*"\s*)+', path.read_bytes()):
+            text = re.sub(rb'"\s*\n\s*"', b"", literals.strip())[1:-1]
+            text = text.replace(b"\\n", b"\n").replace(b'\\"', b'"')
+            yield text if b"kernel" in text else b"kernel k(a: array(f32, 1), n: i32) {%s}" % text
+
+
+def gather_seeds(scratch):
+    tests = [ROOT / f"tests/python/test_{name}.py" for name in SEED_TESTS]
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", f"--basetemp={scratch}", *tests], check=True
+    )
+    database = max(scratch.rglob("*.sqlite"), key=lambda path: path.stat().st_size)
+    pack = scratch / "seeds.pack"
+    export = [sys.executable, "-m", "emberjit", "cache", "export", pack, "--dir", database.parent]
+    subprocess.run(export, check=True)
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        artifacts, manifests, stages, facts = (
+            [data for (data,) in connection.execute(f"SELECT {column}")]
+            for column in (
+                "data FROM artifacts",
+                "data FROM manifests",
+                "data FROM stages",
+                "facts FROM misses",
+            )
+        )
+    return {
+        "text": [*written_kernels(), *(blob_at(data, 0)[0][:-1] for data in stages)],
+        "artifact": artifacts,
+        "manifest": manifests + stages + facts,
+        "pack": [pack.read_bytes()[:MOST_SEED_BYTES], *pack_records(pack.read_bytes())],
+        "record": [blob_at(data, blob_at(data, 16)[1])[0] for data in manifests],
+    }
+
+
+def write_seeds(corpora):
+    with tempfile.TemporaryDirectory() as scratch:
+        for target, seeds in gather_seeds(Path(scratch)).items():
+            (corpora / target).mkdir(parents=True)
+            for seed in seeds:
+                if len(seed) <= MOST_SEED_BYTES:
+                    (corpora / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+def fuzz(build, target, seconds):
+    log = build / f"{target}.log"
+    command = [
+        build / f"bin/fuzz_{target}",
+        build / "corpora" / target,
+        f"-max_total_time={seconds}",
+        f"-max_len={MOST_SEED_BYTES}",
+        f"-artifact_prefix={build}/{target}-",
+        "-timeout=60",
+    ]
+    # CPython keeps what it allocates as it starts, and its own allocator would hide overruns.
+    python = (
+        {"ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"} if target == "record" else {}
+    )
+    with log.open("w") as output:
+        status = subprocess.run(
+            command, env=os.environ | python, stderr=output, check=False
+        ).returncode
+    ending = log.read_text(errors="replace").splitlines()[-1]
+    print(f"{target}: {f'FAILED, see {log}' if status else ending}", flush=True)
+    return status == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="where the targets were built")
+    parser.add_argument("--seconds", type=int, default=300, help="for each target")
+    parser.add_argument("--only", choices=TARGETS, action="append")
+    arguments = parser.parse_args()
+    if not (arguments.build / "corpora").exists():
+        write_seeds(arguments.build / "corpora")
+    results = [fuzz(arguments.build, name, arguments.seconds) for name in arguments.only or TARGETS]
+    sys.exit(not all(results))
+
+
+main()
