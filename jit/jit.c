@@ -154,12 +154,3 @@ done:
     ej_module_destroy(module);
     return status;
 }
-
-ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
-                         ej_span record, ej_compiled *compiled, ej_diag *diag) {
-    ej_miss miss = {0};
-    ej_miss_name(&miss, "%s", module->kernel->name);
-    ej_status status = ej_jit_fill(context, module, source_key, record, &miss, compiled, diag);
-    ej_miss_fini(&miss);
-    return status;
-}

@@ -24,8 +24,4 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
 ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *source_key,
                       ej_span record, ej_miss *miss, ej_compiled *compiled, ej_diag *diag);
 
-/* As ej_jit_fill, with nothing known of the miss but the kernel's name. */
-ej_status ej_jit_compile(ej_context *context, ej_module *module, const ej_hash *source_key,
-                         ej_span record, ej_compiled *compiled, ej_diag *diag);
-
 #endif

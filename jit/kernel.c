@@ -25,28 +25,55 @@ static ej_hash source_key_of(const ej_kernel *kernel, const variant *wanted) {
     return ej_hash_consume(&key);
 }
 
+/* Names a kernel of text as "FILE.NAME", with no folder or extension, and notes its source key. */
+static void describe(const ej_kernel *kernel, const ej_module *module, ej_miss *miss) {
+    static const char *const layout_names[] = {"compact", "large", "strided"};
+    if (kernel->module) {
+        ej_miss_name(miss, "%s", module->kernel->name);
+        ej_miss_blame(miss, EJ_MISS_UNCACHEABLE, "a kernel from the builder has no source");
+        return;
+    }
+    const char *file = basename(kernel->file_name);
+    ej_miss_name(miss, "%.*s.%s", (int)strcspn(file, "."), file, module->kernel->name);
+    ej_miss_note_hash(miss, EJ_MISS_SOURCE, "its file", NULL, ej_hash_span(kernel->text));
+    ej_miss_note(miss, EJ_MISS_ARGUMENTS, "the name asked for",
+                 kernel->name ? kernel->name : "none");
+    EJ_EACH(leaf, module->leaves)
+        if (leaf->is_array)
+            ej_miss_note(miss, EJ_MISS_ARGUMENTS,
+                         ej_arena_format(&miss->arena, "array `%s`", leaf->path),
+                         layout_names[leaf->layout]);
+    ej_miss_note(miss, EJ_MISS_ARGUMENTS, "the overlap of its arrays",
+                 module->arrays_may_overlap ? "some" : "none");
+}
+
 /* Consumes the module. */
-static ej_status specialise(ej_context *context, ej_module *module, const variant *wanted,
+static ej_status specialise(const ej_kernel *kernel, ej_module *module, const variant *wanted,
                             const ej_hash *source_key, ej_compiled *compiled, ej_diag *diag) {
     for (uint32_t i = 0; i < module->leaves.count; i++)
         module->leaves.items[i].layout =
             i < wanted->leaf_count ? (ej_layout)wanted->layouts[i] : EJ_LAYOUT_COMPACT;
     module->arrays_may_overlap = wanted->arrays_may_overlap;
-    return ej_jit_compile(context, module, source_key, (ej_span){0}, compiled, diag);
+    ej_miss miss = {0};
+    describe(kernel, module, &miss);
+    ej_status status =
+        ej_jit_fill(kernel->context, module, source_key, (ej_span){0}, &miss, compiled, diag);
+    ej_miss_fini(&miss);
+    return status;
 }
 
 static ej_status obtain(const ej_kernel *kernel, const variant *wanted, ej_compiled *compiled,
                         ej_diag *diag) {
     ej_context *context = kernel->context;
     if (kernel->module)
-        return specialise(context, ej_module_clone(kernel->module), wanted, NULL, compiled, diag);
+        return specialise(kernel, ej_module_clone(kernel->module), wanted, NULL, compiled, diag);
 
     ej_hash key = source_key_of(kernel, wanted);
     if (ej_jit_find(context, key, NULL, NULL, compiled)) return EJ_OK;
     ej_module *module;
     ej_status status =
         ej_text_parse(kernel->text, kernel->name, ej_context_options(context), &module, diag);
-    if (status == EJ_OK) status = specialise(context, module, wanted, &key, compiled, diag);
+    if (status == EJ_OK) status = specialise(kernel, module, wanted, &key, compiled, diag);
     return ej_kernel_quote(kernel, status, diag);
 }
 

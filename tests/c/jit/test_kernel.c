@@ -253,7 +253,9 @@ Test(kernel, a_front_end_chooses_among_manifests_by_their_records) {
         ej_module *module;
         EXPECT_OK(ej_text_parse((ej_span){text.data, text.size - 1}, NULL,
                                 ej_context_options(context), &module, &diag));
-        EXPECT_OK(ej_jit_compile(context, module, &key, text, &compiled, &diag));
+        ej_miss miss = {.kernel_name = "k"};
+        EXPECT_OK(ej_jit_fill(context, module, &key, text, &miss, &compiled, &diag));
+        ej_miss_fini(&miss);
         ej_compiled_fini(&compiled);
     }
     cr_assert_not(ej_jit_find(context, key, is_wanted, "neither", &compiled));
