@@ -53,6 +53,8 @@ static void skip_blanks(lexer *lx) {
             lx->starts_line = true;
             lx->line++;
             lx->line_start = lx->at + 1;
+        } else if (*lx->at == '\r' && !is_one_of(peek(lx, 1), "\r\n") && lx->at + 1 < lx->end) {
+            return; /* An editor would end the line here, and with it a comment. */
         } else if (*lx->at == '#') {
             in_comment = true;
         } else if (!in_comment && !is_one_of(*lx->at, " \t\r\f")) {
@@ -168,6 +170,15 @@ static ej_status intern(lexer *lx, ej_word_kind kind, size_t size, const ej_word
 
 static ej_status fail_on_character(lexer *lx) {
     unsigned char byte = (unsigned char)*lx->at;
+    bool is_first = lx->line == 1 && lx->at == lx->line_start;
+    if (byte == '\r')
+        return fail(lx, next_bytes(lx, 1), "expected lines that end in LF or CRLF, found CR alone");
+    if (is_first && byte >= 0xfe)
+        return fail(lx, next_bytes(lx, 1), "expected UTF-8, found the byte order mark of UTF-16");
+    if (byte >= 0x80)
+        return fail(lx, next_bytes(lx, 1),
+                    "expected ASCII outside comments and strings, found another character, such as "
+                    "a no-break space or a curly quote");
     const char *found = byte > ' ' && byte < 0x7f
                             ? ej_arena_format(lx->arena, "'%c'", byte)
                             : ej_arena_format(lx->arena, "the byte 0x%02x", byte);

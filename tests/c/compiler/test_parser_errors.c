@@ -23,7 +23,10 @@ Test(parser_errors, malformed_tokens_are_named) {
     expect_in_body("let x = 18446744073709551616", EJ_ERROR_SYNTAX, "18446744073709551616",
                    "64 bits");
     expect_in_body("let x = $", EJ_ERROR_SYNTAX, "$", "found '$'");
-    expect_in_body("let \xc3\xa9 = 1", EJ_ERROR_SYNTAX, "\xc3", "the byte 0xc3");
+    expect_in_body("let \xc3\xa9 = 1", EJ_ERROR_SYNTAX, "\xc3", "expected ASCII outside comments");
+    expect_in_body("let x = \x1b", EJ_ERROR_SYNTAX, "\x1b", "the byte 0x1b");
+    expect_in_body("# a comment\ra[0] = 1", EJ_ERROR_SYNTAX, "\r", "found CR alone");
+    text_expect_error("\xff\xfek", EJ_ERROR_SYNTAX, "\xff", "UTF-16");
     expect_in_body("assert n, \"open", EJ_ERROR_SYNTAX, "\"", "close this string");
     expect_in_body("assert n, \"\\q\"", EJ_ERROR_SYNTAX, "\"\\q\"", "found '\\q'");
 }
