@@ -49,7 +49,10 @@ static ej_status render(const ej_cache_entry *entry, ej_span stored, ej_emit_kin
         ej_bytes_append(out, stages.ir, strlen(stages.ir));
         return EJ_OK;
     }
-    return ej_fail(diag, EJ_ERROR_ARGUMENT, "only the IR of an entry can be shown");
+    if (kind == EJ_EMIT_PTX && strncmp(entry->target, "sm_", 3) != 0)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "entry %s is for %s, so it has no PTX", entry->id,
+                       entry->target);
+    return ej_render_bitcode(stages.bitcode, kind, out, diag);
 }
 
 ej_status ej_cache_show(ej_context *context, const ej_cache_entry *entry, ej_emit_kind kind,

@@ -87,9 +87,8 @@ static ej_status load_or_claim(ej_context *context, filling *fill, ej_code **cod
     ej_store_item *item = &fill->item;
     item->artifact = load_stored(context, item->id, &fill->arena, code);
     if (*code) return EJ_OK;
-    (void)diag;
-    while (!ej_claim_try(&fill->claim, ej_store_writable(context->store), item->id)) {
-    }
+    while (!ej_claim_try(&fill->claim, ej_store_writable(context->store), item->id))
+        EJ_TRY(ej_interrupt_poll(&context->machine.interrupt, diag));
     item->artifact = load_stored(context, item->id, &fill->arena, code);
     if (*code) ej_claim_fini(&fill->claim);
     return EJ_OK;

@@ -163,6 +163,19 @@ static ej_value parse_random(ej_parser *p, const ej_token *name) {
                          ej_type_name(type).text);
 }
 
+static ej_value parse_shared(ej_parser *p, const ej_token *name) {
+    uint32_t number = ej_parse_count(p, 0, INT32_MAX, "the number of a shared array");
+    ej_parse_expect(p, ",");
+    ej_type element = ej_parse_number_type(p);
+    int64_t shape[EJ_MAX_AXES];
+    uint32_t ndim = 0;
+    while (ndim < EJ_MAX_AXES && ej_parse_accept(p, ","))
+        shape[ndim++] = ej_parse_count(p, 1, EJ_MAX_SHARED_BYTES, "an extent");
+    ej_parse_expect(p, ")");
+    if (ej_parse_failed(p)) return EJ_NO_VALUE;
+    return ej_build_shared_array(ej_parse_builder(p, name), number, element, ndim, shape);
+}
+
 static ej_value parse_call(ej_parser *p) {
     const ej_declaration *func = ej_parse_meaning(p, p->next)->func;
     if (!func && ej_parse_sees_number_type(p)) return parse_construction(p);
@@ -172,6 +185,7 @@ static ej_value parse_call(ej_parser *p) {
     if (func) return ej_parse_call(p, name, parse_list(p, ")"));
     if (ej_token_is(name, ej_ops[EJ_OP_BIT_CAST].name)) return parse_bit_cast(p, name);
     if (ej_token_is(name, ej_ops[EJ_OP_RANDOM].name)) return parse_random(p, name);
+    if (ej_token_is(name, ej_ops[EJ_OP_SHARED].name)) return parse_shared(p, name);
     if (ej_token_is(name, ej_ops[EJ_OP_SEED].name) && ej_parse_accept(p, ")"))
         return ej_build_seed(p->builder);
     if (ej_syntax_find_update(name->word->text, &op)) return parse_update(p, name, op);

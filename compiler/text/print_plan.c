@@ -23,8 +23,9 @@ typedef struct {
 
 ej_type ej_storage_type(const ej_module *module, const ej_node *storage) {
     if (storage->op == EJ_OP_ARRAY) return module->leaves.items[storage->leaf].type;
-    return storage->position == 1 ? ej_scalar_type(storage->type)
-                                  : ej_vector_type(storage->type, storage->position);
+    return storage->op == EJ_OP_VAR && storage->position == 1
+               ? ej_scalar_type(storage->type)
+               : ej_vector_type(storage->type, storage->position);
 }
 
 static bool stores_component(const ej_node *node, const ej_node *var, uint32_t component) {

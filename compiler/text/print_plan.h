@@ -19,7 +19,7 @@ typedef struct {
 /* By node id. */
 ej_node_plan *ej_print_plan(const ej_module *module, ej_arena *arena);
 
-/* The type of a variable, or of an array's element. */
+/* The type of a variable, or of an array's element. Shared storage counts as one vector. */
 ej_type ej_storage_type(const ej_module *module, const ej_node *storage);
 
 #endif

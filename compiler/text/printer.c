@@ -207,7 +207,7 @@ static void print_operator(printer *pr, const ej_node *node, ej_precedence loose
     if (own < loosest) put(pr, ")");
 }
 
-/* What a pure node, a load or an atomic computes. */
+/* What a pure node, a load, an atomic or a thread operation computes. */
 static void print_computation(printer *pr, const ej_node *node, ej_precedence loosest) {
     if (node->op == EJ_OP_LOAD) {
         print_place(pr, node);
@@ -239,6 +239,9 @@ static void print_operand(printer *pr, const ej_node *node, ej_precedence looses
         print_constant(pr, node, is_negative(node) && loosest > EJ_BINDS_PREFIX);
     } else if (node->op == EJ_OP_SEED) {
         print_call(pr, ej_ops[node->op].name, node);
+    } else if (node->op == EJ_OP_SHARED) {
+        ej_bytes_format(pr->out, "%s(%" PRId64 ", %s, %u)", ej_ops[node->op].name, node->integer,
+                        ej_dtype_name(node->type), node->position);
     } else if (ej_node_is_floating(node)) {
         put(pr, pr->leaf_names[node->leaf]);
         if (node->op == EJ_OP_EXTENT) ej_bytes_format(pr->out, ".shape[%u]", node->position);
@@ -316,6 +319,7 @@ static void print_for(printer *pr, const ej_node *loop) {
         put(pr, "..");
         print_value(pr, ej_for_end(loop, axis));
     }
+    if (loop->position) ej_bytes_format(pr->out, " " EJ_BLOCK_DIM_WORD " %u", loop->position);
 }
 
 static void print_loop_or_block(printer *pr, const ej_node *node) {
@@ -393,7 +397,8 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
     case EJ_OP_BIT_CAST:
         EJ_ARITHMETIC_OPS(EJ_OP_AS_CASE)
         EJ_MATH_OPS(EJ_OP_AS_CASE)
-        if (node->op != EJ_OP_ATOMIC || pr->plans[node->id].is_used) {
+        EJ_THREAD_OPS(EJ_OP_AS_CASE)
+        if (!ej_op_has(node->op, EJ_EFFECT) || pr->plans[node->id].is_used) {
             put(pr, "let ");
             declare(pr, node);
             put(pr, " = ");
@@ -403,6 +408,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
     case EJ_OP_CONST: /* none of these is a statement */
     case EJ_OP_ARGUMENT:
     case EJ_OP_SEED:
+    case EJ_OP_SHARED:
     case EJ_OP_ARRAY:
     case EJ_OP_EXTENT:
     case EJ_OP_INDEX:

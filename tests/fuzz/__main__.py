@@ -80,6 +80,16 @@ def write_seeds(corpora):
                     (corpora / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
 
+def write_words(build):
+    """A dictionary of the operations' names and of the code in the manual."""
+    words = re.findall(r'X\(\w+, +"(\w+)"', (ROOT / "include/emberjit/ops.h").read_text())
+    words = [f"{name}(" for name in words]
+    words += re.findall(r'`([^`"\\\n]{1,60})`', (ROOT / "docs/kernel-text.md").read_text())
+    path = build / "text.dict"
+    path.write_text("".join(f'"{word}"\n' for word in words if word.isascii()))
+    return path
+
+
 def fuzz(build, target, seconds):
     log = build / f"{target}.log"
     command = [
@@ -89,6 +99,7 @@ def fuzz(build, target, seconds):
         f"-max_len={MOST_SEED_BYTES}",
         f"-artifact_prefix={build}/{target}-",
         "-timeout=60",
+        *([f"-dict={write_words(build)}"] if target == "text" else []),
     ]
     # CPython keeps what it allocates as it starts, and its own allocator would hide overruns.
     python = (

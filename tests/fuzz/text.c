@@ -23,6 +23,7 @@ static void print_and_parse(const ej_module *module, const ej_options *options) 
 
 static ej_status compile(ej_span text, const char *name, ej_diag *diag) {
     ej_options options = ej_options_default();
+    options.arch = text.size % 2 ? EJ_ARCH_CUDA : EJ_ARCH_X64;
     options.verify_passes = options.debug = true;
     EJ_TRY(ej_options_resolve(&options, diag));
     ej_module *module;

@@ -173,6 +173,12 @@ def test_an_entry_is_shown_by_its_name_or_its_id(cli, ask, warm):
     assert "no kernel or id 'third'" in cli("cache", "show", "third", status=1)
 
 
+def test_llvm_and_assembly_are_shown_from_the_bitcode(cli, warm):
+    assert re.search(r"fmul .*float .*5\.0+e-01", cli("cache", "show", "half", "--emit", "llvm"))
+    assert "mulss" in cli("cache", "show", "half", "--emit", "asm")
+    assert "has no PTX" in cli("cache", "show", "half", "--emit", "ptx", status=1)
+
+
 def test_why_gives_the_newest_miss_first(cli, ask, warm):
     warm.write(main=PROGRAM.replace("x * 0.5", "x / 2"))
     warm.run()
@@ -293,3 +299,37 @@ def test_a_file_that_gives_no_kernel_is_a_failure(cli, kernels, tmp_path):
     assert "over the limit of 16 MiB" in cli("compile", kernels, "--emit", "ir", status=1)
     kernels.write_text("")
     assert "expected a kernel" in cli("compile", kernels, "--emit", "ir", status=1)
+
+
+def test_threads_and_shared_arrays_compile_to_ptx(cli, kernels):
+    kernels.write_text("""
+        kernel reverse(a: array(f32, 1)) {
+            for i in a block_dim 64 {
+                let tile, t = shared(0, f32, 64), thread_idx()
+                tile[t] = a[i]
+                block_sync()
+                a[i] = tile[63 - t]
+            }
+        }""")
+    kernels.write_text(cli("compile", kernels, "--target", "sm_90"))
+    ptx = json.loads(cli("compile", kernels, "--emit", "ptx", "--json"))["text"]
+    assert re.search(
+        r"st\.(volatile\.)?shared.*bar(rier)?\.(red|sync).*ld\.(volatile\.)?shared", ptx, re.DOTALL
+    )
+    assert "arch=cuda" in cli("compile", kernels, status=1)
+
+
+def test_a_long_compile_shows_progress_on_a_terminal(tmp_path):
+    controller, terminal = os.openpty()
+    os.mkfifo(slow := tmp_path / "slow.ej")
+    command = [COMMAND, "compile", slow.name]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=terminal):
+        shown = os.read(controller, 4096)
+        slow.write_text(KERNELS)
+    os.write(terminal, b"$")
+    while not shown.endswith(b"$"):
+        shown += os.read(controller, 4096)
+    os.close(controller)
+    os.close(terminal)
+    assert b"\r\x1b[Kemberjit: compiling slow.ej (1 s)" in shown
+    assert shown.endswith(b"\r\x1b[K$")

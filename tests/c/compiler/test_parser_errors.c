@@ -31,6 +31,12 @@ Test(parser_errors, malformed_tokens_are_named) {
     expect_in_body("assert n, \"\\q\"", EJ_ERROR_SYNTAX, "\"\\q\"", "found '\\q'");
 }
 
+Test(parser_errors, what_needs_a_gpu_says_so) {
+    expect_in_body("block_sync()", EJ_ERROR_SYNTAX, "block_sync()", "arch=cuda");
+    expect_in_body("let b = shared(0, f32, 4)", EJ_ERROR_SYNTAX, "shared(0, f32, 4)", "arch=cuda");
+    expect_in_body("for i in a block_dim 2048 {}", EJ_ERROR_TYPE, "2048", "the threads of a block");
+}
+
 Test(parser_errors, an_unpaired_bracket_points_to_its_partner) {
     expect_in_body("let x = (1]", EJ_ERROR_SYNTAX, "]", "expected ')' for the '(' of line 7");
     text_expect_error("kernel k() { if 1 { }", EJ_ERROR_SYNTAX, "{", "found the end of the file");

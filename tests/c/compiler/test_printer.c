@@ -245,3 +245,50 @@ Test(printer, printed_text_computes_what_its_source_does) {
     ej_bytes_fini(&after);
     ej_context_destroy(context);
 }
+
+static void expect_text(const ej_module *module, const char *expected) {
+    ej_bytes text = {0};
+    ej_text_print(module, &text);
+    cr_expect_str_eq(text.data, expected, "%s", text.data);
+    ej_bytes_fini(&text);
+}
+
+Test(printer, threads_shared_arrays_and_blocks_survive_a_round_trip) {
+    ej_options options = ej_options_default();
+    options.arch = EJ_ARCH_CUDA;
+    ej_module *module =
+        text_parse("const N = 32\n"
+                   "func get(from, i) { return from[i] }\n"
+                   "kernel k(a: array(f32, 1)) {\n"
+                   "    for i in a block_dim 2 * N {\n"
+                   "        let t, tile = thread_idx(), shared(0, f32, N, 2)\n"
+                   "        tile[t, 1] = a[i]\n"
+                   "        block_sync()\n"
+                   "        let one = shared(1, i32)\n"
+                   "        one[] += warp_active()\n"
+                   "        a[i] = shuffle_down(-1, tile[0, 1], 1) + get(shared(2, f32, 4), t)\n"
+                   "    }\n"
+                   "}\n",
+                   &options);
+    const char *expected = "literals i32, f32\n"
+                           "kernel k(a: array(f32, 1)) {\n"
+                           "    func get(p0: i32) -> f32 {\n"
+                           "        return shared(2, f32, 4)[p0]\n"
+                           "    }\n"
+                           "    for i0 in 0..a.shape[0] block_dim 64 {\n"
+                           "        let t1 = thread_idx()\n"
+                           "        check_index(t1, 32)\n"
+                           "        shared(0, f32, 64)[t1 * 2 + 1] = a[i0]\n"
+                           "        block_sync()\n"
+                           "        let t2 = warp_active()\n"
+                           "        atomic_add(shared(1, i32, 1)[0], t2)\n"
+                           "        let t3 = shuffle_down(-1, shared(0, f32, 64)[1], 1)\n"
+                           "        let t4 = get(t1)\n"
+                           "        a[i0] = t3 + t4\n"
+                           "    }\n"
+                           "}\n";
+    expect_text(module, expected);
+    module = reparse(module, &options);
+    expect_text(module, expected);
+    ej_module_destroy(module);
+}

@@ -130,6 +130,28 @@ Test(misses, a_failed_compile_is_not_stored_and_fails_the_same_way_again) {
               stats.counters.compiles == 1);
 }
 
+static bool interrupt_at_third_poll(void *polls) { return ++*(int *)polls == 3; }
+
+/* One context is about to compile. Another now misses on the same kernel. */
+static void miss_meanwhile(const ej_cache_miss *miss, void *polls) {
+    (void)miss;
+    ej_context *compiling = context;
+    cr_assert_eq(ej_context_create(&options, &context, NULL), EJ_OK);
+    ej_context_set_interrupt(context, interrupt_at_third_poll, polls);
+    ej_context_on_miss(context, remember, NULL);
+    cr_assert_eq(compile("kernel k() {}", NULL), EJ_ERROR_INTERRUPTED);
+    ej_context_destroy(context);
+    context = compiling;
+}
+
+Test(misses, waiting_for_another_compiler_can_be_interrupted) {
+    restart();
+    int polls = 0;
+    ej_context_on_miss(context, miss_meanwhile, &polls);
+    cr_assert_eq(compile("kernel k() {}", NULL), EJ_OK);
+    cr_assert(polls == 3 && strcmp(told, "a hit") == 0, "the second went on to compile");
+}
+
 static void *compile_nested(void *status) {
     ej_bytes text = {0};
     ej_bytes_format(&text, "kernel k(a: array(i32, 1)) {");
