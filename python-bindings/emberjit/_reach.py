@@ -13,6 +13,7 @@ import contextlib
 import enum
 import functools
 import inspect
+import itertools
 import os
 import re
 import sys
@@ -70,6 +71,26 @@ def _name(thing: object) -> str:
     return str(getattr(thing, "__name__", "")) if is_named else ""
 
 
+class _Crossing:
+    """Pairs each object with each of a growing set of words, once."""
+
+    def __init__(self) -> None:
+        self._old: list[object] = []
+        self._new: list[object] = []
+        self._word_count = 0
+
+    def add(self, thing: object) -> None:
+        self._new.append(thing)
+
+    def new_pairs(self, words: dict[str, None]) -> list[tuple[object, str]]:
+        added = itertools.islice(reversed(words), len(words) - self._word_count)
+        pairs = [(thing, word) for word in added for thing in self._old]
+        pairs += ((thing, word) for thing in self._new for word in words)
+        self._old += self._new
+        self._new, self._word_count = [], len(words)
+        return pairs
+
+
 class Reach:
     """One lowering's. Its two entries give the first doubt so far, as a clause, or None."""
 
@@ -82,8 +103,8 @@ class Reach:
         self._strings: dict[str, None] = {}
         self._compared: list[object] = []  # by identity, if any code in reach compares
         self._fields: list[object] = []  # of which our own functions may read anything
-        self._holders: list[tuple[object, set[str]]] = []  # each with the names that are done
-        self._mappings: list[tuple[object, set[str]]] = []
+        self._holders = _Crossing()  # with the names
+        self._mappings = _Crossing()  # with the strings
         self._waiting: deque[object] = deque()
         self._is_reflective = self._compares = self._runs_library = False
 
@@ -110,28 +131,23 @@ class Reach:
         return self._finish()
 
     def _finish(self) -> str | None:
-        while True:
+        is_done = False
+        while not is_done:
             while self._waiting:
                 self._use(self._waiting.popleft())
             if self._is_reflective:
                 self._names |= self._strings
-            size = self._size()
-            for holder, done in list(self._holders):
-                self._waiting += (self._held(holder, n) for n in _take_new(self._names, done))
-            for mapping, done in self._mappings:
-                keys = _take_new(self._strings, done)
-                self._waiting += (_step(mapping, reads.ITEM, key) for key in keys)
-            if not self._waiting and size == self._size():
-                break
+            attributes = self._holders.new_pairs(self._names)
+            items = self._mappings.new_pairs(self._strings)
+            self._waiting += [self._held(holder, name) for holder, name in attributes]
+            self._waiting += [_step(mapping, reads.ITEM, key) for mapping, key in items]
+            is_done = not attributes and not items
         while self._compares and self._compared:
             reads.distinct(self._compared.pop())
         while self._runs_library and self._fields:
             reads.pin(self._fields.pop())
         self._seen_now = {}
         return self._doubt
-
-    def _size(self) -> int:
-        return len(self._names) + len(self._strings) + len(self._holders)
 
     def _distrust(self, clause: str) -> None:
         self._doubt = self._doubt or clause
@@ -247,7 +263,7 @@ class Reach:
             return
         if isinstance(thing, _native.KernelValue):
             if reads.is_dataclass_proxy(thing):
-                self._holders.append((thing, set()))
+                self._holders.add(thing)
             return
         coverage = reads.coverage(thing)
         if coverage == reads.PLAIN:
@@ -261,7 +277,7 @@ class Reach:
             self._waiting.append(_step(thing, reads.ATTRIBUTE, "__self__"))
         elif self._is_entered(thing):
             self._compared.append(thing)
-            self._holders.append((thing, set()))
+            self._holders.add(thing)
             self._enter(thing, {})
         elif isinstance(thing, enum.Enum | _native.Function) and coverage == reads.WHOLE:
             reads.distinct(thing)
@@ -272,7 +288,7 @@ class Reach:
         elif isinstance(thing, _native.FieldBase):
             self._fields.append(thing)
             self._compared.append(thing)
-            self._holders.append((thing, set()))
+            self._holders.add(thing)
         elif type(thing) in _COLLECTIONS:
             self._use_items(thing)
         elif not _is_builtin_exception(thing):
@@ -309,7 +325,7 @@ class Reach:
         self._hold(thing)
 
     def _hold(self, thing: object) -> None:
-        self._holders.append((thing, set()))
+        self._holders.add(thing)
         if isinstance(thing, type):
             self._use_methods(thing, ())
         elif not isinstance(thing, ModuleType) and any(map(self._has_methods, type(thing).__mro__)):
@@ -321,7 +337,7 @@ class Reach:
         if isinstance(thing, _COLLECTIONS + _STANDARD_COLLECTIONS):
             self._use_items(thing)
         elif isinstance(thing, Mapping):  # such as the environment, of which little counts
-            self._mappings.append((thing, set()))
+            self._mappings.add(thing)
         elif isinstance(thing, weakref.ref):
             self._waiting.append(
                 reads.track(referent) if (referent := thing()) is not None else None
@@ -355,7 +371,7 @@ class Reach:
         for position, base in enumerate(cls.__bases__):
             if any(map(self._has_methods, base.__mro__)):
                 base = _step(_step(cls, reads.ATTRIBUTE, "__bases__"), reads.ITEM, position)
-                self._holders.append((base, set()))
+                self._holders.add(base)
                 self._use_methods(base, unrun)
 
 
@@ -363,9 +379,3 @@ def _is_builtin_exception(thing: object) -> bool:
     return (
         isinstance(thing, type) and issubclass(thing, Exception) and thing.__module__ == "builtins"
     )
-
-
-def _take_new(items: Iterable[str], done: set[str]) -> list[str]:
-    new = [item for item in items if item not in done]
-    done.update(new)
-    return new

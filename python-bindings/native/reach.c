@@ -18,7 +18,7 @@ static bool explore(ej_lowering *lw, const char *entry, PyObject *object, ej_arg
     PyObject *reach = reach_of(lw),
              *items = reach ? ej_keep(lw, PyTuple_New(ej_arguments_total(arguments))) : NULL;
     if (!items) return false;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items); i++)
+    for (Py_ssize_t i = 0; i < ej_arguments_total(arguments); i++)
         PyTuple_SET_ITEM(items, i, Py_NewRef(arguments.items[i]));
     const ej_function_object *caller =
         lw->frame ? lw->frame->function : (ej_function_object *)PyList_GET_ITEM(lw->results, 0);
@@ -36,7 +36,7 @@ bool ej_read_call(ej_lowering *lw, PyObject *callable, ej_arguments arguments) {
 }
 
 bool ej_read_reach(ej_lowering *lw, PyObject *object) {
-    return explore(lw, "use", object, (ej_arguments){0});
+    return explore(lw, "use", object, (ej_arguments){&object});
 }
 
 /* ---- What emberjit._reach calls ---- */

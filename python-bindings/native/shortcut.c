@@ -301,7 +301,7 @@ static void drop(ej_variant *variant) {
 static ej_outcome launch(ej_variant *variant, ej_call *call) {
     ej_shortcut *self = variant->shortcut;
     if (!HAS_VERSIONS || (self && self->is_busy)) return ej_variant_launch(variant, call);
-    if (!variant->launches_to_plan) {
+    if (!self || !variant->launches_to_plan) {
         if (variant->has_planned)
             EJ_EACH(read, variant->record.reads) read->short_lives = 0;
         drop(variant);

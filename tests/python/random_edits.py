@@ -1,8 +1,8 @@
 """Edits a program of three modules at random, and compares cached results with uncached ones.
 
-After each edit the program runs three ways: in a new process with the cache off, in a new process
-with it on, and in a process that lasts and reloads only the edited module. Edits keep each file's
-modification time, and often its size.
+After each edit the program is imported anew and run from the cache, in a process that is often
+replaced; and it is run in a process that lasts and reloads only the edited module. Both must give
+what it gives with the cache off. Edits keep each file's modification time, and often its size.
 
     python tests/python/random_edits.py --edits 10000 --seed 1
 """
@@ -123,8 +123,12 @@ def configured(x: ti.i32) -> ti.i32:
 def inherited(owner: ti.template(), x: ti.template()) -> ti.i32:
     return owner.level() * x + owner.bonus * 100 + owner.extra * 1000
 
-def run():
-    return [staged(3), typed(3.5), configured(2), inherited(library.Derived(), $template)]
+CALLS = {
+    "staged": lambda: staged(3),
+    "typed": lambda: typed(3.5),
+    "configured": lambda: configured(2),
+    "inherited": lambda: inherited(library.Derived(), $template),
+}
 """,
 }
 
@@ -155,6 +159,15 @@ CHOICES = {
     "override": ("pass", "bonus = 7", "extra = 8", "@ti.func\n    def level(self): return 20"),
 }
 
+# An uncached result is used again while these stay the same. To leave one out fails the comparison.
+DEPENDS_ON = {
+    "staged": "gain default operator stages shadow literal",
+    "typed": "number parameter side volume",
+    "configured": "gain sizes entry weight axis fast mode plain_default plain_body",
+    "inherited": "entry bonus extra override template",
+}
+EDITS_PER_PROCESS = 20
+
 
 def write(folder, chosen):
     """Gives the modules whose text has changed."""
@@ -168,38 +181,43 @@ def write(folder, chosen):
     return changed
 
 
-def run_fresh(connection, options):
-    ti.init(arch=ti.cpu, **options)
-    before = ti.cache.stats()
-    results = importlib.import_module("program").run()
-    connection.send((results, {name: n - before[name] for name, n in ti.cache.stats().items()}))
+def run_afresh(connection, options):
+    """For each list of kernels, imports the program anew, in a new session."""
+    while (kernels := connection.recv()) is not None:
+        for name in MODULES:
+            sys.modules.pop(name, None)
+        ti.init(arch=ti.cpu, **options)
+        calls, before = importlib.import_module("program").CALLS, ti.cache.stats()
+        results = {name: calls[name]() for name in kernels}
+        connection.send((results, {name: n - before[name] for name, n in ti.cache.stats().items()}))
 
 
 def run_lasting(connection, options):
+    """For each list of modules, reloads those."""
     ti.init(arch=ti.cpu, **options)
     program = importlib.import_module("program")
-    while True:
-        for name in connection.recv():
+    while (modules := connection.recv()) is not None:
+        for name in modules:
             importlib.reload(sys.modules[name])
-        results = [program.run() for _ in range(12)]  # enough for a shortcut
-        connection.send(results[0] if results[0] == results[-1] else results)
+        # Enough calls for a shortcut. They must all agree.
+        connection.send({n: {call() for _ in range(12)} for n, call in program.CALLS.items()})
 
 
-def start(target, **options):
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=target, args=(theirs, options), daemon=True)
-    process.start()
-    theirs.close()
-    return process, ours
+class Worker:
+    def __init__(self, target, **options):
+        context = multiprocessing.get_context("fork")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=target, args=(theirs, options), daemon=True)
+        self._process.start()
+        theirs.close()
 
+    def ask(self, request):
+        self._connection.send(request)
+        return self._connection.recv()
 
-def fresh(**options):
-    process, connection = start(run_fresh, **options)
-    with connection:
-        outcome = connection.recv()
-    process.join()
-    return outcome
+    def stop(self):
+        self._connection.send(None)
+        self._process.join()
 
 
 @ti.kernel
@@ -218,9 +236,9 @@ def explore(folder, edits, seed):
     cached = {"offline_cache_file_path": str(folder / "cache")}
     chosen = {slot: choices[0] for slot, choices in CHOICES.items()}
     write(folder, chosen)
-    _, lasting = start(run_lasting, **cached)
-    lasting.send([])
-    distinct = {tuple(lasting.recv())}
+    uncached, known = Worker(run_afresh, offline_cache=False), {}
+    fresh, lasting = Worker(run_afresh, **cached), Worker(run_lasting, **cached)
+    lasting.ask([])
     generator, undone, totals = random.Random(seed), [], collections.Counter()
     for number in range(edits):
         if undone and generator.random() < 0.4:
@@ -231,16 +249,20 @@ def explore(folder, edits, seed):
             undone.append((slot, chosen[slot]))
         chosen[slot] = choice
         changed = write(folder, chosen)
-        (expected, _), (results, counters) = fresh(offline_cache=False), fresh(**cached)
-        lasting.send(changed)
-        reloaded = lasting.recv()
-        if not expected == results == reloaded:
+        keys = {n: (n, *map(chosen.get, slots.split())) for n, slots in DEPENDS_ON.items()}
+        if unknown := [name for name, key in keys.items() if key not in known]:
+            known |= {keys[name]: result for name, result in uncached.ask(unknown)[0].items()}
+        if number % EDITS_PER_PROCESS == 0:
+            fresh.stop()
+            fresh = Worker(run_afresh, **cached)
+        expected = {name: known[key] for name, key in keys.items()}
+        (results, counters), reloaded = fresh.ask(list(keys)), lasting.ask(changed)
+        if results != expected or reloaded != {name: {r} for name, r in expected.items()}:
             raise AssertionError(
                 f"edit {number}, of {slot}: {expected=}, {results=}, {reloaded=}, with {chosen}"
             )
         totals.update(counters, edits=1)
-        distinct.add(tuple(expected))
-    return totals | collections.Counter(distinct_results=len(distinct))
+    return totals | collections.Counter(uncached_compiles=len(known))
 
 
 if __name__ == "__main__":

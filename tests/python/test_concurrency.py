@@ -48,6 +48,7 @@ def test_threads_that_compile_and_launch_at_once_keep_their_own_results(length):
     assert run_together(work) == [[step * length * n for n in range(1, 21)] for step in steps]
 
 
+@pytest.mark.x64_only("on CUDA, the next synchronisation raises a fault")
 def test_a_fault_reaches_only_the_thread_that_caused_it():
     def count_faults(k):
         faults = 0
@@ -76,6 +77,7 @@ def test_a_thread_can_lower_a_kernel_while_another_is_in_the_middle_of_one():
     assert outer(1) == 142
 
 
+@pytest.mark.x64_only("on CUDA, a NumPy array is copied")
 def test_other_threads_run_during_a_long_launch():
     @ti.kernel
     def count_up(progress: Ints, n: ti.i32):

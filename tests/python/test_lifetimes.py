@@ -162,6 +162,7 @@ def test_a_kernel_in_a_reference_cycle_is_collected():
     assert reference() is None
 
 
+@pytest.mark.x64_only("it measures the memory of the process")
 @pytest.mark.parametrize("release", [list.clear, lambda _: ti.reset()], ids=["dropped", "reset"])
 def test_an_ndarrays_memory_is_returned(release):
     holder = [ti.ndarray(ti.u8, 128 * MIB)]
@@ -211,11 +212,13 @@ def growth_over(action, repeats):
     return sizes[1] - sizes[0]
 
 
+@pytest.mark.x64_only("it measures the memory of the process")
 def test_memory_is_flat_over_a_million_launches():
     pair = Pair(zeros(4), ti.ndarray(ti.i32, 4))
     assert growth_over(lambda: divide(pair, 4, 1), 1_000_000) < MIB
 
 
+@pytest.mark.x64_only("it measures the memory of the process")
 @pytest.mark.parametrize("lowers", [False, True], ids=["source_hits", "lowered"])
 def test_memory_is_flat_over_a_thousand_resets(lowers):
     def cycle():

@@ -57,8 +57,8 @@ def test_a_change_is_followed_within_a_process(processes, name):
 
 def test_random_edits_give_what_an_uncached_program_does():
     script = Path(__file__).with_name("random_edits.py")
-    totals = json.loads(subprocess.check_output([sys.executable, script, "--edits", "60"]))
-    assert totals["edits"] == 60
+    totals = json.loads(subprocess.check_output([sys.executable, script, "--edits", "150"]))
+    assert totals["edits"] == 150
     assert totals["source_hits"] > totals["compiles"] > 10
 
 

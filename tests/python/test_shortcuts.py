@@ -188,6 +188,7 @@ def test_a_property_can_replace_an_array_or_launch_the_same_kernel():
         assert add_up(state) == expected(state)
 
 
+@pytest.mark.x64_only("launches on a GPU return at once")
 def test_threads_can_launch_while_another_replaces_the_fields():
     holder, step = fields_and_kernel(LONG)
     threads = [threading.Thread(target=lambda: [step() for _ in range(60)]) for _ in range(2)]
