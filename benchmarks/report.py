@@ -156,7 +156,10 @@ class Report:
         grouped: dict[tuple[str, str], list[str]] = {}
         for key, system, text in self.results.failures():
             grouped.setdefault((system, " ".join(text.splitlines()[-2:])), []).append(key)
-        lines = [f"- {x} on {', '.join(rows)}: {why}\n" for (x, why), rows in grouped.items()]
+        lines = [
+            f"- {system} on {', '.join(rows) if len(rows) < 4 else f'{len(rows)} rows'}: {why}\n"
+            for (system, why), rows in grouped.items()
+        ]
         return "## Failures\n\n" + "".join(lines) if lines else ""
 
     def markdown(self) -> str:

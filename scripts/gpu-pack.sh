@@ -15,7 +15,10 @@ python=$work/venv/bin/python
 cd "$(dirname "$0")/.."
 
 pip() { "$python" -m pip --quiet --disable-pip-version-check "$@"; }
-archive() { tar --create --exclude=__pycache__ "${@:2}" | xz --threads=0 >"$1.part" && mv "$1.part" "$1"; }
+archive() {
+    tar --create --exclude=__pycache__ "${@:2}" | xz --threads=0 >"$1.part"
+    mv "$1.part" "$1"
+}
 size_mib() { du --apparent-size --block-size=1M --summarize "$pack" | cut -f1; }
 
 # third_party NAME REQUIREMENT...: NAME.tar.xz in the work folder, holding them in the folder NAME.
@@ -45,8 +48,7 @@ echo "Building the package for Python 3.12"
 rm -rf "$work"/{wheel,repaired,stage} "$pack"
 pip wheel --no-deps --no-build-isolation --config-settings=build-dir="$work/cmake" -w "$work/wheel" .
 # This adds the libraries that a machine may lack, under names that clash with none of its own.
-PATH=$work/venv/bin:$PATH auditwheel repair --wheel-dir "$work/repaired" "$work"/wheel/*.whl 2>"$work/auditwheel.log" ||
-    { cat "$work/auditwheel.log" >&2 && exit 1; }
+PATH=$work/venv/bin:$PATH auditwheel repair --wheel-dir "$work/repaired" "$work"/wheel/*.whl
 pip install --no-deps --no-compile --target "$work/stage/site" "$work"/repaired/*.whl
 ln -sf ../emberjit/emberjit "$work/stage/site/bin/emberjit"
 

@@ -10,7 +10,7 @@
 #   LIMIT_S         the seconds that each part may take, in place of its own limit
 set -uo pipefail
 
-declare -A LIMITS_S=([machine]=15 [tests]=210 [sanitizer]=80 [benchmark]=220)
+declare -A LIMITS_S=([machine]=20 [tests]=210 [sanitizer]=80 [benchmark]=220)
 SANITIZED_TESTS=160
 
 usage() { sed -n '2,/^set /s/^# \?//p' "$0" >&2 && exit 2; }
@@ -31,25 +31,25 @@ cd "$work" || exit 2
 
 unpack() { tar --extract --no-same-owner --file "$pack/$1.tar.xz" || exit 2; }
 unpack emberjit
-export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH} PATH=$work/site/bin:$PATH
+unpack spare
+# The spare NumPy and pytest come last, as the machine's PyTorch, CuPy and Numba expect its own.
+own=$("$python" -c 'import sys; print(*filter(None, sys.path), sep=":")')
+export PYTHONPATH=$work/site:$own:$work/spare PATH=$work/site/bin:$PATH
 export PYTHONUNBUFFERED=1 EMBERJIT_CACHE_DIR=$work/cache
-# The machine's own NumPy comes first, as its PyTorch, CuPy and Numba were installed for it.
-if ! "$python" -c 'import numpy, pytest, xdist, PIL' 2>/dev/null; then
-    unpack spare
-    PYTHONPATH+=:$work/spare
-fi
 
 # These two build C programs from the sources, or use the CPU alone.
 pytest=("$python" -m pytest --arch=cuda -q -rfE --tb=short -o faulthandler_timeout=60
     -o faulthandler_exit_on_timeout=true --ignore=tests/python/test_{embedding,benchmarks}.py)
 
 # An interrupt, unlike a kill, lets pytest list the failures so far.
-limited() { timeout --signal=INT --kill-after=8 "$((deadline - SECONDS > 0 ? deadline - SECONDS : 1))" "$@"; }
+limited() {
+    local left_s=$((deadline - SECONDS))
+    timeout --signal=INT --kill-after=8 $((left_s > 0 ? left_s : 1)) "$@"
+}
 
 machine() {
     limited nvidia-smi
     limited nvcc --version
-    limited "$python" -m pip list 2>/dev/null | grep -iE '^(numpy|numba|cupy|triton|torch |pytest )'
     limited "$python" -m benchmarks.hardware
 }
 
@@ -69,7 +69,8 @@ benchmark() {
     # Quadrants opens the driver as libcuda.so, a name that may be absent or the toolkit's stub.
     ln -s "$("$python" -c 'import ctypes; ctypes.CDLL("libcuda.so.1")
 print(next(x.split()[-1] for x in open("/proc/self/maps") if "/libcuda.so" in x))')" site/libcuda.so
-    export PYTHONPATH+=:$work/quadrants LD_LIBRARY_PATH=$work/site${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export PYTHONPATH=$work/quadrants:$PYTHONPATH
+    export LD_LIBRARY_PATH=$work/site${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     # shellcheck disable=SC2086
     limited "$python" -m benchmarks --gpu --output "$logs" ${BENCHMARK_ARGS:-}
 }
@@ -86,12 +87,13 @@ for part in machine "${parts[@]}"; do
     124 | 137) verdict="RAN OUT OF TIME" result=1 ;;
     *) verdict="FAILED with status $status" result=1 ;;
     esac
-    echo "$part: $verdict in $((SECONDS - start)) s; $(tail -n 1 "$logs/$part.log")" >>"$logs/summary.txt"
+    last_line=$(grep . "$logs/$part.log" | tail -n 1)
+    echo "$part: $verdict in $((SECONDS - start)) s; $last_line" >>"$logs/summary.txt"
     [[ $part == machine && $status != 0 ]] && break
 done
 
-[[ -e $logs/tests.log ]] && grep -E '^(FAILED|ERROR) ' "$logs/tests.log" | head -n 20 | cut -c 1-200
-[[ -e $logs/report.md ]] && tr -s ' -' <"$logs/report.md"
+[[ ${parts[*]} == *tests* ]] && grep -sE -m 20 '^(FAILED|ERROR) ' "$logs/tests.log" | cut -c 1-200
+[[ ${parts[*]} == *benchmark* && -e $logs/report.md ]] && tr -s ' -' <"$logs/report.md"
 echo
 cat "$logs/summary.txt"
 exit $result
