@@ -41,10 +41,17 @@ export PYTHONUNBUFFERED=1 EMBERJIT_CACHE_DIR=$work/cache
 pytest=("$python" -m pytest --arch=cuda -q -rfE --tb=short -o faulthandler_timeout=60
     -o faulthandler_exit_on_timeout=true --ignore=tests/python/test_{embedding,benchmarks}.py)
 
-# An interrupt, unlike a kill, lets pytest list the failures so far.
+# Runs a command until the part's deadline. One interrupt lets pytest list the failures so far. The
+# outer timeout leads a process group, which is then killed, so that nothing stays on the device.
 limited() {
-    local left_s=$((deadline - SECONDS))
-    timeout --signal=INT --kill-after=8 $((left_s > 0 ? left_s : 1)) "$@"
+    local left_s=$((deadline > SECONDS ? deadline - SECONDS : 1)) group status
+    timeout --signal=KILL $((left_s + 8)) timeout --foreground --signal=INT $left_s "$@" &
+    group=$!
+    trap 'kill -KILL -- -$group; exit 130' INT TERM
+    wait $group
+    status=$?
+    kill -KILL -- -$group 2>/dev/null
+    return $status
 }
 
 machine() {
