@@ -37,9 +37,8 @@ own=$("$python" -c 'import sys; print(*filter(None, sys.path), sep=":")')
 export PYTHONPATH=$work/site:$own:$work/spare PATH=$work/site/bin:$PATH
 export PYTHONUNBUFFERED=1 EMBERJIT_CACHE_DIR=$work/cache
 
-# These two build C programs from the sources, or use the CPU alone.
 pytest=("$python" -m pytest --arch=cuda -q -rfE --tb=short -o faulthandler_timeout=60
-    -o faulthandler_exit_on_timeout=true --ignore=tests/python/test_{embedding,benchmarks}.py)
+    -o faulthandler_exit_on_timeout=true)
 
 # Runs a command until the part's deadline. One interrupt lets pytest list the failures so far. The
 # outer timeout leads a process group, which is then killed, so that nothing stays on the device.
