@@ -198,6 +198,7 @@ static PyObject *specialisation_key(ej_lowering *lw, const func_call *call) {
     ej_write_u64(&key, (uintptr_t)call->func | (ej_builder_at_top_level(lw->builder) &&
                                                 !lw->serial_depth && !is_real(call->func)));
     ej_write_u32(&key, lw->next_loop);
+    ej_write_u32(&key, lw->constant_depth && ej_builder_at_top_level(lw->builder));
     for (Py_ssize_t i = 0; i < call->count; i++) {
         if (call->values[i])
             ej_write_type(&key, ej_value_type(lw->builder, call->values[i]));

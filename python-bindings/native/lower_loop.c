@@ -156,6 +156,21 @@ static PyObject *counters(ej_lowering *lw, PyObject *target, const ej_value *ind
                                         indices, count));
 }
 
+/* Whether a loop with these statements has a `return`, or with `counts_break`, a `break` of its
+ * own. */
+static bool can_leave(PyObject *statements, bool counts_break) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(statements); i++) {
+        PyObject *node = PyList_GET_ITEM(statements, i);
+        ej_ast_kind kind = ej_ast_kind_of(node);
+        if (kind == EJ_AST_Return || (kind == EJ_AST_Break && counts_break)) return true;
+        if (kind != EJ_AST_If && kind != EJ_AST_For && kind != EJ_AST_While) continue;
+        if (can_leave(EJ_AST(node, body), counts_break && kind == EJ_AST_If) ||
+            can_leave(EJ_AST(node, orelse), counts_break))
+            return true;
+    }
+    return false;
+}
+
 bool ej_lower_for(ej_lowering *lw, PyObject *node) {
     uint32_t configured =
         lw->next_loop; /* which a loop in a func that gives a bound must not take */
@@ -176,8 +191,10 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
     if (!s.count) s.ranges[0].end = ej_build_int(lw->builder, EJ_I32, 1);
     ej_value counted[EJ_MAX_AXES], indices[EJ_MAX_AXES] = {0};
     ej_lower_at(lw, source);
+    bool is_serial =
+        lw->serial_depth || (lw->constant_depth && can_leave(EJ_AST(node, body), true));
     ej_build_for(lw->builder,
-                 lw->serial_depth ? EJ_FOR_SERIAL
+                 is_serial        ? EJ_FOR_SERIAL
                  : configured & 1 ? EJ_FOR_ORDERED
                                   : EJ_FOR_PARALLEL,
                  s.ranges, EJ_MAX(s.count, 1), counted);

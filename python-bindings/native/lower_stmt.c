@@ -87,16 +87,17 @@ static bool lower_if(ej_lowering *lw, PyObject *node) {
         int truth = ej_lower_truth(lw, test);
         if (truth < 0) return ej_blame(lw, test_node);
         if (is_static) return ej_lower_statements(lw, arms[!truth]);
-        /* Still a run-time branch, but the arm that cannot run need not make sense. */
-        ej_build_if(lw->builder, ej_build_int(lw->builder, EJ_U1, 1));
-        if (!lower_block(lw, arms[!truth])) return false;
-    } else {
-        ej_build_if(lw->builder, ej_unwrap(lw, test));
-        if (!ej_built(lw)) return ej_blame(lw, test_node);
-        if (!ej_lower_branch(lw, arms[0])) return false;
-        ej_build_else(lw->builder);
-        if (!ej_lower_branch(lw, arms[1])) return false;
+        /* It has the scope of a run-time branch, but loops in it can be parallel. */
+        lw->constant_depth++;
+        bool is_lowered = lower_block(lw, arms[!truth]);
+        lw->constant_depth--;
+        return is_lowered;
     }
+    ej_build_if(lw->builder, ej_unwrap(lw, test));
+    if (!ej_built(lw)) return ej_blame(lw, test_node);
+    if (!ej_lower_branch(lw, arms[0])) return false;
+    ej_build_else(lw->builder);
+    if (!ej_lower_branch(lw, arms[1])) return false;
     ej_build_end(lw->builder);
     return true;
 }

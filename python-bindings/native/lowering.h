@@ -76,10 +76,11 @@ struct ej_lowering {
     /* Of funcs: key -> (ej_function, result shape, `next_loop` after it, what the key
      * names). */
     PyObject *specialisations;
-    uint32_t static_depth; /* calls of ti.static whose arguments are being evaluated */
-    uint32_t print_depth;  /* likewise, of print */
-    PyObject *static_node; /* the last expression whose value came straight from ti.static */
-    uint32_t serial_depth; /* real funcs that are being lowered, whose loops are serial */
+    uint32_t static_depth;   /* calls of ti.static whose arguments are being evaluated */
+    uint32_t print_depth;    /* likewise, of print */
+    PyObject *static_node;   /* the last expression whose value came straight from ti.static */
+    uint32_t serial_depth;   /* real funcs that are being lowered, whose loops are serial */
+    uint32_t constant_depth; /* open `if`s with a compile-time test but no ti.static */
     size_t unrolled;
     uint32_t depth, steps;  /* of ej_descend */
     uint32_t next_loop;     /* from ti.loop_config: block_dim << 1 | whether it is ordered */

@@ -275,3 +275,40 @@ def test_a_postponed_local_annotation_sees_enclosing_locals(project):
     )
     assert [project.run(name).result for name in ("u8", "u16")] == [112, 4464]
     assert project.run("u8").counters == (1, 0, 0)
+
+
+def test_a_loop_under_a_constant_test_is_parallel_unless_it_leaves():
+    @ti.func
+    def leave_early(x: ti.template()):
+        for i in x:
+            if i == 3:
+                break
+            x[i] += 1
+
+    @ti.kernel
+    def run(x: Ints, wanted: ti.template()):
+        if wanted:
+            leave_early(x)
+
+    @ti.func
+    def fill(x: ti.template()):
+        for i in x:
+            x[i] = ti.random(ti.i32)
+
+    @ti.kernel
+    def draw(x: Ints, is_static: ti.template()):
+        if ti.static(is_static):
+            fill(x)
+        elif not is_static:
+            fill(x)
+
+    x = zeros(6)
+    run(x, True)
+    run(x, False)
+    assert x.tolist() == [1, 1, 1, 0, 0, 0]
+    # Each iteration of a parallel loop has a stream of its own, and a serial loop has one in all.
+    drawn = zeros((2, 6))
+    for is_static in (0, 1):
+        ti.init(random_seed=1)
+        draw(drawn[is_static], is_static)
+    assert drawn[0].tolist() == drawn[1].tolist()
