@@ -116,8 +116,8 @@ struct ej_shortcut {
     ej_arena arena;
     ej_variant *variant; /* which owns it */
     read_list live;
-    read_list held;  /* skipped, but used after Python code may have run: funcs, NumPy's arrays */
-    read_list twins; /* skipped, but must be the same as a live one */
+    read_list held;       /* skipped, but used after Python code may have run: funcs, some arrays */
+    read_list twins;      /* skipped, but must be the same as a live one */
     EJ_VEC(guard) guards; /* parents first, since each vouches for the objects of the next */
     EJ_VEC(const ej_ndarray *) fixed_arrays; /* whose slots are in `block` */
     leaf_group values, arrays;               /* that each launch binds */
@@ -162,6 +162,7 @@ static guard_kind *classify(ej_shortcut *self, PyObject *const *results) {
 
 static void plan_reads(ej_shortcut *self, const guard_kind *kinds, PyObject *const *results) {
     const ej_record *record = &self->variant->record;
+    bool is_on_device = ej_code_machine(self->variant->compiled.code)->device;
     uint8_t *guarded = EJ_NEW(&self->arena, uint8_t, record->reads.count); /* a bit for each kind */
     for (uint32_t i = 1; i < record->reads.count; i++) {
         uint32_t parent = record->reads.items[i].parent;
@@ -169,7 +170,8 @@ static void plan_reads(ej_shortcut *self, const guard_kind *kinds, PyObject *con
             EJ_PUSH(&self->arena, self->live, i);
             continue;
         }
-        if (ej_is_function(results[i]) || ej_is_numpy_array(results[i]))
+        if (ej_is_function(results[i]) || ej_is_numpy_array(results[i]) ||
+            (is_on_device && ej_as_ndarray(results[i])))
             EJ_PUSH(&self->arena, self->held, i);
         if (record->reads.items[i].expects == EJ_EXPECT_SAME && !kinds[record->reads.items[i].same])
             EJ_PUSH(&self->arena, self->twins, i);

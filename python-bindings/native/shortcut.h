@@ -23,7 +23,7 @@ static inline ej_outcome ej_variant_launch_quickly(ej_variant *variant, ej_call 
 }
 
 /* Fills the block of a launch that has `call->shortcut`, and gives EJ_RAN if the code may run.
- * The results that are ndarrays are then borrowed, until Python code next runs. */
+ * On the CPU, results that are ndarrays are then borrowed, until Python code next runs. */
 ej_outcome ej_shortcut_fill(ej_shortcut *self, void *block);
 
 #endif

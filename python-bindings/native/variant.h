@@ -13,8 +13,8 @@ typedef struct {
     ej_record record;
     ej_compiled compiled;
     const ej_artifact *artifact;
-    PyObject *sources;     /* on CUDA, once launched: read -> the kernel or func, for each site */
-    ej_shortcut *shortcut; /* or NULL */
+    PyObject *sources;         /* on CUDA, once launched: read -> a weak reference to its func */
+    ej_shortcut *shortcut;     /* or NULL */
     uint32_t launches_to_plan; /* the next one */
     bool has_planned;          /* and nothing has upset that plan */
 } ej_variant;

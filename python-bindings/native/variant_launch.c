@@ -90,24 +90,33 @@ static bool flush(launched of, ej_block_header *header) {
     return !PyErr_Occurred();
 }
 
-static inline bool run_on_cpu(ej_variant *self, long_launch *launch, void *block) {
-    bool has_succeeded = ej_code_run(self->compiled.code, block, &launch->hook);
-    end_long_launch(launch);
-    launched of = {self, launch->results};
-    if (!flush(of, block)) return false;
-    if (has_succeeded) return true;
+/* Raises the fault in the block's header, and gives false. */
+static bool raise_fault(launched of, const void *block) {
     ej_diag diag;
-    ej_compiled_fault(&self->compiled, block, &diag);
+    ej_compiled_fault(&of.variant->compiled, block, &diag);
     ej_fault_raise(&diag, source_at(of, diag.location));
     return false;
 }
 
+static inline bool run_on_cpu(ej_variant *self, long_launch *launch, void *block) {
+    bool has_succeeded = ej_code_run(self->compiled.code, block, &launch->hook);
+    end_long_launch(launch);
+    launched of = {self, launch->results};
+    return flush(of, block) && (has_succeeded || raise_fault(of, block));
+}
+
 /* A fault on the device is raised when the results of the reads are long gone. */
 static bool keep_sources(ej_variant *self, PyObject *const *results) {
-    if (!(self->sources = PyList_New(self->record.reads.count))) return false;
-    for (uint32_t i = 0; i < self->record.reads.count; i++)
-        PyList_SET_ITEM(self->sources, i,
-                        Py_NewRef(results[i] && ej_is_function(results[i]) ? results[i] : Py_None));
+    PyObject *sources = PyList_New(self->record.reads.count);
+    for (uint32_t i = 0; sources && i < self->record.reads.count; i++) {
+        PyObject *source = results[i] && ej_is_function(results[i])
+                               ? PyWeakref_NewRef(results[i], NULL)
+                               : Py_NewRef(Py_None);
+        PyList_SET_ITEM(sources, i, source);
+        if (!source) Py_CLEAR(sources);
+    }
+    if (!sources) return false;
+    Py_XSETREF(self->sources, sources);
     ej_program_set_owner(ej_code_program(self->compiled.code), self);
     return true;
 }
@@ -146,8 +155,10 @@ static bool run_on_device(ej_variant *self, const ej_machine *machine, long_laun
     end_long_launch(launch);
     if (has_views && status == EJ_OK)
         status = join_streams(launch, machine->device, ej_device_lead, &diag);
-    if (!flush((launched){self, launch->results}, block)) return false;
+    launched of = {self, launch->results};
+    if (!flush(of, block)) return false;
     if (status != EJ_OK) return ej_raise(&diag);
+    if (((ej_block_header *)block)->fault_site) return raise_fault(of, block);
     return !queued.is_report_due || ej_device_report(machine);
 }
 
