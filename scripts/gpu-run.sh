@@ -38,7 +38,7 @@ export PYTHONPATH=$work/site:$own:$work/spare PATH=$work/site/bin:$PATH
 export PYTHONUNBUFFERED=1 EMBERJIT_CACHE_DIR=$work/cache
 
 pytest=("$python" -m pytest --arch=cuda -q -rfE --tb=short -o faulthandler_timeout=60
-    -o faulthandler_exit_on_timeout=true)
+    -o faulthandler_exit_on_timeout=true --max-worker-restart=100)
 
 # Runs a command until the part's deadline. One interrupt lets pytest list the failures so far. The
 # outer timeout leads a process group, which is then killed, so that nothing stays on the device.
