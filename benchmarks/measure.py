@@ -102,9 +102,9 @@ class Session:
 
     def sharing(self) -> None:
         """The slower of two processes that run at once against one alone, and the idle cost."""
-        with closing(Workers(self.machine, self.scratch)) as others:
-            for name in SHARED_WORKLOADS:
-                key, path = f"sharing/{name}", self.write_case(name, "medium")
+        for name in SHARED_WORKLOADS:
+            key, path = f"sharing/{name}", self.write_case(name, "medium")
+            with closing(Workers(self.machine, self.scratch)) as others:
                 for system in self.among([OURS, "gstaichi", "quadrants", "numba"]):
                     with self.attempt(key, system):
                         pair = self.workers[system], others[system]
@@ -155,22 +155,29 @@ class Session:
 
     def cli(self) -> None:
         for entries in CLI_ENTRIES if OURS in self.systems else ():
-            folder = self.write_program(programs.many_kernels(SYSTEMS[OURS], 1))
-            environment = self.machine.environment(OURS, folder)
+            with self.attempt(f"cli/{CLI_COMMANDS[0]}/{entries}", OURS):
+                self.cli_on(entries)
 
-            def run(*words: str, environment: dict[str, str] = environment) -> bytes:
-                command = [str(Path(sys.executable).with_name(OURS)), "cache", *words]
-                return subprocess.check_output(command, env=environment)
+    def cli_on(self, entries: int) -> None:
+        folder = self.write_program(programs.many_kernels(SYSTEMS[OURS], 1))
+        environment = self.machine.environment(OURS, folder)
 
-            self.run_program(OURS, folder)
-            multiply_entry(next((folder / "cache").glob("*.sqlite")), entries)
-            for command in CLI_COMMANDS:
-                start = time.perf_counter()
-                run(command)
-                self.figures[f"cli/{command}/{entries}"][OURS] = time.perf_counter() - start
-                left = json.loads(run("stats", "--json"))["entries"]
-                if left != (0 if command == "clear" else entries):
-                    self.figures[f"cli/{command}/{entries}"][OURS] = f"it left {left} entries"
+        def run(*words: str) -> str:
+            command = [str(Path(sys.executable).with_name(OURS)), "cache", *words]
+            done = subprocess.run(command, env=environment, capture_output=True, text=True)
+            if done.returncode:
+                raise Failure(done.stderr)
+            return done.stdout
+
+        self.run_program(OURS, folder)
+        multiply_entry(next((folder / "cache").glob("*.sqlite")), entries)
+        for command in CLI_COMMANDS:
+            start = time.perf_counter()
+            run(command)
+            self.figures[f"cli/{command}/{entries}"][OURS] = time.perf_counter() - start
+            left = json.loads(run("stats", "--json"))["entries"]
+            if left != (0 if command == "clear" else entries):
+                raise Failure(f"`{command}` left {left} of {entries} entries")
 
 
 def slowdown(first: Process, second: Process) -> float:
