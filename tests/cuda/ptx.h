@@ -8,7 +8,7 @@
 // clang-format off
 #define PTX_MODIFIERS(X)                                                                          \
     X(rn) X(rz) X(rm) X(rp) X(rni) X(rzi) X(rmi) X(rpi) X(ftz) X(sat) X(approx) X(full) X(NaN)    \
-    X(lo) X(hi) X(wide) X(cc) X(shiftamt) X(l) X(r) X(wrap) X(clamp) X(to) X(nc) X(relu)          \
+    X(lo) X(hi) X(wide) X(cc) X(shiftamt) X(l) X(r) X(wrap) X(clamp) X(to) X(nc) X(relu) X(f4e)   \
     X(and) X(or) X(xor) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc)                 \
     X(sync) X(aligned) X(warp) X(red) X(up) X(down) X(bfly) X(idx) X(all) X(any) X(uni) X(ballot) \
     X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal)
@@ -35,7 +35,7 @@ enum { PTX_MODIFIERS(AS_BIT) };
     X(and, 'i', 3, 3, 0) X(or, 'i', 3, 3, 0) X(xor, 'i', 3, 3, 0) X(not, 'i', 2, 2, 0)           \
     X(shl, 'i', 3, 3, 0) X(shr, 'i', 3, 3, 0) X(shf, 'i', 4, 4, M(l) | M(r) | M(wrap) | M(clamp)) \
     X(popc, 'i', 2, 2, 0) X(clz, 'i', 2, 2, 0) X(bfind, 'i', 2, 2, M(shiftamt))                  \
-    X(brev, 'i', 2, 2, 0) X(bfe, 'i', 4, 4, 0) X(bfi, 'i', 5, 5, 0) X(prmt, 'i', 4, 4, 0)        \
+    X(brev, 'i', 2, 2, 0) X(bfe, 'i', 4, 4, 0) X(bfi, 'i', 5, 5, 0) X(prmt, 'i', 4, 4, M(f4e))   \
     X(szext, 'i', 3, 3, M(wrap) | M(clamp)) X(bmsk, 'i', 3, 3, M(wrap) | M(clamp))               \
     X(mov, 'u', 2, 5, 0) X(selp, 'u', 4, 4, 0) X(cvta, 'u', 2, 2, M(to)) X(isspacep, 'u', 2, 2, 0) \
     X(setp, 'n', 3, 5, M(ftz) | LOGIC) X(copysign, 'f', 3, 3, 0)                                 \

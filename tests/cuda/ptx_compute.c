@@ -126,7 +126,7 @@ static uint64_t integer(const ptx_instruction *at, uint64_t *in) {
     case OP_bfi:
         if ((c &= 0xff) >= 64) return b;
         return b ^ ((b ^ a << c) & low_bits(in[3] & 0xff) << c);
-    case OP_prmt: return permute(b << 32 | a, c);
+    case OP_prmt: return HAS(f4e) ? (b << 32 | a) >> 8 * (c & 3) : permute(b << 32 | a, c);
     case OP_szext: return extract(type, a, 0, bit_count(at, b));
     case OP_bmsk: return low_bits(bit_count(at, b)) << bit_count(at, a);
     default: return predicates(at, a == b ? EQUAL : is_less(type, a, b) ? LESS : GREATER, c);
@@ -191,7 +191,9 @@ static uint64_t real(const ptx_instruction *at, uint64_t *in) {
     /* The approximate f64 forms that flush work on the upper word alone. */
     uint64_t kept = flushes && type->bits == 64 ? ~0ULL << 32 : ~0ULL;
     uint64_t sign = 1ULL << (type->bits - 1);
-    double a = to_double(type, in[0] & kept, flushes), b = to_double(type, in[1], flushes), result;
+    /* With two types, as in add.f32.f16, every input but the last has the second. */
+    double a = to_double(&at->from, in[0] & kept, flushes), result;
+    double b = to_double(at->op == OP_fma ? &at->from : type, in[1], flushes);
     switch (at->op) {
     case OP_add: result = a + b; break;
     case OP_sub: result = a - b; break;
@@ -281,7 +283,7 @@ uint64_t ptx_update(const ptx_instruction *at, uint64_t old, uint64_t b, uint64_
     if (HAS(cas)) return old == b ? c : old;
     if (HAS(inc)) return old >= b ? 0 : old + 1;
     if (HAS(dec)) return old == 0 || old > b ? b : old - 1;
-    ptx_instruction step = {.type = at->type, .modifiers = flushes ? M(ftz) : 0};
+    ptx_instruction step = {.type = at->type, .from = at->type, .modifiers = flushes ? M(ftz) : 0};
     step.op = HAS(add) ? OP_add : HAS(min) ? OP_min : HAS(max) ? OP_max : OP_xor;
     if (HAS(and) || HAS(or)) step.op = HAS(and) ? OP_and : OP_or;
     return when_rounding_to_nearest(&step)(&step, (uint64_t[5]){old, b});

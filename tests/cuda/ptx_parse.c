@@ -310,7 +310,7 @@ static void parse_operand(parser *p, ptx_instruction *made) {
     }
     ptx_operand value = {accept(p, "!")};
     if (isdigit(*p->token) || is(p, "-"))
-        value.add += take_number(p, &made->from);
+        value.add += take_number(p, made->op == OP_cvt ? &made->from : &made->type);
     else if (accept(p, "_"))
         value.reg = REG_SINK;
     else if (accept(p, "WARP_SZ"))
@@ -340,7 +340,10 @@ static bool read_modifier(ptx_instruction *made, char *word) {
     *strchrnul(word, ':') = 0; /* as in shared::cta */
     int index;
     if (read_type(word, &made->from)) {
-        if (!made->type.bits) made->type = made->from;
+        if (made->type.bits) /* a second type */
+            return made->op == OP_cvt || made->op == OP_add || made->op == OP_sub ||
+                   made->op == OP_fma;
+        made->type = made->from;
     } else if (made->op == OP_setp && ((index = index_of(relation_names, word)) > 0 ||
                                        (index = index_of(unsigned_relation_names, word)) > 0)) {
         made->relation = index;

@@ -82,6 +82,7 @@ Test(ptx, instructions_give_the_answers_of_the_isa) {
         {"bfi.b32 %r, 0, 0xfff, 4, 4;", 0xf0f},
         {"prmt.b32 %r, 0x8011, 0x22, 0x9140;", 0xff802211},
         {"min.relu.s32 %r, -5, 3; max.relu.s32 %s, -5, 3; add.s32 %r, %r, %s;", 3},
+        {"mov.b16 %h, 0x3c00; add.f32.f16 %r, %h, 0f3F800000;", 0x40000000},
         {"bfind.s32 %r, -5;", 2},
         {"add.cc.u32 %s, -1, 1; addc.u32 %r, 5, 0;", 6},
         {"sub.cc.u32 %s, 0, 1; subc.u32 %r, 5, 0;", 4},
@@ -159,7 +160,7 @@ Test(ptx, faults_are_named) {
     CAUGHT(run("", "setp.eq.u32 %p, %t, 0; @%p bar.sync 0; bar.warp.sync -1;", 1, 2),
            LAUNCH_TIMEOUT, "deadlock");
     CAUGHT(run("", "sad.u32 %r, 1, 2, 3;", 1, 1), INVALID_PTX, "sad.u32");
-    CAUGHT(run("", "prmt.b32.f4e %r, 1, 2, 3;", 1, 1), INVALID_PTX, "prmt.b32.f4e");
+    CAUGHT(run("", "prmt.b32.ecl %r, 1, 2, 3;", 1, 1), INVALID_PTX, "prmt.b32.ecl");
     CAUGHT(run("", "", 1, 65), INVALID_VALUE, "blocks of 64");
     CAUGHT(run(".entry big(.param .b8 p[4097]) { ret; }", "", 1, 1), INVALID_PTX, "over 4096");
     *cuda_double_variable("watchdog_turns") = 1000;
