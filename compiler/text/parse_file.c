@@ -217,20 +217,19 @@ static void lower_constants(ej_parser *p, const outline *file) {
 
 static const ej_token *choose_kernel(ej_parser *p, const outline *file, const char *name) {
     if (!name && file->kernels.count == 1) return file->kernels.items[0];
+    EJ_EACH(kernel, file->kernels)
+        if (name && ej_token_is(*kernel, name)) return *kernel;
     ej_bytes names = {0};
-    const ej_token *chosen = NULL;
-    EJ_EACH(kernel, file->kernels) {
-        if (name && ej_token_is(*kernel, name)) chosen = *kernel;
+    EJ_EACH(kernel, file->kernels)
         ej_bytes_format(&names, "%s'%s'", names.size ? ", " : "", (*kernel)->word->text);
-    }
     if (!file->kernels.count)
         ej_parse_expected(p, "a kernel");
-    else if (!chosen)
+    else
         ej_parse_fail(p, (ej_location){0}, EJ_ERROR_NAME,
                       "expected the name of a kernel (%.1000s), found %s", names.data,
                       name ? ej_arena_format(&p->arena, "'%s'", name) : "none");
     ej_bytes_fini(&names);
-    return chosen;
+    return NULL;
 }
 
 static void lower_kernel(ej_parser *p, const ej_token *name) {

@@ -90,7 +90,9 @@ double ej_syntax_read_float(const char *text, char **end) {
 void ej_syntax_write_float(ej_bytes *out, ej_dtype dtype, double value) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), previous = uselocale(plain);
     char text[32];
-    for (int digits = 1; digits <= DBL_DECIMAL_DIG; digits++) {
+    /* "%g" drops trailing zeros, so fewer digits than the type always keeps need not be tried. */
+    bool is_precise = dtype != EJ_F16 && fabs(value) >= FLT_MIN;
+    for (int digits = is_precise ? FLT_DIG : 1; digits <= DBL_DECIMAL_DIG; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, value);
         if (ej_dtype_round(dtype, strtod(text, NULL)) == value) break;
     }
