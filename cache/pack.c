@@ -35,9 +35,13 @@ static ej_status cannot(const char *verb, const char *path, ej_diag *diag) {
     return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
+static bool read_exactly(FILE *file, void *out, size_t size) {
+    return !ferror(file) && !feof(file) && fread(out, size, 1, file) == 1;
+}
+
 static bool starts_with_magic(FILE *file) {
     char start[sizeof MAGIC];
-    return fread(start, sizeof start, 1, file) == 1 && memcmp(start, MAGIC, sizeof start) == 0;
+    return read_exactly(file, start, sizeof start) && memcmp(start, MAGIC, sizeof start) == 0;
 }
 
 /* ---- Writing ---------------------------------------------------------------------------- */
@@ -131,15 +135,15 @@ static ej_status damaged(const ej_pack *pack, ej_diag *diag) {
 static bool read_record(ej_pack *pack, ej_arena *arena, ej_span *record) {
     uint32_t size = 0;
     ej_bytes read = {0};
-    bool is_whole = fread(&size, sizeof size, 1, pack->file) == 1;
+    bool is_whole = read_exactly(pack->file, &size, sizeof size);
     while (is_whole && read.size < size) {
         size_t part = EJ_MIN(size - read.size, READ_BYTES);
-        is_whole = fread(ej_bytes_extend(&read, part), part, 1, pack->file) == 1;
+        is_whole = read_exactly(pack->file, ej_bytes_extend(&read, part), part);
     }
     *record = (ej_span){ej_arena_copy(arena, read.data, read.size), read.size};
     ej_hash stored;
     pack->checksum = ej_hash_pair(pack->checksum, ej_hash_consume(&read));
-    return is_whole && fread(&stored, sizeof stored, 1, pack->file) == 1 &&
+    return is_whole && read_exactly(pack->file, &stored, sizeof stored) &&
            ej_hash_equal(stored, pack->checksum);
 }
 
@@ -149,8 +153,7 @@ static ej_status read_header(ej_pack *pack, ej_arena *arena, ej_diag *diag) {
     pack->checksum = (ej_hash){0};
     if (!starts_with_magic(pack->file) && !ferror(pack->file))
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "%s is not a pack of emberjit's", pack->path);
-    if (ferror(pack->file) || fread(&version, sizeof version, 1, pack->file) != 1)
-        return damaged(pack, diag);
+    if (!read_exactly(pack->file, &version, sizeof version)) return damaged(pack, diag);
     if (version != FORMAT_VERSION)
         return ej_fail(diag, EJ_ERROR_ARGUMENT,
                        "the pack %s has format %u, but this emberjit reads format %d", pack->path,

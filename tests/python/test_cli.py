@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+import emberjit
+
 COMMAND = Path(sys.executable).with_name("emberjit")
 
 CACHE_COMMANDS = ("stats", "list", "show", "why", "verify", "prune", "clear", "export", "import")
@@ -232,6 +234,40 @@ def test_a_pack_warms_another_folder(cli, ask, warm, tmp_path):
     assert "is not a pack" in cli("cache", "export", database_of(warm), status=1)
     assert "cannot write" in cli("cache", "export", other / "absent.pack", status=1)
     assert len(ask("list")) == 2
+
+
+def test_a_read_only_cache_stands_behind_the_writable_one(ask, warm, tmp_path):
+    image = warm.cache.rename(tmp_path / "image")
+    assert warm.run(offline_cache_read_only_path=str(image)).source_hits == 2
+    warm.environment["EMBERJIT_READ_ONLY_CACHE_DIR"] = str(image)
+    warm.edit("main", "return 42", "return 43")
+    run = warm.run()
+    assert (run.source_hits, run.compiles, warm.run().source_hits) == (1, 1, 2)
+    assert [miss["reason"] for miss in ask("why")] == ["source"]
+    assert (ask("stats")["read_only_path"], len(ask("list", "--dir", image))) == (str(image), 2)
+
+
+def make_another_build(folder):
+    """Copies the package, with another id in its binaries."""
+    package = shutil.copytree(Path(emberjit.__file__).parent, folder / "emberjit")
+    [own_id] = set(re.findall(rb"\0([0-9a-f]{64})\0", (package / "libemberjit.so").read_bytes()))
+    for binary in package.glob("*.so"):
+        binary.write_bytes(binary.read_bytes().replace(own_id, own_id[::-1]))
+
+
+def test_two_builds_share_a_folder_but_no_code(ask, warm, tmp_path):
+    ask("export", tmp_path / "own.pack")
+    make_another_build(tmp_path / "other")
+    own = warm.environment
+    warm.environment = own | {"PYTHONPATH": str(tmp_path / "other")}
+    assert (warm.run().compiles, warm.run().source_hits) == (2, 2)
+    warm.environment = own
+    assert warm.run().source_hits == 2
+    assert ask("why", "half")[0]["reason"] == "build"
+    assert [entry["is_of_this_build"] for entry in ask("list", "half")] == [True, False]
+    command = [tmp_path / "other/emberjit/emberjit", "cache", "import", tmp_path / "own.pack"]
+    refusal = subprocess.run(command, env=own, capture_output=True, text=True, check=False)
+    assert "from another build" in refusal.stderr
 
 
 def test_a_damaged_cache_is_cleared(cli, ask, warm):
