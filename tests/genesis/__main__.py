@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 from tests.genesis.correct import edit, trajectories
+from tests.genesis.cuda import cuda
 from tests.genesis.fast import speed
 from tests.genesis.suite import suite
 from tests.genesis.systems import System
 
-PARTS = ("trajectories", "edit", "suite", "speed")
+PARTS = ("trajectories", "edit", "cuda", "suite", "speed")
 
 
 def parse_arguments():
@@ -18,6 +19,12 @@ def parse_arguments():
     add = parser.add_argument
     add("--python", type=Path, required=True, help="a Python with tests/genesis/requirements.txt")
     add("--output", type=Path, required=True, help="a folder for caches, logs and results")
+    add(
+        "--double",
+        type=Path,
+        default=Path("build/release/cuda-double"),
+        help="the folder of the CUDA driver's double",
+    )
     add("--checkout", type=Path, help="a checkout of Genesis v0.3.14, for its tests")
     add("--part", action="append", choices=PARTS, help="run only this (may be repeated)")
     add("--resume", action="store_true", help="go on with the tests where the last run stopped")
@@ -37,6 +44,7 @@ def main():
     ]
     parts = dict(trajectories=trajectories, edit=edit, speed=speed)
     parts["suite"] = functools.partial(suite, checkout=arguments.checkout)
+    parts["cuda"] = functools.partial(cuda, double=arguments.double)
     is_right = True
     for name in arguments.part or PARTS:
         if name == "suite" and not arguments.checkout:

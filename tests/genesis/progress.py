@@ -1,5 +1,7 @@
 """A pytest plugin that logs each case of Genesis's suite as it ends, and omits those in the log."""
 
+import functools
+import gc
 import json
 import os
 from pathlib import Path
@@ -13,17 +15,25 @@ def _record(case, outcome, message=""):
         print(json.dumps([case, outcome, message]), file=log)
 
 
+def _needs_gpu(item):
+    backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+    return getattr(backend, "name", backend) == "gpu"
+
+
 def pytest_configure():
+    import cpuinfo
     import huggingface_hub
 
     huggingface_hub.snapshot_download = lambda **_: pytest.skip("needs a download")
+    cpuinfo.get_cpu_info = functools.cache(cpuinfo.get_cpu_info)  # it starts a process each time
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     yield
     done = read_log(Path(os.environ["GENESIS_LOG"]))
-    items[:] = [item for item in items if item.nodeid not in done]
+    items[:] = [item for item in items if item.nodeid not in done and not _needs_gpu(item)]
+    gc.freeze()  # the suite collects garbage three times for each case
     # What matters most comes first, in case the run is cut short.
     items.sort(key=lambda i: ("mj_sim" not in i.fixturenames, bool(i.get_closest_marker("slow"))))
 
