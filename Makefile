@@ -54,9 +54,9 @@ conformance: build $(PEERS)/conformance.stamp ## Run the tests of a checkout, GS
 	$(BIN)/python -m tests.conformance --checkout "$(GSTAICHI)" --python $(PEERS)/bin/python \
 	    --tiers $(TIERS) --output $(BUILD)/conformance --jobs $(JOBS) $(ARGS)
 
-genesis: build $(GENESIS_VENV)/genesis.stamp ## Compare Genesis on emberjit and gstaichi (see ARGS=--help)
+genesis: $(RELEASE)/CTestTestfile.cmake build $(GENESIS_VENV)/genesis.stamp ## Compare Genesis on emberjit and gstaichi (see ARGS=--help)
 	$(BIN)/python -m tests.genesis --python $(GENESIS_VENV)/bin/python --output $(BUILD)/genesis \
-	    $(if $(GENESIS),--checkout "$(GENESIS)") $(ARGS)
+	    --double $(RELEASE)/cuda-double $(if $(GENESIS),--checkout "$(GENESIS)") $(ARGS)
 
 test: test-c test-sanitize test-threads test-python test-cuda lint ## Run every test and linter
 

@@ -20,6 +20,21 @@ const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena 
     return symbol;
 }
 
+void ej_task_describe(const ej_artifact *artifact, const ej_task *task, ej_bytes *out) {
+    const char *reason = artifact->sites.items[task->site].message;
+    ej_bytes_format(out, "%s", task->kind == EJ_TASK_PARALLEL ? "in parallel" : "on one thread");
+    if (task->lanes > 1)
+        ej_bytes_format(out,
+                        artifact->arch == EJ_ARCH_CUDA ? ", %u iterations at once in each thread"
+                                                       : ", on %u lanes",
+                        task->lanes);
+    if (task->grid.block_dim) ej_bytes_format(out, ", in blocks of %u", task->grid.block_dim);
+    if (reason && *reason) ej_bytes_format(out, ", one iteration at a time because %s", reason);
+    for (uint32_t i = 0; i < task->scatter_count; i++)
+        ej_bytes_format(out, "%s`%s`", i ? ", " : "; without atomics, where that pays, for ",
+                        artifact->leaves.items[task->scatters[i]].path);
+}
+
 void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
     WRITE_WORDS(out, FORMAT, artifact->arch, artifact->target, artifact->assumes_disjoint,
                 artifact->uses_seed, artifact->prints, artifact->block_bytes, artifact->slots_end,
@@ -42,8 +57,8 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
     }
     ej_write_u32(out, artifact->tasks.count);
     EJ_EACH(task, artifact->tasks) {
-        WRITE_WORDS(out, task->kind, task->code_offset, task->lanes, task->cost, task->cost_varies,
-                    task->scatter_updates, task->scatter_count);
+        WRITE_WORDS(out, task->kind, task->code_offset, task->code_bytes, task->lanes, task->cost,
+                    task->cost_varies, task->site, task->scatter_updates, task->scatter_count);
         ej_bytes_append(out, task->scatters, task->scatter_count * sizeof *task->scatters);
         const ej_grid_needs *grid = &task->grid;
         WRITE_WORDS(out, grid->block_dim, grid->shared_bytes, grid->cooperates, grid->scale,
@@ -124,9 +139,11 @@ static void read_grid(loading *in, ej_grid_needs *grid) {
 static void read_task(loading *in, ej_task *task) {
     task->kind = (ej_task_kind)ej_read_at_most(&in->reader, EJ_TASK_PARALLEL);
     task->code_offset = read_image_offset(in, 1);
+    task->code_bytes = ej_read_at_most(&in->reader, in->artifact->image.size - task->code_offset);
     task->lanes = ej_read_u32(&in->reader);
     task->cost = ej_read_u32(&in->reader);
     task->cost_varies = read_flag(in);
+    task->site = ej_read_u32(&in->reader);
     task->scatter_updates = ej_read_u32(&in->reader);
     task->scatter_count = ej_read_at_most(&in->reader, EJ_MAX_SCATTERS);
     for (uint32_t i = 0; i < task->scatter_count; i++) {
@@ -149,7 +166,6 @@ static void read_site(loading *in, ej_site *site) {
     site->extent = ej_read_u32(&in->reader);
     site->value_count =
         ej_read_at_most(&in->reader, site->status ? EJ_MAX_FAULT_VALUES : EJ_MAX_NODES);
-    require(in, site->status != EJ_OK || in->artifact->arch == EJ_ARCH_CUDA);
     if (site->status != EJ_ERROR_INDEX || site->leaf < 0) return;
     require(in, (uint32_t)site->leaf < in->artifact->leaves.count);
     if (in->reader.failed) return;
@@ -192,6 +208,8 @@ bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     READ_LIST(in, artifact->results, ej_result, read_result);
     READ_LIST(in, artifact->tasks, ej_task, read_task);
     READ_LIST(in, artifact->sites, ej_site, read_site);
+    EJ_EACH(task, artifact->tasks)
+        require(&in, task->kind == EJ_TASK_SERIAL || task->site < artifact->sites.count);
     READ_LIST(in, artifact->imports, ej_import, read_import);
     return !in.reader.failed && in.reader.rest.size == 0;
 }

@@ -33,9 +33,14 @@ typedef struct {
 
 typedef enum {
     EJ_LAYOUT_COMPACT, /* row-major, aligned, and under 2^31 components: offsets fit in i32 */
+    EJ_LAYOUT_COLUMN,  /* compact, with two axes or more, of which the last has one element */
     EJ_LAYOUT_LARGE,   /* row-major and aligned */
     EJ_LAYOUT_STRIDED  /* anything */
 } ej_layout;
+
+static inline const char *ej_layout_name(ej_layout layout) {
+    return (const char *[]){"compact", "with a last axis of 1", "large", "strided"}[layout];
+}
 
 /* One parameter, after structs are flattened. */
 typedef struct {
@@ -61,7 +66,7 @@ static inline uint32_t ej_slot_bytes(const ej_leaf *leaf) {
 
 /* Whether a copy of it is one run of 32-bit or 64-bit numbers. */
 static inline bool ej_leaf_can_scatter(const ej_leaf *leaf) {
-    return leaf->layout == EJ_LAYOUT_COMPACT && ej_dtype_bits(leaf->type.dtype) >= 32;
+    return leaf->layout <= EJ_LAYOUT_COLUMN && ej_dtype_bits(leaf->type.dtype) >= 32;
 }
 
 typedef struct {
@@ -87,22 +92,24 @@ typedef enum {
 
 typedef struct {
     ej_task_kind kind;
-    uint32_t code_offset; /* in the image */
-    uint32_t lanes;       /* ranges that are multiples of this waste none */
-    uint32_t cost;        /* rough cycles for the task, or for `lanes` iterations of a loop */
-    bool cost_varies;     /* it holds a loop of unknown length, so `cost` is only a lower bound */
+    uint32_t code_offset, code_bytes; /* in the image */
+    uint32_t lanes;                   /* ranges that are multiples of this waste none */
+    uint32_t cost;    /* rough cycles for the task, or for `lanes` iterations of a loop */
+    bool cost_varies; /* it holds a loop of unknown length, so `cost` is only a lower bound */
     uint32_t scatter_count, scatters[EJ_MAX_SCATTERS]; /* leaves, of 32 or 64 bits */
     uint32_t scatter_updates; /* roughly how many adds to them an iteration makes */
-    ej_grid_needs grid;       /* on CUDA */
+    uint32_t
+        site; /* of a loop: its place, and as the message any reason that it is not spread wider */
+    ej_grid_needs grid; /* on CUDA */
 } ej_task;
 
 /* In printed output, a site's index between two of these stands for that site's warning. No UTF-8
  * text holds this byte. */
 #define EJ_SITE_MARK '\xff'
 
-/* A place where the code can fail or warn; on CUDA, also one where it prints. */
+/* A place where the code can fail or warn, where a loop task is, or on CUDA where it prints. */
 typedef struct {
-    ej_status status;     /* EJ_OK for a print */
+    ej_status status;     /* EJ_OK for a loop or a print */
     uint32_t location;    /* an index into the location table of the module that was compiled */
     const char *message;  /* a format (see base/format.h), unless the status is EJ_ERROR_INDEX */
     uint32_t value_count; /* of the message */
@@ -140,6 +147,9 @@ typedef struct {
 
 /* The name of a task's function, which profilers show. */
 const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena *arena);
+
+/* Appends how a loop task runs, as "in parallel, on 16 lanes". */
+void ej_task_describe(const ej_artifact *artifact, const ej_task *task, ej_bytes *out);
 
 /* On CUDA, whether the slots are in the kernel's parameter rather than in the state. */
 static inline bool ej_slots_are_passed(const ej_artifact *artifact) {

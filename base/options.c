@@ -31,6 +31,7 @@ const ej_option_info ej_option_table[] = {
     OPTION(cuda_device, COUNT, false),
     OPTION(cuda_target, GPU_TARGET, true),
     OPTION(cuda_stack_limit, COUNT, true),
+    OPTION(perf_map, FLAG, false),
     {0},
 };
 

@@ -25,7 +25,7 @@ static const flag flags[] = {
     {'s', "max-size", "SIZE", "keep the most recently used entries that fit: 500M, 2G, 0"},
     {'a', "older-than", "AGE", "remove the entries unused for so long: 90s, 15m, 12h, 30d"},
     {'n', "dry-run", NULL, "list what would be removed, and remove nothing"},
-    {'e', "emit", "STAGE", "ir (the default: emberjit's, after its passes), llvm, asm or ptx"},
+    {'e', "emit", "STAGE", "ir (emberjit's; the default), llvm, asm, ptx or, for compile, loops"},
     {'k', "kernel", "NAME", "only this kernel (default: all in the file)"},
     {'t', "target", "TARGET", "native (default), sse4.2, avx2, avx512, or a GPU such as sm_90"},
     {'o', "option", "NAME=VALUE", "set an option of ej_options, such as fast_math=0; repeatable"},
@@ -148,11 +148,14 @@ static int set_option(ej_request *request, const char *name, const char *value) 
 }
 
 static int set_stage(ej_request *request, const char *value) {
-    static const char *const stages[] = {
-        [EJ_EMIT_IR] = "ir", [EJ_EMIT_LLVM] = "llvm", [EJ_EMIT_ASM] = "asm", [EJ_EMIT_PTX] = "ptx"};
+    static const char *const stages[] = {[EJ_EMIT_IR] = "ir",
+                                         [EJ_EMIT_LLVM] = "llvm",
+                                         [EJ_EMIT_ASM] = "asm",
+                                         [EJ_EMIT_PTX] = "ptx",
+                                         [EJ_EMIT_LOOPS] = "loops"};
     for (request->stage = 0; request->stage < COUNT_OF(stages); request->stage++)
         if (strcmp(value, stages[request->stage]) == 0) return 0;
-    return misused("--emit needs ir, llvm, asm or ptx, but got '%s'", value);
+    return misused("--emit needs ir, llvm, asm, ptx or loops, but got '%s'", value);
 }
 
 /* Gives 0, or an exit status. */

@@ -140,7 +140,8 @@ static bool classify(ej_args *args) {
         const ej_leaf *leaf = &args->signature->leaves.items[i];
         if (!leaf->is_array) continue;
         bool is_used = leaf->offset && args->bound[i];
-        args->layouts[i] = is_used ? ej_array_layout(args->bound[i]) : EJ_LAYOUT_STRIDED;
+        args->layouts[i] =
+            is_used ? ej_array_class(args->bound[i], leaf->type.rank) : EJ_LAYOUT_STRIDED;
         args->has_host_arrays |= is_used && args->is_on_host[i];
         are_compact &= !is_used || args->layouts[i] == EJ_LAYOUT_COMPACT;
     }

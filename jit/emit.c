@@ -20,7 +20,7 @@ ej_status ej_emit_file(const ej_options *given, const char *path, const char *ke
     *text = NULL;
     ej_options options;
     EJ_TRY(ej_options_adopt(given, &options, diag));
-    if ((unsigned)kind > EJ_EMIT_PTX)
+    if ((unsigned)kind > EJ_EMIT_LOOPS)
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "%d is not an ej_emit_kind", (int)kind);
     if (kind == EJ_EMIT_PTX) options.arch = EJ_ARCH_CUDA;
     ej_bytes source = {0}, out = {0};

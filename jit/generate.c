@@ -71,8 +71,37 @@ static ej_backend_request request_text(ej_emit_kind kind, ej_bytes *out) {
     return request;
 }
 
+static ej_status read_artifact(const ej_bytes *stored, ej_arena *arena, ej_artifact *artifact,
+                               ej_diag *diag) {
+    if (ej_artifact_read(ej_bytes_span(stored), arena, artifact)) return EJ_OK;
+    return ej_fail(diag, EJ_ERROR_INTERNAL, "the compiled kernel is malformed");
+}
+
+static ej_status render_loops(ej_module *module, const ej_options *options, ej_bytes *out,
+                              ej_diag *diag) {
+    ej_bytes stored = {0};
+    ej_backend_request request = {module, options, .products = {[EJ_PRODUCT_ARTIFACT] = &stored}};
+    generation g = {module, options, diag, .request = &request};
+    ej_call_with_stack(generate, &g);
+    ej_arena arena = {0};
+    ej_artifact artifact = {0};
+    if (g.status == EJ_OK) g.status = read_artifact(&stored, &arena, &artifact, diag);
+    if (g.status == EJ_OK) ej_bytes_format(out, "kernel %s\n", artifact.name);
+    EJ_EACH(task, artifact.tasks) {
+        if (g.status != EJ_OK || task->kind == EJ_TASK_SERIAL) continue;
+        ej_bytes_format(out, "  line %u: ",
+                        module->locations.items[artifact.sites.items[task->site].location].line);
+        ej_task_describe(&artifact, task, out);
+        ej_bytes_format(out, "\n");
+    }
+    ej_arena_fini(&arena);
+    ej_bytes_fini(&stored);
+    return g.status;
+}
+
 ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit_kind kind,
                            ej_bytes *out, ej_diag *diag) {
+    if (kind == EJ_EMIT_LOOPS) return render_loops(module, options, out, diag);
     ej_backend_request request = request_text(kind, out);
     request.module = module;
     request.options = options;
@@ -82,6 +111,10 @@ ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit
 }
 
 ej_status ej_render_bitcode(ej_span bitcode, ej_emit_kind kind, ej_bytes *out, ej_diag *diag) {
+    if (kind == EJ_EMIT_LOOPS)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                       "the lines of loops are in their source; use `compile`, or "
+                       "ti.profiler.print_loop_report()");
     ej_backend_request request = request_text(kind, out);
     request.bitcode = bitcode;
     return ask_backend(&request, diag);
@@ -96,9 +129,8 @@ static ej_status add_cubin(ej_device *device, ej_bytes *stored, ej_diag *diag) {
     ej_arena arena = {0};
     ej_artifact artifact;
     ej_bytes cubin = {0}, whole = {0};
-    ej_status status = ej_artifact_read(ej_bytes_span(stored), &arena, &artifact)
-                           ? ej_program_assemble(device, artifact.image, &cubin, diag)
-                           : ej_fail(diag, EJ_ERROR_INTERNAL, "the compiled kernel is malformed");
+    ej_status status = read_artifact(stored, &arena, &artifact, diag)
+                           ?: ej_program_assemble(device, artifact.image, &cubin, diag);
     artifact.cubin = ej_bytes_span(&cubin);
     if (status == EJ_OK) ej_artifact_write(&artifact, &whole);
     ej_bytes_fini(stored);

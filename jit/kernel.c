@@ -27,7 +27,6 @@ static ej_hash source_key_of(const ej_kernel *kernel, const variant *wanted) {
 
 /* Names a kernel of text as "FILE.NAME", with no folder or extension, and notes its source key. */
 static void describe(const ej_kernel *kernel, const ej_module *module, ej_miss *miss) {
-    static const char *const layout_names[] = {"compact", "large", "strided"};
     if (kernel->module) {
         ej_miss_name(miss, "%s", module->kernel->name);
         ej_miss_blame(miss, EJ_MISS_UNCACHEABLE, "a kernel from the builder has no source");
@@ -42,7 +41,7 @@ static void describe(const ej_kernel *kernel, const ej_module *module, ej_miss *
         if (leaf->is_array)
             ej_miss_note(miss, EJ_MISS_ARGUMENTS,
                          ej_arena_format(&miss->arena, "array `%s`", leaf->path),
-                         layout_names[leaf->layout]);
+                         ej_layout_name(leaf->layout));
     ej_miss_note(miss, EJ_MISS_ARGUMENTS, "the overlap of its arrays",
                  module->arrays_may_overlap ? "some" : "none");
 }

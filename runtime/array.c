@@ -29,6 +29,13 @@ ej_layout ej_array_layout(const ej_array *array) {
     return bytes < item_bytes << 31 ? EJ_LAYOUT_COMPACT : EJ_LAYOUT_LARGE;
 }
 
+ej_layout ej_array_class(const ej_array *array, uint32_t element_rank) {
+    ej_layout layout = ej_array_layout(array);
+    bool is_column =
+        array->ndim >= element_rank + 2 && array->shape[array->ndim - element_rank - 1] == 1;
+    return layout == EJ_LAYOUT_COMPACT && is_column ? EJ_LAYOUT_COLUMN : layout;
+}
+
 size_t ej_array_bytes(const ej_array *array) {
     size_t bytes = ej_dtype_bytes(array->dtype);
     for (uint32_t axis = 0; axis < array->ndim; axis++) bytes *= (size_t)array->shape[axis];

@@ -4,9 +4,12 @@
 
 #include "base/artifact.h"
 
-/* The narrowest layout that describes `array`. Strides of axes with one element do not count, and
- * an empty array is compact. */
+/* The narrowest layout but a column that describes `array`. Strides of axes with one element do not
+ * count, and an empty array is compact. */
 ej_layout ej_array_layout(const ej_array *array);
+
+/* Likewise, for elements of this rank; so it may also be a column. */
+ej_layout ej_array_class(const ej_array *array, uint32_t element_rank);
 
 size_t ej_array_bytes(const ej_array *array);
 

@@ -14,6 +14,7 @@
 #include "base/options.h"
 #include "base/stack.h"
 #include "runtime/cpu/imports.h"
+#include "runtime/cpu/perf_map.h"
 #include "runtime/fault.h"
 #include "runtime/overlap.h"
 #include "runtime/scatter.h"
@@ -77,6 +78,7 @@ static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
         return ej_fail(diag, EJ_ERROR_SYSTEM, "the code needs %s, which this CPU lacks",
                        ej_cpu_target_name(artifact->target));
     EJ_TRY(map_image(code, diag));
+    if (code->machine->has_perf_map) EJ_TRY(ej_perf_map_add(artifact, diag));
     EJ_EACH(task, artifact->tasks) {
         uint32_t lanes = task->kind == EJ_TASK_SERIAL ? 1 : task->lanes;
         EJ_PUSH(&code->arena, code->tasks,

@@ -10,7 +10,7 @@ ej_status ej_machine_init(ej_machine *machine, ej_options *options, ej_diag *dia
                        "option cpu_target is %s, but the best that this CPU runs is %s",
                        ej_cpu_target_name(options->cpu_target),
                        ej_cpu_target_name(ej_cpu_best_target()));
-    *machine = (ej_machine){0};
+    *machine = (ej_machine){.has_perf_map = options->perf_map};
     if (options->arch == EJ_ARCH_CUDA) {
         EJ_TRY(ej_device_create(options->cuda_device, &machine->device, diag));
         const ej_device_facts *facts = ej_device_describe(machine->device);

@@ -9,6 +9,7 @@ typedef struct {
     ej_pool *pool;
     ej_device *device; /* NULL on x64 */
     ej_interrupt interrupt;
+    bool has_perf_map;
 } ej_machine;
 
 /* Takes resolved options, and makes their target the device's. Fails if this computer cannot run

@@ -36,6 +36,7 @@ const char *ej_op_update_name(ej_op op) {
 ej_module *ej_module_create(void) {
     ej_module *module = ej_heap_alloc(sizeof *module);
     EJ_PUSH(&module->arena, module->locations, (ej_location){0});
+    module->one = ej_const_int(module, EJ_I32, 1);
     return module;
 }
 
@@ -140,6 +141,12 @@ ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t posit
     ej_dtype type = op == EJ_OP_EXTENT ? EJ_I32 : module->leaves.items[leaf].type.dtype;
     return intern(module,
                   &(ej_node){.op = op, .type = type, .position = position, .integer = leaf});
+}
+
+ej_node *ej_known_extent(const ej_module *module, const ej_node *node) {
+    const ej_leaf *leaf = node->op == EJ_OP_EXTENT ? &module->leaves.items[node->leaf] : NULL;
+    bool is_one = leaf && leaf->layout == EJ_LAYOUT_COLUMN && node->position + 1 == leaf->ndim;
+    return is_one ? module->one : (ej_node *)node;
 }
 
 /* ---- Regions ---- */

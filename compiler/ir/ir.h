@@ -128,6 +128,7 @@ typedef struct {
     EJ_VEC(ej_type) results;       /* the kernel returns their components in order */
     EJ_VEC(ej_location) locations; /* the first is "unknown" */
     bool arrays_may_overlap;
+    ej_node *one;         /* the i32 */
     ej_node_set floating; /* so that equal floating nodes are identical */
 } ej_module;
 
@@ -155,6 +156,9 @@ ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value); /* of
 ej_node *ej_seed_node(ej_module *module);
 ej_node *ej_shared_node(ej_module *module, ej_dtype type, uint32_t number, uint32_t components);
 ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position);
+
+/* The constant that an extent is, if its array's layout says; else the node. */
+ej_node *ej_known_extent(const ej_module *module, const ej_node *node);
 
 /* Where new nodes go: the end of a region. */
 typedef struct {

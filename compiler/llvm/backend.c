@@ -1,24 +1,15 @@
-/* Runs each request on a thread of its own, with its own copy of all that it needs.
- *
- * LLVM ends the process when a fatal error's handler returns, so the handler reports the error and
- * parks that thread for good, with all it holds. Nor can LLVM be stopped, so a caller that is
- * interrupted leaves the thread to finish when the CPU has nothing else to do. */
+/* Runs each request on a thread of its own, with its own copy of all that it needs. LLVM cannot be
+ * stopped, so a caller that is interrupted leaves the thread to finish when the CPU is idle. */
 #include "compiler/llvm/backend.h"
 
-#include <llvm-c/ErrorHandling.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/build_id.h"
 #include "compiler/llvm/produce.h"
 #include "compiler/llvm/target.h"
-
-/* LLVM recurses over long chains of values. The stack is not touched until it is used. */
-enum { STACK_BYTES = 256 << 20 };
+#include "compiler/llvm/thread.h"
 
 typedef struct {
     _Atomic int references;
@@ -28,26 +19,8 @@ typedef struct {
     ej_bytes bitcode, products[EJ_PRODUCT_COUNT];
     ej_diag diag;
     sem_t finished;
+    ej_llvm_thread thread;
 } job;
-
-static _Thread_local job *current_job;
-
-/* In place of __cxa_atexit: LLVM's statics must outlive a thread that was left running. */
-int ej_skip_destructor(void) __asm__("__wrap___cxa_atexit");
-int ej_skip_destructor(void) { return 0; }
-
-static void park(const char *reason) {
-    job *failed = current_job;
-    if (!failed) return;
-    ej_fail(&failed->diag, EJ_ERROR_INTERNAL, "LLVM failed: %s", reason);
-    sem_post(&failed->finished);
-    for (;;) pause();
-}
-
-static void initialise(void) {
-    ej_targets_initialise();
-    LLVMInstallFatalErrorHandler(park);
-}
 
 static job *job_create(const ej_backend_request *request) {
     job *j = ej_heap_alloc(sizeof *j);
@@ -72,25 +45,25 @@ static void job_release(job *j) {
     free(j);
 }
 
-static void *run_job(void *user) {
-    job *j = current_job = user;
+static void run_job(void *user) {
+    job *j = user;
     ej_produce(&j->request, &j->diag);
     sem_post(&j->finished);
     job_release(j);
-    return NULL;
 }
 
-static ej_status start(job *j, pthread_t *thread, ej_diag *diag) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+static void fail_job(const char *reason, void *user) {
+    job *j = user;
+    ej_fail(&j->diag, EJ_ERROR_INTERNAL, "LLVM failed: %s", reason);
+    sem_post(&j->finished);
+}
+
+static ej_status start(job *j, ej_diag *diag) {
+    j->thread = (ej_llvm_thread){run_job, j, fail_job};
     j->references++;
-    int error = pthread_create(thread, &attributes, run_job, j);
-    pthread_attr_destroy(&attributes);
-    if (!error) return EJ_OK;
-    j->references--;
-    return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot start the compiler's thread: %s",
-                   strerror(error));
+    ej_status status = ej_llvm_thread_start(&j->thread, diag);
+    if (status != EJ_OK) j->references--;
+    return status;
 }
 
 static ej_status await(job *j, const ej_interrupt *interrupt, ej_diag *diag) {
@@ -109,11 +82,11 @@ static ej_status await(job *j, const ej_interrupt *interrupt, ej_diag *diag) {
 
 static ej_status generate(const ej_backend_request *request, ej_diag *diag) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, initialise);
+    pthread_once(&once, ej_targets_initialise);
     job *j = job_create(request);
-    pthread_t thread;
-    ej_status status = start(j, &thread, diag);
+    ej_status status = start(j, diag);
     if (status == EJ_OK) {
+        pthread_t thread = j->thread.handle;
         status = await(j, request->interrupt, diag);
         if (status == EJ_ERROR_INTERRUPTED)
             pthread_setschedparam(thread, SCHED_IDLE, &(struct sched_param){0});

@@ -23,8 +23,9 @@ typedef struct {
     const ej_module *module;
     const ej_options *options;
     ej_span bitcode;
-    ej_bytes *products[EJ_PRODUCT_COUNT]; /* those wanted, each of which is appended to */
-    const ej_interrupt *interrupt;        /* may be NULL */
+    ej_bytes
+        *products[EJ_PRODUCT_COUNT]; /* appended to: an artifact with or without bitcode, or text */
+    const ej_interrupt *interrupt;   /* may be NULL */
 } ej_backend_request;
 
 typedef struct {

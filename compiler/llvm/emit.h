@@ -45,6 +45,14 @@ typedef struct {
 
 typedef EJ_VEC(uint32_t) ej_callee_numbers;
 
+/* Adds to neighbouring components of one array that wait on the stack, to be applied together. */
+typedef struct {
+    const ej_node *atomic; /* the first */
+    uint32_t width, count, most_count;
+    LLVMValueRef offsets, values; /* variables, with a vector and `width` vectors for each add */
+    LLVMValueRef constant;        /* what every one of them adds, if that is one constant */
+} ej_scatter_batch;
+
 /* What belongs to the LLVM function being emitted. */
 typedef struct {
     LLVMValueRef function, block, mask; /* a mask of NULL has every lane on */
@@ -58,6 +66,9 @@ typedef struct {
     LLVMBasicBlockRef epilogue; /* if there is one, a task that fails goes there */
     LLVMValueRef stack_floor;   /* if there is recursion: the lowest address that it may reach */
     EJ_VEC(ej_reduction) reductions;
+    EJ_VEC(ej_scatter_batch) scatters;
+    LLVMValueRef tail_mask,
+        tail_lanes; /* the mask of a row's last vector, and its first lanes' count */
 } ej_frame;
 
 typedef struct {
@@ -114,10 +125,15 @@ LLVMValueRef ej_emit_splat(ej_emitter *e, LLVMValueRef scalar, uint32_t length);
 LLVMValueRef ej_emit_slice(ej_emitter *e, LLVMValueRef a, LLVMValueRef b, int first, int step,
                            uint32_t count);
 
+/* A vector whose lane i is component picks[i] of the vectors one after another; for -1, any. */
+LLVMValueRef ej_emit_pick(ej_emitter *e, const LLVMValueRef *vectors, uint32_t count,
+                          const int *picks);
+
 /* Joins vectors of one length, overwriting `parts`. The result may have spare components. */
 LLVMValueRef ej_emit_concatenate(ej_emitter *e, LLVMValueRef *parts, uint32_t count);
 
-LLVMValueRef ej_emit_mask(const ej_emitter *e); /* never NULL */
+LLVMValueRef ej_emit_mask(const ej_emitter *e);                                 /* never NULL */
+LLVMValueRef ej_emit_first_of(ej_emitter *e, LLVMValueRef on, uint32_t length); /* `on` is an i32 */
 LLVMValueRef ej_emit_within_mask(ej_emitter *e, LLVMValueRef lanes);
 LLVMValueRef ej_emit_mask_bits(ej_emitter *e, LLVMValueRef mask); /* as an i32 */
 LLVMValueRef ej_emit_any(ej_emitter *e, LLVMValueRef mask);
@@ -180,11 +196,12 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
 
 uint32_t ej_target_vector_bytes(ej_cpu_target target);
 
-/* ---- emit_memory.c and emit_atomic.c ---- */
+/* ---- emit_address.c, emit_memory.c, emit_atomic.c and emit_scatter.c ---- */
 
 /* Where an access goes: lane i uses `base + i * step + offsets[i]`, in units of `unit`. */
 typedef struct {
     LLVMValueRef base, offsets; /* `offsets` is NULL unless `step` is 0 */
+    LLVMValueRef first;         /* how far `base` is from the start of the storage */
     int64_t step;
     LLVMTypeRef unit;
     uint32_t alignment;
@@ -193,24 +210,52 @@ typedef struct {
 } ej_address;
 
 ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *component);
-LLVMValueRef ej_emit_pointers(ej_emitter *e, const ej_address *address); /* one for each lane */
+LLVMValueRef ej_emit_lane_offsets(ej_emitter *e, const ej_address *address); /* from `base` */
+LLVMValueRef ej_emit_pointers(ej_emitter *e, const ej_address *address);     /* one for each lane */
 
 /* Whether the storage is a variable that this function has to itself. */
 bool ej_emit_is_local(const ej_emitter *e, const ej_node *storage);
 
-LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node);
-LLVMValueRef ej_emit_load(ej_emitter *e, const ej_node *node);
+/* Of each component of a variable. A varying one keeps the lanes of each together. */
+uint32_t ej_emit_copies(const ej_emitter *e, const ej_node *variable);
 
-/* Emits the first of `count` nodes, a store, and any after it that complete the same element. Gives
- * how many it emitted. */
+LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node);
+
+/* How many of `count` accesses, from the first, reach one component after another of one element.
+ */
+uint32_t ej_emit_run_length(ej_node *const *nodes, uint32_t count);
+
+/* Each emits the first of `count` nodes and any after it that go on with the same element, and
+ * gives how many it emitted. The last gives 0 unless the first is an add to one of the task's
+ * scatters. */
+uint32_t ej_emit_loads(ej_emitter *e, ej_node *const *nodes, uint32_t count);
 uint32_t ej_emit_stores(ej_emitter *e, ej_node *const *nodes, uint32_t count);
+uint32_t ej_emit_scatters(ej_emitter *e, ej_node *const *nodes, uint32_t count);
+
+/* Applies the scatters so far. Call it before control or the mask changes. */
+void ej_emit_flush_scatters(ej_emitter *e);
 
 LLVMValueRef ej_emit_atomic(ej_emitter *e, const ej_node *node);
+
+/* One atomic, on scalars as they are in memory. */
+LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                            LLVMValueRef value);
+
+/* Runs what is emitted between the two for each lane that is on. */
+typedef struct {
+    LLVMValueRef lane, pending;
+    LLVMBasicBlockRef start;
+} ej_lane_loop;
+ej_lane_loop ej_emit_begin_lanes(ej_emitter *e);
+void ej_emit_end_lanes(ej_emitter *e, const ej_lane_loop *loop);
 
 /* If `whole_block`, every thread of the CUDA block comes here, and one applies their total. */
 void ej_emit_flush_reductions(ej_emitter *e, bool whole_block);
 
 /* ---- emit_control.c and emit_function.c ---- */
+
+/* Gives a node its value, and passes that on if later tasks use it. */
+void ej_emit_define(ej_emitter *e, const ej_node *node, LLVMValueRef value);
 
 /* Emits the first of `count` nodes and any that go with it, and gives how many it emitted. */
 uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count);
@@ -255,10 +300,15 @@ LLVMValueRef ej_emit_iterations(ej_emitter *e, const ej_node *loop);
 /* Gives an index of the task's loop its value, from how far it is past the axis's begin. */
 void ej_emit_set_index(ej_emitter *e, uint32_t axis, LLVMValueRef position);
 
+typedef struct {
+    uint32_t lanes;
+    const char *reason; /* why there is one lane on x64, or one thread on CUDA */
+} ej_lane_choice;
+
 /* Each chooses the lanes for the loop that `sharing` has analysed, or emits it. */
-uint32_t ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes);
+ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes);
 void ej_emit_rows(ej_emitter *e);
-uint32_t ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task);
+ej_lane_choice ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task);
 void ej_emit_grid(ej_emitter *e, const ej_task_plan *plan);
 
 /* Starts task `index` as a CUDA kernel. */

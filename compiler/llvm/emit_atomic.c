@@ -1,6 +1,5 @@
 /* Atomics. A reduction accumulates in a register, a part for each lane, and touches memory once,
- * when the task's range is done. Any other is applied one lane at a time: as a plain add, if it
- * is a scatter and the runtime has given this thread the array or a copy to itself. */
+ * when the task's range is done. Any other, but for a scatter, is applied one lane at a time. */
 #include <math.h>
 #include <string.h>
 
@@ -55,9 +54,8 @@ static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
     return update == EJ_OP_OR ? LLVMAtomicRMWBinOpOr : LLVMAtomicRMWBinOpXor;
 }
 
-/* Takes and gives scalars as they are in memory. */
-static LLVMValueRef update_one(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
-                               LLVMValueRef value) {
+LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                            LLVMValueRef value) {
     bool has_instruction = ej_dtype_is_float(node->type) ? e->is_cuda && node->update == EJ_OP_ADD
                                                          : node->update != EJ_OP_MUL;
     fence(e);
@@ -70,14 +68,20 @@ static LLVMValueRef update_one(ej_emitter *e, const ej_node *node, LLVMValueRef 
     return old;
 }
 
-typedef LLVMValueRef updater(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
-                             LLVMValueRef value);
+ej_lane_loop ej_emit_begin_lanes(ej_emitter *e) {
+    ej_lane_loop loop = {.pending = ej_emit_variable(e, e->i32), ej_emit_label(e, "lane")};
+    ej_emit_set(e, loop.pending, ej_emit_mask_bits(e, ej_emit_mask(e)));
+    ej_emit_fall_into(e, loop.start);
+    loop.lane = ej_emit_lane(e, ej_emit_get(e, loop.pending, e->i32), false);
+    return loop;
+}
 
-static LLVMValueRef update_plainly(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
-                                   LLVMValueRef value) {
-    LLVMValueRef old = ej_emit_get(e, pointer, LLVMTypeOf(value));
-    ej_emit_set(e, pointer, ej_emit_operation(e, node->update, node->type, old, value));
-    return old;
+void ej_emit_end_lanes(ej_emitter *e, const ej_lane_loop *loop) {
+    LLVMValueRef bits = ej_emit_get(e, loop->pending, e->i32);
+    bits = LLVMBuildAnd(e->builder, bits,
+                        LLVMBuildSub(e->builder, bits, ej_emit_int(e->i32, 1), ""), "");
+    ej_emit_set(e, loop->pending, bits);
+    ej_emit_guard(e, LLVMBuildIsNull(e->builder, bits, ""), loop->start);
 }
 
 static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {
@@ -87,51 +91,18 @@ static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {
 }
 
 static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const ej_address *address,
-                                     LLVMValueRef values, updater *update) {
-    if (e->f.lanes == 1) return update(e, node, address->base, values);
+                                     LLVMValueRef values) {
+    if (e->f.lanes == 1) return ej_emit_update(e, node, address->base, values);
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef type = ej_emit_memory_type(e, node->type);
     LLVMValueRef pointers = spill(e, ej_emit_pointers(e, address)), slots = spill(e, values);
-    LLVMValueRef pending = spill(e, ej_emit_mask_bits(e, ej_emit_mask(e)));
-    LLVMBasicBlockRef next_lane = ej_emit_label(e, "lane");
-    ej_emit_fall_into(e, next_lane);
-    LLVMValueRef bits = ej_emit_get(e, pending, e->i32), lane = ej_emit_lane(e, bits, false);
-    LLVMValueRef pointer = ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, pointers, &lane, 1, ""), e->ptr);
-    LLVMValueRef slot = LLVMBuildGEP2(b, type, slots, &lane, 1, "");
-    LLVMValueRef old = update(e, node, pointer, ej_emit_get(e, slot, type));
-    if (update != update_plainly) ej_emit_set(e, slot, old); /* nothing uses a scatter's */
-    bits = LLVMBuildAnd(b, bits, LLVMBuildSub(b, bits, ej_emit_int(e->i32, 1), ""), "");
-    ej_emit_set(e, pending, bits);
-    ej_emit_guard(e, LLVMBuildIsNull(b, bits, ""), next_lane);
+    ej_lane_loop loop = ej_emit_begin_lanes(e);
+    LLVMValueRef pointer =
+        ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, pointers, &loop.lane, 1, ""), e->ptr);
+    LLVMValueRef slot = LLVMBuildGEP2(b, type, slots, &loop.lane, 1, "");
+    ej_emit_set(e, slot, ej_emit_update(e, node, pointer, ej_emit_get(e, slot, type)));
+    ej_emit_end_lanes(e, &loop);
     return ej_emit_get(e, slots, LLVMTypeOf(values));
-}
-
-/* Gives false if the atomic is not one of the task's scatters. */
-static bool emit_scatter(ej_emitter *e, const ej_node *node, ej_address address,
-                         LLVMValueRef values) {
-    const ej_node *array = ej_access_storage(node);
-    if (!e->f.loop || array->op != EJ_OP_ARRAY) return false;
-    const ej_task *task = &e->artifact->tasks.items[e->f.task - 1];
-    uint32_t number = 0;
-    while (number < task->scatter_count && task->scatters[number] != array->leaf) number++;
-    if (number == task->scatter_count) return false;
-
-    LLVMBuilderRef b = e->builder;
-    LLVMBasicBlockRef is_shared = ej_emit_label(e, "atomic"), done = ej_emit_label(e, "scattered");
-    LLVMValueRef targets = LLVMGetLastParam(e->f.function), index = ej_emit_int(e->i64, number);
-    ej_emit_guard(e, LLVMBuildIsNotNull(b, targets, ""), is_shared);
-    LLVMValueRef original = ej_emit_fetch(e, e->ptr, e->artifact->leaves.items[array->leaf].offset);
-    LLVMValueRef offset = LLVMBuildPtrDiff2(b, e->i8, address.base, original, "");
-    ej_address own = address;
-    own.base = LLVMBuildGEP2(
-        b, e->i8, ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, targets, &index, 1, ""), e->ptr), &offset,
-        1, "");
-    update_each_lane(e, node, &own, values, update_plainly);
-    ej_emit_jump(e, done);
-    ej_emit_move_to(e, is_shared);
-    update_each_lane(e, node, &address, values, update_one);
-    ej_emit_fall_into(e, done);
-    return true;
 }
 
 /* ---- Reductions ---- */
@@ -197,7 +168,7 @@ void ej_emit_flush_reductions(ej_emitter *e, bool whole_block) {
             ej_emit_guard(e, LLVMBuildIsNull(e->builder, ej_emit_special(e, "tid"), ""), done);
         }
         ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, pointer, ""), done);
-        update_one(e, node, pointer, total);
+        ej_emit_update(e, node, pointer, total);
         ej_emit_fall_into(e, done);
     }
 }
@@ -209,7 +180,6 @@ LLVMValueRef ej_emit_atomic(ej_emitter *e, const ej_node *node) {
         accumulate(e, node, address.base, values);
         return NULL; /* nothing uses it */
     }
-    if (emit_scatter(e, node, address, values)) return NULL;
-    LLVMValueRef old = update_each_lane(e, node, &address, values, update_one);
+    LLVMValueRef old = update_each_lane(e, node, &address, values);
     return ej_emit_from_memory(e, old, node->type);
 }

@@ -52,6 +52,7 @@ static void emit_region(ej_emitter *e, const ej_region *region, uint32_t first,
         e->f.mask = ej_emit_within_mask(e, get_mask(e, around->running));
         ej_emit_guard(e, ej_emit_any(e, e->f.mask), emptied);
     }
+    ej_emit_flush_scatters(e);
     e->f.mask = mask;
 }
 
@@ -179,20 +180,29 @@ static void emit_loop(ej_emitter *e, const ej_node *node) {
     ej_emit_move_to(e, loop.exit);
 }
 
+void ej_emit_define(ej_emitter *e, const ej_node *node, LLVMValueRef value) {
+    e->values[node->id] = value;
+    if (e->split.cells[node->id] && !e->f.loop) ej_emit_deposit(e, value, e->split.cells[node->id]);
+}
+
 uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     const ej_node *node = nodes[0];
     LLVMValueRef value = NULL;
+    if (ej_node_region_count(node) || ej_op_has(node->op, EJ_EXITS)) ej_emit_flush_scatters(e);
     switch (node->op) {
         EJ_ARITHMETIC_OPS(EJ_OP_AS_CASE)
         EJ_MATH_OPS(EJ_OP_AS_CASE)
     case EJ_OP_CAST:
     case EJ_OP_BIT_CAST: value = ej_emit_pure(e, node); break;
     case EJ_OP_VAR: e->values[node->id] = ej_emit_var(e, node); return 1;
-    case EJ_OP_LOAD: value = ej_emit_load(e, node); break;
+    case EJ_OP_LOAD: return ej_emit_loads(e, nodes, count);
     case EJ_OP_STORE: return ej_emit_stores(e, nodes, count);
-    case EJ_OP_ATOMIC:
+    case EJ_OP_ATOMIC: {
+        uint32_t scattered = ej_emit_scatters(e, nodes, count);
+        if (scattered) return scattered;
         value = ej_emit_atomic(e, node);
         break;
+    }
         EJ_THREAD_OPS(EJ_OP_AS_CASE)
         value = ej_emit_thread_op(e, node);
         break;
@@ -221,8 +231,7 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_ARRAY:
     case EJ_OP_EXTENT: EJ_COMPOSITE_OPS(EJ_OP_AS_CASE) return 1;
     }
-    e->values[node->id] = value;
-    if (e->split.cells[node->id] && !e->f.loop) ej_emit_deposit(e, value, e->split.cells[node->id]);
+    ej_emit_define(e, node, value);
     return 1;
 }
 

@@ -5,6 +5,7 @@
  * its site and returns at once, with the flag set so that each caller returns too: nothing after a
  * fault is read or written. */
 #include "compiler/llvm/emit.h"
+#include "compiler/llvm/link.h"
 
 int64_t ej_emit_recursion_bytes(const ej_emitter *e) {
     return e->is_cuda ? e->options->cuda_stack_limit : 4 << 20; /* half of a thread's usual stack */
@@ -254,7 +255,7 @@ static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instan
     LLVMTypeRef result =
         LLVMStructTypeInContext(e->context, members, 1 + results->operand_count, false);
     LLVMValueRef function =
-        LLVMAddFunction(e->module, ej_arena_format(e->arena, "func.%s", func->name),
+        LLVMAddFunction(e->module, ej_arena_format(e->arena, EJ_FUNC_PREFIX "%s", func->name),
                         LLVMFunctionType(result, params, count, false));
     LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMSetFunctionCallConv(function, LLVMFastCallConv);

@@ -42,17 +42,19 @@ static void survey(ej_node *node, void *user) {
         (node->op != EJ_OP_ATOMIC || ej_sharing_is_reduction(found->sharing, node));
 }
 
-uint32_t ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task) {
-    if (task->grid.cooperates || ej_sharing_scalar_reason(e->sharing)) return 1;
+ej_lane_choice ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task) {
+    const char *reason = ej_sharing_scalar_reason(e->sharing);
+    if (task->grid.cooperates || reason)
+        return (ej_lane_choice){1, task->kind == EJ_TASK_ORDERED ? reason : NULL};
     task->kind = EJ_TASK_PARALLEL; /* even an ordered loop's iterations are independent */
     body_survey found = {e->sharing, 0, true};
     ej_region_walk(&loop->regions[0], survey, &found);
     if (!e->options->vectorize || !found.is_straight || !found.loads ||
         found.loads > MOST_STREAMING_LOADS ||
         ej_region_size(&loop->regions[0]) > MOST_STREAMING_NODES)
-        return 1;
+        return (ej_lane_choice){1};
     ej_lanes_analyse_task(e->analysis, loop);
-    return STREAMING_LANES;
+    return (ej_lane_choice){STREAMING_LANES};
 }
 
 /* Iterations are counted without a sign, and in 32 bits if those are sure to be enough. */

@@ -1,10 +1,13 @@
 /* Variables, loads and stores. An access whose lanes are a constant distance apart is a plain
  * vector access, shuffled if the distance is not one; only the rest gather and scatter. */
+#include <stdlib.h>
+
 #include "compiler/llvm/emit.h"
 
 /* The most components from one lane to the next that one wide access spans. A gather costs about as
  * much as 16 shuffles, and the components of an element share their wide load. */
 enum { MOST_ELEMENT_SPAN = 16, MOST_LONE_SPAN = 4 };
+enum { QUAD = 4 };
 
 bool ej_emit_is_local(const ej_emitter *e, const ej_node *storage) {
     return storage->op == EJ_OP_VAR && !e->split.cells[storage->id];
@@ -14,8 +17,7 @@ static bool is_register(const ej_emitter *e, const ej_node *storage) {
     return ej_emit_is_local(e, storage) && storage->position == 1;
 }
 
-/* A varying array keeps the lanes of each component together. */
-static uint32_t copies_of(const ej_emitter *e, const ej_node *variable) {
+uint32_t ej_emit_copies(const ej_emitter *e, const ej_node *variable) {
     return ej_emit_stride(e, variable) ? e->f.lanes : 1;
 }
 
@@ -26,181 +28,17 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
         ej_emit_set(e, variable, LLVMConstNull(type));
         return variable;
     }
-    uint32_t count = node->position * copies_of(e, node), size = ej_dtype_bytes(node->type);
+    uint32_t count = node->position * ej_emit_copies(e, node), size = ej_dtype_bytes(node->type);
     LLVMValueRef memory;
     if (ej_emit_is_local(e, node)) {
         memory = ej_emit_variable(e, LLVMArrayType2(ej_emit_memory_type(e, node->type), count));
-        LLVMSetAlignment(memory, EJ_MIN(size * copies_of(e, node), 64));
+        LLVMSetAlignment(memory, EJ_MIN(size * ej_emit_copies(e, node), 64));
     } else {
         memory = ej_emit_block_address(e, e->split.cells[node->id]);
     }
     LLVMBuildMemSet(e->builder, memory, ej_emit_int(e->i8, 0),
                     ej_emit_int(e->i64, (int64_t)count * size), size);
     return memory;
-}
-
-/* ---- Addresses ---- */
-
-/* Arrays that do not overlap are given distinct types for LLVM's type-based alias analysis, which
- * takes one node each where scopes would take a list of all the others. */
-static LLVMValueRef alias_tag(ej_emitter *e, const ej_node *storage) {
-    uint32_t index = storage->op != EJ_OP_ARRAY  ? e->ir->leaves.count
-                     : e->ir->arrays_may_overlap ? 0
-                                                 : storage->leaf;
-    if (!e->alias_tags[index]) {
-        LLVMValueRef zero = ej_emit_int(e->i64, 0),
-                     root = LLVMMDStringInContext(e->context, "arrays", 6);
-        const char *name = ej_arena_format(e->arena, "%8u", index);
-        LLVMValueRef type =
-            LLVMMDNodeInContext(e->context,
-                                (LLVMValueRef[]){LLVMMDStringInContext(e->context, name, 8),
-                                                 LLVMMDNodeInContext(e->context, &root, 1), zero},
-                                3);
-        e->alias_tags[index] =
-            LLVMMDNodeInContext(e->context, (LLVMValueRef[]){type, type, zero}, 3);
-    }
-    return e->alias_tags[index];
-}
-
-typedef struct {
-    ej_address address;
-    LLVMValueRef offset;   /* the part that all lanes share */
-    LLVMTypeRef lane_type; /* of the part that they do not */
-} address_sum;
-
-static void add_lanes(ej_emitter *e, address_sum *sum, LLVMValueRef offsets) {
-    LLVMValueRef *total = &sum->address.offsets;
-    *total = *total ? LLVMBuildAdd(e->builder, *total, offsets, "") : offsets;
-}
-
-/* Adds `index * scale`. `index` is a scalar with a stride, or a vector; `scale` is an i64. */
-static void add_term(ej_emitter *e, address_sum *sum, LLVMValueRef index, int32_t stride,
-                     LLVMValueRef scale) {
-    LLVMBuilderRef b = e->builder;
-    LLVMValueRef lanes = NULL;
-    if (stride == EJ_VARYING) {
-        lanes = LLVMBuildIntCast2(b, index, ej_emit_wide_type(e, sum->lane_type), true, "");
-    } else {
-        LLVMTypeRef type = LLVMTypeOf(sum->offset);
-        LLVMValueRef term = LLVMBuildMul(b, LLVMBuildIntCast2(b, index, type, true, ""),
-                                         LLVMBuildTrunc(b, scale, type, ""), "");
-        sum->offset = LLVMBuildAdd(b, sum->offset, term, "");
-        if (LLVMIsConstant(scale))
-            sum->address.step += stride * LLVMConstIntGetSExtValue(scale);
-        else if (stride)
-            lanes = ej_emit_ramp(e, sum->lane_type, stride);
-    }
-    if (!lanes) return;
-    scale = ej_emit_splat(e, LLVMBuildTrunc(b, scale, sum->lane_type, ""), e->f.lanes);
-    add_lanes(e, sum, LLVMBuildMul(b, lanes, scale, ""));
-}
-
-static void add_node(ej_emitter *e, address_sum *sum, const ej_node *index, LLVMValueRef scale) {
-    if (index) add_term(e, sum, ej_emit_value(e, index), ej_emit_stride(e, index), scale);
-}
-
-static void add_contiguous(ej_emitter *e, address_sum *sum, const ej_node *access,
-                           const ej_leaf *leaf, const ej_node *component) {
-    add_node(e, sum, component, ej_emit_int(e->i64, 1));
-    LLVMValueRef scale = ej_emit_int(e->i64, ej_type_components(leaf->type));
-    for (uint32_t axis = leaf->ndim; axis-- > 0;) {
-        add_node(e, sum, ej_access_index(access, axis), scale);
-        if (!axis) break;
-        LLVMValueRef extent = ej_emit_fetch(e, e->i32, leaf->offset + ej_slot_extent_offset(axis));
-        scale = LLVMBuildMul(e->builder, scale, LLVMBuildZExt(e->builder, extent, e->i64, ""), "");
-    }
-}
-
-static void add_strided(ej_emitter *e, address_sum *sum, const ej_node *access, const ej_leaf *leaf,
-                        const ej_node *component) {
-    for (uint32_t axis = 0; axis < leaf->ndim + leaf->type.rank; axis++) {
-        LLVMValueRef scale =
-            ej_emit_fetch(e, e->i64, leaf->offset + ej_slot_stride_offset(leaf, axis));
-        if (leaf->is_planar) /* counted in components */
-            scale =
-                axis + 1 == leaf->ndim
-                    ? ej_emit_int(e->i64, 1)
-                    : LLVMBuildExactSDiv(e->builder, scale,
-                                         ej_emit_int(e->i64, ej_dtype_bytes(leaf->type.dtype)), "");
-        if (axis < leaf->ndim) {
-            add_node(e, sum, ej_access_index(access, axis), scale);
-            continue;
-        }
-        int32_t stride = ej_emit_stride(e, component) ? EJ_VARYING : 0;
-        LLVMValueRef flat = ej_emit_as(e, component, stride);
-        LLVMValueRef index =
-            LLVMBuildBinOp(e->builder, axis == leaf->ndim ? LLVMUDiv : LLVMURem, flat,
-                           ej_emit_int(LLVMTypeOf(flat), leaf->type.columns), "");
-        add_term(e, sum, index, stride, scale);
-    }
-}
-
-/* Makes a constant component a step of its own from an aligned element, from which LLVM can tell
- * that neighbouring components make one wide access. */
-static void step_to_component(ej_emitter *e, ej_address *address, const ej_leaf *leaf,
-                              const ej_node *component) {
-    size_t offset = (size_t)component->integer * address->alignment;
-    size_t multiples = offset | ej_type_bytes(leaf->type) | EJ_DEVICE_ALIGNMENT;
-    address->base = ej_emit_offset(e, address->base, offset);
-    address->alignment = (uint32_t)(multiples & -multiples);
-}
-
-static void add_array(ej_emitter *e, address_sum *sum, const ej_node *access, const ej_leaf *leaf,
-                      const ej_node *component) {
-    ej_address *address = &sum->address;
-    address->base = ej_emit_fetch(e, e->global, leaf->offset);
-    address->is_constant = e->is_cuda && !leaf->is_written && !e->ir->arrays_may_overlap;
-    if (leaf->layout != EJ_LAYOUT_COMPACT) sum->offset = LLVMConstNull(sum->lane_type = e->i64);
-    if (leaf->layout == EJ_LAYOUT_STRIDED && !leaf->is_planar) {
-        address->unit = e->i8;
-        if (!e->is_cuda) address->alignment = 1;
-    }
-    (leaf->layout == EJ_LAYOUT_STRIDED ? add_strided : add_contiguous)(e, sum, access, leaf,
-                                                                       component);
-}
-
-/* With no component, it gives the address of the element, which must be contiguous. */
-ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *component) {
-    const ej_node *storage = ej_access_storage(access);
-    address_sum sum = {
-        {.unit = ej_emit_memory_type(e, storage->type), .alignment = ej_dtype_bytes(storage->type)},
-        LLVMConstNull(e->is_cuda ? e->i32 : e->i64), /* a GPU's registers have 32 bits */
-        e->i32};
-    ej_address *address = &sum.address;
-    const ej_leaf *leaf =
-        storage->op == EJ_OP_ARRAY ? &e->artifact->leaves.items[storage->leaf] : NULL;
-    bool is_aligned = e->is_cuda && leaf && leaf->layout != EJ_LAYOUT_STRIDED &&
-                      !e->ir->arrays_may_overlap && ej_node_is_const(component);
-    if (ej_emit_is_local(e, storage)) {
-        address->base = e->values[storage->id];
-        address->step = copies_of(e, storage) > 1;
-        add_node(e, &sum, component, ej_emit_int(e->i64, copies_of(e, storage)));
-    } else if (!leaf) {
-        address->base = storage->op == EJ_OP_VAR
-                            ? ej_emit_block_address(e, e->split.cells[storage->id])
-                            : ej_emit_shared_memory(e, e->grids.shared_offsets[storage->id]);
-        add_node(e, &sum, component, ej_emit_int(e->i64, 1));
-    } else {
-        add_array(e, &sum, access, leaf, is_aligned ? NULL : component);
-    }
-    if (!ej_emit_is_local(e, storage)) address->alias_tag = alias_tag(e, storage);
-    address->base = LLVMBuildGEP2(e->builder, address->unit, address->base, &sum.offset, 1, "");
-    if (is_aligned) step_to_component(e, address, leaf, component);
-    if (address->offsets && address->step) {
-        add_lanes(e, &sum, ej_emit_ramp(e, sum.lane_type, address->step));
-        address->step = 0;
-    }
-    return *address;
-}
-
-LLVMValueRef ej_emit_pointers(ej_emitter *e, const ej_address *address) {
-    LLVMValueRef offsets = address->offsets;
-    if (!offsets) {
-        bool fits =
-            address->step > INT32_MIN / EJ_MAX_LANES && address->step < INT32_MAX / EJ_MAX_LANES;
-        offsets = ej_emit_ramp(e, fits ? e->i32 : e->i64, address->step);
-    }
-    return LLVMBuildGEP2(e->builder, address->unit, address->base, &offsets, 1, "");
 }
 
 /* ---- Moving data ---- */
@@ -240,38 +78,61 @@ static bool has_masked_access(const ej_emitter *e, ej_dtype dtype) {
     return target == EJ_CPU_AVX512 || (target == EJ_CPU_AVX2 && ej_dtype_bytes(dtype) >= 4);
 }
 
-/* Lays out `count` vectors, one after another in `parts`, as lanes that are `span` apart. What lies
- * between them is zero. With a negative span, the last lane comes first. */
-static LLVMValueRef spread(ej_emitter *e, LLVMValueRef parts, uint32_t count, int span) {
-    uint32_t lanes = e->f.lanes, size = (uint32_t)(span < 0 ? -span : span);
-    LLVMValueRef picks[EJ_MAX_LANES * MOST_ELEMENT_SPAN];
-    for (uint32_t i = 0; i < lanes * size; i++) {
-        uint32_t lane = span < 0 ? lanes - 1 - i / size : i / size, part = i % size;
-        picks[i] = ej_emit_int(e->i32, part < count ? part * lanes + lane : ej_emit_length(parts));
-    }
-    return LLVMBuildShuffleVector(e->builder, parts, LLVMConstNull(LLVMTypeOf(parts)),
-                                  LLVMConstVector(picks, lanes * size), "");
+/* Lanes that are `span` components apart, as so many pieces of memory of one vector each. LLVM
+ * takes a vector of an odd length apart component by component, so none is ever made. With a
+ * negative span, the last lane comes first. */
+typedef struct {
+    const ej_address *address;
+    int span;
+    uint32_t size, count; /* of each lane's `size` components, the first `count` are moved */
+} strip;
+
+/* What is at a position of the strip: a lane of one of the components that are moved, or -1. */
+static int source_of(const ej_emitter *e, const strip *s, uint32_t position) {
+    uint32_t lanes = e->f.lanes, part = position % s->size;
+    uint32_t lane = s->span < 0 ? lanes - 1 - position / s->size : position / s->size;
+    return part < s->count ? (int)(part * lanes + lane) : -1;
 }
 
-/* Loads, or stores `parts`: `count` neighbouring components for each lane, in one wide access. */
-static LLVMValueRef transfer_wide(ej_emitter *e, const ej_address *address, LLVMValueRef *parts,
-                                  uint32_t count) {
-    int span = (int)address->step;
-    uint32_t size = (uint32_t)(span < 0 ? -span : span);
-    LLVMValueRef pointer = address->base, mask = NULL, value = NULL;
-    if (span < 0) {
-        LLVMValueRef back = ej_emit_int(e->i64, (int64_t)span * (e->f.lanes - 1));
-        pointer = LLVMBuildGEP2(e->builder, address->unit, pointer, &back, 1, "");
+static LLVMValueRef piece_mask(ej_emitter *e, const strip *s, uint32_t piece) {
+    uint32_t lanes = e->f.lanes;
+    if (s->count == s->size && (!e->f.mask || s->span == 1)) return e->f.mask;
+    if (s->count == s->size && s->span > 0 && e->f.mask == e->f.tail_mask) {
+        LLVMValueRef on =
+            LLVMBuildMul(e->builder, e->f.tail_lanes, ej_emit_int(e->i32, s->span), "");
+        return ej_emit_first_of(
+            e, LLVMBuildSub(e->builder, on, ej_emit_int(e->i32, (int64_t)piece * lanes), ""),
+            lanes);
     }
-    if (e->f.mask || count < size) {
-        LLVMValueRef masks[MOST_ELEMENT_SPAN];
-        for (uint32_t i = 0; i < count; i++) masks[i] = ej_emit_mask(e);
-        mask = span == 1 ? masks[0] : spread(e, ej_emit_concatenate(e, masks, count), count, span);
+    int picks[EJ_MAX_LANES];
+    for (uint32_t i = 0; i < lanes; i++) {
+        int source = source_of(e, s, piece * lanes + i);
+        picks[i] = source < 0 ? (int)lanes : source % (int)lanes;
     }
-    if (parts)
-        value = span == 1 ? parts[0] : spread(e, ej_emit_concatenate(e, parts, count), count, span);
-    return transfer(e, address, pointer, mask, LLVMVectorType(address->unit, e->f.lanes * size),
-                    value);
+    return ej_emit_pick(
+        e, (LLVMValueRef[]){ej_emit_mask(e), LLVMConstNull(ej_emit_wide_type(e, e->i1))}, 2, picks);
+}
+
+/* Loads `parts`, or stores them. */
+static void transfer_strip(ej_emitter *e, strip s, LLVMValueRef *parts, bool stores) {
+    uint32_t lanes = e->f.lanes;
+    s.size = (uint32_t)abs(s.span);
+    LLVMValueRef pieces[MOST_ELEMENT_SPAN];
+    int picks[EJ_MAX_LANES], positions[EJ_MAX_LANES * MOST_ELEMENT_SPAN] = {0};
+    for (uint32_t piece = 0; piece < s.size; piece++) {
+        for (uint32_t i = 0; i < lanes; i++)
+            if ((picks[i] = source_of(e, &s, piece * lanes + i)) >= 0)
+                positions[picks[i]] = (int)(piece * lanes + i);
+        LLVMValueRef start = ej_emit_int(
+            e->i64, (int64_t)piece * lanes + (s.span < 0 ? (int64_t)s.span * (lanes - 1) : 0));
+        pieces[piece] =
+            transfer(e, s.address,
+                     LLVMBuildGEP2(e->builder, s.address->unit, s.address->base, &start, 1, ""),
+                     piece_mask(e, &s, piece), ej_emit_wide_type(e, s.address->unit),
+                     stores ? ej_emit_pick(e, parts, s.count, picks) : NULL);
+    }
+    for (uint32_t i = 0; !stores && i < s.count; i++)
+        parts[i] = ej_emit_pick(e, pieces, s.size, positions + (size_t)i * lanes);
 }
 
 static bool is_near(const ej_emitter *e, const ej_address *address, ej_dtype dtype) {
@@ -289,36 +150,126 @@ static uint32_t whole_element(const ej_emitter *e, const ej_node *access) {
     if (count < 2 || count > MOST_ELEMENT_SPAN || !leaf->ndim ||
         leaf->layout == EJ_LAYOUT_STRIDED || (e->f.mask && !has_masked_access(e, storage->type)))
         return 0;
+    uint32_t across = leaf->ndim - 1 - (leaf->layout == EJ_LAYOUT_COLUMN);
     for (uint32_t axis = 0; axis < leaf->ndim; axis++)
-        if (ej_emit_stride(e, ej_access_index(access, axis)) != (axis + 1 == leaf->ndim)) return 0;
+        if (ej_emit_stride(e, ej_access_index(access, axis)) != (axis == across)) return 0;
     return count;
 }
 
 static LLVMValueRef load_memory(ej_emitter *e, const ej_node *node) {
-    const ej_node *component = ej_access_component(node);
-    uint32_t lanes = e->f.lanes, count = whole_element(e, node);
-    ej_address address = ej_emit_address(e, node, count ? NULL : component);
+    ej_address address = ej_emit_address(e, node, ej_access_component(node));
     LLVMTypeRef type = ej_emit_memory_type(e, node->type);
-    if (count)
-        return ej_emit_slice(e, transfer_wide(e, &address, NULL, count), NULL,
-                             (int)component->integer, (int)count, lanes);
+    LLVMValueRef value;
     if (is_near(e, &address, node->type)) {
-        int span = (int)address.step;
-        LLVMValueRef wide = transfer_wide(e, &address, NULL, 1);
-        return span == 1 ? wide
-                         : ej_emit_slice(e, wide, NULL, span < 0 ? -span * (int)(lanes - 1) : 0,
-                                         span, lanes);
+        transfer_strip(e, (strip){&address, (int)address.step, .count = 1}, &value, false);
+        return value;
     }
     if (!ej_emit_stride(e, node)) return transfer(e, &address, address.base, NULL, type, NULL);
     return transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e),
                     ej_emit_wide_type(e, type), NULL);
 }
 
-LLVMValueRef ej_emit_load(ej_emitter *e, const ej_node *node) {
+static LLVMValueRef load(ej_emitter *e, const ej_node *node) {
     const ej_node *storage = ej_access_storage(node);
     if (!is_register(e, storage)) return ej_emit_from_memory(e, load_memory(e, node), node->type);
     return ej_emit_get(e, e->values[storage->id],
                        ej_emit_node_type(e, node->type, ej_emit_stride(e, node)));
+}
+
+/* Takes vectors in which each group of four is from one lane, and gives each component's vector. */
+static void transpose(ej_emitter *e, LLVMValueRef *rows) {
+    LLVMValueRef picks[EJ_MAX_LANES], mixed[QUAD];
+    for (uint32_t round = 0; round < 2; round++) { /* as unpcklps and unpckhps, then by pairs */
+        for (uint32_t i = 0; i < QUAD; i++) {
+            for (uint32_t k = 0; k < e->f.lanes; k++) {
+                uint32_t side = round ? k / 2 % 2 : k % 2, within = round ? k % 2 : k / 2 % 2;
+                picks[k] =
+                    ej_emit_int(e->i32, side * e->f.lanes + k / QUAD * QUAD + i % 2 * 2 + within);
+            }
+            uint32_t first = round ? i / 2 : i / 2 * 2;
+            mixed[i] = LLVMBuildShuffleVector(e->builder, rows[first], rows[first + 1 + round],
+                                              LLVMConstVector(picks, e->f.lanes), "");
+        }
+        for (uint32_t i = 0; i < QUAD; i++) rows[i] = mixed[i];
+    }
+}
+
+/* Loads up to four neighbouring components with one small load for each lane, which takes a
+ * fraction of the time of a gather for each component. */
+static void gather_quads(ej_emitter *e, const ej_node *node, uint32_t count,
+                         LLVMValueRef *components) {
+    LLVMBuilderRef b = e->builder;
+    ej_address address = ej_emit_address(e, node, ej_access_component(node));
+    LLVMValueRef offsets = ej_emit_lane_offsets(e, &address), parts[EJ_MAX_LANES / QUAD],
+                 wanted[QUAD];
+    LLVMTypeRef offset_type = LLVMGetElementType(LLVMTypeOf(offsets));
+    if (e->f.mask) { /* lanes that are off read the array's start, which exists since one is on */
+        LLVMValueRef start = LLVMBuildNeg(b, LLVMBuildTrunc(b, address.first, offset_type, ""), "");
+        offsets = LLVMBuildSelect(b, e->f.mask, offsets, ej_emit_splat(e, start, e->f.lanes), "");
+    }
+    LLVMValueRef spilled = ej_emit_variable(e, LLVMTypeOf(offsets));
+    LLVMSetVolatile(LLVMBuildStore(b, offsets, spilled),
+                    true); /* loads beat extracting each lane */
+    for (uint32_t i = 0; i < QUAD; i++) wanted[i] = ej_emit_int(e->i1, i < count);
+    for (uint32_t row = 0; row < QUAD; row++) {
+        for (uint32_t group = 0; group < e->f.lanes / QUAD; group++) {
+            LLVMValueRef lane = ej_emit_int(e->i32, group * QUAD + row);
+            LLVMValueRef offset =
+                ej_emit_get(e, LLVMBuildGEP2(b, offset_type, spilled, &lane, 1, ""), offset_type);
+            LLVMSetVolatile(offset, true);
+            LLVMValueRef pointer = LLVMBuildGEP2(b, address.unit, address.base, &offset, 1, "");
+            parts[group] =
+                transfer(e, &address, pointer, count == 3 ? LLVMConstVector(wanted, QUAD) : NULL,
+                         LLVMVectorType(address.unit, count == 2 ? 2 : QUAD), NULL);
+            if (count == 2) parts[group] = ej_emit_slice(e, parts[group], NULL, 0, 1, QUAD);
+        }
+        components[row] = ej_emit_concatenate(e, parts, e->f.lanes / QUAD);
+    }
+    transpose(e, components);
+}
+
+static bool goes_on_with(const ej_node *first, const ej_node *node, uint32_t distance) {
+    return node->op == first->op && ej_access_same_element(first, node) &&
+           ej_node_is_const(ej_access_component(node)) &&
+           ej_access_component(node)->integer == ej_access_component(first)->integer + distance;
+}
+
+uint32_t ej_emit_run_length(ej_node *const *nodes, uint32_t count) {
+    uint32_t length = 1;
+    while (length < count && ej_node_is_const(ej_access_component(nodes[0])) &&
+           goes_on_with(nodes[0], nodes[length], length))
+        length++;
+    return length;
+}
+
+static bool is_worth_quads(const ej_emitter *e, const ej_node *node) {
+    const ej_node *storage = ej_access_storage(node);
+    return e->f.lanes > 1 && !e->is_cuda && storage->op == EJ_OP_ARRAY && ej_emit_stride(e, node) &&
+           !whole_element(e, node) &&
+           e->artifact->leaves.items[storage->leaf].layout != EJ_LAYOUT_STRIDED &&
+           ej_dtype_bytes(node->type) >= 4 && has_masked_access(e, node->type);
+}
+
+uint32_t ej_emit_loads(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
+    uint32_t size = whole_element(e, nodes[0]);
+    uint32_t run = size || is_worth_quads(e, nodes[0])
+                       ? ej_emit_run_length(nodes, EJ_MIN(count, size ?: QUAD))
+                       : 1;
+    LLVMValueRef values[MOST_ELEMENT_SPAN];
+    uint64_t first = (uint64_t)ej_access_component(nodes[0])->integer;
+    if (size && first + run <= size) { /* all of it, so that each run shares the loads */
+        ej_address address = ej_emit_address(e, nodes[0], NULL);
+        transfer_strip(e, (strip){&address, (int)size, .count = size}, values, false);
+        for (uint32_t i = 0; i < run; i++)
+            values[i] = ej_emit_from_memory(e, values[first + i], nodes[0]->type);
+    } else if (!size && run > 1) {
+        gather_quads(e, nodes[0], run, values);
+    } else {
+        values[0] = load(e, nodes[0]);
+        run = 1;
+    }
+    for (uint32_t i = 0; i < run; i++) ej_emit_define(e, nodes[i], values[i]);
+    return run;
 }
 
 static void store_register(ej_emitter *e, const ej_node *node) {
@@ -345,23 +296,16 @@ static void store_memory(ej_emitter *e, const ej_node *node) {
                 "");
         transfer(e, &address, address.base, NULL, NULL, value);
     } else if (is_near(e, &address, stored->type)) {
-        transfer_wide(e, &address, &value, 1);
+        transfer_strip(e, (strip){&address, (int)address.step, .count = 1}, &value, true);
     } else {
         transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e), NULL, value);
     }
 }
 
-static bool stores_component(const ej_node *node, const ej_node *first, uint32_t component) {
-    return node->op == EJ_OP_STORE && ej_access_same_element(first, node) &&
-           ej_node_is_const(ej_access_component(node)) &&
-           ej_access_component(node)->integer == component;
-}
-
 uint32_t ej_emit_stores(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
-    uint32_t wanted = whole_element(e, nodes[0]), found = 0;
-    while (found < EJ_MIN(wanted, count) && stores_component(nodes[found], nodes[0], found))
-        found++;
-    if (!wanted || found < wanted) {
+    uint32_t wanted = whole_element(e, nodes[0]),
+             found = ej_emit_run_length(nodes, EJ_MIN(wanted, count));
+    if (!wanted || found < wanted || ej_access_component(nodes[0])->integer) {
         if (is_register(e, ej_access_storage(nodes[0])))
             store_register(e, nodes[0]);
         else
@@ -372,6 +316,6 @@ uint32_t ej_emit_stores(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     for (uint32_t i = 0; i < found; i++)
         parts[i] = ej_emit_to_memory(e, ej_emit_wide(e, ej_access_value(nodes[i])));
     ej_address address = ej_emit_address(e, nodes[0], NULL);
-    transfer_wide(e, &address, parts, found);
+    transfer_strip(e, (strip){&address, (int)found, .count = found}, parts, true);
     return found;
 }

@@ -3,10 +3,13 @@
  * A task runs its range row by row, so that only the last axis crosses the lanes and no index needs
  * a division. A row is whole vectors, then one masked vector for what is left. */
 #include "compiler/llvm/emit.h"
+#include "compiler/passes/lane_cost.h"
 
 enum {
-    /* A body this small is emitted twice, so that whole vectors need no mask. */
+    /* A body this small is emitted twice, so that whole vectors need no mask. Masks cost little
+     * with AVX-512, and nothing beside an inner loop. */
     MOST_REPEATED_NODES = 250,
+    MOST_REPEATED_AVX512_NODES = 50,
     /* A body this small keeps its values in registers even with two vectors of each. */
     MOST_PAIRED_NODES = 100
 };
@@ -29,15 +32,22 @@ static void survey(ej_node *node, void *user) {
 /* A small inner loop of plain arithmetic waits on its own results, and a second vector of
  * iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap already.
  */
-uint32_t ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
-    if (!e->options->vectorize || ej_sharing_scalar_reason(e->sharing)) return 1;
+ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
+    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
+    const char *reason =
+        e->options->vectorize ? ej_sharing_scalar_reason(e->sharing) : "vectorize is off";
+    if (reason) return (ej_lane_choice){1, reason};
     ej_lanes_analyse_task(e->analysis, loop);
+    if ((reason = ej_lanes_loss_reason(e->ir, e->analysis, loop, lanes, e->arena)))
+        return (ej_lane_choice){1, reason};
     body_survey found = {e->analysis};
     ej_region_walk(&loop->regions[0], survey, &found);
-    bool is_paired = found.has_loop && !found.has_wide_work &&
-                     ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES;
-    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / (is_paired ? 2 : 4);
-    return stack_bytes * lanes > EJ_MOST_CPU_STACK_BYTES ? 1 : lanes;
+    if (found.has_loop && !found.has_wide_work &&
+        ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES)
+        lanes *= 2;
+    if (stack_bytes * lanes <= EJ_MOST_CPU_STACK_BYTES) return (ej_lane_choice){lanes};
+    return (ej_lane_choice){1,
+                            "its vectors and matrices that are indexed at run time are too large"};
 }
 
 /* Runs vectors from `position` for as long as `end` leaves them whole or, if `masked`, not empty.
@@ -57,8 +67,8 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
     if (masked) {
         LLVMValueRef left =
             ej_emit_operation(e, EJ_OP_MIN, EJ_I64, LLVMBuildSub(b, end, here, ""), lanes);
-        left = ej_emit_splat(e, LLVMBuildTrunc(b, left, e->i32, ""), e->f.lanes);
-        e->f.mask = LLVMBuildICmp(b, LLVMIntSLT, ej_emit_ramp(e, e->i32, 1), left, "");
+        e->f.tail_lanes = LLVMBuildTrunc(b, left, e->i32, "");
+        e->f.mask = e->f.tail_mask = ej_emit_first_of(e, e->f.tail_lanes, e->f.lanes);
     }
     ej_emit_block(e, e->f.loop);
     e->f.mask = NULL;
@@ -73,8 +83,12 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
 static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     LLVMValueRef position = ej_emit_variable(e, e->i64);
     ej_emit_set(e, position, begin);
-    bool has_whole =
-        e->f.lanes == 1 || ej_region_size(&e->f.loop->regions[0]) <= MOST_REPEATED_NODES;
+    body_survey found = {e->analysis};
+    ej_region_walk(&e->f.loop->regions[0], survey, &found);
+    uint32_t most_nodes = e->options->cpu_target != EJ_CPU_AVX512 ? MOST_REPEATED_NODES
+                          : found.has_loop                        ? 0
+                                                                  : MOST_REPEATED_AVX512_NODES;
+    bool has_whole = e->f.lanes == 1 || ej_region_size(&e->f.loop->regions[0]) <= most_nodes;
     if (has_whole) emit_vectors(e, position, end, false, true);
     if (e->f.lanes > 1) emit_vectors(e, position, end, true, !has_whole);
 }

@@ -105,10 +105,16 @@ static void add_stack_bytes(ej_node *node, void *user) {
 static void emit_task(ej_emitter *e, uint32_t index, uint64_t stack_bytes) {
     const ej_task_plan *plan = &e->split.plans.items[index];
     ej_task *task = &e->artifact->tasks.items[index];
-    if (plan->loop) ej_sharing_analyse(e->sharing, plan->loop);
-    task->lanes = !plan->loop  ? 1
-                  : e->is_cuda ? ej_emit_grid_lanes(e, plan->loop, task)
-                               : ej_emit_row_lanes(e, plan->loop, stack_bytes);
+    ej_lane_choice choice = {1};
+    if (plan->loop) {
+        ej_sharing_analyse(e->sharing, plan->loop);
+        choice = e->is_cuda ? ej_emit_grid_lanes(e, plan->loop, task)
+                            : ej_emit_row_lanes(e, plan->loop, stack_bytes);
+        task->site = e->artifact->sites.count;
+        EJ_PUSH(e->arena, e->artifact->sites,
+                (ej_site){EJ_OK, plan->loop->location, choice.reason, .leaf = -1});
+    }
+    task->lanes = choice.lanes;
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context),
                                         (LLVMTypeRef[]){e->ptr, e->i64, e->i64, e->ptr},
                                         e->is_cuda ? 1 : 4, false);

@@ -101,6 +101,7 @@ int32_t ej_emit_stride(const ej_emitter *e, const ej_node *node) {
 }
 
 LLVMValueRef ej_emit_value(ej_emitter *e, const ej_node *node) {
+    node = ej_known_extent(e->ir, node);
     if (ej_node_is_const(node)) {
         LLVMTypeRef type = ej_emit_type(e, node->type);
         return ej_dtype_is_float(node->type) ? ej_emit_real(type, node->real)
@@ -123,6 +124,32 @@ LLVMValueRef ej_emit_slice(ej_emitter *e, LLVMValueRef a, LLVMValueRef b, int fi
     for (uint32_t i = 0; i < count; i++) picks[i] = ej_emit_int(e->i32, first + step * (int64_t)i);
     return LLVMBuildShuffleVector(e->builder, a, b ? b : LLVMGetPoison(LLVMTypeOf(a)),
                                   LLVMConstVector(picks, count), "");
+}
+
+/* Each shuffle brings in what one more vector has, and the first what two have. */
+LLVMValueRef ej_emit_pick(ej_emitter *e, const LLVMValueRef *vectors, uint32_t count,
+                          const int *picks) {
+    int lanes = (int)e->f.lanes, places[EJ_MAX_LANES];
+    LLVMValueRef result = NULL, choices[EJ_MAX_LANES];
+    for (int i = 0; i < lanes; i++) places[i] = -1;
+    for (int k = 0; k < (int)count; k++) {
+        bool is_used = false;
+        for (int i = 0; i < lanes; i++) {
+            if (picks[i] < 0 || picks[i] / lanes != k) continue;
+            places[i] = picks[i] % lanes + (result ? lanes : 0);
+            is_used = true;
+        }
+        bool is_first = is_used && !result;
+        if (is_first) result = vectors[k];
+        if (!result || (k + 1 < (int)count && (!is_used || is_first))) continue;
+        for (int i = 0; i < lanes; i++) {
+            choices[i] = places[i] < 0 ? LLVMGetPoison(e->i32) : ej_emit_int(e->i32, places[i]);
+            if (places[i] >= 0) places[i] = i;
+        }
+        result = LLVMBuildShuffleVector(e->builder, result, vectors[k],
+                                        LLVMConstVector(choices, (unsigned)lanes), "");
+    }
+    return result ?: vectors[0];
 }
 
 LLVMValueRef ej_emit_concatenate(ej_emitter *e, LLVMValueRef *parts, uint32_t count) {
@@ -158,6 +185,13 @@ LLVMValueRef ej_emit_as(ej_emitter *e, const ej_node *node, int32_t stride) {
 
 LLVMValueRef ej_emit_mask(const ej_emitter *e) {
     return e->f.mask ? e->f.mask : LLVMConstAllOnes(ej_emit_wide_type(e, e->i1));
+}
+
+LLVMValueRef ej_emit_first_of(ej_emitter *e, LLVMValueRef on, uint32_t length) {
+    LLVMValueRef *numbers = EJ_NEW(e->arena, LLVMValueRef, length);
+    for (uint32_t i = 0; i < length; i++) numbers[i] = ej_emit_int(e->i32, i);
+    return LLVMBuildICmp(e->builder, LLVMIntSLT, LLVMConstVector(numbers, length),
+                         ej_emit_splat(e, on, length), "");
 }
 
 LLVMValueRef ej_emit_within_mask(ej_emitter *e, LLVMValueRef lanes) {

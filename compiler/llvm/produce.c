@@ -1,134 +1,51 @@
 #include "compiler/llvm/produce.h"
 
-#include <llvm-c/Analysis.h>
-#include <llvm-c/BitReader.h>
-#include <llvm-c/BitWriter.h>
-#include <llvm-c/Transforms/PassBuilder.h>
-#include <string.h>
-
 #include "compiler/llvm/emit.h"
 #include "compiler/llvm/libdevice.h"
-#include "compiler/llvm/link.h"
+#include "compiler/llvm/objects.h"
 #include "compiler/llvm/target.h"
 
-static void note_diagnostic(LLVMDiagnosticInfoRef info, void *user) {
-    if (LLVMGetDiagInfoSeverity(info) != LLVMDSError) return;
-    char *text = LLVMGetDiagInfoDescription(info);
-    ej_fail(user, EJ_ERROR_INTERNAL, "LLVM failed: %s", text);
-    LLVMDisposeMessage(text);
+static ej_status render(const ej_unit *unit, ej_bytes *const *products) {
+    if (products[EJ_PRODUCT_LLVM_TEXT]) ej_unit_write_text(unit, products[EJ_PRODUCT_LLVM_TEXT]);
+    if (!products[EJ_PRODUCT_ASSEMBLY]) return EJ_OK;
+    return ej_unit_generate(unit, LLVMAssemblyFile, products[EJ_PRODUCT_ASSEMBLY]);
 }
 
-/* Takes LLVM's `message`, which is an error if `failed`. */
-static ej_status take_message(bool failed, char *message, ej_diag *diag) {
-    if (failed) ej_fail(diag, EJ_ERROR_INTERNAL, "LLVM failed: %s", message);
-    LLVMDisposeMessage(message);
-    return diag->status;
+static ej_status write_artifact(const ej_unit *unit, ej_artifact *artifact,
+                                ej_bytes *const *products, ej_arena *arena) {
+    ej_bytes own = {0}, *bitcode = products[EJ_PRODUCT_BITCODE];
+    if (bitcode) ej_unit_write_bitcode(unit, bitcode);
+    ej_status status = artifact->arch == EJ_ARCH_CUDA
+                           ? ej_unit_generate(unit, LLVMAssemblyFile, &own)
+                           : ej_objects_generate(unit, bitcode ?: &own, arena, artifact);
+    if (artifact->arch == EJ_ARCH_CUDA) artifact->image = (ej_span){own.data, own.size + 1};
+    if (status == EJ_OK) ej_artifact_write(artifact, products[EJ_PRODUCT_ARTIFACT]);
+    ej_bytes_fini(&own);
+    return status;
 }
 
-static void take_buffer(LLVMMemoryBufferRef buffer, ej_bytes *out) {
-    ej_bytes_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
-    LLVMDisposeMemoryBuffer(buffer);
-}
-
-static ej_status optimise(LLVMModuleRef module, LLVMTargetMachineRef machine, const char *passes,
-                          ej_diag *diag) {
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMPassBuilderOptionsSetLoopVectorization(options, false);
-    LLVMPassBuilderOptionsSetLoopInterleaving(options, false);
-    LLVMErrorRef error = LLVMRunPasses(module, passes, machine, options);
-    LLVMDisposePassBuilderOptions(options);
-    if (!error) return EJ_OK;
-    char *message = LLVMGetErrorMessage(error);
-    ej_fail(diag, EJ_ERROR_INTERNAL, "LLVM failed: %s", message);
-    LLVMDisposeErrorMessage(message);
-    return diag->status;
-}
-
-/* Changes the module, which is then fit only to be disposed of. */
-static ej_status generate(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                          LLVMCodeGenFileType kind, ej_bytes *out, ej_diag *diag) {
-    char *message = NULL;
-    LLVMMemoryBufferRef buffer;
-    bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &message, &buffer);
-    if (!failed) take_buffer(buffer, out);
-    return take_message(failed, message, diag);
-}
-
-static ej_status render(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                        ej_bytes *const *products, ej_diag *diag) {
-    if (products[EJ_PRODUCT_LLVM_TEXT]) {
-        char *text = LLVMPrintModuleToString(module);
-        ej_bytes_append(products[EJ_PRODUCT_LLVM_TEXT], text, strlen(text));
-        LLVMDisposeMessage(text);
-    }
-    if (products[EJ_PRODUCT_ASSEMBLY]) {
-        LLVMModuleRef copy = LLVMCloneModule(module);
-        generate(copy, machine, LLVMAssemblyFile, products[EJ_PRODUCT_ASSEMBLY], diag);
-        LLVMDisposeModule(copy);
-    }
-    return diag->status;
-}
-
-static ej_status compile(const ej_backend_request *request, LLVMModuleRef module,
-                         LLVMTargetMachineRef machine, ej_arena *arena, ej_diag *diag) {
-    ej_bytes *const *products = request->products;
+static ej_status compile(const ej_backend_request *request, const ej_unit *unit, ej_arena *arena) {
+    bool wants_code = request->products[EJ_PRODUCT_ARTIFACT];
+    LLVMContextSetDiscardValueNames(unit->context, wants_code);
     ej_artifact artifact;
-    EJ_TRY(ej_emit_module(request->module, request->options, arena, module, &artifact, diag));
-    if (request->options->verify_passes) {
-        char *message = NULL;
-        bool failed = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
-        EJ_TRY(take_message(failed, message, diag));
-    }
-    bool is_cuda = artifact.arch == EJ_ARCH_CUDA;
-    if (is_cuda) ej_link_libdevice(module);
-    EJ_TRY(diag->status);
-    EJ_TRY(optimise(module, machine, ej_target_passes(request->options), diag));
-    if (products[EJ_PRODUCT_BITCODE])
-        take_buffer(LLVMWriteBitcodeToMemoryBuffer(module), products[EJ_PRODUCT_BITCODE]);
-    EJ_TRY(render(module, machine, products, diag));
-    if (!products[EJ_PRODUCT_ARTIFACT]) return EJ_OK;
-
-    ej_bytes code = {0};
-    generate(module, machine, is_cuda ? LLVMAssemblyFile : LLVMObjectFile, &code, diag);
-    if (is_cuda)
-        artifact.image = (ej_span){code.data, code.size + 1};
-    else if (diag->status == EJ_OK)
-        ej_link_object(ej_bytes_span(&code), arena, &artifact, diag);
-    if (diag->status == EJ_OK) ej_artifact_write(&artifact, products[EJ_PRODUCT_ARTIFACT]);
-    ej_bytes_fini(&code);
-    return diag->status;
-}
-
-/* NULL if the request's bitcode is malformed. */
-static LLVMModuleRef create_module(const ej_backend_request *request, LLVMContextRef context) {
-    LLVMModuleRef module = NULL;
-    if (request->module) {
-        module = LLVMModuleCreateWithNameInContext(request->module->kernel->name, context);
-        ej_target_set(module, request->options);
-        return module;
-    }
-    LLVMMemoryBufferRef bitcode = LLVMCreateMemoryBufferWithMemoryRange(
-        request->bitcode.data, request->bitcode.size, "cache", false);
-    LLVMParseBitcodeInContext2(context, bitcode, &module);
-    LLVMDisposeMemoryBuffer(bitcode);
-    return module;
+    EJ_TRY(ej_emit_module(request->module, request->options, arena, unit->module, &artifact,
+                          unit->diag));
+    if (request->options->verify_passes) EJ_TRY(ej_unit_verify(unit));
+    if (artifact.arch == EJ_ARCH_CUDA) ej_link_libdevice(unit->module);
+    EJ_TRY(unit->diag->status);
+    EJ_TRY(ej_unit_run_passes(unit, ej_target_passes(request->options)));
+    return wants_code ? write_artifact(unit, &artifact, request->products, arena)
+                      : render(unit, request->products);
 }
 
 void ej_produce(const ej_backend_request *request, ej_diag *diag) {
-    LLVMContextRef context = LLVMContextCreate();
-    LLVMContextSetDiagnosticHandler(context, note_diagnostic, diag);
-    LLVMContextSetDiscardValueNames(context, request->products[EJ_PRODUCT_ARTIFACT] != NULL);
-    LLVMModuleRef module = create_module(request, context);
-    LLVMTargetMachineRef machine = module ? ej_target_create_machine(module) : NULL;
+    ej_unit unit;
     ej_arena arena = {0};
-    if (!machine)
-        ej_fail(diag, EJ_ERROR_INTERNAL, "the bitcode is not that of a kernel");
-    else if (request->module)
-        compile(request, module, machine, &arena, diag);
-    else
-        render(module, machine, request->products, diag);
+    if (!request->module && ej_unit_init_from(&unit, request->bitcode, diag) == EJ_OK)
+        render(&unit, request->products);
+    if (request->module &&
+        ej_unit_init(&unit, request->module->kernel->name, request->options, diag) == EJ_OK)
+        compile(request, &unit, &arena);
     ej_arena_fini(&arena);
-    LLVMDisposeModule(module);
-    LLVMDisposeTargetMachine(machine);
-    LLVMContextDispose(context);
+    ej_unit_fini(&unit);
 }

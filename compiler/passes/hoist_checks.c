@@ -166,7 +166,8 @@ static void hoist_region(hoister *h, ej_region *region) {
     EJ_EACH(item, nodes) {
         ej_node *node = *item;
         ej_cursor at = {h->module, region, node->location};
-        if (node->op == EJ_OP_CHECK_INDEX && must_pass(node->operands[0], node->operands[1]))
+        if (node->op == EJ_OP_CHECK_INDEX &&
+            must_pass(node->operands[0], ej_known_extent(h->module, node->operands[1])))
             continue;
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             hoist_region(h, &node->regions[i]);

@@ -14,6 +14,7 @@
 typedef struct {
     const ej_func *func;
     int32_t *param_strides, *result_strides;
+    struct ej_lane_cost *cost; /* NULL until it has been estimated */
 } ej_instance;
 
 typedef struct ej_lanes ej_lanes;

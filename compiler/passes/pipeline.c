@@ -19,6 +19,8 @@ static const struct {
     PASS(split_locals),
     PASS(prune),
     PASS(simplify),
+    PASS(drop_axes),
+    PASS(simplify),
     PASS(prune),
     PASS(demote_atomics),
     PASS(insert_checks),

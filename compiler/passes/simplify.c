@@ -125,7 +125,8 @@ static bool simplify_nodes(simplifier *s, ej_region nodes, const ej_cursor *at) 
     EJ_EACH(item, nodes) {
         ej_node *node = *item;
         for (uint32_t i = 0; i < node->operand_count; i++)
-            node->operands[i] = resolve(s, node->operands[i]);
+            if (node->op != EJ_OP_CHECK_INDEX || !i) /* whose extent names the array */
+                node->operands[i] = ej_known_extent(s->module, resolve(s, node->operands[i]));
         ej_node *condition = node->op == EJ_OP_IF ? node->operands[0] : NULL;
         if (node->op == EJ_OP_IF && ej_node_is_const(condition)) {
             if (!simplify_nodes(s, node->regions[!condition->integer], at)) return false;

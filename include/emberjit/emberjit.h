@@ -140,6 +140,7 @@ typedef struct {
     int64_t cuda_device;                      /* its number among those that the driver shows: 0 */
     int64_t cuda_target;      /* 90 for sm_90. 0: the device's, or with no device 75, the oldest */
     int64_t cuda_stack_limit; /* bytes of a GPU thread's stack that recursion may use; 0: 8 KiB */
+    bool perf_map;            /* name loaded code in /tmp/perf-PID.map, where perf looks: off */
 } ej_options;
 
 EJ_API ej_options ej_options_default(void);
@@ -346,7 +347,8 @@ typedef enum {
     EJ_EMIT_IR,   /* kernel text, after emberjit's passes */
     EJ_EMIT_LLVM, /* LLVM IR, after LLVM's passes */
     EJ_EMIT_ASM,
-    EJ_EMIT_PTX /* the assembly for CUDA, whatever `arch` is */
+    EJ_EMIT_PTX,  /* the assembly for CUDA, whatever `arch` is */
+    EJ_EMIT_LOOPS /* a line for each top-level loop: how it runs, and why if not on lanes */
 } ej_emit_kind;
 
 /* One stage of compiling a kernel of a file (every kernel, if `kernel_name` is NULL), as a string

@@ -103,7 +103,7 @@ from emberjit.types import (
 )
 
 if _typing.TYPE_CHECKING:
-    from emberjit import algorithms, linalg, math, simt
+    from emberjit import algorithms, linalg, math, profiler, simt
     from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
     from emberjit._intrinsics import assume_in_range, block_local, cache_read_only, frexp, get_addr
@@ -157,6 +157,7 @@ else:
             "algorithms": "algorithms",
             "linalg": "linalg",
             "math": "math",
+            "profiler": "profiler",
             "simt": "simt",
         },
     )
@@ -173,20 +174,18 @@ __all__ = [
     "TaichiRuntimeTypeError", "TaichiSyntaxError", "TaichiTypeError", "Template", "Vector",
     "VectorNdarray", "abs", "acos", "algorithms", "amdgpu", "arm64", "asin", "assume_in_range",
     "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
-    "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr", "block_local", "cache", "cache_read_only",
-    "cast", "ceil", "cfg",
-    "cos", "cpu", "cuda", "data_oriented", "dataclass", "eig", "exp", "extension", "f16", "f32",
-    "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "get_addr",
-    "global_thread_idx", "gpu",
-    "grouped", "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il",
-    "init", "int8", "int16", "int32", "int64", "is_extension_enabled", "is_logging_effective", "j",
-    "jk", "jkl", "jl", "k", "kernel", "kl", "l", "linalg", "log", "loop_config", "math", "max",
-    "metal", "min", "ndarray", "ndrange", "one", "polar_decompose", "pow", "pure", "pyfunc",
-    "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "rescale_index", "reset", "root",
-    "round", "rsqrt", "select", "set_logging_level", "simt", "sin", "solve", "sqrt", "static",
-    "static_assert", "static_print", "svd", "sym_eig", "sync", "tan", "tanh", "template", "types",
-    "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan",
-    "x64", "x86_64", "zero",
+    "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr", "block_local", "cache",
+    "cache_read_only", "cast", "ceil", "cfg", "cos", "cpu", "cuda", "data_oriented", "dataclass",
+    "eig", "exp", "extension", "f16", "f32", "f64", "field", "float16", "float32", "float64",
+    "floor", "frexp", "func", "get_addr", "global_thread_idx", "gpu", "grouped", "i", "i8", "i16",
+    "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32",
+    "int64", "is_extension_enabled", "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel",
+    "kl", "l", "linalg", "log", "loop_config", "math", "max", "metal", "min", "ndarray", "ndrange",
+    "one", "polar_decompose", "pow", "profiler", "pure", "pyfunc", "randn", "random", "raw_div",
+    "raw_mod", "real_func", "ref", "rescale_index", "reset", "root", "round", "rsqrt", "select",
+    "set_logging_level", "simt", "sin", "solve", "sqrt", "static", "static_assert", "static_print",
+    "svd", "sym_eig", "sync", "tan", "tanh", "template", "types", "u1", "u8", "u16", "u32", "u64",
+    "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan", "x64", "x86_64", "zero",
 ]  # fmt: skip
 
 __version__: str = _native.VERSION

@@ -77,11 +77,11 @@ class _OnDevice:
         return _Snapshot.of(self._element)
 
 
-class Matrix(_OnDevice, _matrix.Matrix):  # type: ignore[misc]
+class Matrix(_OnDevice, _matrix.Matrix):  # type: ignore[override]
     __slots__ = ("_element",)
 
 
-class Vector(_OnDevice, _matrix.Vector):  # type: ignore[misc]
+class Vector(_OnDevice, _matrix.Vector):  # type: ignore[override]
     __slots__ = ("_element",)
 
 

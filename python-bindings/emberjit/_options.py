@@ -19,7 +19,7 @@ _ON = """
 """
 _OFF = """
     ad_stack_experimental_enabled experimental_auto_mesh_local flatten_if force_scalarize_matrix
-    gdb_trigger half2_vectorization kernel_profiler mesh_localize_all_attr_mappings
+    gdb_trigger half2_vectorization mesh_localize_all_attr_mappings
     mesh_localize_from_end_mapping move_loop_invariant_outside_if print_accessor_ir print_ir
     print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir print_kernel_llvm_ir_optimized
     print_non_pure print_preprocessed_ir print_struct_llvm_ir raise_on_templated_floats timeline
@@ -47,7 +47,7 @@ INERT: dict[str, Any] = {
     "unrolling_limit": 32,
     "vk_api_version": "",
 }
-DEFAULTS = INERT | {"log_level": "info", "print_full_traceback": False}
+DEFAULTS = INERT | {"kernel_profiler": False, "log_level": "info", "print_full_traceback": False}
 
 
 def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:

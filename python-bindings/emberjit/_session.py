@@ -114,6 +114,10 @@ def init(
     _start(_wanted_archs(arch), enable_fallback, settings)
     vars(cfg).clear()
     vars(cfg).update((n, v) for n, v in chosen.items() if n not in _native.OPTIONS)
+    if chosen.get("kernel_profiler"):
+        from emberjit import profiler
+
+        profiler._start()
 
 
 def reset() -> None:

@@ -6,7 +6,10 @@ from typing import Any, NoReturn
 _FEATURES = {
     "automatic differentiation": "ad stop_grad",
     "subgroups, which are Vulkan's": "simt.subgroup",
-    "kernel profiling": "profiler",
+    "CUPTI's metrics, or scoped and memory profiles": "profiler.CuptiMetric"
+    " profiler.get_predefined_cupti_metrics profiler.set_kernel_profiler_metrics"
+    " profiler.collect_kernel_profiler_metrics profiler.print_memory_profiler_info"
+    " profiler.print_scoped_profiler_info profiler.clear_scoped_profiler_info",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "quantised types": "BitpackedFields types.quant",
     "sparse layouts": "sparse activate append deactivate deactivate_all_snodes is_active length"

@@ -73,7 +73,7 @@ static bool suits(PyObject *object, PyObject *parameter, const ej_options *optio
                             .leaf = {.type = type,
                                      .is_array = true,
                                      .ndim = ndim,
-                                     .layout = own ? own->layout : ej_array_layout(array),
+                                     .layout = own ? own->layout : ej_array_class(array, rank),
                                      .is_planar = own && own->is_planar}};
     return ej_type_is_valid(type) &&
            (!parameter || ej_argument_allows(parameter, type, ndim, options));
@@ -172,7 +172,7 @@ static bool has_class(const ej_binding *binding, const ej_array *array, const ej
     return binding->takes_foreign && !leaf->is_planar && array->dtype == leaf->type.dtype &&
            (leaf->type.rank < 1 || array->shape[leaf->ndim] == leaf->type.rows) &&
            (leaf->type.rank < 2 || array->shape[leaf->ndim + 1] == leaf->type.columns) &&
-           ej_array_layout(array) == leaf->layout;
+           ej_array_class(array, leaf->type.rank) == leaf->layout;
 }
 
 int ej_arguments_bind(const ej_record *record, PyObject *const *results,

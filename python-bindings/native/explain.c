@@ -67,13 +67,11 @@ bool ej_explain_record(ej_record *record, PyObject *results) {
 /* ---- What changed ---- */
 
 static const char *leaf_text(ej_arena *arena, const ej_leaf *leaf) {
-    static const char *const layouts[] = {[EJ_LAYOUT_COMPACT] = "",
-                                          [EJ_LAYOUT_LARGE] = " (large)",
-                                          [EJ_LAYOUT_STRIDED] = " (strided)"};
     ej_bytes bytes = {0};
     ej_format_leaf(&bytes, leaf);
-    const char *text = ej_arena_format(arena, "%s%s%s", bytes.data, layouts[leaf->layout],
-                                       leaf->is_planar ? " (SOA)" : "");
+    if (leaf->layout != EJ_LAYOUT_COMPACT)
+        ej_bytes_format(&bytes, " (%s)", ej_layout_name(leaf->layout));
+    const char *text = ej_arena_format(arena, "%s%s", bytes.data, leaf->is_planar ? " (SOA)" : "");
     ej_bytes_fini(&bytes);
     return text;
 }

@@ -66,7 +66,8 @@ static ej_status allocate(ej_ndarray *self, ej_device *device, const int64_t *sh
     self->array = stored;
     rotate_axes(stored.shape, self->array.shape, ndim, moved);
     rotate_axes(stored.strides_bytes, self->array.strides_bytes, ndim, moved);
-    self->layout = self->is_planar ? EJ_LAYOUT_STRIDED : ej_array_layout(&stored);
+    self->layout =
+        self->is_planar ? EJ_LAYOUT_STRIDED : ej_array_class(&stored, self->element.rank);
     return EJ_OK;
 }
 
@@ -140,7 +141,7 @@ PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *array, ej_type
     ej_buffer_retain(part->buffer = self->buffer);
     part->element = element;
     part->array = *array;
-    part->layout = ej_array_layout(array);
+    part->layout = ej_array_class(array, element.rank);
     ej_link_join(&part->link, &live_arrays);
     return (PyObject *)part;
 }

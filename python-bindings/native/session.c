@@ -6,6 +6,7 @@
 #include "python-bindings/native/device.h"
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/profile.h"
 #include "python-bindings/native/type.h"
 
 static ej_counters all_counters(void) {
@@ -28,6 +29,7 @@ static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
 
     ej_ndarrays_release();
     Py_CLEAR(ej_py.session);
+    Py_CLEAR(ej_profiler);
     ej_kernels_release();
     Py_RETURN_NONE;
 }
@@ -95,6 +97,8 @@ static PyObject *get_option(PyObject *Py_UNUSED(module), PyObject *name) {
 static PyMethodDef functions[] = {
     {"start", start, METH_O, "Resets, and starts a session with options given as {name: bytes}."},
     {"reset", reset, METH_NOARGS, "Ends the session: frees ndarrays and drops compiled code."},
+    {"profile_with", ej_profile_with, METH_O,
+     "Has each launch of this session reported to a callable."},
     {"option", get_option, METH_O, "The value of an option in this session."},
     {"counters", counters, METH_NOARGS, "What the cache has done in this process."},
     {0},

@@ -17,6 +17,7 @@ typedef struct {
     ej_shortcut *shortcut;     /* or NULL */
     uint32_t launches_to_plan; /* the next one */
     bool has_planned;          /* and nothing has upset that plan */
+    bool is_described;         /* to the profiler */
 } ej_variant;
 
 extern PyTypeObject ej_variant_class;

@@ -6,6 +6,7 @@
 #include "python-bindings/native/device.h"
 #include "python-bindings/native/fault.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/profile.h"
 #include "python-bindings/native/shortcut.h"
 
 /* A launch keeps this much on the stack, which is enough for about 2,000 reads or arrays. */
@@ -136,7 +137,7 @@ static bool run_on_device(ej_variant *self, const ej_machine *machine, long_laun
                           void *block) {
     uint32_t count = self->record.bindings.count;
     bool *is_on_host = (bool *)(launch->buffers + count), has_views = false;
-    ej_device_launch queued = {block, .long_run = &launch->hook};
+    ej_device_launch queued = {block, .must_wait = ej_profiler, &launch->hook};
     for (uint32_t i = 0; i < count; i++) {
         PyObject *object = launch->results[self->record.bindings.items[i].read];
         const ej_device_view *view = ej_as_device_view(object);
@@ -185,9 +186,11 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
     if (artifact->uses_seed)
         ((ej_block_header *)scratch)->launch.seed =
             ej_context_next_seed(ej_session_context(self->session));
+    double start_s = ej_profiler ? ej_profile_clock_s() : 0;
     if (!(machine->device ? run_on_device(self, machine, &launch, scratch)
                           : run_on_cpu(self, &launch, scratch)))
         return EJ_RAN;
+    if (start_s && !ej_profile_note(self, results, start_s)) return EJ_RAN;
     const ej_result *first = artifact->results.items;
     call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
                                            : Py_NewRef(Py_None);

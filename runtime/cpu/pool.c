@@ -10,7 +10,6 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -18,6 +17,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <x86intrin.h>
+
+#include "base/cpus.h"
 
 enum {
     MOST_THREADS = 1024,
@@ -269,13 +270,8 @@ uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     return ticks;
 }
 
-static int64_t usable_cpus(void) {
-    cpu_set_t cpus[8]; /* the kernel refuses a set smaller than its own, which has 8,192 at most */
-    return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? CPU_COUNT_S(sizeof cpus, cpus) : 1;
-}
-
 ej_pool *ej_pool_create(int64_t thread_count) {
-    if (!thread_count) thread_count = usable_cpus();
+    if (!thread_count) thread_count = ej_usable_cpus();
     ej_pool *pool = ej_heap_alloc(sizeof *pool);
     pool->thread_count = (uint32_t)EJ_MIN(thread_count, MOST_THREADS);
     return pool;

@@ -40,6 +40,13 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_wanted, items)
 
 
+def pytest_exception_interact(call):
+    """A GPU's own fault spoils a process for good, so have pytest-xdist start another."""
+    is_spoilt = call.when == "setup" and "cannot use CUDA" in str(call.excinfo.value)
+    if is_spoilt and "PYTEST_XDIST_WORKER" in os.environ:
+        os._exit(1)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def driver_double(pytestconfig):
     """The double, if one was asked for, for this process and those that it starts."""

@@ -1,4 +1,4 @@
-"""Random programs give the same bits in plain Python, at width 1, on each vector target and on CUDA.
+"""Random programs give the same bits in plain Python, at width 1, on each vector target and CUDA.
 
 EMBERJIT_RANDOM_PROGRAMS=N runs seeds 0 to N - 1. To repeat seed 123 alone:
 

@@ -14,5 +14,5 @@ global_thread_idx = _native.global_thread_idx
 
 
 def SharedArray(shape: Any, dtype: Any) -> Any:
-    """An array that the block's threads share. Its shape is constant, and its values start unset."""
+    """An array that a block's threads share. Its shape is constant, and its values start unset."""
     return _native.shared_array(shape, dtype)

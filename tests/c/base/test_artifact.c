@@ -22,7 +22,7 @@ static void make_sample(void) {
                       .ndim = 2, .layout = EJ_LAYOUT_STRIDED, .offset = HEADER});
     EJ_PUSH(&arena, sample.leaves, (ej_leaf){"unused", ej_scalar_type(EJ_I8)});
     EJ_PUSH(&arena, sample.results, (ej_result){ej_scalar_type(EJ_F64), HEADER + 48});
-    EJ_PUSH(&arena, sample.tasks, (ej_task){EJ_TASK_PARALLEL, 16, 8, 100, true});
+    EJ_PUSH(&arena, sample.tasks, (ej_task){EJ_TASK_PARALLEL, 16, 8, 8, 100, true});
     EJ_PUSH(&arena, sample.sites, (ej_site){EJ_ERROR_INDEX, 3, .leaf = 0, .axis = 1});
     EJ_PUSH(&arena, sample.sites, (ej_site){EJ_ERROR_ASSERTION, 4, "too fast"});
     EJ_PUSH(&arena, sample.imports, (ej_import){"memset", 24});
@@ -72,7 +72,9 @@ Test(artifact, is_refused_when_it_points_outside_itself) {
         {&sample.leaves.items[0].offset, UINT32_MAX - 7},
         {&sample.results.items[0].offset, HEADER + 52},
         {&sample.tasks.items[0].code_offset, 32},
+        {&sample.tasks.items[0].code_bytes, 17},
         {&sample.tasks.items[0].lanes, 0},
+        {&sample.tasks.items[0].site, 2},
         {&sample.imports.items[0].offset, 25},
         {&sample.sites.items[0].axis, 2},
         {(uint32_t *)&sample.sites.items[0].leaf, 1},

@@ -23,7 +23,10 @@ static void release(void) {
 TestSuite(launch, .fini = release);
 
 static void add_task(ej_task_kind kind, uint32_t cost, bool cost_varies, ej_task_code *function) {
-    EJ_PUSH(&arena, artifact.tasks, (ej_task){kind, (uint32_t)image.size, 4, cost, cost_varies});
+    EJ_PUSH(&arena, artifact.tasks,
+            (ej_task){kind, (uint32_t)image.size, 14, 4, cost, cost_varies,
+                      .site = artifact.sites.count});
+    if (kind != EJ_TASK_SERIAL) EJ_PUSH(&arena, artifact.sites, (ej_site){EJ_OK});
     ej_bytes_append(&image, "\xff\x25\0\0\0\0", 6); /* jmp *0(%rip) */
     ej_write_u64(&image, (uintptr_t)function);
 }

@@ -1,0 +1,24 @@
+/* Threads for LLVM to run on.
+ *
+ * LLVM ends the process when a fatal error's handler returns. So the handler tells the thread's
+ * listener, and then parks the thread for good, with all it holds. */
+#ifndef EJ_COMPILER_THREAD_H
+#define EJ_COMPILER_THREAD_H
+
+#include <pthread.h>
+
+#include "base/diag.h"
+
+typedef struct ej_llvm_thread {
+    void (*work)(void *user);
+    void *user;
+    /* If NULL, it is that of the thread which starts this one, and so is its `user`. */
+    void (*on_fatal_error)(const char *reason, void *user);
+    const struct ej_llvm_thread *listener;
+    pthread_t handle;
+} ej_llvm_thread;
+
+/* `thread` must last until its work returns. Join or detach its handle. */
+ej_status ej_llvm_thread_start(ej_llvm_thread *thread, ej_diag *diag);
+
+#endif
