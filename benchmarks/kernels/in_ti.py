@@ -1,4 +1,7 @@
-"""The kernels of emberjit, and of gstaichi and Quadrants, which are imported under its name."""
+"""The kernels of emberjit, and of gstaichi and Quadrants, which are imported under its name.
+
+Where iterations share a location, they use `atomic_add`: in Quadrants, `+=` is not atomic.
+"""
 
 import dataclasses
 from typing import Any
@@ -45,7 +48,7 @@ launch = saxpy
 def total(x: Floats, result: Floats) -> None:
     partial = 0.0
     for i in x:
-        partial += x[i]
+        ti.atomic_add(partial, x[i])
     result[0] = partial
 
 
@@ -138,8 +141,9 @@ def mpm(
             weight = 1.0
             for axis in ti.static(range(dim)):
                 weight *= w[offset[axis], axis]
-            grid_v[base + offset] += weight * (velocity + affine @ ((offset - f) * dx))
-            grid_m[base + offset] += weight
+            momentum = velocity + affine @ ((offset - f) * dx)
+            ti.atomic_add(grid_v[base + offset], weight * momentum)
+            ti.atomic_add(grid_m[base + offset], weight)
     for I in ti.grouped(grid_m):
         speed = grid_v[I]
         if grid_m[I] > 0:
@@ -214,7 +218,7 @@ def histogram(x: Floats, bins: Ints) -> None:
     for b in bins:
         bins[b] = 0
     for i in x:
-        bins[int(x[i] * bins.shape[0])] += 1
+        ti.atomic_add(bins[int(x[i] * bins.shape[0])], 1)
 
 
 @kernel
@@ -238,7 +242,7 @@ def neighbours(
     for c in cursor:
         cursor[c] = 0
     for p in position:
-        cursor[cell_number(int(position[p] * cells), cells)] += 1
+        ti.atomic_add(cursor[cell_number(int(position[p] * cells), cells)], 1)
     ti.loop_config(serialize=True)
     for c in range(cursor.shape[0]):
         start[c + 1] = start[c] + cursor[c]
