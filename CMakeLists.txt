@@ -1,8 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 file(STRINGS include/emberjit/emberjit.h version_line REGEX "define EJ_VERSION")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-# C++ is enabled only to link LLVM's static libraries.
-project(emberjit VERSION ${version} LANGUAGES C CXX)
+project(emberjit VERSION ${version} LANGUAGES NONE)
 
 option(EMBERJIT_PYTHON "Build the Python package" ${SKBUILD})
 option(EMBERJIT_TESTS "Build the C tests and examples" OFF)
@@ -19,8 +18,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/licenses.cmake)
+include(GNUInstallDirs)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers
@@ -72,7 +72,7 @@ target_link_libraries(emberjit_llvm PRIVATE ej_backend ej_compiler ej_base ${LLV
 set_target_properties(emberjit_llvm PROPERTIES LINKER_LANGUAGE CXX)
 # Hidden and self-contained, so that it can share a process with another LLVM or libstdc++.
 target_link_options(emberjit_llvm PRIVATE -static-libstdc++ LINKER:--as-needed LINKER:-z,defs
-                    LINKER:--wrap=__cxa_atexit
+                    LINKER:--wrap=__cxa_atexit LINKER:--wrap=arc4random
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/backend.map)
 
 add_library(emberjit SHARED)

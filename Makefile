@@ -1,11 +1,14 @@
 # Every target installs what it needs first. `make help` lists them.
 
 PYTHON ?= python3
-PYTHON312 ?= $(or $(wildcard $(shell pyenv prefix 3.12 2>/dev/null)/bin/python3.12),python3.12)
+FIND_PYTHON = $(or $(wildcard $(shell pyenv prefix $(1) 2>/dev/null)/bin/python$(1)),python$(1))
+PYTHON312 ?= $(call FIND_PYTHON,3.12)
+PYTHONS ?= $(call FIND_PYTHON,3.11) $(PYTHON312) $(call FIND_PYTHON,3.13)
 VENV ?= .venv
 BUILD ?= build
 PEERS ?= $(BUILD)/peers
 GENESIS_VENV ?= $(BUILD)/genesis-venv
+PREFIX ?= /usr/local
 CAPABILITY ?= 75
 TIERS ?= ../shared/reference/conformance.tsv
 
@@ -25,7 +28,7 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 # Runs a command on an empty kernel cache, which is removed afterwards.
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
-.PHONY: build demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
+.PHONY: build wheel install demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
         test-cuda test-threads test-faults test-edits fuzz lint clang-format clang-tidy ruff \
         mypy format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
@@ -40,6 +43,13 @@ build: $(RELEASE)/build.ninja ## Build, and install the package and the CLI into
 	cmake --install $(RELEASE) --component python --prefix $(SITE_PACKAGES)
 	$(BIN)/python -m compileall -q $(SITE_PACKAGES)/emberjit
 	ln -sfr $(SITE_PACKAGES)/emberjit/emberjit $(BIN)/emberjit
+
+wheel: ## Make a self-contained wheel in dist, for PYTHON
+	PYTHON=$(PYTHON) scripts/system-packages.sh build
+	scripts/wheel.sh $(PYTHON) $(BUILD) dist
+
+install: build ## Install the C library and the CLI under PREFIX
+	cmake --install $(RELEASE) --component library --prefix $(PREFIX)
 
 demo: build ## Collide two galaxies, from an empty cache and then from a warm one
 	$(BIN)/python examples/demo.py --output $(BUILD)/galaxies.png $(ARGS)
@@ -116,11 +126,12 @@ format: $(VENV)/test.stamp ## Format the C and Python sources in place
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 
-install-check: $(BIN)/python ## Try `pip install .` in a scratch virtual environment
-	$(ON_SCRATCH_CACHE) scripts/install-check.sh $(BIN)/python
+install-check: $(VENV)/test.stamp ## Install the wheel, the sdist and the last commit, for each of PYTHONS
+	PYTHON=$(BIN)/python scripts/system-packages.sh install-check
+	PYTHONS="$(PYTHONS)" BUILD=$(BUILD) $(BIN)/pytest --verbose tests/install $(ARGS)
 
-clean: ## Remove the build folder and .venv
-	rm -rf $(BUILD) $(VENV)
+clean: ## Remove the build folder, dist and .venv
+	rm -rf $(BUILD) dist $(VENV)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s%s\n", $$1, $$2 }' Makefile

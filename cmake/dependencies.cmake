@@ -1,37 +1,83 @@
 # Finds what the build needs, and says how to get whatever is missing.
 
-function(require found what package)
+# Notes a missing dependency by its Debian package. stop_if_missing reports them all at once.
+macro(need found what package)
   if(NOT ${found})
-    message(FATAL_ERROR "emberjit needs ${what}. On Debian: apt-get install ${package}")
+    string(APPEND missing "\n  ${what}")
+    string(APPEND missing_packages " ${package}")
+  endif()
+endmacro()
+
+function(stop_if_missing)
+  if(missing)
+    message(FATAL_ERROR "emberjit needs these, and did not find them:${missing}\n"
+            "On Debian or Ubuntu:\n  apt-get install${missing_packages}\n"
+            "Where the distribution has no LLVM 22, https://apt.llvm.org does. For libraries in "
+            "another folder, set CMAKE_PREFIX_PATH.")
   endif()
 endfunction()
 
-find_package(Threads REQUIRED)
-find_package(SQLite3)
-require(SQLite3_FOUND "SQLite" libsqlite3-dev)
-find_path(XXHASH_INCLUDE_DIR xxhash.h)
-require(XXHASH_INCLUDE_DIR "xxHash" libxxhash-dev)
-include_directories(SYSTEM ${XXHASH_INCLUDE_DIR})
-find_library(SLEEF_LIBRARY sleef)
-require(SLEEF_LIBRARY "SLEEF" libsleef-dev)
-find_library(ZLIB_LIBRARY z)
-require(ZLIB_LIBRARY "zlib" zlib1g-dev)
-find_library(ZSTD_LIBRARY zstd)
-require(ZSTD_LIBRARY "zstd" libzstd-dev)
-
-find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config)
-require(LLVM_CONFIG "LLVM 22 with its static libraries" llvm-22-dev)
-function(ask_llvm variable)
-  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer
-                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  separate_arguments(answer)
-  set(${variable} ${answer} PARENT_SCOPE)
+function(require found what package)
+  need(${found} "${what}" ${package})
+  stop_if_missing()
 endfunction()
-ask_llvm(LLVM_VERSION --version)
-string(REGEX MATCH "^22\\." llvm_is_22 ${LLVM_VERSION})
-require(llvm_is_22 "LLVM 22, but ${LLVM_CONFIG} is ${LLVM_VERSION}" llvm-22-dev)
-ask_llvm(LLVM_INCLUDE_DIR --includedir)
-ask_llvm(LLVM_LIBRARIES --link-static --libfiles x86codegen nvptxcodegen passes bitwriter bitreader linker)
+
+# C++ is enabled only to link LLVM's static libraries.
+include(CheckLanguage)
+foreach(language C CXX)
+  check_language(${language})
+  if(NOT CMAKE_${language}_COMPILER)
+    unset(CMAKE_${language}_COMPILER CACHE) # so that the next run looks again
+  endif()
+endforeach()
+need(CMAKE_C_COMPILER "a C compiler" gcc)
+need(CMAKE_CXX_COMPILER "a C++ compiler" g++)
+stop_if_missing()
+enable_language(C CXX)
+
+find_package(Threads REQUIRED)
+find_package(SQLite3 QUIET)
+need(SQLite3_FOUND "SQLite" libsqlite3-dev)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+need(XXHASH_INCLUDE_DIR "xxHash" libxxhash-dev)
+find_library(SLEEF_LIBRARY sleef)
+need(SLEEF_LIBRARY "SLEEF" libsleef-dev)
+find_library(ZLIB_LIBRARY z)
+need(ZLIB_LIBRARY "zlib" zlib1g-dev)
+find_library(ZSTD_LIBRARY zstd)
+need(ZSTD_LIBRARY "zstd" libzstd-dev)
+
+if(EMBERJIT_PYTHON)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module NumPy)
+  need(Python_Development.Module_FOUND "Python 3.11 or later, with its headers" python3-dev)
+  if(Python_Development.Module_FOUND)
+    need(Python_NumPy_FOUND "NumPy, for ${Python_EXECUTABLE}" python3-numpy)
+  endif()
+endif()
+
+# Gives nothing if llvm-config fails, as it does when the static libraries are not installed.
+function(ask_llvm variable)
+  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  separate_arguments(answer)
+  set(${variable} "${answer}" PARENT_SCOPE)
+endfunction()
+function(accept_llvm_22 is_accepted program)
+  ask_llvm(version ${program} --version)
+  if(NOT version MATCHES "^22\\.")
+    set(${is_accepted} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config VALIDATOR accept_llvm_22)
+ask_llvm(LLVM_VERSION ${LLVM_CONFIG} --version)
+if(LLVM_VERSION MATCHES "^22\\.") # which the validator has not checked if the user chose the program
+  ask_llvm(LLVM_INCLUDE_DIR ${LLVM_CONFIG} --includedir)
+  ask_llvm(LLVM_LIBRARIES ${LLVM_CONFIG} --link-static --libfiles x86codegen nvptxcodegen passes
+           bitwriter bitreader linker)
+endif()
+need(LLVM_LIBRARIES "LLVM 22, with its static libraries and llvm-config" llvm-22-dev)
+stop_if_missing()
+
+include_directories(SYSTEM ${XXHASH_INCLUDE_DIR})
 # Its --system-libs also names z3 and libxml2, which these components do not use.
 list(APPEND LLVM_LIBRARIES ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
 
@@ -39,8 +85,8 @@ list(APPEND LLVM_LIBRARIES ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
 find_file(LIBDEVICE_FILE libdevice.10.bc PATHS ENV CUDA_HOME /usr/local/cuda /usr/lib/cuda
           PATH_SUFFIXES nvidia/cuda_nvcc/nvvm/libdevice nvvm/libdevice)
 if(NOT LIBDEVICE_FILE)
-  message(FATAL_ERROR "emberjit needs NVIDIA's libdevice.10.bc. Install a CUDA toolkit, or run "
-          "`pip install --target DIR nvidia-cuda-nvcc-cu12` and pass -DCMAKE_PREFIX_PATH=DIR")
+  message(FATAL_ERROR "emberjit needs NVIDIA's libdevice.10.bc. Install a CUDA toolkit, or run\n"
+          "  pip install --target DIR nvidia-cuda-nvcc-cu12\nand pass -DCMAKE_PREFIX_PATH=DIR")
 endif()
 # NVIDIA's terms, which go wherever the copy does: a wheel's license, or a toolkit's.
 cmake_path(GET LIBDEVICE_FILE PARENT_PATH libdevice_folder)

@@ -15,6 +15,8 @@ install(TARGETS emberjit emberjit_runtime EXPORT emberjit COMPONENT library)
 install(TARGETS emberjit_llvm DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT library)
 install(TARGETS emberjit_cli COMPONENT library)
 install(DIRECTORY include/emberjit TYPE INCLUDE COMPONENT library)
+install(FILES LICENSE TYPE DOC COMPONENT library)
+install_licenses(DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses COMPONENT library)
 
 # The libraries link their dependencies privately, so the exported targets are the whole package.
 install(EXPORT emberjit NAMESPACE emberjit:: FILE emberjit-config.cmake DESTINATION ${package_dir}

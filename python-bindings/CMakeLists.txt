@@ -1,6 +1,5 @@
 # The extension module, and the package as it is installed: its Python files, the LLVM module and
 # the CLI with its library, all in one folder.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(_native MODULE WITH_SOABI ${sources})
@@ -10,5 +9,7 @@ add_dependencies(_native emberjit_llvm)
 
 set(where DESTINATION emberjit COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS _native emberjit emberjit_llvm emberjit_cli ${where})
-install(FILES ${LIBDEVICE_LICENSE} RENAME libdevice-license.txt ${where})
 install(DIRECTORY emberjit/ ${where} PATTERN __pycache__ EXCLUDE)
+if(SKBUILD)
+  install_licenses(DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python EXCLUDE_FROM_ALL)
+endif()

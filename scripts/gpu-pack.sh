@@ -9,12 +9,12 @@ set -euo pipefail
 LIMIT_MIB=64
 python312=$1
 mkdir -p "$2/gpu-work"
-work=$(realpath "$2/gpu-work")
-pack=$(realpath "$2")/gpu-check
-python=$work/venv/bin/python
+build=$(realpath "$2")
+work=$build/gpu-work
+pack=$build/gpu-check
 cd "$(dirname "$0")/.."
 
-pip() { "$python" -m pip --quiet --disable-pip-version-check "$@"; }
+pip() { "$build/wheel-cpython-312/venv/bin/python" -m pip --quiet --disable-pip-version-check "$@"; }
 archive() {
     tar --create --exclude=__pycache__ "${@:2}" | xz --threads=0 >"$1.part"
     mv "$1.part" "$1"
@@ -32,24 +32,15 @@ third_party() {
     rm -rf "${work:?}/$1"
 }
 
-if [[ ! $work/venv/stamp -nt pyproject.toml ]]; then
-    "$python312" -c 'import sys; sys.exit(sys.version_info[:2] != (3, 12))' || {
-        echo "make gpu-check needs PYTHON312=<a Python 3.12 with its headers>, but got $python312." \
-            'Try `pyenv install 3.12`, `uv python install 3.12` or conda-forge.' >&2
-        exit 1
-    }
-    "$python312" -m venv "$work/venv"
-    pip install 'pip>=25.1'
-    pip install --group build scikit-build-core auditwheel patchelf
-    touch "$work/venv/stamp"
-fi
+"$python312" -c 'import sys; sys.exit(sys.version_info[:2] != (3, 12))' || {
+    echo "make gpu-check needs PYTHON312=<a Python 3.12 with its headers>, but got $python312." \
+        'Try `pyenv install 3.12`, `uv python install 3.12` or conda-forge.' >&2
+    exit 1
+}
 
-echo "Building the package for Python 3.12"
-rm -rf "$work"/{wheel,repaired,stage} "$pack"
-pip wheel --no-deps --no-build-isolation --config-settings=build-dir="$work/cmake" -w "$work/wheel" .
-# This adds the libraries that a machine may lack, under names that clash with none of its own.
-PATH=$work/venv/bin:$PATH auditwheel repair --wheel-dir "$work/repaired" "$work"/wheel/*.whl
-pip install --no-deps --no-compile --target "$work/stage/site" "$work"/repaired/*.whl
+rm -rf "$work"/{wheel,stage} "$pack"
+scripts/wheel.sh "$python312" "$build" "$work/wheel"
+pip install --no-deps --no-compile --target "$work/stage/site" "$work"/wheel/*.whl
 ln -sf ../emberjit/emberjit "$work/stage/site/bin/emberjit"
 
 echo "Packing"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: system-packages.sh build|test|fuzz|genesis
+# Usage: system-packages.sh build|test|install-check|fuzz|genesis
 #
 # Looks for the system packages that building, or building and testing, need. On Debian it installs
 # the missing ones; elsewhere it names them and fails. PYTHON names the interpreter.
@@ -42,6 +42,10 @@ find_missing() {
         need libcriterion-dev "Criterion" has_header criterion/criterion.h
         need clang-format-22 "clang-format-22" hash clang-format-22
         need clang-tidy-22 "clang-tidy-22 and run-clang-tidy-22" hash run-clang-tidy-22
+    fi
+    if [[ $1 == install-check ]]; then
+        need ccache "ccache" hash ccache
+        need git "Git" hash git
     fi
     if [[ $1 == genesis ]]; then
         for package in libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libglu1-mesa libglib2.0-0 libxrender1; do
