@@ -34,6 +34,7 @@ static const flag flags[] = {
 };
 
 static ej_command compile;
+ej_command ej_command_doctor;
 
 typedef struct {
     const char *name;    /* one word or two */
@@ -59,6 +60,8 @@ static const command commands[] = {
     {"cache import", "PACK", "jdo", ej_command_import, "add the entries of such a file"},
     {"compile", "FILE.ej", "ektjo", compile,
      "print a stage of compiling a file, without using the cache"},
+    {"doctor", "", "jdo", ej_command_doctor,
+     "show the version, and check the CPU, the GPUs and the cache"},
 };
 
 /* ---- Help and errors -------------------------------------------------------------------- */
@@ -252,7 +255,7 @@ static const command *take_command(char ***words) {
 }
 
 static int check_request(const command *chosen, char **words, const bool *is_given) {
-    if (!chosen && !words[0]) return misused("expected a command: cache or compile");
+    if (!chosen && !words[0]) return misused("expected a command: cache, compile or doctor");
     if (!chosen && strcmp(words[0], "cache") == 0)
         return misused(
             "cache needs stats, list, show, why, verify, prune, clear, export or import");

@@ -38,6 +38,17 @@ void ej_context_destroy(ej_context *context) {
     free(context);
 }
 
+ej_context_facts ej_context_describe(const ej_context *context) {
+    ej_context_facts facts = {ej_options_target_name(&context->options),
+                              ej_pool_size(context->machine.pool)};
+    if (!context->machine.device) return facts;
+    const ej_device_facts *device = ej_device_describe(context->machine.device);
+    facts.device_name = device->name;
+    facts.capability = (uint32_t)device->capability;
+    facts.multiprocessors = (uint32_t)device->multiprocessors;
+    return facts;
+}
+
 const ej_options *ej_context_options(const ej_context *context) { return &context->options; }
 
 uint64_t ej_context_next_seed(ej_context *context) {

@@ -160,6 +160,17 @@ EJ_API ej_status ej_context_create(const ej_options *options, ej_context **conte
 /* Destroy the context's kernels first. */
 EJ_API void ej_context_destroy(ej_context *context);
 
+typedef struct {
+    const char *target;      /* that code is generated for: "avx2", "sm_90" */
+    uint32_t cpu_threads;    /* that a loop on x64 can use, the caller included */
+    const char *device_name; /* NULL on x64, where the rest is 0 */
+    uint32_t capability;     /* 90 for compute capability 9.0 */
+    uint32_t multiprocessors;
+} ej_context_facts;
+
+/* What the context's kernels run on. The strings last as long as the context. */
+EJ_API ej_context_facts ej_context_describe(const ej_context *context);
+
 /* A thread that compiles, or runs a long loop on x64, asks `is_interrupted` about 20 times a
  * second, and fails with EJ_ERROR_INTERRUPTED once that gives true. Set it before other threads use
  * the context. */

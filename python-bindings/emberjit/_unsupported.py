@@ -16,8 +16,10 @@ _FEATURES = {
     " no_activate",
     "sparse matrices": "sparse_matrix_builder types.sparse_matrix_builder linalg.SparseCG"
     " linalg.SparseMatrix linalg.SparseMatrixBuilder linalg.SparseSolver",
-    "windows, textures or image tools (GUI)": "GUI ui tools Texture rgb_to_hex hex_to_rgb"
-    " types.texture types.rw_texture",
+    "windows or textures (GUI)": "GUI ui Texture rgb_to_hex hex_to_rgb types.texture"
+    " types.rw_texture",
+    "tools other than imread and imwrite": "tools.VideoManager tools.PLYWriter tools.write_vtk"
+    " tools.imshow tools.imresize",
 }
 
 

@@ -36,7 +36,7 @@ def _as_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
         raise ValueError(
             f"a picture needs floats from 0 to 1, or unsigned integers, but has {values.dtype}"
         )
-    return values.astype(np.uint8)
+    return np.asarray(values, np.uint8)
 
 
 def imwrite(img: object, filename: str | os.PathLike[str]) -> None:
