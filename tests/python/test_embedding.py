@@ -5,11 +5,11 @@ import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).parents[2]
+from manual import REPOSITORY, listings
+
 EXAMPLES = REPOSITORY / "examples" / "c"
 BUILD = REPOSITORY / os.environ.get("EMBERJIT_BUILD_DIR", "build/release")
 
@@ -30,6 +30,14 @@ def install(prefix):
 
 def library_folder(prefix):
     return next(prefix.rglob("libemberjit.so")).parent
+
+
+def pkg_config_flags(prefix):
+    folder = library_folder(prefix)
+    flags = run(
+        "pkg-config", "--cflags", "--libs", "emberjit", PKG_CONFIG_PATH=folder / "pkgconfig"
+    )
+    return *shlex.split(flags), f"-Wl,-rpath,{folder}"
 
 
 def build_project(source, build, prefix):
@@ -63,18 +71,82 @@ def test_an_example_hits_the_cache_on_its_second_run(
 
 
 def test_a_pkg_config_build_needs_the_llvm_module_only_to_compile(tmp_path):
-    libraries = library_folder(install(tmp_path / "prefix"))
-    flags = run(
-        "pkg-config", "--cflags", "--libs", "emberjit", PKG_CONFIG_PATH=libraries / "pkgconfig"
-    )
+    prefix = install(tmp_path / "prefix")
     program = tmp_path / "saxpy"
-    run("cc", EXAMPLES / "saxpy.c", "-o", program, *shlex.split(flags), f"-Wl,-rpath,{libraries}")
+    run("cc", EXAMPLES / "saxpy.c", "-o", program, *pkg_config_flags(prefix))
     assert run(program, EMBERJIT_CACHE_DIR=tmp_path / "warm").endswith("cache miss\n")
 
-    (libraries / "libemberjit_llvm.so").unlink()
+    (library_folder(prefix) / "libemberjit_llvm.so").unlink()
     assert run(program, EMBERJIT_CACHE_DIR=tmp_path / "warm").endswith("cache hit\n")
     with pytest.raises(AssertionError, match="cannot open the code generator"):
         run(program, EMBERJIT_CACHE_DIR=tmp_path / "cold")
+
+
+CPP_USER = """
+#include <emberjit/emberjit.h>
+#include <iostream>
+#include <memory>
+#include <string>
+#include <vector>
+
+template <auto destroy, class T> auto own(T *handle) {
+    return std::unique_ptr<T, decltype(destroy)>(handle, destroy);
+}
+
+int main() {
+    const std::string text = "kernel square(a: array(i32, 1)) { for i in a { a[i] = i * i } }";
+    std::vector<int32_t> values(4);
+    const int64_t shape[] = {4};
+    const ej_array array = ej_array_contiguous(values.data(), EJ_I32, 1, shape);
+    ej_context *context;
+    ej_kernel *kernel;
+    if (ej_context_create(nullptr, &context, nullptr)) return 1;
+    auto context_owner = own<ej_context_destroy>(context);
+    if (ej_kernel_from_text(context, "", text.data(), text.size(), nullptr, &kernel, nullptr))
+        return 1;
+    auto kernel_owner = own<ej_kernel_destroy>(kernel);
+    auto args = own<ej_args_destroy>(ej_args_create(kernel));
+    if (ej_args_set_array(args.get(), "a", &array, nullptr) || ej_launch(args.get(), nullptr))
+        return 1;
+    for (int32_t value : values) std::cout << value << ' ';
+}
+"""
+
+
+def test_a_cpp_project_runs_a_kernel_through_cmake_and_through_pkg_config(prefix, tmp_path):
+    (tmp_path / "user.cpp").write_text(CPP_USER)
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.25)
+        project(user CXX)
+        find_package(emberjit 0.1 REQUIRED)
+        add_executable(user user.cpp)
+        target_link_libraries(user PRIVATE emberjit::emberjit)
+    """)
+    assert run(build_project(tmp_path, tmp_path / "build", prefix) / "user") == "0 1 4 9 "
+
+    strict = "-Wall", "-Wextra", "-Wpedantic", "-Werror"
+    run("c++", *strict, tmp_path / "user.cpp", "-o", tmp_path / "user", *pkg_config_flags(prefix))
+    assert run(tmp_path / "user") == "0 1 4 9 "
+
+
+def test_the_listing_for_cuda_runs(double, tmp_path):
+    prefix = install(tmp_path / "prefix")
+    (listing,) = (text for _, text in listings("docs/embedding.md", "CUDA"))
+    (tmp_path / "user.c").write_text(f"""
+        #include <emberjit/emberjit.h>
+        #include <stdio.h>
+        int main(void) {{
+            ej_diag diag = {{EJ_OK}};
+            float data[1000] = {{[999] = 1024}};
+            {listing}
+            printf("%d %g", diag.status, data[999]);
+        }}
+    """)
+    (tmp_path / "halve.ej").write_text(
+        "kernel halve(a: array(f32, 1)) { for i in a { a[i] /= 2 } }"
+    )
+    run("cc", tmp_path / "user.c", "-o", tmp_path / "user", *pkg_config_flags(prefix))
+    assert run("env", "-C", tmp_path, "./user") == "0 1"
 
 
 def test_the_runtime_links_alone_and_from_cpp(prefix, tmp_path):
@@ -98,8 +170,13 @@ def test_the_runtime_links_alone_and_from_cpp(prefix, tmp_path):
     assert "sqlite" not in run("ldd", program)
 
 
-def test_the_library_exports_its_header_and_nothing_else(prefix):
-    listing = run("nm", "-D", "--defined-only", library_folder(prefix) / "libemberjit.so")
-    exported = {line.split()[-1] for line in listing.splitlines()}
+def test_the_libraries_export_the_header_and_nothing_else(prefix):
+    def exported(name):
+        listing = run("nm", "-D", "--defined-only", library_folder(prefix) / name)
+        return {line.split()[-1] for line in listing.splitlines()}
+
     header = "".join(path.read_text() for path in (prefix / "include/emberjit").iterdir())
-    assert exported == set(re.findall(r"^EJ_API [^(]*?(\w+)\(", header, re.MULTILINE))
+    declared = set(re.findall(r"^EJ_API [^(]*?\b(ej_\w+)\(", header, re.MULTILINE))
+    assert exported("libemberjit.so") == declared
+    assert exported("libemberjit_runtime.so") < declared
+    assert exported("libemberjit_llvm.so") == {"ej_backend_entry"}
