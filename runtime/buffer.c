@@ -35,33 +35,40 @@ static size_t padding_bytes(const ej_array *array) {
     return ej_align_up(bytes, ALIGNMENT_BYTES);
 }
 
-/* Gives `bytes` of zeros at `*data`, with `padding` on both sides; or NULL. */
-static ej_buffer *buffer_create(size_t bytes, size_t padding, void **data) {
+/* Gives `bytes` at `*data`, with `padding` on both sides; or NULL. Large zeroed memory is mapped,
+ * so that only the pages in use cost anything. Any other is malloc's, which hands out again what
+ * was freed lately, with no page faults. */
+static ej_buffer *buffer_create(size_t bytes, size_t padding, bool is_zeroed, void **data) {
     static _Atomic size_t mappings;
     size_t total = sizeof(ej_buffer) + ALIGNMENT_BYTES + padding + bytes + padding, lead = padding;
-    ej_buffer *buffer;
-    if (total < LEAST_MAPPED_BYTES) {
-        buffer = calloc(1, total);
-        if (!buffer) return NULL;
-    } else {
+    bool is_large = total >= LEAST_MAPPED_BYTES;
+    if (is_large) {
         total += 2 * (size_t)PAGE_BYTES;
         lead = ej_align_up(padding, PAGE_BYTES) + mappings++ * STAGGER_BYTES % PAGE_BYTES;
+    }
+    ej_buffer *buffer;
+    if (is_large && is_zeroed) {
         buffer = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (buffer == MAP_FAILED) return NULL;
         buffer->mapped_bytes = total; /* before the advice, so as not to touch a huge page */
-        madvise(buffer, total, MADV_HUGEPAGE);
+    } else {
+        buffer = is_zeroed ? calloc(1, total) : malloc(total);
+        if (!buffer) return NULL;
+        *buffer = (ej_buffer){0};
     }
+    if (is_large) madvise((char *)buffer - (uintptr_t)buffer % PAGE_BYTES, total, MADV_HUGEPAGE);
     atomic_init(&buffer->references, 1);
     char *start = (char *)(buffer + 1) + lead;
     *data = start + -(uintptr_t)start % ALIGNMENT_BYTES;
     return buffer;
 }
 
-static ej_status create_on_device(ej_device *device, ej_array *array, ej_buffer **buffer,
-                                  ej_diag *diag) {
+static ej_status create_on_device(ej_device *device, bool is_zeroed, ej_array *array,
+                                  ej_buffer **buffer, ej_diag *diag) {
     size_t padding = ej_align_up(padding_bytes(array), DEVICE_LINE_BYTES);
     char *memory;
-    EJ_TRY(ej_device_allocate(device, ej_array_bytes(array) + 2 * padding, &memory, diag));
+    EJ_TRY(
+        ej_device_allocate(device, ej_array_bytes(array) + 2 * padding, is_zeroed, &memory, diag));
     *buffer = ej_heap_alloc(sizeof **buffer);
     **buffer = (ej_buffer){1, 0, ej_device_retain(device), memory};
     array->data = memory + padding;
@@ -69,8 +76,8 @@ static ej_status create_on_device(ej_device *device, ej_array *array, ej_buffer 
     return EJ_OK;
 }
 
-ej_status ej_array_allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
-                            ej_array *array, ej_buffer **buffer, ej_diag *diag) {
+static ej_status allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
+                          bool is_zeroed, ej_array *array, ej_buffer **buffer, ej_diag *diag) {
     *buffer = NULL;
     if (!dtype || (unsigned)dtype >= EJ_DTYPE_COUNT)
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "an array needs a dtype, but got %d", (int)dtype);
@@ -85,11 +92,22 @@ ej_status ej_array_allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, co
         bytes *= (double)shape[axis];
     }
     *array = ej_array_contiguous(NULL, dtype, ndim, shape);
-    if (bytes < 0x1p62 && device) return create_on_device(device, array, buffer, diag);
+    if (bytes < 0x1p62 && device) return create_on_device(device, is_zeroed, array, buffer, diag);
     if (bytes < 0x1p62)
-        *buffer = buffer_create(ej_array_bytes(array), padding_bytes(array), &array->data);
+        *buffer =
+            buffer_create(ej_array_bytes(array), padding_bytes(array), is_zeroed, &array->data);
     if (*buffer) return EJ_OK;
     return ej_fail(diag, EJ_ERROR_MEMORY, "there is no memory for an array of %.0f bytes", bytes);
+}
+
+ej_status ej_array_allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
+                            ej_array *array, ej_buffer **buffer, ej_diag *diag) {
+    return allocate(device, dtype, ndim, shape, true, array, buffer, diag);
+}
+
+ej_status ej_array_reserve(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
+                           ej_array *array, ej_buffer **buffer, ej_diag *diag) {
+    return allocate(device, dtype, ndim, shape, false, array, buffer, diag);
 }
 
 void ej_buffer_retain(ej_buffer *buffer) { buffer->references++; }

@@ -12,6 +12,11 @@
  * limit, and when memory is short. */
 ej_status ej_array_allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
                             ej_array *array, ej_buffer **buffer, ej_diag *diag);
+
+/* Likewise, for an array that is about to be written whole, and so starts with any values. */
+ej_status ej_array_reserve(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
+                           ej_array *array, ej_buffer **buffer, ej_diag *diag);
+
 void ej_buffer_retain(ej_buffer *buffer);
 
 /* NULL if it is on the host. */

@@ -198,8 +198,10 @@ static ej_status allocate(ej_device *device, size_t size_bytes, char **memory, e
     return status;
 }
 
-ej_status ej_device_allocate(ej_device *device, size_t size_bytes, char **memory, ej_diag *diag) {
-    return EJ_ON_DEVICE(device, allocate(device, size_bytes, memory, diag));
+ej_status ej_device_allocate(ej_device *device, size_t size_bytes, bool is_zeroed, char **memory,
+                             ej_diag *diag) {
+    return EJ_ON_DEVICE(
+        device, (is_zeroed ? allocate : ej_device_reserve)(device, size_bytes, memory, diag));
 }
 
 void ej_device_free(ej_device *device, void *memory, bool was_exported) {

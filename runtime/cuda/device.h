@@ -38,7 +38,8 @@ ej_status ej_device_wait(ej_device *device, ej_diag *diag);
 ej_status ej_device_require_own(ej_device *device, const void *address, ej_diag *diag);
 
 /* Zeroed memory. If others have had it, freeing waits for every stream. */
-ej_status ej_device_allocate(ej_device *device, size_t size_bytes, char **memory, ej_diag *diag);
+ej_status ej_device_allocate(ej_device *device, size_t size_bytes, bool is_zeroed, char **memory,
+                             ej_diag *diag);
 void ej_device_free(ej_device *device, void *memory, bool was_exported);
 
 /* In either direction, or within the device. It is done with the host's memory when it returns. */

@@ -47,7 +47,7 @@ static ej_status copy_ranges(const ej_machine *machine, guest *guests, uint32_t 
             if (guests[end].range.end > range.end) range.end = guests[end].range.end;
         size_t lead = (uintptr_t)range.begin % EJ_DEVICE_ALIGNMENT,
                size = (size_t)(range.end - range.begin);
-        EJ_TRY(ej_device_allocate(machine->device, lead + size, &guests[first].span, diag));
+        EJ_TRY(ej_device_allocate(machine->device, lead + size, true, &guests[first].span, diag));
         char *begin = guests[first].span + lead;
         EJ_TRY(ej_device_copy(machine->device, begin, range.begin, size, true, diag));
         for (guest *g = guests + first; g < guests + end; g++) {
