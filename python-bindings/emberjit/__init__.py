@@ -52,12 +52,14 @@ from emberjit._native import (
     cast,
     ceil,
     cos,
+    eq,
     exp,
     floor,
     global_thread_idx,
     log,
     max,
     min,
+    ne,
     one,
     pow,
     random,
@@ -73,6 +75,7 @@ from emberjit._native import (
     tanh,
     zero,
 )
+from emberjit._native import sum as sum  # not in __all__, where it would hide Python's
 from emberjit._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
 from emberjit._session import Arch, Extension, cfg, init, is_extension_enabled, reset, sync
 from emberjit.types import (
@@ -176,12 +179,12 @@ __all__ = [
     "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
     "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr", "block_local", "cache",
     "cache_read_only", "cast", "ceil", "cfg", "cos", "cpu", "cuda", "data_oriented", "dataclass",
-    "eig", "exp", "extension", "f16", "f32", "f64", "field", "float16", "float32", "float64",
+    "eig", "eq", "exp", "extension", "f16", "f32", "f64", "field", "float16", "float32", "float64",
     "floor", "frexp", "func", "get_addr", "global_thread_idx", "gpu", "grouped", "i", "i8", "i16",
     "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32",
     "int64", "is_extension_enabled", "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel",
     "kl", "l", "linalg", "log", "loop_config", "math", "max", "metal", "min", "ndarray", "ndrange",
-    "one", "polar_decompose", "pow", "profiler", "pure", "pyfunc", "randn", "random", "raw_div",
+    "ne", "one", "polar_decompose", "pow", "profiler", "pure", "pyfunc", "randn", "random", "raw_div",
     "raw_mod", "real_func", "ref", "rescale_index", "reset", "root", "round", "rsqrt", "select",
     "set_logging_level", "simt", "sin", "solve", "sqrt", "static", "static_assert", "static_print",
     "svd", "sym_eig", "sync", "tan", "tanh", "template", "types", "u1", "u8", "u16", "u32", "u64",
@@ -214,6 +217,7 @@ _native.register(
     grouped=grouped,
     ndrange=ndrange,
     host_ops=_host.OPS,
+    ndarray_classes=(ScalarNdarray, VectorNdarray, MatrixNdarray),
     start=init,
 )
 

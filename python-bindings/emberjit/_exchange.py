@@ -1,4 +1,4 @@
-"""Other libraries' arrays as kernel arguments."""
+"""Other libraries' arrays as kernel arguments, and as the operands of eager operations."""
 
 import sys
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
-from emberjit._ndarray import DLPACK_CUDA, Array
+from emberjit._ndarray import DLPACK_CUDA, Array, Viewable
 
 DLPACK_MANAGED = 13
 
@@ -61,6 +61,42 @@ def view(source: Any) -> Array | _native.DeviceView:
     if isinstance(source, np.generic):
         raise TypeError(f"a {type(source).__name__} is a number, not an array")
     return _on_host(source, lambda buffer: np.asarray(memoryview(buffer)))
+
+
+def operand(source: Any) -> _native.Storage | Array | _native.DeviceView | None:
+    """What an eager operation reads, or None if `source` is nothing like an array."""
+    if isinstance(source, Viewable):
+        return source._memory()
+    if isinstance(source, np.generic):
+        return None
+    is_shared = hasattr(source, "__dlpack__") or hasattr(source, "__cuda_array_interface__")
+    if not is_shared and hasattr(source, "__array__"):
+        return np.asarray(source)
+    try:
+        return view(source)
+    except TypeError:
+        if is_shared:
+            raise
+        return None
+
+
+def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
+    """What an eager operation writes. It is never a copy, as what `__array__` gives may be."""
+    if isinstance(out, Viewable):
+        return out._memory()
+    return out if isinstance(out, np.ndarray) else view(out)
+
+
+def constant(source: Any, types: dict[str, np.dtype[Any]]) -> Array:
+    """A vector, matrix or list as an array, of the type that is given for its kind of number."""
+    values = np.asarray(source)
+    kind = values.dtype.kind.replace("u", "i")
+    if kind not in types:
+        raise TypeError("needs to hold numbers")
+    converted = values.astype(types[kind])
+    if converted.dtype.kind != "f" and (converted != values).any():
+        raise TypeError(f"does not fit {converted.dtype}")
+    return converted
 
 
 def _on_host(source: Any, make_view: Callable[[Any], Array]) -> Array:

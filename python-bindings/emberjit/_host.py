@@ -12,6 +12,13 @@ from emberjit import _native
 from emberjit._matrix import Matrix, unwrap, wrap
 
 
+def _like(operands: tuple[Any, ...], result: Any) -> Any:
+    """Outside kernels, NumPy's arrays give another; anything else gives a number or a Matrix."""
+    is_numpy = any(isinstance(x, np.ndarray) and x.ndim for x in operands)
+    has_matrix = any(isinstance(x, Matrix) for x in operands)
+    return result if is_numpy and not has_matrix and not _native.in_kernel() else wrap(result)
+
+
 def _per_element(
     on_arrays: Callable[..., Any], on_numbers: Callable[..., Any] | None = None
 ) -> Callable[..., Any]:
@@ -19,7 +26,7 @@ def _per_element(
         if on_numbers and not any(isinstance(x, Matrix | np.ndarray) for x in operands):
             return on_numbers(*operands)
         with np.errstate(all="ignore"):
-            return wrap(on_arrays(*map(unwrap, operands)))
+            return _like(operands, on_arrays(*map(unwrap, operands)))
 
     return apply
 
@@ -30,7 +37,7 @@ def _rounding(on_arrays: Callable[..., Any], on_numbers: Callable[..., Any]) -> 
     def apply(value: Any, dtype: Any = None) -> Any:
         if dtype is None:
             return rounded(value)
-        return wrap(np.asarray(unwrap(rounded(value))).astype(_native.numpy_type(dtype)))
+        return _like((value,), np.asarray(unwrap(rounded(value))).astype(_native.numpy_type(dtype)))
 
     return apply
 
@@ -58,6 +65,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "pow": _per_element(np.power, builtins.pow),
     "min": _per_element(lambda *operands: functools.reduce(np.fmin, operands)),
     "max": _per_element(lambda *operands: functools.reduce(np.fmax, operands)),
+    "sum": _per_element(np.sum),
+    "eq": _per_element(np.equal),
+    "ne": _per_element(np.not_equal),
     "select": _per_element(np.where),
     "raw_div": _per_element(_raw_div),
     "raw_mod": _per_element(np.fmod),

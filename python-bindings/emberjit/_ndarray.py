@@ -143,6 +143,7 @@ class Ndarray(_native.Storage, Viewable):
     """A zero-filled array of scalars, vectors or matrices, freed with its last reference."""
 
     grad: "Ndarray | None" = None
+    __array_priority__ = -1.0  # so that NumPy's numbers defer to it, and NumPy's arrays do not
 
     def _memory(self) -> _native.Storage:
         return self
@@ -181,8 +182,30 @@ class Ndarray(_native.Storage, Viewable):
     def __iter__(self) -> Any:
         raise TypeError("an ndarray cannot be iterated over in Python; use to_numpy()")
 
+    def __array_function__(
+        self, function: Any, types: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
+        """NumPy's functions keep NumPy's rules, rather than call the methods of the same names."""
+        if not all(issubclass(kind, Ndarray | np.ndarray) for kind in types):
+            return NotImplemented
+        if arguments and arguments[0] is self:
+            arguments = np.asarray(self), *arguments[1:]
+        return function._implementation(*arguments, **options)
+
+    def _shown(self) -> Array | None:
+        """Its values, unless it has been freed or a kernel is compiling."""
+        return None if self.shape is None or _native.in_kernel() else np.asarray(self)
+
+    def __str__(self) -> str:
+        return repr(self) if (values := self._shown()) is None else str(values)
+
     def __repr__(self) -> str:
-        return f"<ndarray of {self.element_type} with shape {self.shape}>"
+        if (values := self._shown()) is None:
+            return f"<ndarray of {self.element_type} with shape {self.shape}>"
+        text = np.array2string(values, separator=", ", prefix="ndarray(", suffix=",")
+        is_whole = 0 < values.size <= np.get_printoptions()["threshold"]
+        shape = "" if is_whole else f"shape={self.shape}, "
+        return f"ndarray({text}, {shape}dtype={self.element_type})"
 
 
 class ScalarNdarray(Ndarray):

@@ -1,6 +1,7 @@
 /* The functions of the kernel language, most of them made from the op table; what Python's own
  * builtins do with kernel values; and calling a type. */
 #include "python-bindings/native/convert.h"
+#include "python-bindings/native/eager.h"
 #include "python-bindings/native/fingerprint.h"
 #include "python-bindings/native/lowering.h"
 #include "python-bindings/native/ndarray.h"
@@ -13,12 +14,12 @@ typedef PyObject *handler(ej_lowering *lw, const builtin *self, PyObject *const 
 struct builtin {
     PyObject_HEAD
     vectorcallfunc call;
-    PyObject *name, *description;
+    PyObject *name, *description, *signature, *symbol;
     handler *lower;
     ej_op op;
     Py_ssize_t least, most;
     const char *keyword; /* for its last argument, or NULL */
-    bool takes_place, is_method;
+    bool takes_place, is_method, takes_arrays;
 };
 
 static PyObject *methods; /* name -> builtin */
@@ -69,13 +70,12 @@ static PyObject *fold(ej_lowering *lw, ej_op op, PyObject *const *items, Py_ssiz
     return result;
 }
 
-static bool rounds(ej_op op) { return op == EJ_OP_FLOOR || op == EJ_OP_CEIL || op == EJ_OP_ROUND; }
 static bool chooses(ej_op op) { return op == EJ_OP_MIN || op == EJ_OP_MAX; }
 
 static PyObject *lower_op(ej_lowering *lw, const builtin *self, PyObject *const *items,
                           Py_ssize_t count) {
     if (chooses(self->op)) return fold(lw, self->op, items, count);
-    if (!rounds(self->op) || count == 1) return ej_apply(lw, self->op, items, count);
+    if (!ej_op_rounds(self->op) || count == 1) return ej_apply(lw, self->op, items, count);
     PyObject *rounded = ej_apply(lw, self->op, items, 1);
     return items[1] == Py_None ? rounded : cast_to(lw, rounded, items[1], ej_build_cast);
 }
@@ -126,7 +126,7 @@ static PyObject *lower_matrix(ej_lowering *lw, const builtin *Py_UNUSED(self),
 static PyObject *lower_random(ej_lowering *lw, const builtin *Py_UNUSED(self),
                               PyObject *const *items, Py_ssize_t count) {
     ej_type type = ej_scalar_type(lw->options->default_fp);
-    return !count || ej_type_from_python(items[0], lw->options, &type)
+    return !count || items[0] == Py_None || ej_type_from_python(items[0], lw->options, &type)
                ? ej_wrap(lw, ej_build_random(lw->builder, type.dtype))
                : NULL;
 }
@@ -205,7 +205,7 @@ PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments argume
     const builtin *self = (builtin *)object;
     Py_ssize_t total = ej_arguments_total(arguments);
     if (!check_arguments(self, arguments)) return NULL;
-    bool has_dtype = rounds(self->op) && total > 1 && !lw->static_depth;
+    bool has_dtype = ej_op_rounds(self->op) && total > 1 && !lw->static_depth;
     if (self->lower != lower_op || !host_form(self) || has_dtype ||
         any_values(arguments.items, total))
         return self->lower(lw, self, arguments.items, total);
@@ -214,18 +214,77 @@ PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments argume
     return ej_keep(lw, PyObject_Vectorcall(host_form(self), arguments.items, (size_t)total, NULL));
 }
 
+/* NumPy's arrays go to a kernel only where that gives what NumPy would. */
+static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t count) {
+    bool is_odd = ej_op_rounds(self->op);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        ej_array array;
+        if (ej_as_ndarray(items[i]) || !(ej_is_numpy_array(items[i]) || ej_number_kind(items[i])))
+            return false;
+        is_odd |= ej_is_numpy_array(items[i]) && !(Py_IS_TYPE(items[i], ej_numpy_array_class) &&
+                                                   ej_array_from_numpy(items[i], &array) &&
+                                                   array.ndim && ej_dtype_is_float(array.dtype));
+    }
+    return is_odd && host_form(self);
+}
+
+/* Gives NotImplemented if it is no call on arrays. */
+static PyObject *call_on_arrays(const builtin *self, ej_arguments arguments) {
+    PyObject *const *items = arguments.items;
+    Py_ssize_t count = arguments.count;
+    ej_op op = self->op;
+    ej_eager_options options = {0};
+    if (chooses(op) && count == 1) op = op == EJ_OP_MIN ? EJ_OP_LEAST : EJ_OP_GREATEST;
+    if (ej_eager_takes_dtype(op) && count == 2 && items[--count] != Py_None)
+        options.dtype = items[1];
+    if (!ej_eager_read_options(op, items, arguments.count, arguments.keywords, &options))
+        return NULL;
+    if (chooses(op) && count > 2) {
+        PyObject *rest = PyObject_Vectorcall((PyObject *)self, items, (size_t)count - 1, NULL);
+        if (rest)
+            Py_SETREF(rest,
+                      ej_eager_apply(op, (PyObject *[]){rest, items[count - 1]}, 2, &options));
+        return rest;
+    }
+    bool is_whole =
+        count == ej_ops[op].least_operands && (self->lower == lower_op || options.dtype);
+    bool is_reduction = ej_op_has(op, EJ_METHOD);
+    PyObject *result = is_whole && (options.out || is_reduction || !is_for_host(self, items, count))
+                           ? ej_eager_apply(op, items, count, &options)
+                           : Py_NewRef(Py_NotImplemented);
+    if (result != Py_NotImplemented || !(options.out || options.axis)) return result;
+    Py_DECREF(result);
+    return PyErr_Format(PyExc_TypeError, "ti.%U%U needs arrays, and numbers beside them",
+                        self->name, self->signature);
+}
+
 static PyObject *builtin_vectorcall(PyObject *object, PyObject *const *items, size_t flagged_count,
                                     PyObject *keywords) {
     const builtin *self = (builtin *)object;
     ej_arguments arguments = {items, PyVectorcall_NARGS(flagged_count), keywords};
     ej_lowering *lw = ej_lowering_current();
     if (lw) return EJ_FROM_PYTHON(lw, ej_builtin_call(lw, object, arguments));
+    if (self->takes_arrays) {
+        PyObject *result = call_on_arrays(self, arguments);
+        if (result != Py_NotImplemented) return result;
+        Py_DECREF(result);
+        /* An `out` that is left is None. */
+        if (keywords && PyTuple_GET_SIZE(keywords) == 1 &&
+            PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "out") == 0)
+            arguments.keywords = NULL;
+    }
     if (!check_arguments(self, arguments)) return NULL;
     if (host_form(self))
         return PyObject_Vectorcall(host_form(self), items, (size_t)ej_arguments_total(arguments),
                                    NULL);
-    return PyErr_Format(ej_py.KernelSyntaxError, "ti.%U can be used only in a kernel or a func",
-                        self->name);
+    return PyErr_Format(ej_py.KernelSyntaxError, "ti.%U can be used only in a kernel or a func%s",
+                        self->name, self->takes_arrays ? ", or on arrays" : "");
+}
+
+/* Having this makes `help` and `inspect` treat a builtin as a function. */
+static PyObject *builtin_get(PyObject *self, PyObject *Py_UNUSED(object),
+                             PyObject *Py_UNUSED(class)) {
+    return Py_NewRef(self);
 }
 
 static PyObject *builtin_repr(PyObject *object) {
@@ -244,10 +303,14 @@ PyTypeObject ej_builtin_class = {
     .tp_vectorcall_offset = offsetof(builtin, call),
     .tp_call = PyVectorcall_Call,
     .tp_repr = builtin_repr,
+    .tp_descr_get = builtin_get,
     .tp_getset =
         (PyGetSetDef[]){
             {"__name__", builtin_field, NULL, NULL, (void *)offsetof(builtin, name)},
             {"__doc__", builtin_field, NULL, NULL, (void *)offsetof(builtin, description)},
+            {"__text_signature__", builtin_field, NULL, NULL, (void *)offsetof(builtin, signature)},
+            {"symbol", builtin_field, NULL, "Its operator, or \"\".",
+             (void *)offsetof(builtin, symbol)},
             {0}},
 };
 
@@ -341,19 +404,35 @@ static PyObject *type_call(PyObject *self, PyObject *items, PyObject *keywords) 
 
 /* ---- The table ---- */
 
-static bool add(PyObject *module, PyObject *name_steal, const char *description, builtin model) {
+static bool add(PyObject *module, PyObject *name_steal, const char *signature,
+                const char *description, builtin model) {
     builtin *self = name_steal ? PyObject_New(builtin, &ej_builtin_class) : NULL;
     if (!self) return false;
     model.ob_base = self->ob_base;
     model.call = builtin_vectorcall;
     model.name = name_steal;
     model.description = PyUnicode_FromString(description);
+    model.signature = PyUnicode_FromString(signature);
+    model.symbol = PyUnicode_FromString(model.lower == lower_op ? ej_ops[model.op].symbol : "");
     *self = model;
-    bool is_added =
-        model.description && PyDict_SetItem(model.is_method ? methods : PyModule_GetDict(module),
-                                            model.name, (PyObject *)self) == 0;
+    bool is_added = model.description && model.signature && model.symbol &&
+                    PyDict_SetItem(model.is_method ? methods : PyModule_GetDict(module), model.name,
+                                   (PyObject *)self) == 0;
     Py_DECREF(self);
     return is_added;
+}
+
+#define REDUCTION_OPTIONS "axis=None, keepdims=False, out=None)"
+
+static const char *signature_of(const builtin *model) {
+    static const char *const plain[] = {"()", "(x, /)", "(x, y, /)", "(x, y, z, /)"};
+    if (model->is_method && model->keyword) return "(x, /, eps=0)";
+    if (!model->takes_arrays) return plain[model->most];
+    if (chooses(model->op)) return "(x, /, *others, " REDUCTION_OPTIONS;
+    if (ej_op_rounds(model->op)) return "(x, /, dtype=None, *, out=None)";
+    if (model->op == EJ_OP_SELECT) return "(condition, x, y, /, *, out=None)";
+    if (model->op == EJ_OP_ATAN2) return "(y, x, /, *, out=None)";
+    return model->most == 1 ? "(x, /, *, out=None)" : "(x, y, /, *, out=None)";
 }
 
 static bool add_op(PyObject *module, ej_op op) {
@@ -363,12 +442,16 @@ static bool add_op(PyObject *module, ej_op op) {
                      .least = info->least_operands,
                      .most = info->most_operands,
                      .is_method = ej_op_has(op, EJ_METHOD)};
+    model.takes_arrays = model.lower == lower_op && !model.is_method && op != EJ_OP_MATMUL;
     if (model.least < model.most) model.keyword = "eps";
-    if (rounds(op)) model.most = 2, model.keyword = "dtype";
+    if (ej_op_rounds(op)) model.most = 2, model.keyword = "dtype";
     if (chooses(op)) model.least = 1, model.most = PY_SSIZE_T_MAX;
-    if (!add(module, PyUnicode_FromString(info->name), info->description, model)) return false;
+    if (!add(module, PyUnicode_FromString(info->name), signature_of(&model), info->description,
+             model))
+        return false;
     return !ej_op_has(op, EJ_UPDATES) ||
            add(module, PyUnicode_FromFormat(EJ_ATOMIC_PREFIX "%s", ej_op_update_name(op)),
+               "(place, value, /)",
                "Updates a variable or element atomically, and gives its old value.",
                (builtin){
                    .lower = lower_write, .op = op, .least = 2, .most = 2, .takes_place = true});
@@ -376,19 +459,37 @@ static bool add_op(PyObject *module, ej_op op) {
 
 bool ej_builtins_init(PyObject *module) {
     static const struct {
-        const char *name, *description;
+        const char *name, *signature, *description;
         builtin model;
     } others[] = {
+        {"sum",
+         "(x, /, *, " REDUCTION_OPTIONS,
+         "Sum of the components.",
+         {.lower = lower_op, .op = EJ_OP_SUM, .least = 1, .most = 1, .takes_arrays = true}},
         {"static",
+         "(value, /, *others)",
          "Marks a value as known at compile time.",
          {.lower = lower_static, .least = 1, .most = PY_SSIZE_T_MAX}},
         {"cast",
+         "(x, /, dtype, *, out=None)",
          "Converts each component to a dtype.",
-         {.lower = lower_cast, .op = EJ_OP_CAST, .least = 2, .most = 2, .keyword = "dtype"}},
+         {.lower = lower_cast,
+          .op = EJ_OP_CAST,
+          .least = 2,
+          .most = 2,
+          .keyword = "dtype",
+          .takes_arrays = true}},
         {"bit_cast",
+         "(x, /, dtype, *, out=None)",
          "Reads the bits as another dtype.",
-         {.lower = lower_cast, .op = EJ_OP_BIT_CAST, .least = 2, .most = 2, .keyword = "dtype"}},
+         {.lower = lower_cast,
+          .op = EJ_OP_BIT_CAST,
+          .least = 2,
+          .most = 2,
+          .keyword = "dtype",
+          .takes_arrays = true}},
         {"cast",
+         "(x, /, dtype)",
          "Converts each component to a dtype.",
          {.lower = lower_cast,
           .op = EJ_OP_CAST,
@@ -397,6 +498,7 @@ bool ej_builtins_init(PyObject *module) {
           .keyword = "dtype",
           .is_method = true}},
         {"fill",
+         "(x, /, val)",
          "Sets every component.",
          {.lower = lower_write,
           .op = EJ_OP_STORE,
@@ -406,34 +508,43 @@ bool ej_builtins_init(PyObject *module) {
           .takes_place = true,
           .is_method = true}},
         {"get_shape",
+         "(x, /)",
          "(n,) or (n, m).",
          {.lower = lower_shape, .least = 1, .most = 1, .is_method = true}},
         {"random",
+         "(dtype=None)",
          "A float in [0, 1), or any value of an integer type.",
          {.lower = lower_random, .most = 1, .keyword = "dtype"}},
         {"zero",
+         "(x, /)",
          "Zeros, with the type and shape of a value.",
          {.lower = lower_identity, .op = EJ_OP_ADD, .least = 1, .most = 1}},
         {"one",
+         "(x, /)",
          "Ones, with the type and shape of a value.",
          {.lower = lower_identity, .op = EJ_OP_MUL, .least = 1, .most = 1}},
         {"kernel_matrix",
+         "(rows, dtype, /)",
          "A vector or matrix in a kernel; elsewhere None.",
          {.lower = lower_matrix, .least = 2, .most = 2}},
         {"configure_next_loop",
+         "(is_ordered, block_dim, /)",
          "Says whether the next loop is ordered, and its block_dim or None.",
          {.lower = lower_configure, .least = 2, .most = 2}},
         {"shared_array",
+         "(shape, dtype, /)",
          "A new array of a shape and a type, which the threads of a block share.",
          {.lower = lower_shared_array, .least = 2, .most = 2}},
     };
     ej_type_class.tp_call = type_call;
-    if (PyModule_AddType(module, &ej_builtin_class) < 0 || !(methods = PyDict_New())) return false;
+    if (PyModule_AddType(module, &ej_builtin_class) < 0 || !(methods = PyDict_New()) ||
+        PyModule_AddObjectRef(module, "METHODS", methods) < 0)
+        return false;
     for (int op = 0; op < EJ_OP_COUNT; op++)
         if (ej_ops[op].group != EJ_GROUP_STRUCTURE && !add_op(module, (ej_op)op)) return false;
     for (size_t i = 0; i < EJ_COUNT_OF(others); i++)
-        if (!add(module, PyUnicode_FromString(others[i].name), others[i].description,
-                 others[i].model))
+        if (!add(module, PyUnicode_FromString(others[i].name), others[i].signature,
+                 others[i].description, others[i].model))
             return false;
     return true;
 }

@@ -1,6 +1,7 @@
 /* emberjit._native: the module. */
 #include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
+#include "python-bindings/native/eager.h"
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
@@ -52,6 +53,7 @@ static bool fill_module(PyObject *module) {
     if (PyModule_AddIntConstant(module, #name, EJ_KIND_##name) < 0) return false;
     EJ_PARAMETER_KINDS(ADD_KIND)
     if (!ej_convert_init() || !ej_lowering_init(module) || !ej_reach_init(module)) return false;
+    ej_eager_add_operators(&ej_ndarray_class);
     PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
                                &ej_kernel_class, &ej_variant_class,  &ej_field_class,
                                &ej_struct_class, &ej_described_class};

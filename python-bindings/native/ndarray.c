@@ -3,6 +3,7 @@
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/device.h"
 #include "python-bindings/native/dlpack.h"
+#include "python-bindings/native/eager.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/type.h"
 
@@ -71,6 +72,38 @@ static ej_status allocate(ej_ndarray *self, ej_device *device, const int64_t *sh
     return EJ_OK;
 }
 
+/* Completes an allocation, or drops the ndarray and raises. */
+static PyObject *finish_steal(PyObject *self, ej_status status, const ej_diag *diag) {
+    if (status == EJ_OK) {
+        ej_link_join(&SELF->link, &live_arrays);
+        return self;
+    }
+    Py_DECREF(self);
+    return PyErr_Format(status == EJ_ERROR_MEMORY   ? PyExc_MemoryError
+                        : status == EJ_ERROR_SYSTEM ? PyExc_RuntimeError
+                                                    : PyExc_ValueError,
+                        "%s", diag->message);
+}
+
+static bool require_few_axes(Py_ssize_t axes) {
+    return axes <= EJ_MAX_AXES ||
+           PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd",
+                        EJ_MAX_AXES, axes);
+}
+
+PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *shape,
+                             uint32_t axes) {
+    PyTypeObject *class = (PyTypeObject *)PyTuple_GET_ITEM(ej_py.ndarray_classes, element.rank);
+    PyObject *self = require_few_axes(axes) ? class->tp_alloc(class, 0) : NULL;
+    if (!self) return NULL;
+    ej_diag diag;
+    ej_status status = ej_array_reserve(device, element.dtype, axes + element.rank, shape,
+                                        &SELF->array, &SELF->buffer, &diag);
+    SELF->element = element;
+    if (status == EJ_OK) SELF->layout = ej_array_class(&SELF->array, element.rank);
+    return finish_steal(self, status, &diag);
+}
+
 static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"element_type", "shape", "soa", NULL};
     int is_planar = false;
@@ -85,10 +118,7 @@ static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject 
     if (!element.dtype)
         return PyErr_Format(PyExc_TypeError, "an ndarray of %R needs a dtype", type);
     Py_ssize_t axes = ej_read_integers(extents, shape);
-    if (axes < 0) return NULL;
-    if (axes > EJ_MAX_AXES)
-        return PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd",
-                            EJ_MAX_AXES, axes);
+    if (axes < 0 || !require_few_axes(axes)) return NULL;
     shape[axes] = element.rows;
     shape[axes + 1] = element.columns;
 
@@ -99,16 +129,7 @@ static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject 
     SELF->element = element;
     SELF->is_planar = is_planar && axes && ej_type_components(element) > 1;
     ej_diag diag;
-    if (allocate(SELF, machine->device, shape, (uint32_t)axes, &diag) != EJ_OK) {
-        Py_DECREF(self);
-        return PyErr_Format(diag.status == EJ_ERROR_MEMORY   ? PyExc_MemoryError
-                            : diag.status == EJ_ERROR_SYSTEM ? PyExc_RuntimeError
-                                                             : PyExc_ValueError,
-                            "%s", diag.message);
-    }
-
-    ej_link_join(&SELF->link, &live_arrays);
-    return self;
+    return finish_steal(self, allocate(SELF, machine->device, shape, (uint32_t)axes, &diag), &diag);
 }
 
 static void ndarray_dealloc(PyObject *self) {
@@ -230,7 +251,13 @@ static PyGetSetDef ndarray_attributes[] = {
     {0},
 };
 
+#define AS_METHOD(id, name, description)                                  \
+    {#name, EJ_METHOD_OF(ej_eager_##name), METH_FASTCALL | METH_KEYWORDS, \
+     #name "($self, /, axis=None, *, keepdims=False, out=None)\n--\n\n" description},
+
 static PyMethodDef ndarray_methods[] = {
+    EJ_EAGER_REDUCTIONS(AS_METHOD){"cast", ej_eager_cast, METH_O,
+                                   "A new ndarray, with each component converted to a dtype."},
     {"fill", ej_ndarray_fill, METH_O, "Sets every element. A scalar sets every component."},
     {"_release", ndarray_release, METH_NOARGS, "Frees the memory now, unless a view holds it."},
     {"_component", ndarray_component, METH_O,

@@ -10,8 +10,9 @@ typedef struct {
     ej_buffer *buffer; /* NULL after a reset */
     ej_type element;
     ej_layout layout;
-    bool is_planar; /* each component has a row-major plane of its own */
-    ej_array array; /* its last axes are the element's */
+    bool is_planar;     /* each component has a row-major plane of its own */
+    bool is_comparison; /* it was made by one, and so has no truth value */
+    ej_array array;     /* its last axes are the element's */
     ej_link link;
 } ej_ndarray;
 
@@ -22,17 +23,23 @@ static inline ej_ndarray *ej_as_ndarray(PyObject *object) {
     return PyObject_TypeCheck(object, &ej_ndarray_class) ? (ej_ndarray *)object : NULL;
 }
 
+/* An Ndarray that starts with any values. `shape` ends with the element's axes, after `axes`
+ * others. */
+PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *shape,
+                             uint32_t axes);
+
 void ej_ndarrays_release(void);
 
 /* Takes an integer or a sequence of them. Gives how many there are, of which it stores the first
  * EJ_MAX_AXES; those past the range of an i64 are clipped. */
 Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers);
 
-/* ---- For ndarray.c, ndarray_element.c and ndarray_transfer.c alone ---- */
-
 bool ej_ndarray_require_live(const ej_ndarray *self);
 
-/* Likewise, and refuses while a kernel is lowered, since no record could follow what was read. */
+/* ---- For ndarray.c, ndarray_element.c and ndarray_transfer.c alone ---- */
+
+/* Requires it to be live, and refuses while a kernel is lowered, since no record could follow what
+ * was read. */
 bool ej_ndarray_require_readable(const ej_ndarray *self);
 
 static inline uint32_t ej_ndarray_axes(const ej_ndarray *self) {

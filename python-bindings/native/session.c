@@ -4,6 +4,7 @@
 
 #include "base/options.h"
 #include "python-bindings/native/device.h"
+#include "python-bindings/native/eager_kernel.h"
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/profile.h"
@@ -31,6 +32,7 @@ static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     Py_CLEAR(ej_py.session);
     Py_CLEAR(ej_profiler);
     ej_kernels_release();
+    ej_eager_kernels_release();
     Py_RETURN_NONE;
 }
 

@@ -1,0 +1,226 @@
+#include "python-bindings/native/eager_kernel.h"
+
+#include <math.h>
+
+#include "compiler/ir/builder.h"
+
+static PyObject *kernels; /* the bytes of a form -> its capsule, for the current session */
+
+/* By operation and by the dtypes of its last two operands, or its cast and its one; EJ_VOID until
+ * it is known. */
+static uint8_t result_types[EJ_OP_COUNT][EJ_DTYPE_COUNT][EJ_DTYPE_COUNT];
+
+void ej_eager_kernels_release(void) {
+    Py_CLEAR(kernels);
+    memset(result_types, 0, sizeof result_types);
+}
+
+/* ---- Building ---- */
+
+typedef struct {
+    ej_builder *builder;
+    const ej_eager_form *form;
+    ej_value parameters[EJ_EAGER_SLOTS], indices[EJ_MAX_AXES + 2];
+} building;
+
+static ej_type element_of(const ej_eager_form *form, uint32_t slot, ej_dtype dtype) {
+    return form->slots[slot].is_wide ? ej_vector_type(dtype, form->width) : ej_scalar_type(dtype);
+}
+
+static void declare(building *b) {
+    for (uint32_t i = 0; i <= b->form->operand_count; i++) {
+        const ej_eager_slot *slot = &b->form->slots[i];
+        const char *name = (const char *[]){"out", "x", "y", "z"}[i];
+        ej_type type = element_of(b->form, i, slot->dtype);
+        b->parameters[i] = slot->source == EJ_EAGER_ARRAY
+                               ? ej_build_array_param(b->builder, name, type,
+                                                      (uint32_t)__builtin_popcount(slot->axes))
+                               : ej_build_param(b->builder, name, type);
+    }
+}
+
+/* What a slot holds at the loop's indices. */
+static ej_value place_of(const building *b, uint32_t slot) {
+    if (b->form->slots[slot].source == EJ_EAGER_NUMBER) return b->parameters[slot];
+    if (b->form->slots[slot].source == EJ_EAGER_RESULT) slot = 0;
+    ej_value indices[EJ_COUNT_OF(b->indices)];
+    size_t count = 0;
+    for (uint32_t axis = 0; axis < b->form->ndim; axis++)
+        if (b->form->slots[slot].axes >> axis & 1) indices[count++] = b->indices[axis];
+    return ej_build_index(b->builder, b->parameters[slot], indices, count);
+}
+
+/* Opens a loop over some axes of a slot that has them all. Over none, the region runs once. */
+static void begin_loop(building *b, ej_for_mode mode, uint32_t slot, uint32_t axes) {
+    ej_range ranges[EJ_COUNT_OF(b->indices)];
+    ej_value counters[EJ_COUNT_OF(b->indices)] = {0};
+    size_t count = 0;
+    for (uint32_t axis = 0; axis < b->form->ndim; axis++)
+        if (axes >> axis & 1)
+            ranges[count++] =
+                (ej_range){.end = ej_build_extent(b->builder, b->parameters[slot], axis)};
+    if (count)
+        ej_build_for(b->builder, mode, ranges, count, counters);
+    else
+        ej_build_block(b->builder);
+    for (uint32_t axis = 0, next = 0; axis < b->form->ndim; axis++)
+        if (axes >> axis & 1) b->indices[axis] = counters[next++];
+}
+
+static ej_value apply(ej_builder *builder, const ej_eager_form *form, ej_value *operands) {
+    if (form->op == EJ_OP_BIT_CAST) return ej_build_bit_cast(builder, operands[0], form->cast);
+    if (form->exponent_halves)
+        operands[1] =
+            ej_build_cast(builder, ej_build_float(builder, EJ_F32, form->exponent_halves / 2.0),
+                          form->slots[2].dtype);
+    ej_value value = form->op == EJ_OP_CAST
+                         ? operands[0]
+                         : ej_build_op(builder, form->op, operands, form->operand_count);
+    return form->cast ? ej_build_cast(builder, value, form->cast) : value;
+}
+
+static void build_map(building *b) {
+    ej_value operands[EJ_EAGER_SLOTS - 1] = {0};
+    begin_loop(b, EJ_FOR_PARALLEL, 0, b->form->slots[0].axes);
+    for (uint32_t i = 0; i < b->form->operand_count; i++) operands[i] = place_of(b, i + 1);
+    ej_build_assign(b->builder, place_of(b, 0), apply(b->builder, b->form, operands));
+    ej_build_end(b->builder);
+}
+
+static bool is_test(ej_op op) { return op == EJ_OP_ANY || op == EJ_OP_ALL; }
+
+static ej_dtype reduced_type(ej_op op, ej_dtype dtype) {
+    if (is_test(op)) return EJ_U1;
+    if (op != EJ_OP_SUM || ej_dtype_is_float(dtype)) return dtype;
+    return ej_dtype_is_signed(dtype) || dtype == EJ_U1 ? EJ_I64 : EJ_U64;
+}
+
+/* Floats are summed as f64, since a running f32 stops growing after some millions of terms. */
+static ej_dtype running_type(ej_op op, ej_dtype dtype) {
+    dtype = reduced_type(op, dtype);
+    if (ej_dtype_is_float(dtype) && op == EJ_OP_SUM) return EJ_F64;
+    if (ej_dtype_bits(dtype) >= 32) return dtype;
+    return ej_dtype_is_float(dtype) ? EJ_F32 : EJ_I32;
+}
+
+static ej_value identity(ej_builder *builder, ej_op op, ej_dtype dtype) {
+    if (op == EJ_OP_SUM || is_test(op))
+        return ej_build_cast(builder, ej_build_int(builder, EJ_I32, op == EJ_OP_ALL), dtype);
+    if (ej_dtype_is_float(dtype)) return ej_build_float(builder, dtype, NAN);
+    uint64_t least = (uint64_t)ej_dtype_is_signed(dtype) << (ej_dtype_bits(dtype) - 1);
+    return ej_build_int(builder, dtype, ej_dtype_wrap(dtype, op == EJ_OP_LEAST ? ~least : least));
+}
+
+/* The threads share the axes that the result keeps, or if it keeps none, those that it drops. */
+static void build_reduction(building *b) {
+    ej_builder *builder = b->builder;
+    const ej_eager_slot *out = &b->form->slots[0], *in = &b->form->slots[1];
+    ej_op op = b->form->op, step = op == EJ_OP_SUM                        ? EJ_OP_ADD
+                                   : op == EJ_OP_LEAST || op == EJ_OP_ALL ? EJ_OP_MIN
+                                                                          : EJ_OP_MAX;
+    ej_dtype dtype = in->dtype, running = running_type(op, dtype);
+    if (out->axes) begin_loop(b, EJ_FOR_PARALLEL, 1, out->axes);
+    ej_value start = identity(builder, op, running),
+             total = ej_build_var(
+                 builder, ej_build_compose(builder, element_of(b->form, 0, running), &start, 1));
+    begin_loop(b, out->axes ? EJ_FOR_SERIAL : EJ_FOR_PARALLEL, 1, in->axes & ~out->axes);
+    ej_value term = ej_build_cast(builder, place_of(b, 1), is_test(op) ? EJ_U1 : dtype);
+    term = ej_build_cast(builder, term, running);
+    if (in->is_wide && !out->is_wide)
+        term = ej_build_cast(builder, ej_build_unary(builder, op, term), running);
+    ej_build_update(builder, step, total, term);
+    ej_build_end(builder);
+    total = ej_build_cast(builder, total, reduced_type(op, dtype));
+    if (out->source == EJ_EAGER_NUMBER)
+        ej_build_return(builder, &total, 1);
+    else
+        ej_build_assign(builder, place_of(b, 0), total);
+    if (out->axes) ej_build_end(builder);
+}
+
+ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *options,
+                               ej_dtype *dtype, ej_diag *diag) {
+    const ej_eager_slot *last = &form->slots[form->operand_count];
+    if (ej_eager_reduces(form->op)) {
+        *dtype = reduced_type(form->op, last->dtype);
+        return EJ_OK;
+    }
+    ej_dtype other = form->operand_count > 1 ? last[-1].dtype : form->cast;
+    uint8_t *known = &result_types[form->op][other][last->dtype];
+    bool is_whole_key = form->op != EJ_OP_SELECT || !ej_dtype_is_float(form->slots[1].dtype);
+    if ((*dtype = *known) && is_whole_key) return EJ_OK;
+    ej_builder *builder = ej_builder_create(options, "types");
+    ej_value operands[EJ_EAGER_SLOTS - 1] = {0};
+    for (uint32_t i = 0; i < form->operand_count; i++)
+        operands[i] = ej_build_param(builder, (const char *[]){"x", "y", "z"}[i],
+                                     ej_scalar_type(form->slots[i + 1].dtype));
+    ej_value value = apply(builder, form, operands);
+    ej_status status = ej_builder_status(builder, diag);
+    if (status == EJ_OK) *known = *dtype = ej_value_type(builder, value).dtype;
+    ej_builder_destroy(builder);
+    return status;
+}
+
+/* ---- Finding ---- */
+
+static ej_status compile(ej_context *context, const ej_eager_form *form, ej_compiled *compiled,
+                         ej_diag *diag) {
+    ej_bytes text = {0};
+    ej_write_string(&text, "eager");
+    ej_bytes_append(&text, form, sizeof *form);
+    ej_hash key = ej_hash_consume(&text);
+    if (ej_jit_find(context, key, NULL, NULL, compiled)) return EJ_OK;
+
+    building b = {ej_builder_create(ej_context_options(context), ej_ops[form->op].name), form};
+    declare(&b);
+    (ej_eager_reduces(form->op) ? build_reduction : build_map)(&b);
+    ej_module *module;
+    EJ_TRY(ej_builder_finish(b.builder, &module, diag));
+    for (uint32_t i = 0; i < module->leaves.count; i++)
+        module->leaves.items[i].layout = form->slots[i].layout;
+    ej_miss miss = {0};
+    ej_miss_name(&miss, "emberjit.%s", ej_ops[form->op].name);
+    ej_miss_note_hash(&miss, EJ_MISS_ARGUMENTS, "the types or layout of its operands", NULL, key);
+    ej_status status = ej_jit_fill(context, module, &key, (ej_span){0}, &miss, compiled, diag);
+    ej_miss_fini(&miss);
+    return status;
+}
+
+static void destroy_kernel(PyObject *capsule) {
+    ej_compiled *compiled = PyCapsule_GetPointer(capsule, NULL);
+    ej_compiled_fini(compiled);
+    free(compiled);
+    Py_DECREF(PyCapsule_GetContext(capsule));
+}
+
+static PyObject *create_kernel(PyObject *session, const ej_eager_form *form) {
+    ej_compiled *compiled = ej_heap_alloc(sizeof *compiled);
+    ej_context *context = ej_session_context(session);
+    ej_diag diag;
+    PyThreadState *released = PyEval_SaveThread();
+    ej_status status = compile(context, form, compiled, &diag);
+    PyEval_RestoreThread(released);
+    PyObject *capsule =
+        status == EJ_OK ? PyCapsule_New(compiled, NULL, destroy_kernel) : ej_raise(&diag);
+    if (capsule) {
+        PyCapsule_SetContext(capsule, Py_NewRef(session));
+        return capsule;
+    }
+    if (status == EJ_OK) ej_compiled_fini(compiled);
+    free(compiled);
+    return NULL;
+}
+
+PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form) {
+    PyObject *key = PyBytes_FromStringAndSize((const char *)form, sizeof *form);
+    if (!key) return NULL;
+    PyObject *kernel = kernels && session == ej_py.session
+                           ? Py_XNewRef(PyDict_GetItemWithError(kernels, key))
+                           : NULL;
+    if (!kernel && (kernel = create_kernel(session, form)) && session == ej_py.session) {
+        if (!kernels) kernels = PyDict_New();
+        if (!kernels || PyDict_SetItem(kernels, key, kernel) < 0) Py_CLEAR(kernel);
+    }
+    Py_DECREF(key);
+    return kernel;
+}

@@ -1,0 +1,45 @@
+/* The kernels of eager operations. Each is described whole by a small form, built from that with
+ * the ordinary builder, and cached like any other. */
+#ifndef EJ_PYTHON_EAGER_KERNEL_H
+#define EJ_PYTHON_EAGER_KERNEL_H
+
+#include "python-bindings/native/native.h"
+
+enum { EJ_EAGER_SLOTS = 4 }; /* the result, and then up to three operands */
+
+typedef enum {
+    EJ_EAGER_ARRAY,
+    EJ_EAGER_NUMBER, /* an operand passed by value, or a result that is returned */
+    EJ_EAGER_RESULT  /* an operand that is the very array being written */
+} ej_eager_source;
+
+typedef struct {
+    uint8_t source, dtype, layout;
+    bool is_wide;  /* its elements are vectors of the form's width */
+    uint16_t axes; /* a bit for each axis of the loop along which it varies */
+} ej_eager_slot;
+
+/* It has no padding, since its bytes are its key. */
+typedef struct {
+    uint8_t op, operand_count;
+    uint8_t ndim;           /* of the loop */
+    uint8_t width;          /* of a short last axis, which is unrolled; or 0 */
+    uint8_t cast;           /* a dtype that the operation's result is given, or EJ_VOID */
+    int8_t exponent_halves; /* twice a power's exponent, if that is built in; or 0 */
+    ej_eager_slot slots[EJ_EAGER_SLOTS];
+} ej_eager_form;
+
+static inline bool ej_eager_reduces(ej_op op) { return op >= EJ_OP_SUM && op <= EJ_OP_ALL; }
+
+/* What the language's rules give for the form's operands. */
+ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *options,
+                               ej_dtype *dtype, ej_diag *diag);
+
+/* A capsule of an ej_compiled, which keeps its session alive. Its leaves are the form's slots in
+ * order. */
+PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form);
+
+/* For `reset`. */
+void ej_eager_kernels_release(void);
+
+#endif

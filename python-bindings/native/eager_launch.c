@@ -1,0 +1,224 @@
+/* The loop has as few axes as the operands' strides allow, and each operand is given only the axes
+ * along which it varies. So broadcast and contiguous arrays alike get compact code. */
+#include "python-bindings/native/eager_launch.h"
+
+#include <alloca.h>
+
+#include "runtime/buffer.h"
+
+enum { MOST_WIDTH = 8 }; /* a last axis up to this long would leave half the lanes idle */
+
+typedef struct {
+    int64_t extent, strides_bytes[EJ_EAGER_SLOTS];
+} loop_axis;
+
+typedef struct {
+    uint32_t ndim;
+    loop_axis axes[EJ_MAX_AXES + 2];
+} loop;
+
+/* ---- Planning ---- */
+
+/* The axes of the slot `lead` that have more than one element, slowest in its memory first. */
+static void gather_axes(const ej_eager_form *form, const ej_eager_value *values, uint32_t lead,
+                        loop *to) {
+    const ej_array *whole = values[lead].array;
+    to->ndim = 0;
+    for (uint32_t back = whole->ndim; back > 0; back--) {
+        loop_axis axis = {whole->shape[whole->ndim - back]};
+        if (axis.extent == 1) continue;
+        for (uint32_t i = 0; i <= form->operand_count; i++) {
+            const ej_array *array = values[i].array;
+            if (array && array->ndim >= back && array->shape[array->ndim - back] != 1)
+                axis.strides_bytes[i] = array->strides_bytes[array->ndim - back];
+        }
+        uint32_t at = to->ndim++;
+        for (; at && llabs(to->axes[at - 1].strides_bytes[lead]) < llabs(axis.strides_bytes[lead]);
+             at--)
+            to->axes[at] = to->axes[at - 1];
+        to->axes[at] = axis;
+    }
+}
+
+static bool continues(const loop_axis *outer, const loop_axis *inner) {
+    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++)
+        if (outer->strides_bytes[i] != inner->strides_bytes[i] * inner->extent) return false;
+    return (double)outer->extent * (double)inner->extent <= EJ_MAX_EXTENT;
+}
+
+static void collapse(loop *self) {
+    uint32_t kept = EJ_MIN(self->ndim, 1);
+    for (uint32_t i = 1; i < self->ndim; i++) {
+        loop_axis axis = self->axes[i];
+        if (continues(&self->axes[kept - 1], &axis)) axis.extent *= self->axes[--kept].extent;
+        self->axes[kept++] = axis;
+    }
+    self->ndim = kept;
+}
+
+/* Gives slot `i` the axes along which it varies; or all of them, if it is the lead. */
+static void project(const loop *self, ej_eager_form *form, uint32_t i, bool is_lead,
+                    const ej_array *from, ej_array *to) {
+    ej_eager_slot *slot = &form->slots[i];
+    to->data = from->data;
+    to->dtype = from->dtype;
+    to->read_only = from->read_only;
+    to->on_device = from->on_device;
+    to->ndim = 0;
+    for (uint32_t axis = 0; axis < self->ndim; axis++) {
+        if (!is_lead && !self->axes[axis].strides_bytes[i]) continue;
+        to->shape[to->ndim] = self->axes[axis].extent;
+        to->strides_bytes[to->ndim++] = self->axes[axis].strides_bytes[i];
+        if (axis == form->ndim)
+            slot->is_wide = true;
+        else
+            slot->axes |= 1u << axis;
+    }
+    slot->layout = ej_array_layout(to);
+}
+
+static bool is_same_memory(const ej_array *a, const ej_array *b) {
+    size_t bytes = a->ndim * sizeof *a->shape;
+    return a->data == b->data && a->dtype == b->dtype && a->ndim == b->ndim &&
+           memcmp(a->shape, b->shape, bytes) == 0 &&
+           memcmp(a->strides_bytes, b->strides_bytes, bytes) == 0;
+}
+
+/* Fills in the form and the slots' arrays. */
+static void plan(ej_eager_form *form, const ej_eager_value *values, ej_array *arrays) {
+    uint32_t lead = ej_eager_reduces(form->op);
+    loop axes;
+    gather_axes(form, values, lead, &axes);
+    collapse(&axes);
+    int64_t last = axes.ndim > 1 ? axes.axes[axes.ndim - 1].extent : 0;
+    form->width = last <= MOST_WIDTH ? (uint8_t)last : 0;
+    form->ndim = (uint8_t)(axes.ndim - (form->width > 0));
+    for (uint32_t i = 0; i <= form->operand_count; i++) {
+        if (!values[i].array)
+            form->slots[i].source = EJ_EAGER_NUMBER;
+        else if (i && !lead && is_same_memory(values[0].array, values[i].array))
+            form->slots[i].source = EJ_EAGER_RESULT;
+        else
+            project(&axes, form, i, i == lead, values[i].array, &arrays[i]);
+    }
+}
+
+/* Whether writing the result could change what is still to be read. */
+static bool needs_copy(const ej_eager_form *form, const ej_eager_value *values) {
+    const ej_array *out = values[0].array;
+    ej_byte_range written = ej_array_range(out);
+    for (uint32_t i = 1; i <= form->operand_count; i++) {
+        if (!values[i].array) continue;
+        ej_byte_range read = ej_array_range(values[i].array);
+        if (read.begin < written.end && written.begin < read.end &&
+            (ej_eager_reduces(form->op) || !is_same_memory(out, values[i].array)))
+            return true;
+    }
+    return ej_array_may_overlap_itself(out);
+}
+
+/* ---- Running ---- */
+
+typedef struct {
+    ej_long_run hook;
+    PyThreadState *released;
+} long_launch;
+
+static void release_gil(ej_long_run *hook) {
+    EJ_OWNER(long_launch, hook, hook)->released = PyEval_SaveThread();
+}
+
+typedef ej_status stream_joiner(ej_device *device, void *stream, ej_diag *diag);
+
+static ej_status join_streams(const ej_eager_value *values, ej_device *device, stream_joiner *join,
+                              ej_diag *diag) {
+    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++)
+        if (values[i].view && values[i].view->has_stream)
+            EJ_TRY(join(device, values[i].view->stream, diag));
+    return EJ_OK;
+}
+
+static ej_status enqueue(ej_context *context, const ej_compiled *compiled,
+                         const ej_eager_value *values, ej_device_launch *queued, ej_diag *diag) {
+    ej_device *device = ej_context_machine(context)->device;
+    bool is_on_host[EJ_EAGER_SLOTS];
+    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++) {
+        queued->must_wait |= values[i].view && !values[i].view->has_stream;
+        is_on_host[i] = values[i].array && !values[i].array->on_device;
+        if (is_on_host[i]) queued->is_on_host = is_on_host;
+    }
+    ej_status status = join_streams(values, device, ej_device_follow, diag);
+    if (status == EJ_OK) status = ej_compiled_enqueue(context, compiled, queued, diag);
+    queued->is_on_host = NULL;
+    return status == EJ_OK ? join_streams(values, device, ej_device_lead, diag) : status;
+}
+
+static bool run(ej_context *context, const ej_compiled *compiled, ej_eager_value *values,
+                const ej_array *arrays) {
+    const ej_artifact *artifact = ej_code_artifact(compiled->code);
+    const ej_machine *machine = ej_code_machine(compiled->code);
+    char *block = alloca(artifact->block_bytes);
+    ej_diag diag;
+    for (uint32_t i = 0; i < artifact->leaves.count; i++) {
+        const ej_leaf *leaf = &artifact->leaves.items[i];
+        if (!leaf->offset) continue;
+        if (!leaf->is_array) {
+            memcpy(block + leaf->offset, &values[i].number, sizeof values[i].number);
+        } else if (ej_leaf_accepts(leaf, &arrays[i])) {
+            ej_block_set_array(block, leaf, &arrays[i]);
+        } else {
+            ej_leaf_reject(leaf, &arrays[i], &diag);
+            return ej_raise(&diag);
+        }
+    }
+    long_launch launch = {{release_gil}};
+    ej_device_launch queued = {block, .long_run = &launch.hook};
+    ej_status status = EJ_OK;
+    if (machine->device)
+        status = enqueue(context, compiled, values, &queued, &diag);
+    else
+        ej_code_run(compiled->code, block, &launch.hook);
+    if (launch.released) PyEval_RestoreThread(launch.released);
+    if (status == EJ_OK && ((ej_block_header *)block)->fault_site)
+        status = ej_compiled_fault(compiled, block, &diag);
+    if (status != EJ_OK) return ej_raise(&diag);
+    EJ_EACH(result, artifact->results)
+        memcpy(&values[0].number, block + result->offset, ej_type_bytes(result->type));
+    return !queued.is_report_due || ej_device_report(machine);
+}
+
+static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
+    ej_array arrays[EJ_EAGER_SLOTS];
+    plan(form, values, arrays);
+    PyObject *kernel = ej_eager_kernel(session, form);
+    bool is_done = kernel && run(ej_session_context(session), PyCapsule_GetPointer(kernel, NULL),
+                                 values, arrays);
+    Py_XDECREF(kernel);
+    return is_done;
+}
+
+static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
+    const ej_machine *machine = ej_context_machine(ej_session_context(session));
+    ej_eager_value out = values[0];
+    ej_array apart;
+    ej_buffer *buffer;
+    ej_diag diag;
+    if (ej_array_reserve(machine->device, out.array->dtype, out.array->ndim, out.array->shape,
+                         &apart, &buffer, &diag) != EJ_OK)
+        return ej_raise(&diag);
+    values[0] = (ej_eager_value){&apart};
+    bool is_done = launch_directly(session, form, values);
+    ej_eager_form copy = {EJ_OP_CAST, 1, .slots = {{.dtype = apart.dtype}, {.dtype = apart.dtype}}};
+    is_done = is_done &&
+              launch_directly(session, &copy, (ej_eager_value[EJ_EAGER_SLOTS]){out, values[0]});
+    values[0] = out;
+    ej_buffer_release(buffer);
+    return is_done;
+}
+
+bool ej_eager_launch(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
+    if (values[0].array && !ej_array_bytes(values[0].array)) return true;
+    return values[0].may_overlap && needs_copy(form, values)
+               ? launch_through_copy(session, form, values)
+               : launch_directly(session, form, values);
+}
