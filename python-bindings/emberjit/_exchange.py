@@ -87,6 +87,12 @@ def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
     return out if isinstance(out, np.ndarray) else view(out)
 
 
+def has_grad(source: Any) -> bool:
+    """Whether it is an ndarray or a field of ours whose gradient has memory."""
+    grad = getattr(source, "grad", None)
+    return isinstance(source, Viewable) and getattr(grad, "shape", None) is not None
+
+
 def constant(source: Any, types: dict[str, np.dtype[Any]]) -> Array:
     """A vector, matrix or list as an array, of the type that is given for its kind of number."""
     values = np.asarray(source)

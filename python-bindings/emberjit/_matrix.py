@@ -52,7 +52,7 @@ def construct(kind: _native.Type, parts: tuple[Any, ...]) -> Any:
 
 def _operator(apply: Callable[[Any, Any], Any], is_reflected: bool = False) -> Any:
     def method(self: "Matrix", other: Any) -> Any:
-        if isinstance(other, _native.KernelValue):
+        if isinstance(other, _native.KernelValue | Ndarray):
             return NotImplemented
         a, b = self.entries, unwrap(other)
         if apply is not operator.matmul and np.shape(b) not in ((), a.shape):

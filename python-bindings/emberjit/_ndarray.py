@@ -12,6 +12,7 @@ from emberjit._errors import ArgumentError
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DLPACK_CPU, DLPACK_CUDA = 1, 2
+REDUCTIONS = np.sum, np.min, np.max, np.amin, np.amax, np.any, np.all
 
 
 class Viewable:
@@ -106,10 +107,7 @@ def write(memory: _native.Storage, source: Array | _native.Storage) -> None:
         memory._write(source)
         return
     values = source if isinstance(source, np.ndarray) else read(source)
-    if memory._on_device:
-        memory._write(values.astype(dtype))
-    else:
-        np.copyto(memory._view(), values, casting="unsafe")
+    memory._write(values.astype(dtype))
 
 
 def integers(given: Any) -> tuple[int, ...]:
@@ -188,7 +186,7 @@ class Ndarray(_native.Storage, Viewable):
         """NumPy's functions keep NumPy's rules, rather than call the methods of the same names."""
         if not all(issubclass(kind, Ndarray | np.ndarray) for kind in types):
             return NotImplemented
-        if arguments and arguments[0] is self:
+        if function in REDUCTIONS and arguments and arguments[0] is self:
             arguments = np.asarray(self), *arguments[1:]
         return function._implementation(*arguments, **options)
 

@@ -6,11 +6,13 @@
 #include "python-bindings/native/eager_launch.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/observer.h"
 #include "python-bindings/native/type.h"
 
 typedef struct {
     ej_op op;
     uint32_t count;
+    PyObject *const *items; /* the operands as they were given */
     PyObject *session;
     const ej_options *options;
     ej_eager_form form;
@@ -228,11 +230,37 @@ static bool settle_result(operation *self, ej_type element, const shape *whole) 
     return read_array(self, 0);
 }
 
+/* To an observer it is a write of the result from (operation, *operands). */
+static bool tell_observer(const operation *self) {
+    for (uint32_t i = 1; i <= self->count; i++) {
+        PyObject *has_grad = call_package("has_grad", self->items[i - 1], NULL);
+        Py_XDECREF(has_grad); /* a bool */
+        if (has_grad == Py_True)
+            return refuse(self, PyExc_NotImplementedError,
+                          "an operand has a gradient, and only kernels are differentiated");
+        if (!has_grad) return false;
+    }
+    if (!self->buffers[0]) return true;
+    PyObject *name = PyUnicode_FromString(ej_ops[self->op].name);
+    PyObject *source = name ? PyTuple_Pack(self->count + 1, name, self->objects[1],
+                                           self->objects[2], self->objects[3])
+                            : NULL;
+    bool is_told = source && ej_observe_write(self->objects[0], NULL, source);
+    Py_XDECREF(name);
+    Py_XDECREF(source);
+    return is_told;
+}
+
+static bool launch(operation *self, ej_eager_value *values) {
+    return (!ej_observer() || tell_observer(self)) &&
+           ej_eager_launch(self->session, &self->form, values);
+}
+
 static bool map(operation *self, ej_dtype dtype) {
     shape whole;
     return broadcast(self, &whole) &&
            settle_result(self, result_element(self, dtype, &whole), &whole) &&
-           ej_eager_launch(self->session, &self->form, self->values);
+           launch(self, self->values);
 }
 
 /* ---- Reductions ---- */
@@ -269,7 +297,7 @@ static bool reduce(operation *self, ej_dtype dtype, const ej_eager_options *opti
             whole.extents[whole.ndim++] = reduced >> axis & 1 ? 1 : in->shape[axis];
     if (!whole.ndim && !self->objects[0]) {
         self->form.slots[0].dtype = dtype;
-        if (!ej_eager_launch(self->session, &self->form, self->values)) return false;
+        if (!launch(self, self->values)) return false;
         self->objects[0] = ej_load_python(&self->values[0].number, ej_scalar_type(dtype));
         if (self->objects[0] && dtype == EJ_U1)
             Py_SETREF(self->objects[0], PyBool_FromLong(PyObject_IsTrue(self->objects[0])));
@@ -288,7 +316,7 @@ static bool reduce(operation *self, ej_dtype dtype, const ej_eager_options *opti
     }
     ej_eager_value values[EJ_EAGER_SLOTS] = {self->values[0], self->values[1]};
     values[0].array = &aligned;
-    return ej_eager_launch(self->session, &self->form, values);
+    return launch(self, values);
 }
 
 /* ---- The whole ---- */
@@ -340,7 +368,7 @@ static bool has_only_numpy(PyObject *const *items, Py_ssize_t count) {
 PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
                          const ej_eager_options *options) {
     ej_array foreign[EJ_EAGER_SLOTS];
-    operation self = {op, (uint32_t)count, .form = {op, (uint8_t)count}, .foreign = foreign};
+    operation self = {op, (uint32_t)count, items, .form = {op, (uint8_t)count}, .foreign = foreign};
     int applies = find_operands(&self, items, options->out);
     PyObject *result = applies ? NULL : Py_NewRef(Py_NotImplemented);
     if (applies > 0 && perform(&self, options)) {

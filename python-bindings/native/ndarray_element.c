@@ -1,6 +1,7 @@
 /* Reading and writing one element of an ndarray from Python. */
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/observer.h"
 
 #define SELF ((ej_ndarray *)self)
 
@@ -79,6 +80,7 @@ int ej_ndarray_set(PyObject *self, PyObject *key, PyObject *value) {
         PyErr_SetString(PyExc_TypeError, "an ndarray's elements cannot be deleted");
         return -1;
     }
+    if (!ej_observe_write(self, key, NULL)) return -1;
     uint64_t converted[EJ_MAX_COMPONENTS];
     char *element = ej_ndarray_convert(SELF, value, converted) ? element_at(SELF, key) : NULL;
     if (!element) return -1;

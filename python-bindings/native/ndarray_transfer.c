@@ -2,6 +2,7 @@
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/device.h"
 #include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/observer.h"
 #include "runtime/transfer.h"
 
 #define SELF ((ej_ndarray *)self)
@@ -44,6 +45,7 @@ bool ej_ndarray_transfer(const ej_ndarray *self, const ej_array *to, const ej_ar
 }
 
 PyObject *ej_ndarray_fill(PyObject *self, PyObject *value) {
+    if (!ej_observe_write(self, NULL, NULL)) return NULL;
     uint64_t element[EJ_MAX_COMPONENTS];
     work w;
     if (!ej_ndarray_convert(SELF, value, element) || !ej_ndarray_require_live(SELF) ||
@@ -79,6 +81,7 @@ PyObject *ej_ndarray_read_into(PyObject *self, PyObject *target) {
 }
 
 PyObject *ej_ndarray_write(PyObject *self, PyObject *source) {
+    if (!ej_observe_write(self, NULL, source)) return NULL;
     const ej_ndarray *other = ej_as_ndarray(source);
     if (!ej_ndarray_require_live(SELF) || (other && !ej_ndarray_require_live(other))) return NULL;
     ej_array from = other ? other->array : (ej_array){0};
