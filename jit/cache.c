@@ -41,6 +41,9 @@ ej_status ej_cache_list_misses(ej_context *context, const char *kernel_name, uin
 
 static ej_status render(const ej_cache_entry *entry, ej_span stored, ej_emit_kind kind,
                         ej_bytes *out, ej_diag *diag) {
+    if ((unsigned)kind > EJ_EMIT_PTX)
+        return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                       "the stages of an entry are its IR, LLVM's, and assembly or PTX");
     ej_stages stages;
     if (!ej_stages_read(stored, &stages))
         return ej_fail(diag, EJ_ERROR_NAME,

@@ -179,6 +179,7 @@ def test_llvm_and_assembly_are_shown_from_the_bitcode(cli, warm):
     assert re.search(r"fmul .*float .*5\.0+e-01", cli("cache", "show", "half", "--emit", "llvm"))
     assert "mulss" in cli("cache", "show", "half", "--emit", "asm")
     assert "has no PTX" in cli("cache", "show", "half", "--emit", "ptx", status=1)
+    assert "the stages of an entry" in cli("cache", "show", "half", "--emit", "loops", status=1)
 
 
 def test_why_gives_the_newest_miss_first(cli, ask, warm):
