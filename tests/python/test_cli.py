@@ -370,3 +370,8 @@ def test_a_long_compile_shows_progress_on_a_terminal(tmp_path):
     os.close(terminal)
     assert b"\r\x1b[Kemberjit: compiling slow.ej (1 s)" in shown
     assert shown.endswith(b"\r\x1b[K$")
+
+
+def test_each_loop_is_described_by_its_line(cli, kernels):
+    command = ("compile", kernels, "--kernel", "halve", "--target", "avx2", "--emit", "loops")
+    assert re.fullmatch(r"kernel halve\n  line 3: .*8 lanes.*\n", cli(*command))
