@@ -11,8 +11,7 @@
 #include <llvm-c/Core.h>
 
 #include "compiler/passes/grids.h"
-#include "compiler/passes/lanes.h"
-#include "compiler/passes/sharing.h"
+#include "compiler/passes/lane_cost.h"
 #include "compiler/passes/tasks.h"
 
 enum { EJ_MAX_LANES = 32 };
@@ -58,7 +57,7 @@ typedef struct {
     LLVMValueRef function, block, mask; /* a mask of NULL has every lane on */
     uint32_t lanes;
     uint32_t task;       /* 1 + its index, or 0 in a func */
-    const ej_node *loop; /* of a loop task */
+    const ej_node *loop; /* of a loop task, or the inner loop that has the lanes */
     bool may_wait;       /* for another thread, so that accesses must stay where they are */
     ej_construct *innermost;
     LLVMBasicBlockRef fault; /* made on first use */
@@ -79,6 +78,7 @@ typedef struct {
     ej_task_split split;
     ej_sharing *sharing;
     ej_lanes *analysis;
+    ej_lane_costs *costs;
     bool is_cuda;
     ej_grid_plan grids; /* on CUDA */
 
@@ -145,6 +145,7 @@ LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last);
 LLVMValueRef ej_emit_variable(ej_emitter *e, LLVMTypeRef type);
 LLVMValueRef ej_emit_get(ej_emitter *e, LLVMValueRef variable, LLVMTypeRef type);
 void ej_emit_set(ej_emitter *e, LLVMValueRef variable, LLVMValueRef value);
+LLVMValueRef ej_emit_spill(ej_emitter *e, LLVMValueRef value); /* a new variable that holds it */
 
 /* `pointer`, plus a number of bytes. */
 LLVMValueRef ej_emit_offset(ej_emitter *e, LLVMValueRef pointer, size_t offset);
@@ -196,7 +197,7 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
 
 uint32_t ej_target_vector_bytes(ej_cpu_target target);
 
-/* ---- emit_address.c, emit_memory.c, emit_atomic.c and emit_scatter.c ---- */
+/* ---- emit_address.c, emit_memory.c, emit_tile.c, emit_atomic.c and emit_scatter.c ---- */
 
 /* Where an access goes: lane i uses `base + i * step + offsets[i]`, in units of `unit`. */
 typedef struct {
@@ -220,6 +221,14 @@ bool ej_emit_is_local(const ej_emitter *e, const ej_node *storage);
 uint32_t ej_emit_copies(const ej_emitter *e, const ej_node *variable);
 
 LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node);
+
+/* Loads a value of `type`, or else stores `value`, at one pointer or at a vector of them. */
+LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
+                              LLVMValueRef mask, LLVMTypeRef type, LLVMValueRef value);
+
+/* For an access of which ej_lane_costs_tiles holds. */
+LLVMValueRef ej_emit_tiled_load(ej_emitter *e, const ej_node *node);
+void ej_emit_tiled_store(ej_emitter *e, const ej_node *node);
 
 /* How many of `count` accesses, from the first, reach one component after another of one element.
  */
@@ -310,6 +319,9 @@ ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t st
 void ej_emit_rows(ej_emitter *e);
 ej_lane_choice ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task);
 void ej_emit_grid(ej_emitter *e, const ej_task_plan *plan);
+
+/* Runs a `for` of scalar code across lanes. */
+void ej_emit_wide_loop(ej_emitter *e, const ej_node *loop);
 
 /* Starts task `index` as a CUDA kernel. */
 void ej_emit_begin_kernel(ej_emitter *e, uint32_t index);

@@ -84,18 +84,13 @@ void ej_emit_end_lanes(ej_emitter *e, const ej_lane_loop *loop) {
     ej_emit_guard(e, LLVMBuildIsNull(e->builder, bits, ""), loop->start);
 }
 
-static LLVMValueRef spill(ej_emitter *e, LLVMValueRef vector) {
-    LLVMValueRef memory = ej_emit_variable(e, LLVMTypeOf(vector));
-    ej_emit_set(e, memory, vector);
-    return memory;
-}
-
 static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const ej_address *address,
                                      LLVMValueRef values) {
     if (e->f.lanes == 1) return ej_emit_update(e, node, address->base, values);
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef type = ej_emit_memory_type(e, node->type);
-    LLVMValueRef pointers = spill(e, ej_emit_pointers(e, address)), slots = spill(e, values);
+    LLVMValueRef pointers = ej_emit_spill(e, ej_emit_pointers(e, address)),
+                 slots = ej_emit_spill(e, values);
     ej_lane_loop loop = ej_emit_begin_lanes(e);
     LLVMValueRef pointer =
         ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, pointers, &loop.lane, 1, ""), e->ptr);

@@ -43,9 +43,8 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
 
 /* ---- Moving data ---- */
 
-/* Loads a value of `type`, or else stores `value`, at one pointer or at a vector of them. */
-static LLVMValueRef transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
-                             LLVMValueRef mask, LLVMTypeRef type, LLVMValueRef value) {
+LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
+                              LLVMValueRef mask, LLVMTypeRef type, LLVMValueRef value) {
     LLVMValueRef done;
     if (!mask) {
         done = value ? LLVMBuildStore(e->builder, value, pointer)
@@ -125,11 +124,11 @@ static void transfer_strip(ej_emitter *e, strip s, LLVMValueRef *parts, bool sto
                 positions[picks[i]] = (int)(piece * lanes + i);
         LLVMValueRef start = ej_emit_int(
             e->i64, (int64_t)piece * lanes + (s.span < 0 ? (int64_t)s.span * (lanes - 1) : 0));
-        pieces[piece] =
-            transfer(e, s.address,
-                     LLVMBuildGEP2(e->builder, s.address->unit, s.address->base, &start, 1, ""),
-                     piece_mask(e, &s, piece), ej_emit_wide_type(e, s.address->unit),
-                     stores ? ej_emit_pick(e, parts, s.count, picks) : NULL);
+        pieces[piece] = ej_emit_transfer(
+            e, s.address,
+            LLVMBuildGEP2(e->builder, s.address->unit, s.address->base, &start, 1, ""),
+            piece_mask(e, &s, piece), ej_emit_wide_type(e, s.address->unit),
+            stores ? ej_emit_pick(e, parts, s.count, picks) : NULL);
     }
     for (uint32_t i = 0; !stores && i < s.count; i++)
         parts[i] = ej_emit_pick(e, pieces, s.size, positions + (size_t)i * lanes);
@@ -156,7 +155,12 @@ static uint32_t whole_element(const ej_emitter *e, const ej_node *access) {
     return count;
 }
 
+static bool is_tiled(const ej_emitter *e, const ej_node *access) {
+    return e->f.lanes > 1 && ej_lane_costs_tiles(e->costs, access);
+}
+
 static LLVMValueRef load_memory(ej_emitter *e, const ej_node *node) {
+    if (is_tiled(e, node)) return ej_emit_tiled_load(e, node);
     ej_address address = ej_emit_address(e, node, ej_access_component(node));
     LLVMTypeRef type = ej_emit_memory_type(e, node->type);
     LLVMValueRef value;
@@ -164,9 +168,10 @@ static LLVMValueRef load_memory(ej_emitter *e, const ej_node *node) {
         transfer_strip(e, (strip){&address, (int)address.step, .count = 1}, &value, false);
         return value;
     }
-    if (!ej_emit_stride(e, node)) return transfer(e, &address, address.base, NULL, type, NULL);
-    return transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e),
-                    ej_emit_wide_type(e, type), NULL);
+    if (!ej_emit_stride(e, node))
+        return ej_emit_transfer(e, &address, address.base, NULL, type, NULL);
+    return ej_emit_transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e),
+                            ej_emit_wide_type(e, type), NULL);
 }
 
 static LLVMValueRef load(ej_emitter *e, const ej_node *node) {
@@ -218,9 +223,9 @@ static void gather_quads(ej_emitter *e, const ej_node *node, uint32_t count,
                 ej_emit_get(e, LLVMBuildGEP2(b, offset_type, spilled, &lane, 1, ""), offset_type);
             LLVMSetVolatile(offset, true);
             LLVMValueRef pointer = LLVMBuildGEP2(b, address.unit, address.base, &offset, 1, "");
-            parts[group] =
-                transfer(e, &address, pointer, count == 3 ? LLVMConstVector(wanted, QUAD) : NULL,
-                         LLVMVectorType(address.unit, count == 2 ? 2 : QUAD), NULL);
+            parts[group] = ej_emit_transfer(
+                e, &address, pointer, count == 3 ? LLVMConstVector(wanted, QUAD) : NULL,
+                LLVMVectorType(address.unit, count == 2 ? 2 : QUAD), NULL);
             if (count == 2) parts[group] = ej_emit_slice(e, parts[group], NULL, 0, 1, QUAD);
         }
         components[row] = ej_emit_concatenate(e, parts, e->f.lanes / QUAD);
@@ -294,11 +299,11 @@ static void store_memory(ej_emitter *e, const ej_node *node) {
             value = LLVMBuildExtractElement(
                 e->builder, value, ej_emit_lane(e, ej_emit_mask_bits(e, ej_emit_mask(e)), true),
                 "");
-        transfer(e, &address, address.base, NULL, NULL, value);
+        ej_emit_transfer(e, &address, address.base, NULL, NULL, value);
     } else if (is_near(e, &address, stored->type)) {
         transfer_strip(e, (strip){&address, (int)address.step, .count = 1}, &value, true);
     } else {
-        transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e), NULL, value);
+        ej_emit_transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e), NULL, value);
     }
 }
 
@@ -308,6 +313,8 @@ uint32_t ej_emit_stores(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     if (!wanted || found < wanted || ej_access_component(nodes[0])->integer) {
         if (is_register(e, ej_access_storage(nodes[0])))
             store_register(e, nodes[0]);
+        else if (is_tiled(e, nodes[0]))
+            ej_emit_tiled_store(e, nodes[0]);
         else
             store_memory(e, nodes[0]);
         return 1;

@@ -3,7 +3,6 @@
  * A task runs its range row by row, so that only the last axis crosses the lanes and no index needs
  * a division. A row is whole vectors, then one masked vector for what is left. */
 #include "compiler/llvm/emit.h"
-#include "compiler/passes/lane_cost.h"
 
 enum {
     /* A body this small is emitted twice, so that whole vectors need no mask. Masks cost little
@@ -15,7 +14,7 @@ enum {
 };
 
 typedef struct {
-    const ej_lanes *analysis;
+    const ej_emitter *e;
     bool has_loop, has_wide_work;
 } body_survey;
 
@@ -26,28 +25,32 @@ static void survey(ej_node *node, void *user) {
                             node->type == EJ_F64 || ej_ops[node->op].group == EJ_GROUP_MATH;
     for (uint32_t axis = 0; ej_op_has(node->op, EJ_ACCESS) && axis <= ej_access_axes(node); axis++)
         found->has_wide_work |=
-            ej_lanes_stride(found->analysis, node->operands[1 + axis]) == EJ_VARYING;
+            ej_lanes_stride(found->e->analysis, node->operands[1 + axis]) == EJ_VARYING ||
+            ej_lane_costs_tiles(found->e->costs, node);
 }
 
 /* A small inner loop of plain arithmetic waits on its own results, and a second vector of
  * iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap already.
  */
+static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
+    body_survey found = {e};
+    ej_region_walk(&loop->regions[0], survey, &found);
+    bool pairs = found.has_loop && !found.has_wide_work &&
+                 ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES;
+    return ej_target_vector_bytes(e->options->cpu_target) / 4 * (pairs ? 2 : 1);
+}
+
 ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
-    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
     const char *reason =
         e->options->vectorize ? ej_sharing_scalar_reason(e->sharing) : "vectorize is off";
     if (reason) return (ej_lane_choice){1, reason};
     ej_lanes_analyse_task(e->analysis, loop);
-    if ((reason = ej_lanes_loss_reason(e->ir, e->analysis, loop, lanes, e->arena)))
-        return (ej_lane_choice){1, reason};
-    body_survey found = {e->analysis};
-    ej_region_walk(&loop->regions[0], survey, &found);
-    if (found.has_loop && !found.has_wide_work &&
-        ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES)
-        lanes *= 2;
-    if (stack_bytes * lanes <= EJ_MOST_CPU_STACK_BYTES) return (ej_lane_choice){lanes};
-    return (ej_lane_choice){1,
-                            "its vectors and matrices that are indexed at run time are too large"};
+    reason = ej_lane_costs_loss_reason(e->costs, loop);
+    uint32_t lanes = lanes_for(e, loop);
+    if (!reason && stack_bytes * lanes <= EJ_MOST_CPU_STACK_BYTES) return (ej_lane_choice){lanes};
+    ej_lanes_forget(e->analysis, loop);
+    return (ej_lane_choice){
+        1, reason ?: "its vectors and matrices that are indexed at run time are too large"};
 }
 
 /* Runs vectors from `position` for as long as `end` leaves them whole or, if `masked`, not empty.
@@ -83,7 +86,7 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
 static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     LLVMValueRef position = ej_emit_variable(e, e->i64);
     ej_emit_set(e, position, begin);
-    body_survey found = {e->analysis};
+    body_survey found = {e};
     ej_region_walk(&e->f.loop->regions[0], survey, &found);
     uint32_t most_nodes = e->options->cpu_target != EJ_CPU_AVX512 ? MOST_REPEATED_NODES
                           : found.has_loop                        ? 0
@@ -132,4 +135,16 @@ void ej_emit_rows(ej_emitter *e) {
     (ej_for_axes(e->f.loop) == 1 ? emit_row : emit_box)(e, LLVMGetParam(e->f.function, 1),
                                                         LLVMGetParam(e->f.function, 2));
     ej_emit_flush_reductions(e, false);
+}
+
+void ej_emit_wide_loop(ej_emitter *e, const ej_node *loop) {
+    const ej_node *task = e->f.loop;
+    LLVMValueRef length = ej_emit_axis_length(e, loop, 0);
+    ej_lanes_analyse_task(e->analysis, loop);
+    e->f.loop = loop;
+    e->f.lanes = lanes_for(e, loop);
+    emit_row(e, ej_emit_int(e->i64, 0), length);
+    e->f.lanes = 1;
+    e->f.loop = task;
+    ej_lanes_forget(e->analysis, loop);
 }

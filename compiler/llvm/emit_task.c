@@ -106,6 +106,12 @@ static void emit_task(ej_emitter *e, uint32_t index, uint64_t stack_bytes) {
     const ej_task_plan *plan = &e->split.plans.items[index];
     ej_task *task = &e->artifact->tasks.items[index];
     ej_lane_choice choice = {1};
+    if (!e->is_cuda && e->options->vectorize &&
+        stack_bytes * EJ_MAX_LANES <= EJ_MOST_CPU_STACK_BYTES) {
+        if (plan->loop) ej_lane_costs_weigh_inner(e->costs, plan->loop);
+        EJ_EACH(step, plan->steps)
+            if (!step->is_block_end) ej_lane_costs_weigh_inner(e->costs, step->node);
+    }
     if (plan->loop) {
         ej_sharing_analyse(e->sharing, plan->loop);
         choice = e->is_cuda ? ej_emit_grid_lanes(e, plan->loop, task)
@@ -160,6 +166,8 @@ ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_aren
                     .sites = EJ_NEW(arena, uint32_t, ir->node_ids),
                     .alias_tags = EJ_NEW(arena, LLVMValueRef, ir->leaves.count + 1),
                     .declared = EJ_NEW(arena, ej_callee_numbers, ir->func_ids)};
+    e.costs = ej_lane_costs_create(ir, e.analysis, e.sharing,
+                                   ej_target_vector_bytes(options->cpu_target) / 4, arena);
     EJ_EACH(func, ir->funcs) e.has_recursion |= (*func)->is_recursive;
     if (is_cuda) e.grids = ej_grids_plan(ir, &e.split, arena, artifact);
     if (e.has_recursion) /* the check comes before a call, so one more frame must fit */

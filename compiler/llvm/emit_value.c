@@ -246,6 +246,12 @@ void ej_emit_set(ej_emitter *e, LLVMValueRef variable, LLVMValueRef value) {
 
 /* ---- Basic blocks ---- */
 
+LLVMValueRef ej_emit_spill(ej_emitter *e, LLVMValueRef value) {
+    LLVMValueRef variable = ej_emit_variable(e, LLVMTypeOf(value));
+    ej_emit_set(e, variable, value);
+    return variable;
+}
+
 LLVMBasicBlockRef ej_emit_label(ej_emitter *e, const char *name) {
     return LLVMAppendBasicBlockInContext(e->context, e->f.function, name);
 }

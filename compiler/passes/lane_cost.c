@@ -2,28 +2,72 @@
  * mostly gather and diverge from those that mostly compute. */
 #include "compiler/passes/lane_cost.h"
 
+#include <stdlib.h>
+
 static const float SCALAR_STEP = 0.3f, VECTOR_STEP = 0.5f;
-static const float GATHERED_LANE = 1.3f, ELEMENT_LANE = 0.35f, SCATTERED_LANE = 2;
+static const float GATHERED_LANE = 1.3f, ELEMENT_LANE = 0.35f, SCATTERED_LANE = 2,
+                   TILED_LANE = 0.35f;
 static const float MISPREDICTION = 12;
 static const float INNER_TRIPS = 8;    /* a guess, for a loop of unknown length */
 static const float BUSY_SHARE = 0.55f; /* of the lanes, in a loop that they leave one by one */
+static const float LEAST_INNER_GAIN = 2;
+
+enum {
+    /* A long body has many inner loops, most of them short, and each would take time to compile. */
+    MOST_WEIGHED_NODES = 600,
+    LEAST_WEIGHED_TRIPS = 8,
+    LEAST_TILED_LANES = 8, /* a target with fewer has no masked loads */
+    MOST_SHUFFLED_STRIDE = 4
+};
 
 typedef struct ej_lane_cost {
     float scalar, vector; /* for one iteration, and for a vector of them */
     bool is_of_columns;   /* lanes run along an axis that has one element */
+    bool widens;          /* the scalar cost counts on a wide inner loop */
 } cost;
 
 typedef struct {
+    const ej_node *steady_in; /* of an access: the loop in which it is steady, if any */
+    float gain;               /* of a loop that is worth widening: how many times faster it gets */
+} note;
+
+typedef struct ej_lane_costs {
     const ej_module *module;
     ej_lanes *analysis;
+    ej_sharing *sharing;
     float lanes;
     ej_arena *arena;
+    note *notes; /* by node id */
 } estimator;
+
+ej_lane_costs *ej_lane_costs_create(const ej_module *module, ej_lanes *analysis,
+                                    ej_sharing *sharing, uint32_t lanes, ej_arena *arena) {
+    estimator s = {module,       analysis, sharing,
+                   (float)lanes, arena,    EJ_NEW(arena, note, module->node_ids)};
+    return ej_arena_copy(arena, &s, sizeof s);
+}
+
+bool ej_lane_costs_widens(const ej_lane_costs *s, const ej_node *loop) {
+    return s->notes[loop->id].gain > 0;
+}
+
+bool ej_lane_costs_tiles(const ej_lane_costs *s, const ej_node *access) {
+    const ej_node *loop = s->notes[access->id].steady_in;
+    if (!loop || ej_lanes_diverges(s->analysis, loop) ||
+        ej_lanes_stride(s->analysis, ej_for_index(loop, 0)))
+        return false;
+    uint32_t last = ej_access_axes(access) - 1;
+    for (uint32_t axis = 0; axis < last; axis++)
+        if (ej_lanes_stride(s->analysis, ej_access_index(access, axis))) return true;
+    return llabs(ej_lanes_stride(s->analysis, ej_access_index(access, last))) >
+           MOST_SHUFFLED_STRIDE;
+}
 
 static void add(cost *total, cost part, float scalar_times, float vector_times) {
     total->scalar += part.scalar * scalar_times;
     total->vector += part.vector * vector_times;
     total->is_of_columns |= part.is_of_columns;
+    total->widens |= part.widens;
 }
 
 static cost access_cost(const estimator *s, const ej_node *node) {
@@ -43,6 +87,8 @@ static cost access_cost(const estimator *s, const ej_node *node) {
     if (node->op == EJ_OP_ATOMIC) own.scalar *= 3;
     if (!is_spread)
         own.vector = own.scalar * (has_components ? 4 : 2);
+    else if (ej_lane_costs_tiles(s, node))
+        own.vector = s->lanes * TILED_LANE;
     else if (node->op == EJ_OP_ATOMIC)
         own.vector = own.scalar * s->lanes;
     else
@@ -67,13 +113,14 @@ static cost call_cost(const estimator *s, const ej_node *call) {
 static cost construct_cost(const estimator *s, const ej_node *node) {
     bool diverges = ej_lanes_diverges(s->analysis, node);
     cost own = {SCALAR_STEP, diverges ? 4 * VECTOR_STEP : SCALAR_STEP};
+    own.widens = ej_lane_costs_widens(s, node);
     float scalar_times = 1, vector_times = 1;
     if (node->op == EJ_OP_IF) { /* lanes take both arms, and one iteration may be mispredicted */
         scalar_times = 0.5f;
         vector_times = diverges ? 0.9f : 0.5f;
         if (diverges) own.scalar += MISPREDICTION / 8;
     } else if (ej_node_is_loop(node)) {
-        scalar_times = INNER_TRIPS;
+        scalar_times = INNER_TRIPS / EJ_MAX(s->notes[node->id].gain, 1);
         vector_times = diverges ? INNER_TRIPS / BUSY_SHARE : INNER_TRIPS;
         if (diverges) own.scalar += MISPREDICTION / 2;
     }
@@ -99,16 +146,56 @@ static cost region_cost(const estimator *s, const ej_region *region) {
     return total;
 }
 
-const char *ej_lanes_loss_reason(const ej_module *module, ej_lanes *analysis, const ej_node *task,
-                                 uint32_t lanes, ej_arena *arena) {
-    cost body = region_cost(&(estimator){module, analysis, (float)lanes, arena}, &task->regions[0]);
+/* The length of a loop's last axis, or `most` if that is less or the length is not known. */
+static float length_up_to(const ej_node *loop, float most) {
+    uint32_t last = ej_for_axes(loop) - 1;
+    const ej_node *begin = ej_for_begin(loop, last), *end = ej_for_end(loop, last);
+    if (!ej_node_is_const(begin) || !ej_node_is_const(end)) return most;
+    return EJ_MIN((float)((uint64_t)end->integer - (uint64_t)begin->integer), most);
+}
+
+const char *ej_lane_costs_loss_reason(const ej_lane_costs *s, const ej_node *task) {
+    cost body = region_cost(s, &task->regions[0]);
     if (body.is_of_columns) return "it runs along an axis that has one element";
-    uint32_t last = ej_for_axes(task) - 1;
-    const ej_node *begin = ej_for_begin(task, last), *end = ej_for_end(task, last);
-    bool is_short = ej_node_is_const(begin) && ej_node_is_const(end) &&
-                    (uint64_t)end->integer - (uint64_t)begin->integer < lanes;
-    float busy = is_short ? (float)(end->integer - begin->integer) : (float)lanes;
+    float busy = length_up_to(task, s->lanes);
     if (body.vector <= body.scalar * busy) return NULL;
-    return is_short ? "its last axis is too short to fill the lanes"
-                    : "lanes would mostly gather, scatter or wait for each other";
+    return body.widens       ? "a loop in it runs across the lanes instead"
+           : busy < s->lanes ? "its last axis is too short to fill the lanes"
+                             : "lanes would mostly gather, scatter or wait for each other";
+}
+
+static bool fits_tile(const estimator *s, const ej_node *node) {
+    if (node->op != EJ_OP_LOAD && node->op != EJ_OP_STORE) return false;
+    const ej_node *storage = ej_access_storage(node);
+    if (storage->op != EJ_OP_ARRAY || s->lanes < LEAST_TILED_LANES) return false;
+    const ej_leaf *leaf = &s->module->leaves.items[storage->leaf];
+    return leaf->layout != EJ_LAYOUT_COLUMN && leaf->layout != EJ_LAYOUT_STRIDED &&
+           ej_type_components(leaf->type) == 1 && ej_dtype_bytes(leaf->type.dtype) >= 4;
+}
+
+/* From the inside out, so that a loop is weighed against the best that those in it can do. */
+static void weigh(estimator *s, const ej_node *node) {
+    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+        EJ_EACH(child, node->regions[i]) weigh(s, *child);
+    if (node->op != EJ_OP_FOR || ej_node_is_task(node) ||
+        length_up_to(node, LEAST_WEIGHED_TRIPS) < LEAST_WEIGHED_TRIPS)
+        return;
+    ej_sharing_analyse(s->sharing, node);
+    EJ_EACH(child, node->regions[0])
+        if (fits_tile(s, *child) && ej_sharing_is_steady(s->sharing, *child))
+            s->notes[(*child)->id].steady_in = node;
+    if (!ej_sharing_is_independent(s->sharing)) return;
+    ej_lanes_analyse_task(s->analysis, node);
+    cost body = region_cost(s, &node->regions[0]);
+    ej_lanes_forget(s->analysis, node);
+    /* Its lanes may be far from full, which is not known yet. */
+    float gain = EJ_MIN(body.scalar * length_up_to(node, s->lanes) / body.vector, s->lanes / 2);
+    if (!body.is_of_columns && gain >= LEAST_INNER_GAIN) s->notes[node->id].gain = gain;
+}
+
+void ej_lane_costs_weigh_inner(ej_lane_costs *s, const ej_node *root) {
+    uint32_t size = 0;
+    for (uint32_t i = 0; i < ej_node_region_count(root); i++)
+        size += ej_region_size(&root->regions[i]);
+    if (size <= MOST_WEIGHED_NODES) weigh(s, root);
 }

@@ -34,6 +34,7 @@ typedef struct frame {
 
 typedef struct {
     ej_lanes *lanes;
+    const ej_node *task;
     const int32_t *param_strides;
     bool changed;
 } walk;
@@ -180,8 +181,7 @@ static int32_t visit(walk *w, const ej_node *node, const frame *inside) {
         if (!all_uniform(lanes, node)) mark_divergent(w, node);
         return 0;
     case EJ_OP_INDEX:
-        if (!ej_node_is_task(node->target))
-            return ej_lanes_stride(lanes, ej_for_begin(node->target, 0));
+        if (node->target != w->task) return ej_lanes_stride(lanes, ej_for_begin(node->target, 0));
         return lanes->are_neighbours ? node->position + 1 == ej_for_axes(node->target) : EJ_VARYING;
     case EJ_OP_PARAM: return w->param_strides[node->position];
     case EJ_OP_RESULT:
@@ -218,7 +218,7 @@ static void reset(ej_lanes *lanes, const ej_region *region, uint32_t *clock) {
 static void analyse(ej_lanes *lanes, const ej_region *region, const ej_node *task,
                     const int32_t *param_strides) {
     reset(lanes, region, &(uint32_t){0});
-    for (walk w = {lanes, param_strides, true}; w.changed;) {
+    for (walk w = {lanes, task, param_strides, true}; w.changed;) {
         w.changed = false;
         frame root = {NULL, task, 1, task && ej_lanes_diverges(lanes, task)};
         visit_region(&w, region, &root);
@@ -228,6 +228,11 @@ static void analyse(ej_lanes *lanes, const ej_region *region, const ej_node *tas
 void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task) {
     lanes->nodes[task->id] = (node_facts){.depth = 1};
     analyse(lanes, &task->regions[0], task, &(int32_t){0}); /* it has no parameters */
+}
+
+void ej_lanes_forget(ej_lanes *lanes, const ej_node *task) {
+    reset(lanes, &task->regions[0], &(uint32_t){0});
+    lanes->nodes[task->id] = (node_facts){0};
 }
 
 void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance) {

@@ -24,9 +24,11 @@ typedef struct ej_lanes ej_lanes;
 ej_lanes *ej_lanes_create(const ej_module *module, bool are_neighbours, ej_arena *arena);
 
 /* The queries below answer for the task or the instance that was analysed last. A task's last axis
- * runs across the lanes. */
+ * runs across the lanes. A `for` in scalar code may stand for a task, if no loop around it is still
+ * remembered. */
 void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task);
 void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance);
+void ej_lanes_forget(ej_lanes *lanes, const ej_node *task);
 
 int32_t ej_lanes_stride(const ej_lanes *lanes, const ej_node *node);
 bool ej_lanes_diverges(const ej_lanes *lanes, const ej_node *construct);

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     uint32_t stamp; /* the rest is about the task with this stamp, and zero for any other */
-    bool is_inside, varies, is_used;
+    bool is_inside, varies, is_used, is_checked;
     shared_storage *storage;
 } node_facts;
 
@@ -29,7 +29,8 @@ struct ej_sharing {
     const ej_options *options;
     ej_arena *arena;
     const ej_node *task;
-    const char *hindrance; /* an op in the task that lanes cannot run */
+    const char *hindrance;                    /* an op in the task that lanes cannot run */
+    bool has_atomic, skips, leaves, may_stop; /* an iteration's rest; the loop; by a fault */
     uint32_t stamp;
     node_facts *nodes;
     uint32_t *func_stamps;
@@ -65,6 +66,15 @@ static void note_access(ej_sharing *s, shared_access access) {
     EJ_PUSH(s->arena, owner->storage->accesses, access);
 }
 
+static void note_control(ej_sharing *s, const ej_node *node) {
+    s->has_atomic |= node->op == EJ_OP_ATOMIC;
+    s->may_stop |= node->op == EJ_OP_CHECK || node->op == EJ_OP_CALL;
+    if (node->op == EJ_OP_CHECK_INDEX) facts(s, node->operands[0])->is_checked = true;
+    if (!ej_op_has(node->op, EJ_EXITS) || facts(s, node->target)->is_inside) return;
+    s->skips = true;
+    s->leaves |= node->op == EJ_OP_BREAK || node->target != s->task;
+}
+
 static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
     EJ_EACH(item, *region) {
         const ej_node *node = around.node = *item;
@@ -77,6 +87,7 @@ static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
             own->varies |= operand->varies;
         }
         if (ej_op_has(node->op, EJ_ACCESS)) note_access(s, around);
+        note_control(s, node);
         if (node->op == EJ_OP_CALL) {
             uint32_t *stamp = &s->func_stamps[2 * (size_t)node->callee->id + around.is_in_while];
             bool is_new = *stamp != s->stamp;
@@ -141,6 +152,7 @@ static bool is_private(const ej_sharing *s, const shared_storage *storage) {
 void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
     s->task = task;
     s->hindrance = NULL;
+    s->has_atomic = s->skips = s->leaves = s->may_stop = false;
     s->stamp++;
     s->storages.count = 0;
     scan(s, &task->regions[0], (shared_access){0});
@@ -221,6 +233,36 @@ void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
         task->scatters[task->scatter_count++] = array->leaf;
         task->scatter_updates += updates;
     }
+}
+
+bool ej_sharing_is_independent(const ej_sharing *s) {
+    EJ_EACH(storage, s->storages)
+        if ((*storage)->is_written && !(*storage)->is_private) return false;
+    return !s->hindrance && !s->has_atomic && !s->leaves;
+}
+
+static bool rises_by_one(const ej_sharing *s, const ej_node *index) {
+    if (index->op == EJ_OP_INDEX) return index->target == s->task;
+    if (index->op != EJ_OP_ADD && index->op != EJ_OP_SUB) return false;
+    if (!facts(s, index->operands[1])->varies) return rises_by_one(s, index->operands[0]);
+    return index->op == EJ_OP_ADD && !facts(s, index->operands[0])->varies &&
+           rises_by_one(s, index->operands[1]);
+}
+
+bool ej_sharing_is_steady(const ej_sharing *s, const ej_node *access) {
+    uint32_t axes = ej_access_axes(access);
+    if (!axes || s->skips || s->may_stop || s->has_atomic || s->module->arrays_may_overlap)
+        return false;
+    const ej_node *last = ej_access_index(access, axes - 1);
+    if (facts(s, last)->is_checked || !rises_by_one(s, last)) return false;
+    for (uint32_t axis = 0; axis + 1 < axes; axis++)
+        if (facts(s, ej_access_index(access, axis))->varies) return false;
+    const shared_storage *storage = facts(s, ej_access_storage(access))->storage;
+    if (!storage->is_written) return true;
+    if (!storage->is_private || storage->accesses.count > MOST_COMPARED) return false;
+    for (uint32_t i = 0; i + 1 < storage->accesses.count; i++)
+        if (storage->accesses.items[i].node->op != EJ_OP_LOAD) return false;
+    return true;
 }
 
 bool ej_sharing_may_wait(const ej_sharing *s) {

@@ -7,7 +7,7 @@
 
 typedef struct ej_sharing ej_sharing;
 
-/* Serves the nodes that exist now, one task at a time. */
+/* Serves the nodes that exist now, one task at a time. A `for` may stand for a task. */
 ej_sharing *ej_sharing_create(const ej_module *module, const ej_options *options, ej_arena *arena);
 void ej_sharing_analyse(ej_sharing *sharing, const ej_node *task);
 
@@ -25,6 +25,13 @@ bool ej_sharing_is_reduction(const ej_sharing *sharing, const ej_node *atomic);
 
 /* Fills in the task's scatters: see ej_task_code. */
 void ej_sharing_find_scatters(const ej_sharing *sharing, ej_task *task);
+
+/* Whether lanes would give the result of ascending order, with no reduction. */
+bool ej_sharing_is_independent(const ej_sharing *sharing);
+
+/* For a load or store directly in a `for`: whether it takes the next element of one row in every
+ * iteration, all of them known to exist, so that it may be read ahead or written late. */
+bool ej_sharing_is_steady(const ej_sharing *sharing, const ej_node *access);
 
 /* Whether a `while` in it reads what other iterations write. */
 bool ej_sharing_may_wait(const ej_sharing *sharing);

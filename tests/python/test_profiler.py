@@ -102,6 +102,19 @@ def test_an_axis_of_one_element_is_not_what_crosses_the_lanes(capsys):
     np.testing.assert_array_equal(wide, floats((3, 2)) * 2)
 
 
+def test_an_inner_loop_along_a_row_takes_the_lanes(capsys):
+    @ti.kernel
+    def double(x: FloatGrid):
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                x[i, j] *= 2
+
+    ti.init(kernel_profiler=True)
+    double(floats((3, 40)))
+    ((_, how),) = report(capsys)
+    assert "a loop in it runs across the lanes" in how
+
+
 def test_perf_is_given_a_name_for_each_task():
     ti.init(perf_map=True)
     count(ints(3))

@@ -1,0 +1,188 @@
+"""Loops that walk along rows, which are widened or go through tiles. Order must be kept."""
+
+import numpy as np
+import pytest
+
+import emberjit as ti
+from support import AnyArray, FloatGrid, Floats, IntGrid, Ints, fenced, floats, ints, zeros
+
+pytestmark = pytest.mark.usefixtures("target")
+
+SHAPES = [(1, 40), (3, 0), (5, 2), (16, 16), (17, 15), (33, 17), (20, 67)]
+
+
+@ti.kernel
+def row_sums(a: AnyArray, begin: ti.i32, sums: AnyArray):
+    for i in sums:
+        total = a[0, 0] * 0
+        for j in range(begin, a.shape[1]):
+            total += a[i, j]
+        sums[i] = total
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64, np.int16])
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_a_sum_along_a_row_rounds_in_order(dtype, side):
+    for rows, columns in SHAPES:
+        a = fenced((floats((rows, columns + 2)) * 50).astype(dtype), side)
+        for begin in (0, 1):
+            sums = np.zeros(rows, dtype)
+            row_sums(a, begin, sums)
+            np.testing.assert_array_equal(sums, a[:, begin:].cumsum(axis=1, dtype=dtype)[:, -1])
+
+
+def running_total(a, out):
+    for i in range(a.shape[0]):
+        total = 0
+        for j in range(a.shape[1]):
+            total += a[i, j]
+            out[i, j] = total
+
+
+def running_total_in_place(a, out):
+    for i in range(a.shape[0]):
+        total = 0
+        for j in range(a.shape[1]):
+            total += out[i, j] * a[i, j]
+            out[i, j] = total % 97
+
+
+def read_back(a, out):
+    for i in range(a.shape[0]):
+        total = 0
+        for j in range(a.shape[1]):
+            out[i, j] = (a[i, j] + total) % 97
+            if j % 3 == 0:
+                total += out[i, j]
+
+
+def from_the_left(a, out):
+    for i in range(a.shape[0]):
+        for j in range(1, a.shape[1]):
+            out[i, j] = out[i, j - 1] + a[i, j]
+
+
+def from_the_right(a, out):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1] - 1):
+            out[i, j] = out[i, j + 1] + a[i, j]
+
+
+def some_rows(a, out):
+    for i in range(a.shape[0]):
+        if i % 3 != 1:
+            total = 0
+            for j in range(a.shape[1]):
+                total += a[(i * 7) % a.shape[0], j]
+                out[i, j] = total
+
+
+def until_a_large_one(a, out):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            if a[i, j] > 45:
+                break
+            out[i, j] = j
+
+
+def each_element(a, out):
+    for i in range(a.shape[0]):
+        scale = i - 2
+        for j in range(a.shape[1]):
+            if a[i, j] % 5 == 0:
+                continue
+            out[i, j] += a[i, j] * scale + j
+
+
+def below_the_diagonal(a, out):
+    for i in range(a.shape[0]):
+        for j in range(ti.min(i, a.shape[1])):
+            out[i, j] = a[i, j] - i
+
+
+def against_the_largest(a, out):
+    for i in range(a.shape[0]):
+        largest = -100
+        for j in range(a.shape[1]):
+            largest = ti.max(largest, a[i, j])
+        for j in range(a.shape[1]):
+            out[i, j] = largest - a[i, j]
+
+
+def three_deep(a, out):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            total = 0
+            for k in range(a.shape[0]):
+                total += a[k, j] * (i + k)
+            out[i, j] = total
+
+
+def in_serial_code(a, out):
+    i = 1
+    while i < a.shape[0]:
+        for j in range(a.shape[1]):
+            out[i, j] = out[i - 1, j] + a[i, j]
+        i += 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        running_total,
+        running_total_in_place,
+        read_back,
+        from_the_left,
+        from_the_right,
+        some_rows,
+        until_a_large_one,
+        each_element,
+        below_the_diagonal,
+        against_the_largest,
+        three_deep,
+        in_serial_code,
+    ],
+)
+def test_nested_loops_match_python(function):
+    body = ti.func(function)
+
+    @ti.kernel
+    def run(a: IntGrid, out: IntGrid):
+        body(a, out)
+
+    for shape in SHAPES:
+        a, expected = ints(shape), ints(shape, seed=1)
+        out = fenced(expected)
+        run(fenced(a), out)
+        function(a, expected)
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_rows_of_a_flat_array():
+    @ti.kernel
+    def sums(flat: Ints, width: ti.i32, out: Ints):
+        for i in out:
+            total = 0
+            for j in range(width):
+                total += flat[i * width + j]
+            out[i] = total
+
+    for shape in SHAPES:
+        a, out = ints(shape), zeros(shape[0])
+        sums(fenced(a.ravel()), shape[1], out)
+        np.testing.assert_array_equal(out, a.sum(axis=1))
+    with pytest.raises(IndexError, match="`flat`"):
+        sums(fenced(ints(99)), 20, zeros(5))
+        ti.sync()
+
+
+def test_overlapping_rows_keep_their_order():
+    @ti.kernel
+    def shift(a: FloatGrid, out: FloatGrid, scales: Floats):
+        for i in scales:
+            for j in range(a.shape[1]):
+                out[i, j] = a[i, j] * scales[i]
+
+    memory = np.ones((1, 41), np.float32)
+    shift(memory[:, :-1], memory[:, 1:], np.float32([2]))
+    np.testing.assert_array_equal(memory[0], 2.0 ** np.arange(41))
