@@ -24,14 +24,17 @@ endfunction()
 
 # C++ is enabled only to link LLVM's static libraries.
 include(CheckLanguage)
-foreach(language C CXX)
-  check_language(${language})
+macro(need_compiler language what package)
   if(NOT CMAKE_${language}_COMPILER)
-    unset(CMAKE_${language}_COMPILER CACHE) # so that the next run looks again
+    check_language(${language})
+    need(CMAKE_${language}_COMPILER "${what}" ${package})
+    # That answer lacks the arguments of a CC such as "ccache gcc", so let CMake look again.
+    unset(CMAKE_${language}_COMPILER CACHE)
+    unset(CMAKE_${language}_COMPILER)
   endif()
-endforeach()
-need(CMAKE_C_COMPILER "a C compiler" gcc)
-need(CMAKE_CXX_COMPILER "a C++ compiler" g++)
+endmacro()
+need_compiler(C "a C compiler" gcc)
+need_compiler(CXX "a C++ compiler" g++)
 stop_if_missing()
 enable_language(C CXX)
 

@@ -26,6 +26,12 @@ def test_every_missing_library_is_named_at_once(complaint, tmp_path):
     assert "install libsqlite3-dev libxxhash-dev libsleef-dev zlib1g-dev libzstd-dev" in message
 
 
+def test_a_compiler_can_have_a_wrapper(complaint):
+    assert "needs these, and did not find them: LLVM" in complaint(
+        "-DLLVM_CONFIG=false", CC="env cc"
+    )
+
+
 def test_a_missing_compiler(complaint, tmp_path):
     assert "a C++ compiler On Debian or Ubuntu: apt-get install g++" in complaint(
         CXX=str(tmp_path / "absent")
