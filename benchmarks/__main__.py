@@ -20,6 +20,7 @@ from benchmarks.systems import OURS, ROOT, SYSTEMS, Machine
 
 GROUPS = {
     "suite": [*workloads.SUITE, "copy"],
+    "outside": list(workloads.OUTSIDE),
     "launches": list(workloads.LAUNCHES),
     "features": list(workloads.FEATURES),
 }

@@ -6,7 +6,7 @@ from benchmarks import results as r
 from benchmarks.programs import LARGE_BODIES
 from benchmarks.results import Ratio, Results, Rivals, Target, keys
 from benchmarks.systems import OURS
-from benchmarks.workloads import FEATURES, LAUNCHES, SUITE, WORKLOADS
+from benchmarks.workloads import FEATURES, LAUNCHES, OUTSIDE, SUITE, WORKLOADS
 
 Column = Callable[[str], str]  # gives the cell for a key
 Unit = Callable[[float], str]
@@ -121,6 +121,7 @@ class Report:
         ways = {"With fields": figure("emberjit-fields"), "From C": figure("emberjit-c")}
         return [
             table("Workloads", workloads, peers | in_c),
+            table("Kernels outside the suite", titled(keys(OUTSIDE)), peers),
             table("With emberjit, Numba and C held to AVX2", large if has_avx2 else {}, avx2),
             table("Bandwidth", streams, {OURS: self.bandwidth(OURS), "C": self.bandwidth("c")}),
             table("Bounds checks and fields", workloads, options),

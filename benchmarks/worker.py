@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks.kernels import BURST, Launch, Unsupported
 from benchmarks.systems import OURS, current
-from benchmarks.workloads import FEATURES, WORKLOADS, Case
+from benchmarks.workloads import FEATURES, OUTSIDE, WORKLOADS, Case
 
 
 class Timer:
@@ -37,6 +37,8 @@ class Timer:
 
     def binder(self, name: str) -> Any:
         module = self.kernels
+        if name in OUTSIDE and self.system.language in ("ti", "numba", "warp"):
+            module = importlib.import_module(f"benchmarks.kernels.outside_{self.system.language}")
         if name in FEATURES and self.system.language == "ti":
             module = importlib.import_module("benchmarks.kernels.features")
         if hasattr(module, f"bind_{name}"):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import references
+from benchmarks import outside, references
 from benchmarks.references import Array
 
 Arguments = tuple[Any, ...]
@@ -231,6 +231,44 @@ SUITE = {
     ),
 }
 
+OUTSIDE = {
+    "lattice_boltzmann": Workload(
+        "Lattice Boltzmann step, {}²",
+        sizes(24, 160, 1000),
+        outside.channel,
+        outside.lattice_boltzmann,
+    ),
+    "cloth": Workload(
+        "Position-based cloth, {}²",
+        sizes(12, 60, 300),
+        outside.sheet,
+        outside.cloth,
+        tolerance=2e-3,  # velocities are differences of close places
+    ),
+    "kmeans": Workload(
+        "k-means step in f64, {:,} points",
+        sizes(200, 5000, 100_000),
+        outside.blobs,
+        outside.kmeans,
+        tolerance=1e-9,
+    ),
+    "edit_distance": Workload(
+        "Edit distance, {:,} words",
+        sizes(100, 4000, 100_000),
+        outside.dictionary,
+        outside.edit_distance,
+        tolerance=0,
+    ),
+    "bilateral": Workload(
+        "Bilateral filter, {}²",
+        sizes(16, 96, 400),
+        outside.photograph,
+        outside.bilateral,
+        tolerance=0,
+        outliers=0.002,  # a value near a half may round either way
+    ),
+}
+
 LAUNCHES = {
     "launch": replace(
         SAXPY,
@@ -286,4 +324,4 @@ STENCIL2D = Workload(
     traffic_bytes=lambda n: 8 * n**2,
 )
 
-WORKLOADS = SUITE | LAUNCHES | FEATURES | {"copy": COPY, "stencil2d": STENCIL2D}
+WORKLOADS = SUITE | OUTSIDE | LAUNCHES | FEATURES | {"copy": COPY, "stencil2d": STENCIL2D}

@@ -297,7 +297,7 @@ def create(element: Any, shape: Any) -> Any:
 def to_own(values: Any) -> Any:
     if not isinstance(values, np.ndarray):
         return values
-    element: Any = {"float32": ti.f32, "int32": ti.i32}[values.dtype.name]
+    element: Any = getattr(ti, values.dtype.name)
     if inner := element_shape(values):
         compound: Any = ti.types.vector if len(inner) == 1 else ti.types.matrix
         element = compound(*inner, element)

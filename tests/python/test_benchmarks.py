@@ -10,18 +10,21 @@ import pytest
 
 from benchmarks.results import PEERS, Ratio, Results, Target
 from benchmarks.systems import OURS, ROOT
-from benchmarks.workloads import LAUNCHES, SUITE, make_case
+from benchmarks.workloads import LAUNCHES, OUTSIDE, SUITE, make_case
 
 
 def test_every_workload_agrees_with_numpy_and_is_reported(tmp_path):
-    options = "--rows suite launches startup --sizes small --systems emberjit --rounds 1 --output"
+    rows = "suite outside launches startup"
+    options = f"--rows {rows} --sizes small --systems emberjit --rounds 1 --output"
     command = [sys.executable, "-m", "benchmarks", *options.split(), tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     results = Results(**json.loads((tmp_path / "results.json").read_text()))
-    for key in *(f"{name}/small" for name in SUITE | LAUNCHES), "compile/svd", "startup/seconds":
+    small = [f"{name}/small" for name in SUITE | OUTSIDE | LAUNCHES]
+    for key in *small, "compile/svd", "startup/seconds":
         assert results.best(key, OURS) > 0
     report = (tmp_path / "report.md").read_text()
     assert "| 3x3 SVD, 128 matrices " in report
+    assert "| Edit distance, 100 words " in report.partition("## Kernels outside the suite")[2]
     assert "not measured" in report and " met" not in report
     assert ElementTree.parse(tmp_path / "chart.svg").getroot().tag.endswith("svg")
 
