@@ -64,6 +64,7 @@ typedef struct {
     LLVMValueRef fault_site, fault_index, fault_slot;
     LLVMBasicBlockRef epilogue; /* if there is one, a task that fails goes there */
     LLVMValueRef stack_floor;   /* if there is recursion: the lowest address that it may reach */
+    LLVMValueRef *tallies; /* in a wide inner loop: the scalar variable of each of its tallies */
     EJ_VEC(ej_reduction) reductions;
     EJ_VEC(ej_scatter_batch) scatters;
     LLVMValueRef tail_mask,
@@ -258,6 +259,10 @@ typedef struct {
 ej_lane_loop ej_emit_begin_lanes(ej_emitter *e);
 void ej_emit_end_lanes(ej_emitter *e, const ej_lane_loop *loop);
 
+/* The value that an op leaves others unchanged by; and the op's total of a value's lanes. */
+LLVMValueRef ej_emit_identity(ej_op op, ej_dtype dtype, LLVMTypeRef type);
+LLVMValueRef ej_emit_across(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef value);
+
 /* If `whole_block`, every thread of the CUDA block comes here, and one applies their total. */
 void ej_emit_flush_reductions(ej_emitter *e, bool whole_block);
 
@@ -320,8 +325,8 @@ void ej_emit_rows(ej_emitter *e);
 ej_lane_choice ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task);
 void ej_emit_grid(ej_emitter *e, const ej_task_plan *plan);
 
-/* Runs a `for` of scalar code across lanes. */
-void ej_emit_wide_loop(ej_emitter *e, const ej_node *loop);
+/* Runs a `for` of scalar code across lanes, if that pays. Gives whether it did. */
+bool ej_emit_wide_loop(ej_emitter *e, const ej_node *loop);
 
 /* Starts task `index` as a CUDA kernel. */
 void ej_emit_begin_kernel(ej_emitter *e, uint32_t index);

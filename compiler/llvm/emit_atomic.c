@@ -102,16 +102,24 @@ static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const e
 
 /* ---- Reductions ---- */
 
-static LLVMValueRef identity(const ej_node *node, LLVMTypeRef type) {
-    ej_op op = node->update;
-    if (ej_dtype_is_float(node->type))
+LLVMValueRef ej_emit_identity(ej_op op, ej_dtype dtype, LLVMTypeRef type) {
+    if (ej_dtype_is_float(dtype))
         return ej_emit_real(type, op == EJ_OP_ADD ? -0.0 : op == EJ_OP_MUL ? 1 : NAN);
-    int64_t least =
-        ej_dtype_is_signed(node->type) ? INT64_MIN >> (64 - ej_dtype_bits(node->type)) : 0;
+    int64_t least = ej_dtype_is_signed(dtype) ? INT64_MIN >> (64 - ej_dtype_bits(dtype)) : 0;
     return ej_emit_int(type, op == EJ_OP_MAX   ? least
                              : op == EJ_OP_MIN ? ~least
                              : op == EJ_OP_AND ? -1
                                                : op == EJ_OP_MUL);
+}
+
+LLVMValueRef ej_emit_across(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef value) {
+    if (!ej_emit_length(value)) return value;
+    for (uint32_t half = ej_emit_length(value) / 2; half; half /= 2) {
+        LLVMValueRef low = ej_emit_slice(e, value, NULL, 0, 1, half);
+        value =
+            ej_emit_operation(e, op, dtype, low, ej_emit_slice(e, value, NULL, (int)half, 1, half));
+    }
+    return LLVMBuildExtractElement(e->builder, value, ej_emit_int(e->i32, 0), "");
 }
 
 /* A body that is emitted twice has one accumulator for both. */
@@ -119,7 +127,8 @@ static ej_reduction reduction_for(ej_emitter *e, const ej_node *node, LLVMTypeRe
     EJ_EACH(known, e->f.reductions)
         if (known->atomic == node) return *known;
     ej_reduction reduction = {node, ej_emit_variable(e, type), ej_emit_variable(e, e->global)};
-    LLVMBuildStore(e->prologue, identity(node, type), reduction.partial);
+    LLVMBuildStore(e->prologue, ej_emit_identity(node->update, node->type, type),
+                   reduction.partial);
     LLVMBuildStore(e->prologue, LLVMConstNull(e->global), reduction.address);
     EJ_PUSH(e->arena, e->f.reductions, reduction);
     return reduction;
@@ -147,19 +156,14 @@ void ej_emit_flush_reductions(ej_emitter *e, bool whole_block) {
         LLVMValueRef pointer = ej_emit_get(e, reduction->address, e->global);
         LLVMValueRef total = ej_emit_get(e, reduction->partial,
                                          ej_emit_wide_type(e, ej_emit_memory_type(e, node->type)));
-        for (uint32_t half = e->f.lanes / 2; half; half /= 2) {
-            LLVMValueRef low = ej_emit_slice(e, total, NULL, 0, 1, half);
-            total = ej_emit_operation(e, node->update, memory_dtype(node), low,
-                                      ej_emit_slice(e, total, NULL, (int)half, 1, half));
-        }
-        if (e->f.lanes > 1)
-            total = LLVMBuildExtractElement(e->builder, total, ej_emit_int(e->i32, 0), "");
+        total = ej_emit_across(e, node->update, memory_dtype(node), total);
         if (whole_block) { /* each thread has the one address, or none */
             LLVMValueRef bits = LLVMBuildPtrToInt(e->builder, pointer, e->i64, "");
             bits = ej_emit_block_total(e, EJ_OP_OR, EJ_U64, bits, LLVMConstNull(e->i64));
             pointer = LLVMBuildIntToPtr(e->builder, bits, e->global, "");
-            total = ej_emit_block_total(e, node->update, memory_dtype(node), total,
-                                        identity(node, LLVMTypeOf(total)));
+            total =
+                ej_emit_block_total(e, node->update, memory_dtype(node), total,
+                                    ej_emit_identity(node->update, node->type, LLVMTypeOf(total)));
             ej_emit_guard(e, LLVMBuildIsNull(e->builder, ej_emit_special(e, "tid"), ""), done);
         }
         ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, pointer, ""), done);

@@ -211,12 +211,9 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_CHECK_INDEX: ej_emit_check(e, node); break;
     case EJ_OP_IF: (diverges(e, node) ? emit_masked_if : emit_if)(e, node); break;
     case EJ_OP_BLOCK: ej_emit_block(e, node); break;
-    case EJ_OP_LOOP: emit_loop(e, node); break;
+    case EJ_OP_LOOP:
     case EJ_OP_FOR:
-        if (e->f.lanes == 1 && !e->f.may_wait && ej_lane_costs_widens(e->costs, node))
-            ej_emit_wide_loop(e, node);
-        else
-            emit_loop(e, node);
+        if (!ej_emit_wide_loop(e, node)) emit_loop(e, node);
         break;
     case EJ_OP_BREAK:
     case EJ_OP_CONTINUE: emit_exit(e, node); break;

@@ -1,4 +1,4 @@
-/* Loop tasks on x64, each an ej_task_code.
+/* Loop tasks on x64, each an ej_task_code, and the inner loops that take the lanes in scalar code.
  *
  * A task runs its range row by row, so that only the last axis crosses the lanes and no index needs
  * a division. A row is whole vectors, then one masked vector for what is left. */
@@ -53,6 +53,32 @@ ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t st
         1, reason ?: "its vectors and matrices that are indexed at run time are too large"};
 }
 
+static void clear_tally(ej_emitter *e, const ej_tally *tally) {
+    LLVMValueRef parts = e->values[tally->variable->id];
+    ej_emit_set(e, parts,
+                ej_emit_identity(tally->op, tally->variable->type, LLVMGetAllocatedType(parts)));
+}
+
+/* Moves what the lanes have gathered into the scalar variables: after each vector for the sums that
+ * keep their order, and after the last for the rest. */
+static void finish_tallies(ej_emitter *e, bool ordered) {
+    const ej_tallies *tallies = ej_lane_costs_tallies(e->costs, e->f.loop);
+    for (uint32_t i = 0; i < tallies->count; i++) {
+        const ej_tally *tally = &tallies->items[i];
+        if (tally->is_ordered != ordered) continue;
+        ej_dtype dtype = tally->variable->type;
+        LLVMTypeRef scalar = ej_emit_type(e, dtype), vector = ej_emit_wide_type(e, scalar);
+        LLVMValueRef total = ej_emit_get(e, e->f.tallies[i], scalar);
+        LLVMValueRef parts = ej_emit_get(e, e->values[tally->variable->id], vector);
+        total = ordered ? ej_emit_intrinsic(e, "llvm.vector.reduce.fadd", &vector, 1,
+                                            (LLVMValueRef[]){total, parts}, 2)
+                        : ej_emit_operation(e, tally->op, dtype, total,
+                                            ej_emit_across(e, tally->op, dtype, parts));
+        ej_emit_set(e, e->f.tallies[i], total);
+        clear_tally(e, tally);
+    }
+}
+
 /* Runs vectors from `position` for as long as `end` leaves them whole or, if `masked`, not empty.
  */
 static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end, bool masked,
@@ -74,6 +100,7 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
         e->f.mask = e->f.tail_mask = ej_emit_first_of(e, e->f.tail_lanes, e->f.lanes);
     }
     ej_emit_block(e, e->f.loop);
+    finish_tallies(e, true);
     e->f.mask = NULL;
     if (repeats) {
         LLVMValueRef next = LLVMBuildNSWAdd(b, here, lanes, "");
@@ -137,14 +164,30 @@ void ej_emit_rows(ej_emitter *e) {
     ej_emit_flush_reductions(e, false);
 }
 
-void ej_emit_wide_loop(ej_emitter *e, const ej_node *loop) {
+bool ej_emit_wide_loop(ej_emitter *e, const ej_node *loop) {
+    if (e->f.lanes > 1 || e->f.may_wait || !ej_lane_costs_widens(e->costs, loop)) return false;
+    const ej_tallies *tallies = ej_lane_costs_tallies(e->costs, loop);
+    EJ_EACH(tally, *tallies)
+        if (!ej_emit_is_local(e, tally->variable)) return false;
     const ej_node *task = e->f.loop;
     LLVMValueRef length = ej_emit_axis_length(e, loop, 0);
-    ej_lanes_analyse_task(e->analysis, loop);
+    ej_lane_costs_enter(e->costs, loop);
     e->f.loop = loop;
     e->f.lanes = lanes_for(e, loop);
+    e->f.tallies = EJ_NEW(e->arena, LLVMValueRef, tallies->count);
+    for (uint32_t i = 0; i < tallies->count; i++) {
+        const ej_node *variable = tallies->items[i].variable;
+        e->f.tallies[i] = e->values[variable->id];
+        e->values[variable->id] =
+            ej_emit_variable(e, ej_emit_node_type(e, variable->type, EJ_VARYING));
+        clear_tally(e, &tallies->items[i]);
+    }
     emit_row(e, ej_emit_int(e->i64, 0), length);
+    finish_tallies(e, false);
+    for (uint32_t i = 0; i < tallies->count; i++)
+        e->values[tallies->items[i].variable->id] = e->f.tallies[i];
     e->f.lanes = 1;
     e->f.loop = task;
-    ej_lanes_forget(e->analysis, loop);
+    ej_lane_costs_leave(e->costs, loop);
+    return true;
 }

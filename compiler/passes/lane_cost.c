@@ -10,6 +10,7 @@ static const float GATHERED_LANE = 1.3f, ELEMENT_LANE = 0.35f, SCATTERED_LANE = 
 static const float MISPREDICTION = 12;
 static const float INNER_TRIPS = 8;    /* a guess, for a loop of unknown length */
 static const float BUSY_SHARE = 0.55f; /* of the lanes, in a loop that they leave one by one */
+static const float TALLIED_LANE = 1;   /* of a sum that keeps its order */
 static const float LEAST_INNER_GAIN = 2;
 
 enum {
@@ -29,6 +30,7 @@ typedef struct ej_lane_cost {
 typedef struct {
     const ej_node *steady_in; /* of an access: the loop in which it is steady, if any */
     float gain;               /* of a loop that is worth widening: how many times faster it gets */
+    ej_tallies tallies;
 } note;
 
 typedef struct ej_lane_costs {
@@ -49,6 +51,21 @@ ej_lane_costs *ej_lane_costs_create(const ej_module *module, ej_lanes *analysis,
 
 bool ej_lane_costs_widens(const ej_lane_costs *s, const ej_node *loop) {
     return s->notes[loop->id].gain > 0;
+}
+
+const ej_tallies *ej_lane_costs_tallies(const ej_lane_costs *s, const ej_node *loop) {
+    return &s->notes[loop->id].tallies;
+}
+
+void ej_lane_costs_enter(const ej_lane_costs *s, const ej_node *loop) {
+    EJ_EACH(tally, s->notes[loop->id].tallies)
+        ej_lanes_set_stride(s->analysis, tally->variable, EJ_VARYING);
+    ej_lanes_analyse_task(s->analysis, loop);
+}
+
+void ej_lane_costs_leave(const ej_lane_costs *s, const ej_node *loop) {
+    EJ_EACH(tally, s->notes[loop->id].tallies) ej_lanes_set_stride(s->analysis, tally->variable, 0);
+    ej_lanes_forget(s->analysis, loop);
 }
 
 bool ej_lane_costs_tiles(const ej_lane_costs *s, const ej_node *access) {
@@ -184,10 +201,12 @@ static void weigh(estimator *s, const ej_node *node) {
     EJ_EACH(child, node->regions[0])
         if (fits_tile(s, *child) && ej_sharing_is_steady(s->sharing, *child))
             s->notes[(*child)->id].steady_in = node;
-    if (!ej_sharing_is_independent(s->sharing)) return;
-    ej_lanes_analyse_task(s->analysis, node);
+    if (!ej_sharing_is_independent(s->sharing, &s->notes[node->id].tallies)) return;
+    ej_lane_costs_enter(s, node);
     cost body = region_cost(s, &node->regions[0]);
-    ej_lanes_forget(s->analysis, node);
+    ej_lane_costs_leave(s, node);
+    EJ_EACH(tally, s->notes[node->id].tallies)
+        body.vector += tally->is_ordered ? s->lanes * TALLIED_LANE : VECTOR_STEP;
     /* Its lanes may be far from full, which is not known yet. */
     float gain = EJ_MIN(body.scalar * length_up_to(node, s->lanes) / body.vector, s->lanes / 2);
     if (!body.is_of_columns && gain >= LEAST_INNER_GAIN) s->notes[node->id].gain = gain;

@@ -23,6 +23,12 @@ const char *ej_lane_costs_loss_reason(const ej_lane_costs *costs, const ej_node 
 /* Whether this `for` should run across lanes when the code around it does not. */
 bool ej_lane_costs_widens(const ej_lane_costs *costs, const ej_node *loop);
 
+/* Analyses such a loop as a task, with a copy of each of its tallies' variables for each lane; and
+ * forgets that again. */
+void ej_lane_costs_enter(const ej_lane_costs *costs, const ej_node *loop);
+void ej_lane_costs_leave(const ej_lane_costs *costs, const ej_node *loop);
+const ej_tallies *ej_lane_costs_tallies(const ej_lane_costs *costs, const ej_node *loop);
+
 /* Whether, on the lanes last analysed, this load or store should go through a tile. */
 bool ej_lane_costs_tiles(const ej_lane_costs *costs, const ej_node *access);
 

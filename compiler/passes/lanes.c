@@ -159,7 +159,10 @@ static bool has_readers_off(const ej_lanes *lanes, const node_facts *variable,
 
 static void visit_store(walk *w, const ej_node *store, const frame *inside) {
     node_facts *variable = &w->lanes->nodes[ej_access_storage(store)->id];
-    if (!variable->depth) return; /* an array, or a variable that the iterations share */
+    if (!variable->depth) { /* an array, or a variable from outside, which outlives every mask */
+        w->lanes->nodes[store->id].needs_blend = variable->stride;
+        return;
+    }
     bool is_partial = has_readers_off(w->lanes, variable, inside);
     w->lanes->nodes[store->id].needs_blend = is_partial;
     if (variable->stride || (!is_partial && all_uniform(w->lanes, store))) return;
@@ -228,6 +231,10 @@ static void analyse(ej_lanes *lanes, const ej_region *region, const ej_node *tas
 void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task) {
     lanes->nodes[task->id] = (node_facts){.depth = 1};
     analyse(lanes, &task->regions[0], task, &(int32_t){0}); /* it has no parameters */
+}
+
+void ej_lanes_set_stride(ej_lanes *lanes, const ej_node *variable, int32_t stride) {
+    lanes->nodes[variable->id].stride = stride;
 }
 
 void ej_lanes_forget(ej_lanes *lanes, const ej_node *task) {

@@ -30,6 +30,9 @@ void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task);
 void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance);
 void ej_lanes_forget(ej_lanes *lanes, const ej_node *task);
 
+/* For a variable from outside the task, which is otherwise uniform. */
+void ej_lanes_set_stride(ej_lanes *lanes, const ej_node *variable, int32_t stride);
+
 int32_t ej_lanes_stride(const ej_lanes *lanes, const ej_node *node);
 bool ej_lanes_diverges(const ej_lanes *lanes, const ej_node *construct);
 bool ej_lanes_is_continued(const ej_lanes *lanes, const ej_node *loop);

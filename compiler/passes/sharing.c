@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct {
     uint32_t stamp; /* the rest is about the task with this stamp, and zero for any other */
-    bool is_inside, varies, is_used, is_checked;
+    uint32_t uses;
+    bool is_inside, varies, is_checked;
     shared_storage *storage;
 } node_facts;
 
@@ -83,7 +84,7 @@ static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
         own->varies = !ej_op_is_pure(node->op);
         for (uint32_t i = 0; i < node->operand_count; i++) {
             node_facts *operand = facts(s, node->operands[i]);
-            operand->is_used = true;
+            operand->uses++;
             own->varies |= operand->varies;
         }
         if (ej_op_has(node->op, EJ_ACCESS)) note_access(s, around);
@@ -176,7 +177,7 @@ static bool has_fixed_address(const ej_sharing *s, const ej_node *access) {
 }
 
 static bool observes(const ej_sharing *s, const ej_node *access) {
-    return access->op == EJ_OP_LOAD || facts(s, access)->is_used;
+    return access->op == EJ_OP_LOAD || facts(s, access)->uses;
 }
 
 static bool may_meet(const ej_node *a, const ej_node *b) {
@@ -235,10 +236,43 @@ void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
     }
 }
 
-bool ej_sharing_is_independent(const ej_sharing *s) {
-    EJ_EACH(storage, s->storages)
-        if ((*storage)->is_written && !(*storage)->is_private) return false;
-    return !s->hindrance && !s->has_atomic && !s->leaves;
+/* The op by which `store` folds something into the value of `load`, which serves nothing else. */
+static bool folds_by(const ej_sharing *s, const ej_node *load, const ej_node *store, ej_op *op) {
+    if (load->op != EJ_OP_LOAD || store->op != EJ_OP_STORE) return false;
+    const ej_node *update = ej_access_value(store);
+    *op = update->op == EJ_OP_SUB ? EJ_OP_ADD : update->op;
+    bool commutes = *op == EJ_OP_ADD || *op == EJ_OP_MIN || *op == EJ_OP_MAX || *op == EJ_OP_AND ||
+                    *op == EJ_OP_OR || *op == EJ_OP_XOR;
+    return commutes && facts(s, load)->uses == 1 && facts(s, update)->uses == 1 &&
+           (update->operands[0] == load ||
+            (update->operands[1] == load && update->op != EJ_OP_SUB));
+}
+
+static bool find_tally(const ej_sharing *s, const shared_storage *storage, ej_tally *tally) {
+    const shared_access *accesses = storage->accesses.items;
+    uint32_t count = storage->accesses.count;
+    const ej_node *variable = tally->variable = ej_access_storage(accesses[0].node);
+    if (variable->op != EJ_OP_VAR || variable->position != 1 || variable->type == EJ_F16 ||
+        count % 2)
+        return false;
+    for (uint32_t i = 0; i < count; i += 2) {
+        ej_op op;
+        if (!folds_by(s, accesses[i].node, accesses[i + 1].node, &op) || (i && op != tally->op))
+            return false;
+        tally->op = op;
+    }
+    tally->is_ordered = tally->op == EJ_OP_ADD && ej_dtype_is_float(variable->type);
+    return !tally->is_ordered || (count == 2 && !accesses[1].is_in_loop);
+}
+
+bool ej_sharing_is_independent(const ej_sharing *s, ej_tallies *tallies) {
+    if (s->hindrance || s->has_atomic || s->leaves) return false;
+    EJ_EACH(storage, s->storages) {
+        if (!(*storage)->is_written || (*storage)->is_private) continue;
+        EJ_PUSH(s->arena, *tallies, (ej_tally){0});
+        if (!find_tally(s, *storage, &EJ_LAST(*tallies))) return false;
+    }
+    return true;
 }
 
 static bool rises_by_one(const ej_sharing *s, const ej_node *index) {

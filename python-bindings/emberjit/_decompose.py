@@ -11,7 +11,7 @@ from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func
 from emberjit._matrix import Matrix, Vector, shape_of
-from emberjit._native import cast, f32, f64, select, sqrt, static
+from emberjit._native import cast, f32, f64, rsqrt, select, sqrt, static
 
 Ref: Any = Template()
 
@@ -69,11 +69,14 @@ def _direction(x: Any, y: Any) -> Any:
 @func
 def _jacobi(a: Any, b: Any, d: Any) -> Any:
     """The cosine and sine of the least rotation that makes [[a, b], [b, d]] diagonal."""
-    matters = abs(b) > _roundoff(b) * max(abs(a), abs(d))
-    cotangent = (a - d) / select(matters, 2 * b, 1)  # of twice the angle
-    tangent = select(matters, 1 / (abs(cotangent) + sqrt(cotangent * cotangent + 1)), 0)
-    cosine = 1 / sqrt(tangent * tangent + 1)
-    return Vector([cosine, select(cotangent < 0, -tangent, tangent) * cosine])
+    gap, twice = a - d, 2 * b
+    square = gap * gap + twice * twice
+    matters = abs(b) > _roundoff(b) * max(abs(a), abs(d), _roundoff(b))
+    scale = rsqrt(select(matters, square, 1))  # gives the cosine and sine of twice the angle
+    cosine_squared = 0.5 + 0.5 * abs(gap) * scale
+    secant = rsqrt(cosine_squared)
+    sine = select(gap < 0, -b, b) * scale * secant
+    return select(matters, Vector([cosine_squared * secant, sine]), Vector([1, 0]))
 
 
 @func

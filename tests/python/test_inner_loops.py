@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import emberjit as ti
-from support import AnyArray, FloatGrid, Floats, IntGrid, Ints, fenced, floats, ints, zeros
+from support import LENGTHS, AnyArray, FloatGrid, Floats, IntGrid, Ints, fenced, floats, ints, zeros
 
 pytestmark = pytest.mark.usefixtures("target")
 
@@ -29,6 +29,24 @@ def test_a_sum_along_a_row_rounds_in_order(dtype, side):
             sums = np.zeros(rows, dtype)
             row_sums(a, begin, sums)
             np.testing.assert_array_equal(sums, a[:, begin:].cumsum(axis=1, dtype=dtype)[:, -1])
+
+
+def test_a_sum_over_a_ragged_row_rounds_in_order():
+    @ti.kernel
+    def sums(start: Ints, x: Floats, out: Floats):
+        for i in out:
+            total = 0.25
+            for k in range(start[i], start[i + 1]):
+                if x[k] > 0:
+                    total -= ti.sqrt(ti.sqrt(x[k]) / (x[k] + 1))
+            out[i] = total
+
+    start = np.int32([0, *np.cumsum(LENGTHS)])
+    x, out = floats(start[-1]), floats(len(LENGTHS))
+    sums(start, fenced(x), out)
+    for row, total in zip(np.split(x, start[1:-1]), out):
+        terms = -np.sqrt(np.sqrt(row[row > 0]) / (row[row > 0] + 1))
+        assert total == np.float32([0.25, *terms]).cumsum()[-1]
 
 
 def running_total(a, out):
@@ -109,6 +127,36 @@ def against_the_largest(a, out):
             out[i, j] = largest - a[i, j]
 
 
+def counts_and_flags(a, out):
+    for i in range(a.shape[0]):
+        count, least, bits = 3, 7, 0
+        for j in range(i % 3, a.shape[1]):
+            if a[i, j] * a[i, j] > 100:
+                count += 2
+                least = ti.min(a[i, j], least)
+            else:
+                count -= j
+            bits ^= a[i, j] * 5
+        if a.shape[1] > 0:
+            out[i, 0] = count + 1000 * least + 100_000 * bits
+
+
+def only_like_a_sum(a, out):
+    for i in range(a.shape[0]):
+        flipped, mixed, seen = 1, 0, 0
+        for j in range(i % 3, a.shape[1]):
+            flipped = a[i, j] - flipped
+        for j in range(i % 3, a.shape[1]):
+            mixed += a[i, j]
+            if j % 2 == 0:
+                mixed = ti.max(mixed, 5)
+        for j in range(i % 3, a.shape[1]):
+            if seen < 40:
+                seen += ti.abs(a[i, j])
+        if a.shape[1] > 0:
+            out[i, 0] = flipped + 1000 * mixed + 100_000 * seen
+
+
 def three_deep(a, out):
     for i in range(a.shape[0]):
         for j in range(a.shape[1]):
@@ -139,6 +187,8 @@ def in_serial_code(a, out):
         each_element,
         below_the_diagonal,
         against_the_largest,
+        counts_and_flags,
+        only_like_a_sum,
         three_deep,
         in_serial_code,
     ],
