@@ -30,7 +30,7 @@ ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBER
 
 .PHONY: build wheel install demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
         test-cuda test-threads test-faults test-edits fuzz lint clang-format clang-tidy ruff \
-        mypy format install-check clean help
+        mypy reference format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
 
@@ -118,8 +118,11 @@ ruff: $(VENV)/test.stamp
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 
-mypy: $(VENV)/test.stamp
+mypy: build $(VENV)/test.stamp
 	$(BIN)/mypy
+
+reference: build ## Write docs/reference.md again, from the op table
+	$(BIN)/python python-bindings/stubs/generate.py $(SITE_PACKAGES)/emberjit/_native.*.so docs/reference.md
 
 format: $(VENV)/test.stamp ## Format the C and Python sources in place
 	@clang-format-22 -i $(C_FILES)

@@ -16,8 +16,6 @@ TIME_STEP = 0.01
 STRIPES = 15
 PAINTS = [(0.004, 0.02, 0.09), (0.01, 0.25, 0.33), (0.9, 0.82, 0.65), (0.85, 0.3, 0.02)]
 
-Grid: Any = ti.template()  # a field, as a kernel's parameter
-
 vorticity, next_vorticity, stream = (ti.field(float, (CELLS, CELLS)) for _ in range(3))
 velocity = vec2.field((CELLS, CELLS))
 # Carrying where each pixel's paint came from, rather than its colour, keeps the edges sharp.
@@ -65,7 +63,7 @@ def add_vortex(x: float, y: float, spin: float) -> None:
 
 
 @ti.kernel
-def minus_laplacian(grid: Grid, result: Grid) -> None:
+def minus_laplacian(grid: ti.Template, result: ti.Template) -> None:
     for cell in ti.grouped(grid):
         total = 4 * grid[cell]
         for offset in ti.static([(1, 0), (-1, 0), (0, 1), (0, -1)]):

@@ -7,13 +7,14 @@ and receives into it, through NumPy views, so the program copies nothing.
 """
 
 import argparse
+from typing import Literal
 
 import numpy as np
 from mpi4py import MPI
 
 import emberjit as ti
 
-Plate = ti.types.NDArray[ti.f64, 2]
+Plate = ti.types.NDArray[ti.f64, Literal[2]]
 RATE = 0.2  # diffusivity * time step / spacing ** 2; stable up to 0.25
 
 

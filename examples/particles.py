@@ -5,7 +5,7 @@ Usage: python examples/particles.py [PICTURE.png]
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import emberjit as ti
 from galaxies import SOFTENING, STARS, STEPS, TIME_STEP, Galaxies, colliding_galaxies
@@ -14,22 +14,22 @@ WIDTH, HEIGHT = 1280, 720
 VIEW_HEIGHT = 4.2  # in the simulation's units
 GLOW_RADIUS = 20  # in pixels
 
-vec3 = ti.types.vector(3, ti.f32)
-rgb8 = ti.types.vector(3, ti.u8)
+vec3 = ti.types.Vector[ti.f32, Literal[3]]
+rgb8 = ti.types.Vector[ti.u8, Literal[3]]
 
 
 @dataclass(frozen=True)
 class Stars:
-    position: ti.types.NDArray[vec3, 1]
-    velocity: ti.types.NDArray[vec3, 1]
-    colour: ti.types.NDArray[vec3, 1]
-    mass: ti.types.NDArray[ti.f32, 1]
+    position: ti.Ndarray[vec3, Literal[1]]
+    velocity: ti.Ndarray[vec3, Literal[1]]
+    colour: ti.Ndarray[vec3, Literal[1]]
+    mass: ti.Ndarray[ti.f32, Literal[1]]
 
 
 @dataclass(frozen=True)
 class Film:
-    light: ti.types.NDArray[vec3, 2]
-    pixels: ti.types.NDArray[rgb8, 2]
+    light: ti.Ndarray[vec3, Literal[2]]
+    pixels: ti.Ndarray[rgb8, Literal[2]]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def render(stars: Stars, film: Film) -> None:
         film.pixels[row, column] = ti.cast(255.0 * (light / (1.0 + light)) ** 0.6, ti.u8)
 
 
-def ndarray_of(values: Any, dtype: Any) -> Any:
+def ndarray_of(values: Any, dtype: Any) -> ti.Ndarray:
     array = ti.ndarray(dtype, len(values))
     array.from_numpy(values)
     return array

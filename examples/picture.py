@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
+import emberjit as ti
 
 
 def _count(text: str) -> int:
@@ -14,7 +13,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def command_line(description: str, steps: int) -> argparse.Namespace:
+def command_line(description: str | None, steps: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--size", type=_count, default=720, help="of the picture, in pixels")
     parser.add_argument("--steps", type=_count, default=steps)
@@ -24,6 +23,5 @@ def command_line(description: str, steps: int) -> argparse.Namespace:
 
 def save(light: Any, path: Path) -> None:
     """Saves a field of linear RGB, indexed by x and y from the bottom left."""
-    encoded = np.clip(np.rot90(light.to_numpy()), 0, 1) ** (1 / 2.2)
-    Image.fromarray(np.rint(255 * encoded).astype(np.uint8)).save(path)
+    ti.tools.imwrite(ti.max(light, 0) ** (1 / 2.2), path)
     print(f"The picture is in {path}")

@@ -6,13 +6,14 @@ by pickling. The cluster runs on this machine, and listens on its loopback addre
 
 import argparse
 import dataclasses
+from typing import Literal
 
 import numpy as np
 from distributed import Client, LocalCluster
 
 import emberjit as ti
 
-Values = ti.types.NDArray[ti.f64, 1]
+Values = ti.Ndarray[ti.f64, Literal[1]]
 TIME_STEP, STEPS = 0.002, 100_000
 
 
@@ -62,11 +63,11 @@ def main() -> None:
         n_workers=options.workers,
         threads_per_worker=1,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address=None,  # pyright: ignore[reportArgumentType]
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     )
     with cluster, Client(cluster) as client:
-        peaks = client.gather(client.map(resonance, dampings, springs=springs))
+        peaks = [task.result() for task in client.map(resonance, dampings, springs=springs)]
 
     for damping, (frequency, amplitude) in zip(dampings, peaks):
         print(f"damping {damping}: amplitude {amplitude:.3f} at frequency {frequency:.3f}")

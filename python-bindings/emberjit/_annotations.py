@@ -6,7 +6,7 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
 
 from emberjit import _native
 
@@ -15,16 +15,27 @@ _CO_OPTIMIZED = 0x01
 RESULT_KINDS = _native.VALUE, _native.TUPLE, _native.RECORD
 
 
-class Template:
+class template:
     """Annotates a parameter whose value is known at compile time, or passed by reference."""
 
 
-template = Template
+if TYPE_CHECKING:
+    Template: TypeAlias = Any
+else:
+    Template = template
 
 
-def ref(dtype: Any) -> Template:
+def ref(dtype: Any) -> template:
     """Annotates a real func's parameter that is passed by reference."""
-    return Template()
+    return template()
+
+
+def subscripts(given: Any) -> list[Any]:
+    """What is between an annotation's brackets. `Literal[2]` stands for 2, and `Any` for None."""
+    return [
+        get_args(item)[0] if get_origin(item) in (Literal,) else None if item is Any else item
+        for item in (given if isinstance(given, tuple) else (given,))
+    ]
 
 
 class OpenShape(NamedTuple):
@@ -65,7 +76,7 @@ class NDArray:
         self.needs_grad, self.boundary = needs_grad, boundary
 
     def __class_getitem__(cls, arguments: Any) -> "NDArray":
-        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+        return cls(*subscripts(arguments))
 
     def __repr__(self) -> str:
         text = "an array" if self.dtype is None else f"an array of {self.dtype}"
@@ -155,7 +166,7 @@ def describe(
         if _DESCRIPTION not in vars(annotation):
             setattr(annotation, _DESCRIPTION, _describe_dataclass(annotation, depth))
         return Parameter(name, *getattr(annotation, _DESCRIPTION)[1:])
-    if annotation is NDArray:
+    if isinstance(annotation, type) and issubclass(annotation, NDArray | _native.Storage):
         annotation = NDArray()
     if isinstance(annotation, NDArray):
         ndim, rank = (-1 if n is None else n for n in (annotation.ndim, annotation.element_dim))
@@ -166,7 +177,7 @@ def describe(
     if isinstance(annotation, _native.Described):
         members = tuple(describe(*member, {}, {}) for member in annotation.members.items())
         return _group(name, _native.RECORD, repr(annotation), annotation, members)
-    if annotation is Template or isinstance(annotation, Template):
+    if annotation is template or isinstance(annotation, template):
         return Parameter(name, _native.TEMPLATE, "a template")
     if value_type := _native.as_type(annotation):
         return Parameter(name, _native.VALUE, repr(value_type), value_type)

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from functools import update_wrapper
 from types import FunctionType
-from typing import Any, NoReturn, TypeVar, overload
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast, overload
 
 from emberjit import _native, _source
 from emberjit._annotations import RESULT_KINDS, Parameter, describe, enclosing_locals
@@ -26,6 +26,7 @@ from emberjit._errors import (
 from emberjit._session import cfg
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 MOST_SOURCE_CHARACTERS = 4 << 20  # of one function
 
@@ -196,7 +197,7 @@ copyreg.pickle(_native.Type, lambda kind: _pickling().reduce_type(kind))
 copyreg.pickle(type(_native.sqrt), lambda builtin: _pickling().reduce_builtin(builtin))
 
 
-def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -> T:
+def _decorate(kind: Callable[[FunctionType, Definition], Any], function: object) -> Any:
     is_kernel = kind is _native.Kernel
     if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
         raise TypeError(f"expected a function made by `def`, but got {function!r}")
@@ -205,18 +206,18 @@ def _decorate(kind: Callable[[FunctionType, Definition], T], function: object) -
         function, is_kernel, sys._getframe(2).f_locals if is_postponed else None
     )
     decorated = kind(function, definition)
-    update_wrapper(decorated, function)  # type: ignore[arg-type]
+    update_wrapper(decorated, function)
     if enclosing := enclosing_locals(function.__code__, definition.source.text_of):
         vars(decorated)["_enclosing"] = enclosing
     return decorated
 
 
 @overload
-def kernel(function: Callable[..., Any], /) -> _native.Kernel: ...
+def kernel(function: Callable[P, T], /) -> "_native.Kernel[P, T]": ...
 @overload
 def kernel(
     *, fastcache: bool = False, pure: bool = False
-) -> Callable[[Callable[..., Any]], _native.Kernel]: ...
+) -> Callable[[Callable[P, T]], "_native.Kernel[P, T]"]: ...
 def kernel(
     function: Callable[..., Any] | None = None, /, *, fastcache: bool = False, pure: bool = False
 ) -> Any:
@@ -227,29 +228,29 @@ def kernel(
     return kernel if function is None else _decorate(_native.Kernel, function)
 
 
-def func(function: Callable[..., Any], /) -> _native.Func:
+def func(function: Callable[P, T], /) -> "_native.Func[P, T]":
     """Makes a function one that kernels and other funcs can call."""
-    return _decorate(_native.Func, function)
+    return cast("_native.Func[P, T]", _decorate(_native.Func, function))
 
 
-def with_host(host: Callable[..., Any]) -> Callable[[_native.Func], _native.Func]:
+def with_host(host: Callable[..., Any]) -> Callable[["_native.Func[P, T]"], "_native.Func[P, T]"]:
     """Makes a func callable from Python too, where it calls `host`."""
 
-    def attach(decorated: _native.Func) -> _native.Func:
+    def attach(decorated: "_native.Func[P, T]") -> "_native.Func[P, T]":
         decorated.host = host
         return decorated
 
     return attach
 
 
-def pyfunc(function: Callable[..., Any], /) -> _native.Func:
+def pyfunc(function: Callable[P, T], /) -> "_native.Func[P, T]":
     """Makes a function one that both Python and kernels can call."""
     return with_host(function)(_decorate(_native.Func, function))
 
 
-def real_func(function: Callable[..., Any], /) -> _native.Func:
+def real_func(function: Callable[P, T], /) -> "_native.Func[P, T]":
     """Makes a func that can recurse at run time. Its loops are serial."""
-    return _decorate(_native.RealFunc, function)
+    return cast("_native.Func[P, T]", _decorate(_native.RealFunc, function))
 
 
 def pure(decorated: T) -> T:

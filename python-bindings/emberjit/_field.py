@@ -49,7 +49,7 @@ def _indices(key: Any) -> tuple[Any, ...]:
 @func
 def fill_in_kernel(array: Template, value: Template) -> None:
     for index in grouped(array):
-        array[index] = value  # type: ignore[index]
+        array[index] = value
 
 
 class Field(_native.FieldBase):
@@ -302,7 +302,7 @@ class StructField(Field):
         if static(isinstance(value, Struct)):
             fill_in_kernel(self, value)
         else:
-            for leaf in static(self._leaves):  # type: ignore[attr-defined]
+            for leaf in static(self._leaves):
                 fill_in_kernel(leaf, value)
 
     def copy_from(self, other: "StructField") -> None:

@@ -3,12 +3,23 @@
 import contextlib
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from emberjit import _native
+from emberjit._annotations import NDArray, subscripts
 from emberjit._errors import ArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Element = TypeVar("Element", covariant=True, default=Any)
+    Axes = TypeVar("Axes", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    Element, Axes = TypeVar("Element"), TypeVar("Axes")
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DLPACK_CPU, DLPACK_CUDA = 1, 2
@@ -137,11 +148,21 @@ class ArrayType(NamedTuple):
     shape: tuple[int, ...] | None
 
 
-class Ndarray(_native.Storage, Viewable):
-    """A zero-filled array of scalars, vectors or matrices, freed with its last reference."""
+class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
+    """A zero-filled array of scalars, vectors or matrices, freed with its last reference.
 
-    grad: "Ndarray | None" = None
+    As an annotation, `Ndarray[ti.f32, Literal[2]]` gives the element type and the number of axes.
+    """
+
+    grad: "Ndarray[Element, Axes] | Any" = None  # unless it was made with needs_grad
     __array_priority__ = -1.0  # so that NumPy's numbers defer to it, and NumPy's arrays do not
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, key: Any, /) -> Element: ...
+
+    def __class_getitem__(cls, arguments: Any) -> NDArray:
+        return NDArray(*subscripts(arguments))
 
     def _memory(self) -> _native.Storage:
         return self

@@ -95,8 +95,8 @@ def _check_version(required: str) -> None:
 
 def init(
     arch: Arch | Sequence[Arch] | None = None,
-    default_fp: _native.Type | None = None,
-    default_ip: _native.Type | None = None,
+    default_fp: _native.Type | type | None = None,
+    default_ip: _native.Type | type | None = None,
     *,
     enable_fallback: bool = True,
     require_version: str | None = None,

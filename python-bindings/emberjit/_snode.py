@@ -173,7 +173,7 @@ class SNodeTree:
 def rescale_index(a: Template, b: Template, index: Any) -> Any:
     """The index in field or level `b` that corresponds to an index in `a`."""
     result = Vector([index[axis] for axis in range(len(index))])
-    source, target = static(a.shape, b.shape)  # type: ignore[attr-defined]
+    source, target = static(a.shape, b.shape)
     for axis in static(range(min(len(index), len(source), len(target)))):
         if static(source[axis] > target[axis]):
             result[axis] //= source[axis] // target[axis]

@@ -190,7 +190,7 @@ def _bind(kind: "StructType", name: str, struct: Struct | None) -> Any:
 @pyfunc
 def _call_method(struct: Template, name: Template, arguments: Template) -> Any:
     """A func, so that in a kernel the cache follows the method."""
-    return getattr(struct, name)(*arguments)  # type: ignore[call-overload, misc]
+    return getattr(struct, name)(*arguments)
 
 
 # The name of each operator's node in `ast`: its method, and the right operand's.

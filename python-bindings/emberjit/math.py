@@ -1,7 +1,7 @@
 """GLSL's types and functions, transforms and complex numbers, for kernels and for Python."""
 
 from math import e, inf, nan, pi
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from emberjit import _native
 from emberjit._annotations import Template
@@ -44,12 +44,24 @@ __all__ = [  # noqa: RUF022
     "cconj", "cdiv", "cexp", "cinv", "clog", "cmul", "cpow", "csqrt",
 ]  # fmt: skip
 
-_Static: Any = Template()
-
-vec2, vec3, vec4 = (_native.shaped_type(float, n) for n in (2, 3, 4))
-ivec2, ivec3, ivec4 = (_native.shaped_type(int, n) for n in (2, 3, 4))
-uvec2, uvec3, uvec4 = (_native.shaped_type(_native.default_unsigned(), n) for n in (2, 3, 4))
-mat2, mat3, mat4 = (_native.shaped_type(float, n, n) for n in (2, 3, 4))
+if TYPE_CHECKING:
+    vec2: TypeAlias = _native._Shaped[float, Literal[2]]
+    vec3: TypeAlias = _native._Shaped[float, Literal[3]]
+    vec4: TypeAlias = _native._Shaped[float, Literal[4]]
+    ivec2: TypeAlias = _native._Shaped[int, Literal[2]]
+    ivec3: TypeAlias = _native._Shaped[int, Literal[3]]
+    ivec4: TypeAlias = _native._Shaped[int, Literal[4]]
+    uvec2: TypeAlias = _native._Shaped[int, Literal[2]]
+    uvec3: TypeAlias = _native._Shaped[int, Literal[3]]
+    uvec4: TypeAlias = _native._Shaped[int, Literal[4]]
+    mat2: TypeAlias = _native._Shaped[float, Literal[2], Literal[2]]
+    mat3: TypeAlias = _native._Shaped[float, Literal[3], Literal[3]]
+    mat4: TypeAlias = _native._Shaped[float, Literal[4], Literal[4]]
+else:
+    vec2, vec3, vec4 = (_native.shaped_type(float, n) for n in (2, 3, 4))
+    ivec2, ivec3, ivec4 = (_native.shaped_type(int, n) for n in (2, 3, 4))
+    uvec2, uvec3, uvec4 = (_native.shaped_type(_native.default_unsigned(), n) for n in (2, 3, 4))
+    mat2, mat3, mat4 = (_native.shaped_type(float, n, n) for n in (2, 3, 4))
 
 
 @pyfunc
@@ -168,7 +180,7 @@ def vdir(ang: Any) -> Any:
 
 
 @pyfunc
-def eye(n: _Static) -> Any:
+def eye(n: Template) -> Any:
     """The n by n identity."""
     return Matrix.identity(float, n)
 

@@ -296,6 +296,16 @@ static PyObject *builtin_field(PyObject *self, void *offset) {
     return Py_NewRef(*(PyObject **)((char *)self + (size_t)offset));
 }
 
+static PyObject *builtin_traits(PyObject *object, void *Py_UNUSED(closure)) {
+    const builtin *self = (builtin *)object;
+#define TRAIT(name) self->lower == lower_op &&ej_op_has(self->op, EJ_##name) ? #name " " : ""
+    PyObject *words =
+        PyUnicode_FromFormat("%s%s%s%s%s", TRAIT(INTEGERS), TRAIT(FLOATS), TRAIT(TO_FLOAT),
+                             TRAIT(COMPARES), self->takes_arrays ? "ARRAYS" : "");
+    if (words) Py_SETREF(words, PyUnicode_Split(words, NULL, -1));
+    return words;
+}
+
 PyTypeObject ej_builtin_class = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Builtin",
     .tp_basicsize = sizeof(builtin),
@@ -311,6 +321,8 @@ PyTypeObject ej_builtin_class = {
             {"__text_signature__", builtin_field, NULL, NULL, (void *)offsetof(builtin, signature)},
             {"symbol", builtin_field, NULL, "Its operator, or \"\".",
              (void *)offsetof(builtin, symbol)},
+            {"traits", builtin_traits, NULL,
+             "Its flags in the op table, and ARRAYS if it is eager.", NULL},
             {0}},
 };
 
