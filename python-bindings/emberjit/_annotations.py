@@ -32,10 +32,12 @@ def ref(dtype: Any) -> template:
 
 def subscripts(given: Any) -> list[Any]:
     """What is between an annotation's brackets. `Literal[2]` stands for 2, and `Any` for None."""
-    return [
-        get_args(item)[0] if get_origin(item) in (Literal,) else None if item is Any else item
-        for item in (given if isinstance(given, tuple) else (given,))
-    ]
+    return [_subscript(item) for item in (given if isinstance(given, tuple) else (given,))]
+
+
+def _subscript(item: Any) -> Any:
+    origin: object = get_origin(item)
+    return get_args(item)[0] if origin is Literal else None if item is Any else item
 
 
 class OpenShape(NamedTuple):

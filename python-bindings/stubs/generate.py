@@ -224,8 +224,9 @@ def reference(native: ModuleType) -> str:
         if x.symbol
     }
     methods = {
-        f"x.{name}({', '.join(map(str, list(inspect.signature(x).parameters.values())[1:]))})": x.__doc__
-        for name, x in sorted(native.METHODS.items())
+        f"x.{name}({', '.join(map(str, rest))})": method.__doc__
+        for name, method in sorted(native.METHODS.items())
+        for _, *rest in [inspect.signature(method).parameters.values()]
     }
     sections = [
         "# Reference\n\nThis page is generated from the table of operations, by `make reference`.\n"
@@ -241,7 +242,8 @@ def reference(native: ModuleType) -> str:
         table(
             "Functions",
             "Kernels give these numbers, vectors and matrices. Python can give them\n"
-            "[whole arrays](arrays.md#eager-operations), and only then `out`, `axis` and `keepdims`.",
+            "[whole arrays](arrays.md#eager-operations), "
+            "and only then `out`, `axis` and `keepdims`.",
             "Function",
             anywhere,
         ),
