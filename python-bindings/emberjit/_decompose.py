@@ -5,7 +5,7 @@ first scaled to about 1, so that squares neither overflow nor vanish.
 """
 
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any
 
 from emberjit import _native
 from emberjit._annotations import Template
@@ -13,7 +13,7 @@ from emberjit._definition import func
 from emberjit._matrix import Matrix, Vector, shape_of
 from emberjit._native import cast, f32, f64, rsqrt, select, sqrt, static
 
-Ref: TypeAlias = Template
+Ref: Any = Template()
 
 
 def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
