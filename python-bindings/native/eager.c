@@ -97,6 +97,9 @@ static bool read_array(operation *self, uint32_t slot) {
         if (!ej_ndarray_require_live(own)) return false;
         ej_buffer_retain(self->buffers[slot] = own->buffer);
         value->array = &own->array;
+        value->flat_count = own->layout <= EJ_LAYOUT_COLUMN;
+        for (uint32_t axis = 0; axis < own->array.ndim; axis++)
+            value->flat_count *= own->array.shape[axis];
     } else if ((value->view = ej_as_device_view(object))) {
         value->array = &value->view->array;
     } else if (ej_array_from_numpy(object, &self->foreign[slot])) {

@@ -1,7 +1,5 @@
 #include "python-bindings/native/eager_kernel.h"
 
-#include <math.h>
-
 #include "compiler/ir/builder.h"
 
 static PyObject *kernels; /* the bytes of a form -> its capsule, for the current session */
@@ -10,7 +8,15 @@ static PyObject *kernels; /* the bytes of a form -> its capsule, for the current
  * it is known. */
 static uint8_t result_types[EJ_OP_COUNT][EJ_DTYPE_COUNT][EJ_DTYPE_COUNT];
 
+/* The last that each operation used, borrowed from `kernels`. It saves hashing the form. */
+static struct {
+    ej_eager_form form;
+    PyObject *kernel;
+    const ej_compiled *compiled;
+} recent[EJ_OP_COUNT];
+
 void ej_eager_kernels_release(void) {
+    memset(recent, 0, sizeof recent);
     Py_CLEAR(kernels);
     memset(result_types, 0, sizeof result_types);
 }
@@ -50,15 +56,18 @@ static ej_value place_of(const building *b, uint32_t slot) {
     return ej_build_index(b->builder, b->parameters[slot], indices, count);
 }
 
-/* Opens a loop over some axes of a slot that has them all. Over none, the region runs once. */
+static ej_value extent_of(const building *b, uint32_t slot, uint32_t axis) {
+    uint32_t before = b->form->slots[slot].axes & ((1u << axis) - 1);
+    return ej_build_extent(b->builder, b->parameters[slot], (uint32_t)__builtin_popcount(before));
+}
+
+/* Opens a loop over some axes of a slot. Over none, the region runs once. */
 static void begin_loop(building *b, ej_for_mode mode, uint32_t slot, uint32_t axes) {
     ej_range ranges[EJ_COUNT_OF(b->indices)];
     ej_value counters[EJ_COUNT_OF(b->indices)] = {0};
     size_t count = 0;
     for (uint32_t axis = 0; axis < b->form->ndim; axis++)
-        if (axes >> axis & 1)
-            ranges[count++] =
-                (ej_range){.end = ej_build_extent(b->builder, b->parameters[slot], axis)};
+        if (axes >> axis & 1) ranges[count++] = (ej_range){.end = extent_of(b, slot, axis)};
     if (count)
         ej_build_for(b->builder, mode, ranges, count, counters);
     else
@@ -96,45 +105,88 @@ static ej_dtype reduced_type(ej_op op, ej_dtype dtype) {
 }
 
 /* Floats are summed as f64, since a running f32 stops growing after some millions of terms. */
-static ej_dtype running_type(ej_op op, ej_dtype dtype) {
+ej_dtype ej_eager_running_type(ej_op op, ej_dtype dtype) {
     dtype = reduced_type(op, dtype);
     if (ej_dtype_is_float(dtype) && op == EJ_OP_SUM) return EJ_F64;
     if (ej_dtype_bits(dtype) >= 32) return dtype;
     return ej_dtype_is_float(dtype) ? EJ_F32 : EJ_I32;
 }
 
+/* Floats are chosen among as integers of the same order, which takes one instruction and not a
+ * chain of three. This maps either way, and the least and the greatest integer give NaNs. */
+static ej_value reorder(ej_builder *builder, ej_value bits) {
+    ej_dtype dtype = ej_value_type(builder, bits).dtype;
+    ej_value sign = ej_build_binary(builder, EJ_OP_SAR, bits,
+                                    ej_build_int(builder, dtype, ej_dtype_bits(dtype) - 1));
+    return ej_build_binary(
+        builder, EJ_OP_XOR, bits,
+        ej_build_binary(builder, EJ_OP_SHR, sign, ej_build_int(builder, dtype, 1)));
+}
+
 static ej_value identity(ej_builder *builder, ej_op op, ej_dtype dtype) {
     if (op == EJ_OP_SUM || is_test(op))
         return ej_build_cast(builder, ej_build_int(builder, EJ_I32, op == EJ_OP_ALL), dtype);
-    if (ej_dtype_is_float(dtype)) return ej_build_float(builder, dtype, NAN);
     uint64_t least = (uint64_t)ej_dtype_is_signed(dtype) << (ej_dtype_bits(dtype) - 1);
     return ej_build_int(builder, dtype, ej_dtype_wrap(dtype, op == EJ_OP_LEAST ? ~least : least));
+}
+
+/* Opens two regions, in which the split axis's index goes over one part. */
+static void begin_part(building *b) {
+    ej_builder *builder = b->builder;
+#define BUILD(op, left, right) ej_build_binary(builder, EJ_OP_##op, left, right)
+    uint32_t axis = (uint32_t)__builtin_ctz(b->form->split);
+    ej_value part = b->indices[axis], length = extent_of(b, 1, axis), parts = extent_of(b, 0, axis),
+             one = ej_build_int(builder, EJ_I32, 1), step;
+    if (axis + 1 == b->form->ndim) {
+        ej_range steps = {.end = BUILD(ADD, BUILD(RAW_DIV, BUILD(SUB, length, one), parts), one)};
+        ej_build_for(builder, EJ_FOR_SERIAL, &steps, 1, &step);
+        ej_value first = BUILD(MUL, step, parts);
+        ej_build_if(builder, BUILD(LT, part, BUILD(SUB, length, first)));
+        b->indices[axis] = BUILD(ADD, first, part);
+    } else {
+        ej_value run = ej_build_int(builder, EJ_I32, EJ_EAGER_RUN), first = BUILD(MUL, part, run);
+        ej_range steps = {.end = BUILD(MIN, run, BUILD(SUB, length, first))};
+        ej_build_for(builder, EJ_FOR_SERIAL, &steps, 1, &step);
+        ej_build_block(builder);
+        b->indices[axis] = BUILD(ADD, first, step);
+    }
 }
 
 /* The threads share the axes that the result keeps, or if it keeps none, those that it drops. */
 static void build_reduction(building *b) {
     ej_builder *builder = b->builder;
-    const ej_eager_slot *out = &b->form->slots[0], *in = &b->form->slots[1];
-    ej_op op = b->form->op, step = op == EJ_OP_SUM                        ? EJ_OP_ADD
-                                   : op == EJ_OP_LEAST || op == EJ_OP_ALL ? EJ_OP_MIN
-                                                                          : EJ_OP_MAX;
-    ej_dtype dtype = in->dtype, running = running_type(op, dtype);
-    if (out->axes) begin_loop(b, EJ_FOR_PARALLEL, 1, out->axes);
-    ej_value start = identity(builder, op, running),
-             total = ej_build_var(
-                 builder, ej_build_compose(builder, element_of(b->form, 0, running), &start, 1));
+    const ej_eager_form *form = b->form;
+    const ej_eager_slot *out = &form->slots[0], *in = &form->slots[1];
+    ej_op op = form->op, step = op == EJ_OP_SUM                        ? EJ_OP_ADD
+                                : op == EJ_OP_LEAST || op == EJ_OP_ALL ? EJ_OP_MIN
+                                                                       : EJ_OP_MAX;
+    ej_dtype running = ej_eager_running_type(op, in->dtype), kept = running;
+    if (op != EJ_OP_SUM && ej_dtype_is_float(running)) kept = running == EJ_F64 ? EJ_I64 : EJ_I32;
+    if (out->axes) begin_loop(b, EJ_FOR_PARALLEL, 0, out->axes);
+    ej_value result = place_of(b, 0), start = identity(builder, op, kept),
+             total = ej_build_var(builder,
+                                  ej_build_compose(builder, element_of(form, 0, kept), &start, 1));
+
     begin_loop(b, out->axes ? EJ_FOR_SERIAL : EJ_FOR_PARALLEL, 1, in->axes & ~out->axes);
-    ej_value term = ej_build_cast(builder, place_of(b, 1), is_test(op) ? EJ_U1 : dtype);
+    if (form->split) begin_part(b);
+    ej_value term = ej_build_cast(builder, place_of(b, 1), is_test(op) ? EJ_U1 : in->dtype);
     term = ej_build_cast(builder, term, running);
+    if (kept != running)
+        term = ej_build_op(builder, EJ_OP_SELECT,
+                           (ej_value[]){ej_build_unary(builder, EJ_OP_ISNAN, term), start,
+                                        reorder(builder, ej_build_bit_cast(builder, term, kept))},
+                           3);
     if (in->is_wide && !out->is_wide)
-        term = ej_build_cast(builder, ej_build_unary(builder, op, term), running);
+        term = ej_build_cast(builder, ej_build_unary(builder, op, term), kept);
     ej_build_update(builder, step, total, term);
-    ej_build_end(builder);
-    total = ej_build_cast(builder, total, reduced_type(op, dtype));
+    for (int open = form->split ? 3 : 1; open; open--) ej_build_end(builder);
+
+    if (kept != running) total = ej_build_bit_cast(builder, reorder(builder, total), running);
+    total = ej_build_cast(builder, total, out->dtype);
     if (out->source == EJ_EAGER_NUMBER)
         ej_build_return(builder, &total, 1);
     else
-        ej_build_assign(builder, place_of(b, 0), total);
+        ej_build_assign(builder, result, total);
     if (out->axes) ej_build_end(builder);
 }
 
@@ -211,7 +263,7 @@ static PyObject *create_kernel(PyObject *session, const ej_eager_form *form) {
     return NULL;
 }
 
-PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form) {
+static PyObject *find_kernel(PyObject *session, const ej_eager_form *form) {
     PyObject *key = PyBytes_FromStringAndSize((const char *)form, sizeof *form);
     if (!key) return NULL;
     PyObject *kernel = kernels && session == ej_py.session
@@ -219,8 +271,21 @@ PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form) {
                            : NULL;
     if (!kernel && (kernel = create_kernel(session, form)) && session == ej_py.session) {
         if (!kernels) kernels = PyDict_New();
-        if (!kernels || PyDict_SetItem(kernels, key, kernel) < 0) Py_CLEAR(kernel);
+        Py_SETREF(kernel, kernels ? Py_XNewRef(PyDict_SetDefault(kernels, key, kernel)) : NULL);
     }
     Py_DECREF(key);
+    return kernel;
+}
+
+PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form,
+                          const ej_compiled **compiled) {
+    __auto_type last = &recent[form->op];
+    if (last->kernel && session == ej_py.session && memcmp(&last->form, form, sizeof *form) == 0) {
+        *compiled = last->compiled;
+        return Py_NewRef(last->kernel);
+    }
+    PyObject *kernel = find_kernel(session, form);
+    if (kernel) *compiled = PyCapsule_GetPointer(kernel, NULL);
+    if (kernel && session == ej_py.session) *last = (__typeof__(*last)){*form, kernel, *compiled};
     return kernel;
 }

@@ -7,6 +7,8 @@
 
 enum { EJ_EAGER_SLOTS = 4 }; /* the result, and then up to three operands */
 
+enum { EJ_EAGER_RUN = 16 }; /* elements in a part of a split axis, where they are adjacent */
+
 typedef enum {
     EJ_EAGER_ARRAY,
     EJ_EAGER_NUMBER, /* an operand passed by value, or a result that is returned */
@@ -26,6 +28,9 @@ typedef struct {
     uint8_t width;          /* of a short last axis, which is unrolled; or 0 */
     uint8_t cast;           /* a dtype that the operation's result is given, or EJ_VOID */
     int8_t exponent_halves; /* twice a power's exponent, if that is built in; or 0 */
+    /* A bit for an axis that a reduction only shortens, to the extent that the result has there.
+     * Each part takes every so-many-th element of the loop's last axis, or a run of any other. */
+    uint16_t split;
     ej_eager_slot slots[EJ_EAGER_SLOTS];
 } ej_eager_form;
 
@@ -35,9 +40,13 @@ static inline bool ej_eager_reduces(ej_op op) { return op >= EJ_OP_SUM && op <= 
 ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *options,
                                ej_dtype *dtype, ej_diag *diag);
 
-/* A capsule of an ej_compiled, which keeps its session alive. Its leaves are the form's slots in
- * order. */
-PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form);
+/* What a reduction's partial results are kept in. */
+ej_dtype ej_eager_running_type(ej_op op, ej_dtype dtype);
+
+/* Gives the code, whose leaves are the form's slots in order, and the object that keeps it and its
+ * session alive. */
+PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form,
+                          const ej_compiled **compiled);
 
 /* For `reset`. */
 void ej_eager_kernels_release(void);

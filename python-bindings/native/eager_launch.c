@@ -6,7 +6,12 @@
 
 #include "runtime/buffer.h"
 
-enum { MOST_WIDTH = 8 }; /* a last axis up to this long would leave half the lanes idle */
+enum {
+    MOST_WIDTH = 8, /* a last axis up to this long would leave half the lanes idle */
+    LEAST_SPLIT_EXTENT = 64,
+    HOST_PARTS = 16, /* of a split last axis: one for each lane */
+    MOST_DEVICE_PARTS = 1024
+};
 
 typedef struct {
     int64_t extent, strides_bytes[EJ_EAGER_SLOTS];
@@ -84,22 +89,42 @@ static bool is_same_memory(const ej_array *a, const ej_array *b) {
            memcmp(a->strides_bytes, b->strides_bytes, bytes) == 0;
 }
 
-/* Fills in the form and the slots' arrays. */
-static void plan(ej_eager_form *form, const ej_eager_value *values, ej_array *arrays) {
+/* The common case, at less cost: arrays of ours, row-major, and all of one size. */
+static bool plan_flat(ej_eager_form *form, const ej_eager_value *values, ej_array *arrays) {
+    int64_t count = values[0].flat_count;
+    for (uint32_t i = 1; i <= form->operand_count; i++)
+        if (values[i].array && values[i].flat_count != count) return false;
+    if (!count || ej_eager_reduces(form->op)) return false;
+    form->ndim = 1;
+    for (uint32_t i = 0; i <= form->operand_count; i++) {
+        if (!values[i].array) {
+            form->slots[i].source = EJ_EAGER_NUMBER;
+        } else if (i && values[i].array->data == values[0].array->data) {
+            form->slots[i].source = EJ_EAGER_RESULT;
+        } else {
+            form->slots[i].axes = 1;
+            arrays[i].data = values[i].array->data;
+            arrays[i].shape[0] = count;
+        }
+    }
+    return true;
+}
+
+/* Fills in the form, the loop and the slots' arrays. */
+static void plan(ej_eager_form *form, const ej_eager_value *values, loop *axes, ej_array *arrays) {
     uint32_t lead = ej_eager_reduces(form->op);
-    loop axes;
-    gather_axes(form, values, lead, &axes);
-    collapse(&axes);
-    int64_t last = axes.ndim > 1 ? axes.axes[axes.ndim - 1].extent : 0;
+    gather_axes(form, values, lead, axes);
+    collapse(axes);
+    int64_t last = axes->ndim > 1 ? axes->axes[axes->ndim - 1].extent : 0;
     form->width = last <= MOST_WIDTH ? (uint8_t)last : 0;
-    form->ndim = (uint8_t)(axes.ndim - (form->width > 0));
+    form->ndim = (uint8_t)(axes->ndim - (form->width > 0));
     for (uint32_t i = 0; i <= form->operand_count; i++) {
         if (!values[i].array)
             form->slots[i].source = EJ_EAGER_NUMBER;
         else if (i && !lead && is_same_memory(values[0].array, values[i].array))
             form->slots[i].source = EJ_EAGER_RESULT;
         else
-            project(&axes, form, i, i == lead, values[i].array, &arrays[i]);
+            project(axes, form, i, i == lead, values[i].array, &arrays[i]);
     }
 }
 
@@ -153,8 +178,8 @@ static ej_status enqueue(ej_context *context, const ej_compiled *compiled,
     return status == EJ_OK ? join_streams(values, device, ej_device_lead, diag) : status;
 }
 
-static bool run(ej_context *context, const ej_compiled *compiled, ej_eager_value *values,
-                const ej_array *arrays) {
+static bool run_code(PyObject *session, const ej_compiled *compiled, ej_eager_value *values,
+                     const ej_array *arrays) {
     const ej_artifact *artifact = ej_code_artifact(compiled->code);
     const ej_machine *machine = ej_code_machine(compiled->code);
     char *block = alloca(artifact->block_bytes);
@@ -164,7 +189,7 @@ static bool run(ej_context *context, const ej_compiled *compiled, ej_eager_value
         if (!leaf->offset) continue;
         if (!leaf->is_array) {
             memcpy(block + leaf->offset, &values[i].number, sizeof values[i].number);
-        } else if (ej_leaf_accepts(leaf, &arrays[i])) {
+        } else if (values[i].flat_count || ej_leaf_accepts(leaf, &arrays[i])) {
             ej_block_set_array(block, leaf, &arrays[i]);
         } else {
             ej_leaf_reject(leaf, &arrays[i], &diag);
@@ -175,7 +200,7 @@ static bool run(ej_context *context, const ej_compiled *compiled, ej_eager_value
     ej_device_launch queued = {block, .long_run = &launch.hook};
     ej_status status = EJ_OK;
     if (machine->device)
-        status = enqueue(context, compiled, values, &queued, &diag);
+        status = enqueue(ej_session_context(session), compiled, values, &queued, &diag);
     else
         ej_code_run(compiled->code, block, &launch.hook);
     if (launch.released) PyEval_RestoreThread(launch.released);
@@ -187,25 +212,78 @@ static bool run(ej_context *context, const ej_compiled *compiled, ej_eager_value
     return !queued.is_report_due || ej_device_report(machine);
 }
 
-static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
-    ej_array arrays[EJ_EAGER_SLOTS];
-    plan(form, values, arrays);
-    PyObject *kernel = ej_eager_kernel(session, form);
-    bool is_done = kernel && run(ej_session_context(session), PyCapsule_GetPointer(kernel, NULL),
-                                 values, arrays);
+static bool run(PyObject *session, const ej_eager_form *form, ej_eager_value *values,
+                const ej_array *arrays) {
+    const ej_compiled *compiled;
+    PyObject *kernel = ej_eager_kernel(session, form, &compiled);
+    bool is_done = kernel && run_code(session, compiled, values, arrays);
     Py_XDECREF(kernel);
     return is_done;
 }
 
+static bool reserve(PyObject *session, ej_dtype dtype, const ej_array *like, ej_array *array,
+                    ej_buffer **buffer) {
+    ej_diag diag;
+    return ej_array_reserve(ej_context_machine(ej_session_context(session))->device, dtype,
+                            like->ndim, like->shape, array, buffer, &diag) == EJ_OK ||
+           ej_raise(&diag);
+}
+
+static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_value *values);
+
+/* Shortens a long axis first, so that lanes and threads share it, and then reduces what is left. */
+static bool reduce_in_stages(PyObject *session, ej_eager_form *form, ej_eager_value *values,
+                             loop *axes, ej_array *arrays, uint32_t split) {
+    ej_array out = *values[0].array, partial;
+    out.ndim = axes->ndim;
+    for (uint32_t axis = 0; axis < axes->ndim; axis++) {
+        out.strides_bytes[axis] = axes->axes[axis].strides_bytes[0];
+        out.shape[axis] = out.strides_bytes[axis] ? axes->axes[axis].extent : 1;
+    }
+    int64_t *parts = &axes->axes[split].extent, runs = (*parts - 1) / EJ_EAGER_RUN + 1;
+    bool has_device = ej_context_machine(ej_session_context(session))->device;
+    *parts = split + 1 < form->ndim ? runs
+             : has_device           ? EJ_MIN(runs, MOST_DEVICE_PARTS)
+                                    : HOST_PARTS;
+    ej_array like = out;
+    like.shape[split] = *parts;
+    ej_buffer *buffer;
+    if (!reserve(session, ej_eager_running_type(form->op, form->slots[1].dtype), &like, &partial,
+                 &buffer))
+        return false;
+
+    for (uint32_t axis = 0; axis < axes->ndim; axis++)
+        axes->axes[axis].strides_bytes[0] =
+            partial.shape[axis] > 1 ? partial.strides_bytes[axis] : 0;
+    ej_eager_form rest = {form->op, 1, .slots = {{.dtype = out.dtype}, {.dtype = partial.dtype}}};
+    form->split = (uint16_t)(1u << split);
+    form->slots[0] = (ej_eager_slot){.dtype = partial.dtype};
+    project(axes, form, 0, false, &partial, &arrays[0]);
+    bool is_done =
+        run(session, form, (ej_eager_value[EJ_EAGER_SLOTS]){{&partial}, values[1]}, arrays) &&
+        launch_directly(session, &rest,
+                        (ej_eager_value[EJ_EAGER_SLOTS]){{&out, values[0].view}, {&partial}});
+    ej_buffer_release(buffer);
+    return is_done;
+}
+
+static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
+    ej_array arrays[EJ_EAGER_SLOTS];
+    if (plan_flat(form, values, arrays)) return run(session, form, values, arrays);
+    loop axes;
+    plan(form, values, &axes, arrays);
+    uint32_t kept = form->slots[0].axes;
+    for (uint32_t axis = form->ndim; kept && axis-- > 0;)
+        if (!(kept >> axis & 1) && axes.axes[axis].extent >= LEAST_SPLIT_EXTENT)
+            return reduce_in_stages(session, form, values, &axes, arrays, axis);
+    return run(session, form, values, arrays);
+}
+
 static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
-    const ej_machine *machine = ej_context_machine(ej_session_context(session));
     ej_eager_value out = values[0];
     ej_array apart;
     ej_buffer *buffer;
-    ej_diag diag;
-    if (ej_array_reserve(machine->device, out.array->dtype, out.array->ndim, out.array->shape,
-                         &apart, &buffer, &diag) != EJ_OK)
-        return ej_raise(&diag);
+    if (!reserve(session, out.array->dtype, out.array, &apart, &buffer)) return false;
     values[0] = (ej_eager_value){&apart};
     bool is_done = launch_directly(session, form, values);
     ej_eager_form copy = {EJ_OP_CAST, 1, .slots = {{.dtype = apart.dtype}, {.dtype = apart.dtype}}};
@@ -217,7 +295,7 @@ static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager
 }
 
 bool ej_eager_launch(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
-    if (values[0].array && !ej_array_bytes(values[0].array)) return true;
+    if (values[0].array && !values[0].flat_count && !ej_array_bytes(values[0].array)) return true;
     return values[0].may_overlap && needs_copy(form, values)
                ? launch_through_copy(session, form, values)
                : launch_directly(session, form, values);

@@ -196,12 +196,24 @@ def test_reductions_of_each_type(native, dtype):
         assert (result, type(result)) == (expected, type(expected))
 
 
-@pytest.mark.parametrize("shape", [(40, 3), (3, 40), (5, 20, 2)], ids=str)
+@pytest.mark.parametrize("shape", [(40, 3), (3, 40), (5, 70, 2), (1100, 19), (9, 1100)], ids=str)
 def test_reductions_along_axes(target, shape):
     values = ints(shape)
     for axis in 0, -1:
         assert_gives(own(values).sum(axis), values.sum(axis))
     assert_gives(own(values).max(axis=1, keepdims=True), values.max(axis=1, keepdims=True))
+
+
+def test_choices_among_floats(native):
+    values = floats((70, 90)).astype(np.float64)
+    values[::3, ::2] = np.nan
+    for axis in 0, 1:
+        assert_gives(own(values).min(axis), np.nanmin(values, axis))
+        assert_gives(
+            own(-abs(values)).cast(ti.f32).max(axis),
+            np.nanmax(-abs(values), axis).astype(np.float32),
+        )
+        assert_gives((own(values) > 3.9).any(axis), (values > 3.9).any(axis))
 
 
 def test_reductions_at_the_edges(target):
