@@ -131,3 +131,11 @@ ej_value ej_build_random(ej_builder *b, ej_dtype dtype) {
                : ej_build_binary(b, EJ_OP_MUL, whole,
                                  ej_build_float(b, dtype, 1 / (double)((uint64_t)1 << kept)));
 }
+
+void ej_build_stop_gradient(ej_builder *b, ej_value array) {
+    const ej_entry *entry = ej_entry_get(b, array);
+    if (entry && entry->kind == EJ_VALUE_ARRAY && entry->address[0]->op == EJ_OP_ARRAY)
+        ej_append_marker(&b->at, entry->address[0], EJ_LOAD_BEGINS_STOP);
+    else
+        ej_build_fail(b, EJ_ERROR_TYPE, "stop_grad needs a field or an ndarray");
+}

@@ -37,6 +37,9 @@ uint32_t ej_value_count(const ej_builder *builder, ej_value value);
 /* Whether `value` is an integer constant, and which. */
 bool ej_value_as_int(const ej_builder *builder, ej_value value, int64_t *integer);
 
+/* Makes an array a constant to differentiation, for the rest of the open branch, loop or func. */
+void ej_build_stop_gradient(ej_builder *builder, ej_value array);
+
 /* Says what layout an array parameter will have. Otherwise it is compact. */
 void ej_build_layout(ej_builder *builder, ej_value array, ej_layout layout, bool is_planar);
 

@@ -178,6 +178,13 @@ ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address
     return ej_append(at, op, type, operands, axes + (value ? 3 : 2));
 }
 
+void ej_append_marker(const ej_cursor *at, ej_node *array, uint32_t marker) {
+    ej_node *address[EJ_MAX_AXES + 2] = {array};
+    uint32_t axes = at->module->leaves.items[array->leaf].ndim;
+    for (uint32_t i = 1; i < axes + 2; i++) address[i] = ej_const_int(at->module, EJ_I32, 0);
+    ej_append_access(at, EJ_OP_LOAD, address, axes, NULL)->position = marker;
+}
+
 ej_cursor ej_cursor_inside(const ej_cursor *at, ej_node *node, uint32_t region) {
     return (ej_cursor){at->module, &node->regions[region], at->location};
 }

@@ -13,7 +13,8 @@
  *   array        `leaf`; its type is that of the components
  *   extent       `leaf`, and `position`: the axis
  *   shared       `integer`: its number, and `position`: the number of components
- *   var          `position`: the number of components
+ *   var          `position`: the number of components. With several, a nonzero `integer` says that
+ *                it need not be zeroed
  *   load         storage (array, shared or var), an i32 or i64 per axis of an array, the i32
  * component store        the same, then the value atomic       the same, and `update`: an op marked
  * EJ_UPDATES, other than sub print        i64 and f64 values, and `message`: their format; a
@@ -32,7 +33,8 @@
  *
  * Operands of arithmetic have the node's type, except that comparisons give u1 and the first
  * operand of select is u1. Integer division is total (a zero divisor gives some value), so that all
- * arithmetic is pure; the fault is a separate check. */
+ * arithmetic is pure; the fault is a separate check. Arithmetic with a nonzero `position` is never
+ * fused. */
 #ifndef EJ_COMPILER_IR_H
 #define EJ_COMPILER_IR_H
 
@@ -182,6 +184,11 @@ ej_node *ej_append_cast(const ej_cursor *at, ej_node *value, ej_dtype type);
 /* `address` is the storage, `axes` indices and the component. `value` is NULL for a load. */
 ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address, uint32_t axes,
                           ej_node *value);
+
+/* The `position` of a load, for differentiation. The last two mark where an array begins and ends
+ * being a constant. Nothing uses their values, so any other kernel drops them. */
+enum { EJ_LOAD_IS_CONSTANT = 1, EJ_LOAD_BEGINS_STOP, EJ_LOAD_ENDS_STOP };
+void ej_append_marker(const ej_cursor *at, ej_node *array, uint32_t marker);
 
 /* Empties a region and gives what it held, for a pass that puts the nodes back one by one. */
 ej_region ej_region_take(ej_region *region);

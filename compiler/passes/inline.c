@@ -19,6 +19,7 @@ typedef struct {
     func_facts *facts, *caller;
     EJ_VEC(ej_node *) copies; /* by id; for the caller's nodes, what replaces them */
     uint32_t used_room;
+    bool takes_all;
 } inliner;
 
 static void count_call(ej_node *node, void *user) {
@@ -32,7 +33,7 @@ static void forget_copy(ej_node *node, void *user) {
 static bool should_inline(const inliner *in, const ej_func *callee) {
     const func_facts *facts = &in->facts[callee->id];
     if (callee->has_tasks || callee->is_recursive) return callee->has_tasks;
-    if (facts->nodes <= TINY_NODES) return true;
+    if (in->takes_all || facts->nodes <= TINY_NODES) return true;
     return (facts->nodes <= SMALL_NODES || facts->calls == 1) &&
            in->used_room + facts->nodes <= ROOM_NODES;
 }
@@ -80,9 +81,8 @@ static void inline_region(inliner *in, ej_region *region) {
     }
 }
 
-void ej_pass_inline(ej_module *module, const ej_options *options) {
-    (void)options;
-    inliner in = {.module = module};
+static void inline_funcs(ej_module *module, bool takes_all) {
+    inliner in = {.module = module, .takes_all = takes_all};
     in.facts = EJ_NEW(&in.scratch, func_facts, module->func_ids);
     EJ_EACH(func, module->funcs) ej_region_walk(&(*func)->body, count_call, &in);
     EJ_EACH(func, module->funcs) {
@@ -93,3 +93,10 @@ void ej_pass_inline(ej_module *module, const ej_options *options) {
     }
     ej_arena_fini(&in.scratch);
 }
+
+void ej_pass_inline(ej_module *module, const ej_options *options) {
+    (void)options;
+    inline_funcs(module, false);
+}
+
+void ej_inline_all(ej_module *module) { inline_funcs(module, true); }

@@ -1,0 +1,34 @@
+/* Differentiation. It rewrites a lowered kernel into another, which then takes the same passes as
+ * any: derivatives are further array leaves. */
+#ifndef EJ_COMPILER_AUTODIFF_H
+#define EJ_COMPILER_AUTODIFF_H
+
+#include "compiler/ir/ir.h"
+
+typedef enum {
+    EJ_AD_NONE,
+    EJ_AD_REVERSE, /* adds to the gradients of what the kernel read, and writes no other array */
+    EJ_AD_FORWARD, /* runs the kernel, and carries derivatives along */
+    /* A reverse kernel reads arrays again, so it is right only if they are unchanged. The first of
+     * these runs the kernel and adds a hash of the values that will be read again to a ledger. The
+     * second is the reverse kernel: it subtracts what it reads, and faults unless 0 is left. */
+    EJ_AD_CHECKED_PRIMAL,
+    EJ_AD_CHECKED_REVERSE
+} ej_ad_mode;
+
+enum { EJ_AD_MODE_COUNT = EJ_AD_CHECKED_REVERSE + 1 };
+enum { EJ_LEDGER_COLUMNS = 32 }; /* one for each array; any more share them */
+
+static inline bool ej_ad_is_checked(ej_ad_mode mode) { return mode >= EJ_AD_CHECKED_PRIMAL; }
+
+typedef struct {
+    ej_ad_mode mode;
+    const uint32_t *derivatives; /* for each leaf: 1 + the leaf of its derivative, or 0 */
+    uint32_t ledger, row;        /* leaves, if checked: u32 with two axes, and an i32 */
+} ej_ad_request;
+
+/* On failure the module is only fit to be destroyed, and the location is the cause's. */
+ej_status ej_module_differentiate(ej_module *module, const ej_ad_request *request,
+                                  const ej_options *options, ej_diag *diag);
+
+#endif
