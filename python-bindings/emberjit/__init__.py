@@ -157,6 +157,7 @@ else:
             "_snode": "FieldsBuilder SNode axes rescale_index root i j k l ij ik il jk jl kl"
             " ijk ijl ikl jkl ijkl",
             "_struct": "Struct StructType dataclass",
+            "ad": "ad stop_grad",
             "algorithms": "algorithms",
             "linalg": "linalg",
             "math": "math",

@@ -101,10 +101,11 @@ class Parameter(NamedTuple):
     element_rank: int = -1
     members: tuple["Parameter", ...] = ()
     clamps: bool = False
+    is_constant: bool = False
     members_identity: str = ""
 
     def identity(self) -> str:
-        return f"{self.name}:{self.key}:{self.clamps}({self.members_identity})"
+        return f"{self.name}:{self.key}:{self.clamps}:{self.is_constant}({self.members_identity})"
 
 
 def _group(name: str, kind: int, key: str, cls: Any, members: Iterable[Parameter]) -> Parameter:
@@ -172,9 +173,9 @@ def describe(
         annotation = NDArray()
     if isinstance(annotation, NDArray):
         ndim, rank = (-1 if n is None else n for n in (annotation.ndim, annotation.element_dim))
-        clamps = annotation.boundary == "clamp"
+        flags = annotation.boundary == "clamp", annotation.needs_grad is False
         return Parameter(
-            name, _native.ARRAY, repr(annotation), annotation.dtype, ndim, rank, (), clamps
+            name, _native.ARRAY, repr(annotation), annotation.dtype, ndim, rank, (), *flags
         )
     if isinstance(annotation, _native.Described):
         members = tuple(describe(*member, {}, {}) for member in annotation.members.items())

@@ -7,7 +7,7 @@ kernel may read at each launch, are plain attributes. It calls `fill_in_kernel` 
 import enum
 from collections.abc import Mapping
 from typing import Any
-from weakref import ref
+from weakref import WeakSet, ref
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from emberjit._snode import Leaf, SNode, axes, root
 from emberjit._struct import Struct, StructType, assemble
 
 DERIVATIVES = ("grad", "dual")
+
+# Each field of floats that has been placed, whether or not its derivatives have.
+primals: "WeakSet[DenseField]" = WeakSet()
 
 
 class Layout(enum.Enum):
@@ -117,6 +120,8 @@ class DenseField(Field, Viewable):
         if any(offsets) or order != sorted(order):
             self._mapping = tuple((axis, offsets[axis]) for axis in order)
         self._settle(Leaf(level, self))
+        if self._derivatives:
+            primals.add(self)
 
     def _place_derivative(self, kind: str) -> None:
         derivative = self._derivatives.get(kind)
@@ -204,6 +209,9 @@ class MatrixField(DenseField):
         part = ScalarField(storage.element_type, self._name, is_soa=False, is_primal=False)
         part._storage, part._mapping, part._offsets = storage, self._mapping, self._offsets
         part.snode, part.shape = self.snode, self.shape
+        for kind, derivative in self._derivatives.items():
+            if derivative._is_live():
+                setattr(part, kind, derivative.get_scalar_field(row, column))
         return part
 
     def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> Array:  # type: ignore[override]

@@ -4,7 +4,6 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 _FEATURES = {
-    "automatic differentiation": "ad stop_grad",
     "subgroups, which are Vulkan's": "simt.subgroup",
     "CUPTI's metrics, or scoped and memory profiles": "profiler.CuptiMetric"
     " profiler.get_predefined_cupti_metrics profiler.set_kernel_profiler_metrics"

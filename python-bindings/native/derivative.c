@@ -1,5 +1,214 @@
 #include "python-bindings/native/derivative.h"
 
+#include "base/stack.h"
+#include "python-bindings/native/argument.h"
+#include "python-bindings/native/bound_kernel.h"
+#include "python-bindings/native/fault.h"
+#include "python-bindings/native/fingerprint.h"
+#include "python-bindings/native/held.h"
+#include "python-bindings/native/lowering.h"
 #include "python-bindings/native/observer.h"
 
-bool ej_derivative_init(PyObject *module) { return ej_observer_init(module); }
+static _Thread_local bool is_lowering_derivative;
+
+typedef struct {
+    const ej_call *call;
+    const ej_options *options;
+    ej_record *record;
+    ej_lowered *lowered;
+    PyObject *name; /* "grad" or "dual" */
+    ej_ad_request request;
+    ej_diag diag;
+    ej_status status;
+} derivation;
+
+/* In the functions below, read 0 stands for none, or for an exception if one is set. */
+
+static PyObject *result_of(const derivation *d, uint32_t read) {
+    return PyList_GET_ITEM(d->lowered->results, read);
+}
+
+static uint32_t take(derivation *d, ej_read read) {
+    if (PyErr_Occurred()) return 0;
+    PyObject *result =
+        ej_read_take_step(&read, PySequence_Fast_ITEMS(d->lowered->results), d->call->arguments);
+    if (!result && !PyErr_ExceptionMatches(PyExc_AttributeError)) return 0;
+    PyErr_Clear();
+    bool is_there = result && result != Py_None;
+    if (!result) read.expects = EJ_EXPECT_NOTHING;
+    if (result == Py_None) read.expects = EJ_EXPECT_FINGERPRINT;
+    if (read.expects == EJ_EXPECT_FINGERPRINT) ej_fingerprint(result, &read.fingerprint);
+    if (PyList_Append(d->lowered->results, result ?: Py_None) == 0) {
+        Py_XINCREF(read.key);
+        EJ_PUSH(&d->record->arena, d->record->reads, read);
+    }
+    Py_XDECREF(result);
+    return is_there && !PyErr_Occurred() ? d->record->reads.count - 1 : 0;
+}
+
+static uint32_t attribute(derivation *d, uint32_t parent, PyObject *name, ej_expectation expects) {
+    return parent ? take(d, (ej_read){EJ_STEP_ATTRIBUTE, expects, parent, .key = name}) : 0;
+}
+
+static void refuse(const derivation *d, const ej_binding *primal) {
+    if (!PyErr_Occurred())
+        PyErr_Format(ej_py.ArgumentError, "`%s.%U` must have the type, axes and offsets of `%s`",
+                     primal->leaf.path, d->name, primal->leaf.path);
+}
+
+static uint32_t read_derivative(derivation *d, const ej_binding *primal) {
+    ej_read read = d->record->reads.items[primal->read];
+    if (read.step == EJ_STEP_VIEW) {
+        uint32_t tensor = d->call->mode == EJ_AD_FORWARD
+                              ? 0
+                              : take(d, (ej_read){EJ_STEP_GRADIENT, .parent = read.parent});
+        return tensor ? take(d, (ej_read){EJ_STEP_VIEW, .parent = tensor}) : 0;
+    }
+    if (read.step != EJ_STEP_ATTRIBUTE || read.key != EJ_NAME(_storage))
+        return attribute(d, primal->read, d->name, EJ_EXPECT_ANYTHING);
+    uint32_t field = attribute(d, read.parent, d->name, EJ_EXPECT_ANYTHING);
+    uint32_t storage = attribute(d, field, EJ_NAME(_storage), EJ_EXPECT_ANYTHING);
+    if (!storage) return 0;
+    uint32_t its = attribute(d, field, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
+    uint32_t own = attribute(d, read.parent, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
+    if (its != own && PyObject_RichCompareBool(result_of(d, its), result_of(d, own), Py_EQ) != 1)
+        refuse(d, primal);
+    return storage;
+}
+
+/* The annotation of an argument, or of a member of one; else NULL. */
+static PyObject *annotation_of(const derivation *d, uint32_t position) {
+    const ej_read *read = &d->record->reads.items[position];
+    if (read->step == EJ_STEP_ARGUMENT)
+        return PyTuple_GET_ITEM(d->call->kernel->parameters, read->index);
+    if (read->step == EJ_STEP_VIEW) return annotation_of(d, read->parent);
+    PyObject *outer = read->step == EJ_STEP_ATTRIBUTE ? annotation_of(d, read->parent) : NULL;
+    Py_ssize_t member = outer ? ej_parameter_position(EJ_FIELD(outer, MEMBERS), read->key) : -1;
+    return member < 0 ? NULL : PyTuple_GET_ITEM(EJ_FIELD(outer, MEMBERS), member);
+}
+
+/* Gives the new leaf. */
+static uint32_t bind(derivation *d, uint32_t read, ej_binding binding, const char *path) {
+    ej_module *module = d->lowered->module;
+    binding.read = read;
+    binding.leaf.path = ej_arena_format(&d->record->arena, "%s", path);
+    EJ_PUSH(&d->record->arena, d->record->bindings, binding);
+    binding.leaf.path = ej_arena_format(&module->arena, "%s", path);
+    EJ_PUSH(&module->arena, module->leaves, binding.leaf);
+    return module->leaves.count - 1;
+}
+
+/* Gives 1 + the leaf of an array's derivative, or 0. */
+static uint32_t bind_derivative(derivation *d, ej_binding primal) {
+    PyObject *annotation = annotation_of(d, primal.read);
+    if (!primal.leaf.is_array || !ej_dtype_is_float(primal.leaf.type.dtype) ||
+        (annotation && EJ_FIELD(annotation, IS_CONSTANT) == Py_True))
+        return 0;
+    uint32_t read = read_derivative(d, &primal);
+    if (!read || PyErr_Occurred()) return 0;
+    EJ_EACH(known, d->record->bindings) {
+        if (result_of(d, known->read) != result_of(d, read)) continue;
+        d->record->reads.items[read].expects = EJ_EXPECT_SAME;
+        d->record->reads.items[read].same = known->read;
+        return (uint32_t)(known - d->record->bindings.items) + 1;
+    }
+    PyObject *path = PyUnicode_FromFormat("%s.%U", primal.leaf.path, d->name);
+    const char *text = path ? PyUnicode_AsUTF8(path) : NULL;
+    ej_binding binding;
+    uint32_t found = 0;
+    if (text &&
+        ej_argument_describe_array(result_of(d, read), annotation, path, d->options, &binding)) {
+        if (!ej_type_equal(binding.leaf.type, primal.leaf.type) ||
+            binding.leaf.ndim != primal.leaf.ndim)
+            refuse(d, &primal);
+        found = bind(d, read, binding, text) + 1;
+    }
+    Py_XDECREF(path);
+    return found;
+}
+
+static uint32_t bind_extra(derivation *d, uint32_t number, ej_leaf leaf) {
+    uint32_t index = (uint32_t)PyTuple_GET_SIZE(d->call->kernel->parameters) + number;
+    return bind(d, take(d, (ej_read){EJ_STEP_ARGUMENT, .index = index}), (ej_binding){.leaf = leaf},
+                leaf.path);
+}
+
+static void differentiate(void *user) {
+    derivation *d = user;
+    d->status = ej_module_differentiate(d->lowered->module, &d->request, d->options, &d->diag);
+}
+
+static bool derive(derivation *d) {
+    size_t count = d->record->bindings.count;
+    uint32_t *derivatives = EJ_NEW(&d->lowered->module->arena, uint32_t, 2 * count + 2);
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++)
+        derivatives[i] = bind_derivative(d, d->record->bindings.items[i]);
+    d->request = (ej_ad_request){d->call->mode, derivatives};
+    if (ej_ad_is_checked(d->call->mode)) {
+        d->request.ledger =
+            bind_extra(d, 0, (ej_leaf){"<ledger>", ej_scalar_type(EJ_U32), true, .ndim = 2});
+        d->request.row = bind_extra(d, 1, (ej_leaf){"<row>", ej_scalar_type(EJ_I32)});
+    }
+    if (PyErr_Occurred()) return false;
+    ej_call_with_stack(differentiate, d);
+    if (d->status == EJ_OK) return true;
+    if (d->status == EJ_ERROR_ASSERTION) {
+        ej_fault_raise(&d->diag, result_of(d, d->diag.location.source));
+        return false;
+    }
+    ej_raise(&d->diag);
+    if (d->diag.location.line) ej_explain(result_of(d, d->diag.location.source), d->diag.location);
+    return false;
+}
+
+bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_record *record,
+                             ej_lowered *lowered) {
+    bool outer = is_lowering_derivative;
+    is_lowering_derivative = call->mode != EJ_AD_NONE;
+    bool is_lowered = ej_lower_kernel(call->kernel, call->arguments, options, record, lowered);
+    is_lowering_derivative = outer;
+    if (!is_lowered) return false;
+    lowered->module->arrays_may_overlap = call->overlaps;
+    if (!call->mode) return true;
+    derivation d = {call, options, record, lowered,
+                    PyUnicode_InternFromString(call->mode == EJ_AD_FORWARD ? "dual" : "grad")};
+    bool is_derived = d.name && derive(&d);
+    Py_XDECREF(d.name);
+    if (is_derived) return true;
+    ej_module_destroy(lowered->module);
+    Py_CLEAR(lowered->results);
+    return false;
+}
+
+/* ---- The module's part ---- */
+
+static PyObject *is_differentiating(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyBool_FromLong(is_lowering_derivative);
+}
+
+static PyObject *lower_stop(ej_lowering *lw, PyObject *array) {
+    PyObject *present = ej_read_present(lw, array);
+    ej_value value = present ? ej_unwrap(lw, present) : EJ_NO_VALUE;
+    if (value) ej_build_stop_gradient(lw->builder, value);
+    return value && ej_built(lw) ? Py_None : NULL;
+}
+
+static PyObject *stop_grad(PyObject *Py_UNUSED(module), PyObject *array) {
+    ej_lowering *lw = ej_lowering_current();
+    return lw ? EJ_FROM_PYTHON(lw, lower_stop(lw, array))
+              : PyErr_Format(ej_py.KernelSyntaxError, "ti.stop_grad works only in a kernel");
+}
+
+bool ej_derivative_init(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"is_differentiating", is_differentiating, METH_NOARGS,
+         "Whether the kernel that this thread is lowering will be differentiated."},
+        {"stop_grad", stop_grad, METH_O,
+         "Makes an array a constant, to the end of the branch, loop or func."},
+        {0}};
+#define ADD(prefix, name) (PyModule_AddIntConstant(module, #name, prefix##name) == 0)
+    return PyModule_AddFunctions(module, functions) == 0 && ADD(EJ_AD_, REVERSE) &&
+           ADD(EJ_AD_, FORWARD) && ADD(EJ_AD_, CHECKED_PRIMAL) && ADD(EJ_AD_, CHECKED_REVERSE) &&
+           ADD(EJ_, LEDGER_COLUMNS) && PyModule_AddType(module, &ej_held_class) == 0 &&
+           PyType_Ready(&ej_bound_kernel_class) == 0 && ej_observer_init(module);
+}

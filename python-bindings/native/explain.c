@@ -160,8 +160,11 @@ static bool note_argument(PyObject *argument, PyObject *parameter, const ej_opti
 
 bool ej_explain_key(const ej_call *call, const ej_options *options, ej_miss *miss) {
     const ej_function_object *kernel = call->kernel;
-    ej_miss_name(miss, "%s",
-                 keep_steal(&miss->arena, PyObject_CallMethod(kernel->definition, "name", NULL)));
+    static const char *const suffixes[EJ_AD_MODE_COUNT] = {"", ".grad", ".dual", ".taped",
+                                                           ".taped_grad"};
+    ej_miss_name(miss, "%s%s",
+                 keep_steal(&miss->arena, PyObject_CallMethod(kernel->definition, "name", NULL)),
+                 suffixes[call->mode]);
     ej_miss_note(miss, EJ_MISS_BUILD, "Python",
                  Py_STRINGIFY(PY_MAJOR_VERSION) "." Py_STRINGIFY(PY_MINOR_VERSION));
     ej_miss_note_hash(miss, EJ_MISS_SOURCE, "its source", NULL, kernel->fingerprint);

@@ -51,7 +51,8 @@ typedef enum {
     EJ_PARAMETER_NDIM,         /* of an array, or -1 */
     EJ_PARAMETER_ELEMENT_RANK, /* of an array, or -1 */
     EJ_PARAMETER_MEMBERS,      /* of a struct or tuple: parameters */
-    EJ_PARAMETER_CLAMPS        /* whether an array's indices are clamped */
+    EJ_PARAMETER_CLAMPS,       /* whether an array's indices are clamped */
+    EJ_PARAMETER_IS_CONSTANT   /* whether an array's derivatives are ignored */
 } ej_parameter_field;
 
 /* STRUCT is a Python dataclass, and RECORD a struct of the kernel language. */

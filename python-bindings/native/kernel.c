@@ -3,7 +3,9 @@
 #include "python-bindings/native/kernel.h"
 
 #include "python-bindings/native/argument.h"
-#include "python-bindings/native/lower.h"
+#include "python-bindings/native/bound_kernel.h"
+#include "python-bindings/native/derivative.h"
+#include "python-bindings/native/observer.h"
 #include "python-bindings/native/shortcut.h"
 
 enum {
@@ -16,6 +18,8 @@ typedef struct {
     ej_function_object base;
     ej_variant *recent[2][RECENT_VARIANTS]; /* for disjoint and overlapping arrays; newest first */
     PyObject *variants;                     /* source key -> list, newest first */
+    ej_ad_mode mode;
+    PyObject *derived[EJ_AD_MODE_COUNT]; /* the kernel in each other mode, once asked for */
     bool has_warned;
     ej_link link;
 } kernel_object;
@@ -65,6 +69,7 @@ static bool take_source_key(const ej_call *call, PyObject *session, ej_hash *key
     ej_bytes bytes = {0};
     ej_bytes_append(&bytes, &call->kernel->fingerprint, sizeof call->kernel->fingerprint);
     ej_write_u32(&bytes, PY_VERSION_HEX >> 16 << 1 | call->overlaps);
+    ej_write_u32(&bytes, call->mode);
     bool is_written = true;
     for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(call->kernel->parameters); i++)
         is_written =
@@ -155,13 +160,20 @@ static ej_outcome dispatch(kernel_object *self, ej_call *call) {
     return outcome;
 }
 
-static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
-    ej_call call = {&self->base, arguments};
+static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool is_held) {
+    ej_call call = {&self->base, arguments, self->mode, .is_held = is_held};
     if (dispatch(self, &call) == EJ_OVERLAPS) {
         call.overlaps = true;
         dispatch(self, &call);
     }
     return call.result;
+}
+
+static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
+    if (ej_observer() && !self->mode)
+        return ej_observer_launch((PyObject *)self, arguments,
+                                  PyTuple_GET_SIZE(self->base.parameters));
+    return resolve(self, arguments, false);
 }
 
 static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
@@ -199,21 +211,56 @@ static int kernel_traverse(PyObject *self, visitproc visit, void *arg) {
     for (size_t overlaps = 0; overlaps < 2; overlaps++)
         for (size_t i = 0; i < RECENT_VARIANTS; i++) Py_VISIT(SELF->recent[overlaps][i]);
     Py_VISIT(SELF->variants);
+    for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_VISIT(SELF->derived[mode]);
     return ej_function_class.tp_traverse(self, visit, arg);
 }
 
 static void kernel_dealloc(PyObject *self) {
     PyObject_GC_UnTrack(self);
     kernel_clear(self);
+    for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_XDECREF(SELF->derived[mode]);
     ej_function_class.tp_dealloc(self);
 }
 
-static PyObject *get_gradient(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
-    PyObject *missing = ej_package_object("emberjit._unsupported", "Missing");
-    if (missing)
-        Py_SETREF(missing,
-                  PyObject_CallFunction(missing, "ss", "kernel.grad", "automatic differentiation"));
-    return missing;
+/* ---- Derivatives ---- */
+
+static PyObject *refuse_call(PyObject *self, PyObject *const *Py_UNUSED(arguments),
+                             size_t Py_UNUSED(count), PyObject *Py_UNUSED(keywords)) {
+    return PyErr_Format(PyExc_TypeError, "only a tape can run this form of %R", self);
+}
+
+/* Borrowed. */
+static kernel_object *in_mode(PyObject *self, long mode) {
+    if (mode < 0 || mode >= EJ_AD_MODE_COUNT || SELF->mode)
+        return (kernel_object *)PyErr_Format(PyExc_AttributeError,
+                                             "a gradient cannot be differentiated again");
+    if (!mode) return SELF;
+    if (SELF->derived[mode]) return (kernel_object *)SELF->derived[mode];
+    PyObject *parts = PyTuple_Pack(2, SELF->base.function, SELF->base.definition);
+    PyObject *made = parts ? ej_function_new(&ej_kernel_class, parts,
+                                             ej_ad_is_checked((ej_ad_mode)mode) ? refuse_call
+                                                                                : kernel_call)
+                           : NULL;
+    Py_XDECREF(parts);
+    if (!made) return NULL;
+    ((kernel_object *)made)->mode = (ej_ad_mode)mode;
+    Py_XSETREF(SELF->derived[mode], made);
+    return (kernel_object *)made;
+}
+
+static PyObject *get_gradient(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_XNewRef(in_mode(self, EJ_AD_REVERSE));
+}
+
+static PyObject *kernel_hold(PyObject *self, PyObject *given) {
+    long mode;
+    PyObject *arguments;
+    if (!PyArg_ParseTuple(given, "lO!", &mode, &PyTuple_Type, &arguments)) return NULL;
+    kernel_object *kernel = in_mode(self, mode);
+    if (!kernel || !ej_function_prepare(&kernel->base)) return NULL;
+    if (PyTuple_GET_SIZE(arguments) != ej_argument_count(&kernel->base, kernel->mode))
+        return PyErr_Format(ej_py.CallError, "%R was given the wrong number of arguments", self);
+    return resolve(kernel, PySequence_Fast_ITEMS(arguments), true);
 }
 
 PyTypeObject ej_kernel_class = {
@@ -221,7 +268,9 @@ PyTypeObject ej_kernel_class = {
     .tp_doc = "A kernel: call it from Python to run it.",
     .tp_base = &ej_function_class,
     .tp_basicsize = sizeof(kernel_object),
-    .tp_flags = Py_TPFLAGS_HAVE_GC,
+    .tp_flags = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    .tp_descr_get = ej_kernel_bind,
+    .tp_methods = (PyMethodDef[]){{"_hold", kernel_hold, METH_VARARGS, "A launch in some mode, for a tuple of arguments, to run later."}, {0}},
     .tp_new = kernel_new,
     .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL}, {0}},
     .tp_traverse = kernel_traverse,

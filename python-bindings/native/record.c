@@ -87,6 +87,12 @@ static PyObject *is_referent(PyObject *object, PyObject *key) {
     return referent;
 }
 
+static PyObject *gradient_of(PyObject *foreign) {
+    static PyObject *find;
+    if (!find && !(find = ej_package_object("emberjit._autograd", "gradient_of"))) return NULL;
+    return PyObject_CallOneArg(find, foreign);
+}
+
 static PyObject *flag(int truth) { return truth < 0 ? NULL : PyBool_FromLong(truth); }
 
 PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
@@ -117,6 +123,7 @@ PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
     case EJ_STEP_TRUTH: return flag(PyObject_IsTrue(parent));
     case EJ_STEP_KEYS: return PySequence_Tuple(parent);
     case EJ_STEP_VIEW: return ej_view_foreign(parent);
+    case EJ_STEP_GRADIENT: return gradient_of(parent);
     case EJ_STEP_LIBRARY: {
         const char *module, *name;
         return PyArg_ParseTuple(read->key, "ss", &module, &name) ? ej_package_object(module, name)

@@ -25,6 +25,7 @@ typedef enum {
     EJ_STEP_TRUTH,
     EJ_STEP_KEYS,    /* what iterating gives, as a tuple */
     EJ_STEP_VIEW,    /* of another library's array, as NumPy's */
+    EJ_STEP_GRADIENT, /* of another library's array, or None */
     EJ_STEP_CONTENT, /* of a buffer, or a container of numbers and strings, as a hash; else None */
     /* These hold in this process alone, so a record that has one is not stored. */
     EJ_STEP_OBJECT,  /* `key` itself */

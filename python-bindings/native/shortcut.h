@@ -18,6 +18,7 @@ void ej_shortcut_destroy(ej_shortcut *shortcut);
 ej_outcome ej_shortcut_launch(ej_variant *variant, ej_call *call);
 
 static inline ej_outcome ej_variant_launch_quickly(ej_variant *variant, ej_call *call) {
+    if (call->is_held) return ej_variant_launch(variant, call); /* it keeps every result */
     return !--variant->launches_to_plan || variant->shortcut ? ej_shortcut_launch(variant, call)
                                                              : ej_variant_launch(variant, call);
 }

@@ -2,6 +2,7 @@
 #include "python-bindings/native/variant.h"
 
 #include "python-bindings/native/argument.h"
+#include "python-bindings/native/derivative.h"
 #include "python-bindings/native/explain.h"
 #include "python-bindings/native/reach.h"
 #include "python-bindings/native/shortcut.h"
@@ -21,7 +22,7 @@ static bool is_valid(ej_span stored, void *user) {
     if (s->failed) return false;
     ej_record_fini(s->record);
     Py_CLEAR(s->results);
-    if (!ej_record_read(stored, PyTuple_GET_SIZE(s->call->kernel->parameters), s->record))
+    if (!ej_record_read(stored, ej_argument_count(s->call->kernel, s->call->mode), s->record))
         return false;
     PyObject **results = (PyObject **)ej_heap_alloc(s->record->reads.count * sizeof *results);
     Py_ssize_t count =
@@ -99,8 +100,7 @@ static PyObject *lower_and_compile(ej_variant *self, const search *s, ej_hash so
     bool is_named = ej_explain_key(s->call, options, &miss);
     ej_progress *progress = is_named ? ej_progress_start(miss.kernel_name) : NULL;
     if (is_named &&
-        ej_lower_kernel(s->call->kernel, s->call->arguments, options, &self->record, &lowered)) {
-        lowered.module->arrays_may_overlap = s->call->overlaps;
+        ej_lower_call_of_kernel(s->call, options, &self->record, &lowered)) {
         bool is_ready = explain(self, s, &lowered, &miss) && log_miss(&miss, &progress);
         if (!is_ready) ej_module_destroy(lowered.module);
         if (!is_ready || !fill(self, lowered.module, source_key, &miss)) Py_CLEAR(lowered.results);

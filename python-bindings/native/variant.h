@@ -3,6 +3,7 @@
 #ifndef EJ_PYTHON_VARIANT_H
 #define EJ_PYTHON_VARIANT_H
 
+#include "compiler/passes/autodiff.h"
 #include "python-bindings/native/record.h"
 
 typedef struct ej_shortcut ej_shortcut;
@@ -32,7 +33,9 @@ typedef enum {
 typedef struct {
     ej_function_object *kernel;
     PyObject *const *arguments; /* one for each parameter */
+    ej_ad_mode mode;
     bool overlaps;
+    bool is_held; /* the result is then the launch itself, which has not run: see held.h */
     PyObject *result;
     uint32_t failed_read;  /* after EJ_DIFFERS: the read that differs, or 0 for an array's class */
     ej_shortcut *shortcut; /* that fills the block, or NULL */

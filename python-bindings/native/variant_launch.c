@@ -5,6 +5,7 @@
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/device.h"
 #include "python-bindings/native/fault.h"
+#include "python-bindings/native/held.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/profile.h"
 #include "python-bindings/native/shortcut.h"
@@ -177,6 +178,10 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
         int suits = ej_arguments_bind(&self->record, results, artifact, scratch);
         if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
         if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
+        if (call->is_held) {
+            call->result = ej_held_create(self, results);
+            return EJ_RAN;
+        }
     }
 
     long_launch launch = {{begin_long_launch},

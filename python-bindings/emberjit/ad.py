@@ -1,0 +1,421 @@
+"""Automatic differentiation: tapes, forward mode, and gradients written by hand."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from types import MethodType, TracebackType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from emberjit import _field, _native, _observer
+from emberjit._autograd import gradient_of, torch_function
+from emberjit._errors import ArgumentError, KernelAssertionError
+from emberjit._matrix import Matrix
+from emberjit._native import Storage
+from emberjit._ndarray import Ndarray, ndarray, read, write
+from emberjit._struct import Struct
+
+__all__ = [
+    "FwdMode", "Tape", "clear_all_gradients", "grad_for", "grad_replaced", "no_grad", "stop_grad",
+    "torch_function",
+]  # fmt: skip
+
+LEDGER_ROWS = 256  # launches that one allocation serves
+CHECKED_ELEMENTS = 64  # of each array, at most, by `grad_check`
+
+
+def stop_grad(array: Any) -> None:
+    """Treats what is read from an array as constant, to the end of the branch, loop or func."""
+    is_field = isinstance(array, _field.Field)
+    for part in [leaf._storage for leaf in _field._leaves(array)] if is_field else [array]:
+        _native.stop_grad(part)
+
+
+def _placed(kind: str) -> Iterator[tuple[Any, Any]]:
+    """Each field that has this derivative, with it."""
+    for field in list(_field.primals):
+        if field._is_live() and field._derivatives[kind]._is_live():
+            yield field, field._derivatives[kind]
+
+
+def _clear(kind: str) -> None:
+    with _observer.suspended():
+        for _, derivative in _placed(kind):
+            derivative._fill(0)
+
+
+def clear_all_gradients() -> None:
+    """Sets the `grad` of every field to zero."""
+    _clear("grad")
+
+
+def _derivative(array: Any, kind: str) -> Any:
+    """That of a field, an ndarray or a tensor, or None."""
+    if isinstance(array, _field.DenseField):
+        found = getattr(array, kind)
+        return found if found is not None and found._is_live() else None
+    if isinstance(array, Storage):
+        return getattr(array, kind, None)
+    return gradient_of(array) if kind == "grad" else None
+
+
+def _owner(storage: Any, kind: str) -> Any:
+    """The ndarray or field whose memory this is, if that has a derivative; else None."""
+    if isinstance(storage, Ndarray):
+        return storage if _derivative(storage, kind) is not None else None
+    if not isinstance(storage, Storage):
+        return None
+    start, size = storage._export()[0], np.prod(storage._form()[0])
+    for field, _ in _placed(kind):
+        if field._storage._export()[0] == start and np.prod(field._storage._form()[0]) == size:
+            return field
+    return None
+
+
+def _fill(array: Any, value: float) -> None:
+    if isinstance(array, Storage | _field.Field):
+        array.fill(value)
+    else:
+        array.detach().fill_(value)
+
+
+def _stored(array: Any) -> Any:
+    return array._storage if isinstance(array, _field.Field) else array
+
+
+def _set_zero(derivative: Any, key: Any) -> None:
+    if key is ...:
+        derivative.fill(0)
+    else:
+        _stored(derivative)[key] = 0
+
+
+def _move_gradient(target: Any, source: Any) -> None:
+    """The adjoint of a copy."""
+    moved = read(target._memory())
+    target.fill(0)
+    total = read(source._memory())
+    write(source._memory(), total + moved.reshape(total.shape))
+
+
+def _frozen(argument: Any) -> Any:
+    """A kernel takes these by value, but its caller may change them afterwards."""
+    return copy.deepcopy(argument) if isinstance(argument, Matrix | Struct) else argument
+
+
+class _Step(NamedTuple):
+    """Something that a tape saw."""
+
+    name: str
+    arrays: Sequence[tuple[str, Any, bool]]  # each one's path, storage and whether it was written
+    reverse: Callable[[], object]
+
+
+class _Scope:
+    """Observes this thread inside a `with`, once."""
+
+    _has_begun = False
+
+    def _begin(self) -> None:
+        with _observer.suspended() as outer:
+            if outer is not None or self._has_begun:
+                raise RuntimeError(
+                    f"a {type(self).__name__} can be entered once, and not inside another"
+                )
+        self._has_begun = True
+
+
+class Tape(_Scope):
+    """Records the kernels that run inside it, and at its end runs their gradients in reverse.
+
+    `loss` has one element, and is zeroed at the start. With none, set the outputs' gradients
+    yourself and call `grad()`. `clear_gradients` first zeroes the gradient of every field, and of
+    each ndarray that is used. `validation` raises if a value that a gradient needs has been
+    overwritten. `grad_check` lists arrays whose gradients are compared with finite differences.
+    """
+
+    def __init__(
+        self,
+        loss: Any = None,
+        clear_gradients: bool = True,
+        validation: bool = True,
+        grad_check: Sequence[Any] | None = None,
+    ) -> None:
+        self.loss, self.clear_gradients, self.validation = loss, clear_gradients, validation
+        self._checked = list(grad_check or ())
+        if self._checked and loss is None:
+            raise ArgumentError("grad_check needs a loss")
+        self._steps: list[_Step] = []
+        self._used: dict[int, Any] = {}  # the storages that the steps used, by id
+        self._ledger: Ndarray | None = None
+        self._is_spent = False
+        self._replays: list[Callable[[], object]] = []  # these two for `grad_check`
+        self._originals: dict[int, tuple[Storage, Any]] = {}
+        self._launches = 0
+
+    def __enter__(self) -> Self:
+        self._begin()
+        if self.loss is not None:
+            seed = _derivative(self.loss, "grad")
+            if seed is None:
+                raise ArgumentError(
+                    "the loss has no gradient: make it with needs_grad=True, or a tensor with "
+                    "requires_grad=True"
+                )
+            if np.prod(self.loss.shape) != 1 or getattr(self.loss, "n", 1) != 1:
+                raise ArgumentError(f"the loss must be one number, but it is {self.loss!r}")
+            _fill(self.loss, 0)
+        if self.clear_gradients:
+            clear_all_gradients()
+        _native.observe(self)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        _native.observe(None)
+        if kind is None and self.loss is not None:
+            self.grad()
+
+    def _add(self, step: _Step) -> None:
+        self._steps.append(step)
+        for _, array, _ in step.arrays:
+            if id(array) not in self._used:
+                self._used[id(array)] = array
+                if self.clear_gradients and isinstance(array, Ndarray) and array.grad is not None:
+                    array.grad.fill(0)
+
+    def _remember(self, arrays: Sequence[tuple[str, Any, bool]]) -> None:
+        for _, array, _ in arrays:
+            if isinstance(array, Storage) and id(array) not in self._originals:
+                self._originals[id(array)] = array, read(array)
+
+    def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
+        # Both are bound now, so the gradient has the captured values and arrays that this run has.
+        arguments = tuple(map(_frozen, arguments))
+        modes, extended = (0, _native.REVERSE), arguments
+        if self.validation:
+            row = self._launches % LEDGER_ROWS
+            if not row:
+                self._ledger = ndarray(_native.u32, (LEDGER_ROWS, _native.LEDGER_COLUMNS))
+            self._launches += 1
+            modes = _native.CHECKED_PRIMAL, _native.CHECKED_REVERSE
+            extended += self._ledger, row
+        forward, reverse = kernel._hold(modes[0], extended), kernel._hold(modes[1], extended)
+        arrays = forward.arrays()
+        if self._checked:
+            self._remember(arrays)
+            self._replays.append(forward.run)
+        result = forward.run()
+        self._add(_Step(kernel.__name__, arrays, reverse.run))
+        return result
+
+    def write(self, storage: Storage, key: Any, source: Any) -> None:
+        if self._checked:
+            raise RuntimeError("grad_check cannot repeat a write from Python; do it in a kernel")
+        target = _owner(storage, "grad")
+        origin = None if target is None else _owner(source, "grad")
+        arrays = [("", storage if target is None else _stored(target), True)]
+        reverse: Callable[[], object] = tuple
+        if origin is not None:
+            arrays.append(("", _stored(origin), False))
+            reverse = functools.partial(_move_gradient, target.grad, origin.grad)
+        elif target is not None and id(_stored(target)) in self._used:
+            reverse = functools.partial(_set_zero, target.grad, copy.deepcopy(key))
+        else:  # an input is being set, and keeps its gradient
+            self._steps.append(_Step("Python code", arrays, reverse))
+            return
+        self._add(_Step("Python code", arrays, reverse))
+
+    def replace(self, function: "_Replaced", *arguments: Any, **keywords: Any) -> Any:
+        if function.grad is None:
+            raise RuntimeError(f"{function.__name__} needs a gradient: give it one with grad_for")
+        if self._checked:
+            self._replays.append(functools.partial(function.run, *arguments, **keywords))
+        # What it writes is noted, but not differentiated.
+        _native.observe(_Bystander(self))
+        try:
+            result = function.run(*arguments, **keywords)
+        finally:
+            _native.observe(None)
+        reverse = functools.partial(function.grad, *map(_frozen, arguments), **keywords)
+        self._steps.append(_Step(function.__name__, (), reverse))
+        return result
+
+    def grad(self) -> None:
+        """Runs the gradients. A tape with a loss does so itself."""
+        if not self._has_begun or self._is_spent:
+            raise RuntimeError("a tape gives its gradients once, after it has been entered")
+        self._is_spent = True
+        steps, self._steps, self._used = self._steps, [], {}
+        with _observer.suspended():
+            if self.loss is not None:
+                _fill(_derivative(self.loss, "grad"), 1)
+            for number in reversed(range(len(steps))):
+                try:
+                    steps[number].reverse()
+                except KernelAssertionError as error:
+                    _name_writers(error, steps[number:])
+                    raise
+            for array in self._checked:
+                self._check(array)
+
+    def _loss_with(self, memory: Storage | None, values: Any) -> float:
+        for storage, original in self._originals.values():
+            write(storage, original)
+        if memory is not None:
+            write(memory, values)
+        for replay in self._replays:
+            replay()
+        return float(self.loss.to_numpy().item())
+
+    def _check(self, array: Any) -> None:
+        memory = _stored(array)
+        start = self._originals.get(id(memory), (memory, read(memory)))[1]
+        found = read(_stored(array.grad)).ravel()
+        step = float(np.finfo(start.dtype).eps) ** (1 / 3)
+        count = min(start.size, CHECKED_ELEMENTS)
+        for index in np.linspace(0, start.size - 1, count, dtype=int):
+            nudge = np.zeros_like(start)
+            nudge.flat[index] = width = step * max(1, abs(start.flat[index]))
+            above, below = (self._loss_with(memory, start + n) for n in (nudge, -nudge))
+            expected = (above - below) / (2 * width)
+            self._loss_with(None, None)
+            if not np.isclose(found[index], expected, 100 * step, step * max(1, abs(above))):
+                raise KernelAssertionError(
+                    f"component {index} of the gradient of {array!r} is {found[index]}, but finite "
+                    f"differences give {expected}"
+                )
+
+
+class _Bystander:
+    """Tells a tape which arrays are used by code whose gradient is written by hand."""
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+
+    def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
+        held = kernel._hold(0, arguments)
+        if self._tape._checked:
+            self._tape._remember(held.arrays())
+        self._tape._add(_Step(kernel.__name__, held.arrays(), tuple))
+        return held.run()
+
+    def write(self, storage: Storage, key: Any, source: Any) -> None:
+        self._tape._add(_Step("Python code", [("", storage, True)], tuple))
+
+    def replace(self, function: "_Replaced", *arguments: Any, **keywords: Any) -> Any:
+        _native.observe(self)
+        return function.run(*arguments, **keywords)
+
+
+def _name_writers(error: Exception, steps: Sequence[_Step]) -> None:
+    """Adds which steps, from the one that failed on, wrote the arrays that the error names."""
+    for path, array, _ in steps[0].arrays:
+        if f"`{path}`" in str(error):
+            names = (s.name for s in steps if any(a is array and w for _, a, w in s.arrays))
+            if writers := ", ".join(dict.fromkeys(names)):
+                error.add_note(f"From that launch on, `{path}` was written by {writers}.")
+
+
+class FwdMode(_Scope):
+    """Inside it, kernels carry derivatives from `param.dual` to the `dual` of what they write.
+
+    `seed` is the direction: a number for each component of `param`, which may be left out if there
+    is only one. `loss` is an array, or a list of them, that must have a `dual`.
+    """
+
+    def __init__(
+        self, loss: Any, param: Any, seed: Any = None, clear_gradients: bool = True
+    ) -> None:
+        self.loss = loss if isinstance(loss, list) else [loss]
+        self.param, self.seed, self.clear_gradients = param, seed, clear_gradients
+
+    def __enter__(self) -> Self:
+        self._begin()
+        for array in (*self.loss, self.param):
+            if _derivative(array, "dual") is None:
+                raise ArgumentError(f"{array!r} has no dual: make it with needs_dual=True")
+        memory = self.param.dual._memory()
+        shape, dtype = memory._form()
+        seed = np.asarray(1 if self.seed is None else self.seed, dtype)
+        if seed.size != np.prod(shape):
+            raise ArgumentError(f"the seed needs a number for each component of {self.param!r}")
+        if self.clear_gradients:
+            _clear("dual")
+        write(memory, seed.reshape(shape))
+        _native.observe(self)
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        _native.observe(None)
+        self.param.dual.fill(0)
+
+    def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
+        return kernel._hold(_native.FORWARD, arguments).run()
+
+    def write(self, storage: Storage, key: Any, source: Any) -> None:
+        target, origin = _owner(storage, "dual"), _owner(source, "dual")
+        if target is not None and origin is not None:
+            target.dual.copy_from(origin.dual)
+        elif target is not None and target is not self.param:
+            _set_zero(target.dual, key)
+
+    def replace(self, function: "_Replaced", *arguments: Any, **keywords: Any) -> Any:
+        if function.grad is not _nothing:  # only its reverse was written by hand
+            _native.observe(self)
+        return function.run(*arguments, **keywords)
+
+
+class _Replaced:
+    """A Python function or method, with a gradient of its own."""
+
+    __name__: str
+
+    def __init__(self, run: Callable[..., Any], grad: Callable[..., Any] | None) -> None:
+        functools.update_wrapper(self, run, updated=())
+        self.run, self.grad = run, grad
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        with _observer.suspended() as observer:
+            if observer is None:
+                return self.run(*arguments, **keywords)
+            return observer.replace(self, *arguments, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "_Replaced":
+        if instance is None:
+            return self
+        grad = self.grad
+        if grad is not None and grad is not _nothing:
+            grad = MethodType(grad, instance)
+        return _Replaced(MethodType(self.run, instance), grad)
+
+
+def _nothing(*arguments: Any, **keywords: Any) -> None:
+    pass
+
+
+def grad_replaced(function: Callable[..., Any]) -> _Replaced:
+    """Marks a Python function whose gradient is the one that `grad_for` gives it."""
+    return _Replaced(function, None)
+
+
+def grad_for(primal: _Replaced) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Makes a function, with the same parameters, the gradient of a `grad_replaced` one."""
+    if not isinstance(primal, _Replaced) or primal.grad is not None:
+        raise ArgumentError(f"grad_for needs a grad_replaced function with no gradient: {primal!r}")
+
+    def attach(gradient: Callable[..., Any]) -> Callable[..., Any]:
+        primal.grad = gradient
+        return gradient
+
+    return attach
+
+
+def no_grad(function: Callable[..., Any]) -> _Replaced:
+    """Marks a Python function whose kernels are not differentiated."""
+    return _Replaced(function, _nothing)

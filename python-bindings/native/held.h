@@ -1,0 +1,11 @@
+/* A launch that is kept for later, with the arrays and captured values that it has now. */
+#ifndef EJ_PYTHON_HELD_H
+#define EJ_PYTHON_HELD_H
+
+#include "python-bindings/native/variant.h"
+
+extern PyTypeObject ej_held_class;
+
+PyObject *ej_held_create(ej_variant *variant, PyObject *const *results);
+
+#endif
