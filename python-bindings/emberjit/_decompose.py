@@ -116,6 +116,28 @@ def _rotation_svd(A: Any) -> Any:
     return U, size * Vector([L[i, i] for i in range(A.n)]), V
 
 
+# The iterations' own derivatives are wrong wherever a rotation is skipped, as for any diagonal
+# matrix. So a kernel that is differentiated treats their results as constants, and adds terms that
+# are zero but have the exact derivatives.
+
+
+def _constant(x: Any) -> Any:
+    return _native.bit_cast(_native.bit_cast(x, _native.i64 if x.dtype == f64 else _native.i32), x.dtype)
+
+
+@func
+def _turns(change: Any, values: Any, sign: Ref) -> Any:
+    """The skew matrix whose element (p, q) is (change[p, q] + sign * change[q, p]) over twice
+    (values[q] - sign * values[p]), or 0 where that is too small to tell the two axes apart."""
+    turns = Matrix.zero(change.dtype, change.n, change.n)
+    for p, q in static(_pairs(change.n)):
+        gap = values[q] - sign * values[p]
+        is_clear = abs(gap) > _roundoff(gap) ** 0.5 * max(abs(values[p]), abs(values[q]))
+        turns[p, q] = (change[p, q] + sign * change[q, p]) * select(is_clear, 0.5 / gap, 0)
+        turns[q, p] = -turns[p, q]
+    return turns
+
+
 @func
 def svd(A: Ref, dt: Ref = None) -> Any:
     """U, S and V with A = U @ S @ V.transpose(), and S diagonal in falling order of magnitude.
@@ -123,11 +145,18 @@ def svd(A: Ref, dt: Ref = None) -> Any:
     V is a rotation. A negative determinant goes to U in 2D, and to the last of S in 3D.
     """
     M = _square("svd", A, dt)
-    U, values, V = _rotation_svd(M)
+    U, values, V = _rotation_svd(_constant(M) if static(_native.is_differentiating()) else M)
     if static(M.n == 2):
         U[:, 1] = select(values[1] < 0, -U[:, 1], U[:, 1])
         values = abs(values)
-    return U, _diagonal(values), V
+    S = _diagonal(values)
+    if static(_native.is_differentiating()):
+        change = U.transpose() @ (M - _constant(M)) @ V
+        together, apart = _turns(change, values, 1), _turns(change, values, -1)
+        left, right = together + apart, together - apart
+        # Between equal singular values, what U and V cannot take goes off the diagonal of S.
+        U, S, V = U + U @ left, S + change - left @ S + S @ right, V + V @ right
+    return U, S, V
 
 
 @func
@@ -143,6 +172,10 @@ def polar_decompose(A: Ref, dt: Ref = None) -> Any:
         hand = select(B.determinant() < 0, -1, 1)
         c, s = _direction(B[0, 0] + hand * B[1, 1], B[1, 0] - hand * B[0, 1])
         R = Matrix([[c, -hand * s], [s, hand * c]])
+    elif static(_native.is_differentiating()):
+        U, values, V = _rotation_svd(_constant(M))
+        change = U.transpose() @ (M - _constant(M)) @ V
+        R = (U + 2 * U @ _turns(change, values, -1)) @ V.transpose()
     else:
         U, _, V = _rotation_svd(M)
         R = U @ V.transpose()
@@ -154,7 +187,8 @@ def polar_decompose(A: Ref, dt: Ref = None) -> Any:
 def sym_eig(A: Ref, dt: Ref = None) -> Any:
     """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
     columns are the eigenvectors."""
-    M = _square("sym_eig", A, dt)
+    given = _square("sym_eig", A, dt)
+    M = _constant(given) if static(_native.is_differentiating()) else given
     size = _size(M)
     D = M / size
     assert not abs(D - D.transpose()).max() > 1e-4, "ti.sym_eig needs a symmetric matrix"
@@ -175,6 +209,10 @@ def sym_eig(A: Ref, dt: Ref = None) -> Any:
         swaps = a < b if static(M.n == 2) else a > b
         values[p], values[q] = select(swaps, b, a), select(swaps, a, b)
         _swap_if(swaps, V, p, q)
+    if static(_native.is_differentiating()):
+        change = V.transpose() @ (given - M) @ V
+        V += V @ _turns(change, values, 1)
+        values += Vector([change[i, i] for i in range(M.n)])
     return values, V
 
 

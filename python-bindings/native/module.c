@@ -3,7 +3,6 @@
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/derivative.h"
 #include "python-bindings/native/eager.h"
-#include "python-bindings/native/derivative.h"
 #include "python-bindings/native/kernel.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
@@ -66,7 +65,7 @@ static bool fill_module(PyObject *module) {
                                   ej_type_object_of(ej_scalar_type((ej_dtype)dtype))) < 0)
             return false;
     return PyDict_SetItem(ej_field_class.tp_dict, EJ_NAME(_members), Py_None) == 0 &&
-           ej_session_init(module) && ej_derivative_init(module) && ej_derivative_init(module) &&
+           ej_session_init(module) && ej_derivative_init(module) &&
            PyModule_AddFunctions(module, ej_type_functions) == 0 &&
            PyModule_AddStringConstant(module, "VERSION", EJ_VERSION) == 0;
 }
