@@ -51,6 +51,18 @@ void ej_build_return(ej_builder *b, const ej_value *values, size_t count) {
     ej_scope_leave(b, scope, "return");
 }
 
+/* So that no stop_grad outlasts a body that has joined the region around it. Those of the bodies
+ * inside it have been ended already. */
+static void end_stops(ej_builder *b, const ej_region *body) {
+    ej_region open = {0};
+    EJ_EACH(node, *body) {
+        if ((*node)->op != EJ_OP_LOAD) continue;
+        if ((*node)->position == EJ_LOAD_BEGINS_STOP) EJ_PUSH(&b->arena, open, *node);
+        if ((*node)->position == EJ_LOAD_ENDS_STOP) open.count--;
+    }
+    EJ_EACH(begin, open) ej_append_marker(&b->at, ej_access_storage(*begin), EJ_LOAD_ENDS_STOP);
+}
+
 /* Places the body at the cursor, and gives its results. */
 static ej_value place_body(ej_builder *b, const ej_scope *scope, bool falls_out) {
     ej_region *region = &scope->node->regions[0];
@@ -61,6 +73,7 @@ static ej_value place_body(ej_builder *b, const ej_scope *scope, bool falls_out)
             "expected a return on every path, but this can reach its end without one");
     if (!first || (scope->yields.count == 1 && first->at.region == region)) {
         EJ_EACH(node, *region) ej_place(&b->at, *node);
+        end_stops(b, region);
         return ej_value_of_members(b, first ? first->values : (ej_members){0});
     }
     const ej_entry *merged = ej_entry_get(b, ej_scope_merge_yields(b, scope, "every return"));

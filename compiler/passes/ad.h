@@ -122,8 +122,8 @@ void ej_ad_sweep(ej_ad *ad);
 
 ej_status ej_ad_refuse_overwrites(ej_ad *ad, const ej_region *primal, const bool *is_needed);
 
-/* Makes the kernel keep the ledger, and sweeps a reverse one. `origins` gives, by id, the load of `primal` that a node is
- * the counted repeat of; or it is NULL, and the kernel is `primal`. */
+/* Makes the kernel keep the ledger, and sweeps a reverse one. `origins` gives, by id, the load of
+ * `primal` that a node is the counted repeat of; or it is NULL, and the kernel is `primal`. */
 void ej_ad_keep_ledger(ej_ad *ad, const ej_region *primal, const bool *is_needed,
                        ej_node *const *origins);
 

@@ -123,7 +123,10 @@ static ej_node *hash_load(const ej_cursor *at, ej_node *load, uint32_t salt) {
     ej_node *bits = load;
     uint32_t width = ej_dtype_bits(load->type);
     if (ej_dtype_is_float(load->type))
-        bits = EJ_APPEND(at, EJ_OP_BIT_CAST, width == 64 ? EJ_U64 : width == 32 ? EJ_U32 : EJ_U16,
+        bits = EJ_APPEND(at, EJ_OP_BIT_CAST,
+                         width == 64   ? EJ_U64
+                         : width == 32 ? EJ_U32
+                                       : EJ_U16,
                          load);
     if (width == 64) {
         ej_node *high = ej_ad_with(at, EJ_OP_MUL, ej_ad_with(at, EJ_OP_SHR, bits, 32), 0x2545f491);

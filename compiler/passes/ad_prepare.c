@@ -17,7 +17,8 @@ ej_status ej_ad_refuse(const ej_ad *ad, const ej_node *node, ej_status status, c
 }
 
 ej_node *ej_ad_derivative_array(const ej_ad *ad, const ej_node *access) {
-    if (!ej_ad_is_access(access, EJ_OP_ARRAY) || access->position == EJ_LOAD_IS_CONSTANT) return NULL;
+    if (!ej_ad_is_access(access, EJ_OP_ARRAY) || access->position == EJ_LOAD_IS_CONSTANT)
+        return NULL;
     uint32_t found = ad->request->derivatives[ej_access_storage(access)->leaf];
     return found ? ej_leaf_node(ad->module, EJ_OP_ARRAY, found - 1, 0) : NULL;
 }
@@ -26,15 +27,6 @@ ej_node *ej_ad_derivative_array(const ej_ad *ad, const ej_node *access) {
 
 static bool is_marker(const ej_node *node, uint32_t marker) {
     return node->op == EJ_OP_LOAD && node->position == marker;
-}
-
-/* So that a stop does not outlast its func, once that is inlined. */
-static void end_stops(ej_module *module, ej_func *func) {
-    ej_cursor at = {module, &func->body, 0};
-    ej_node *last = func->body.items[--func->body.count];
-    EJ_EACH(node, func->body)
-        if (is_marker(*node, EJ_LOAD_BEGINS_STOP)) ej_append_marker(&at, ej_access_storage(*node), EJ_LOAD_ENDS_STOP);
-    ej_place(&at, last);
 }
 
 static int32_t change_of_stops(const ej_node *node) {
@@ -126,7 +118,6 @@ ej_status ej_ad_prepare(ej_ad *ad) {
     ej_module *module = ad->module;
     sizing s = {EJ_NEW(&ad->scratch, uint64_t, module->func_ids)};
     EJ_EACH(func, module->funcs) {
-        end_stops(module, *func);
         s.size = 0;
         ej_region_walk(&(*func)->body, add_size, &s);
         s.sizes[(*func)->id] = s.size;

@@ -165,8 +165,8 @@ static void recompute(reverser *r, const ej_region *region, ej_cursor at, bool w
 static ej_node *adjoint_variable(reverser *r, const ej_node *node) {
     node_state *state = &r->states[node->id];
     if (!state->adjoint_variable)
-        state->adjoint_variable =
-            ej_ad_variable(&state->home->at, node->type, node->op == EJ_OP_VAR ? node->position : 1);
+        state->adjoint_variable = ej_ad_variable(&state->home->at, node->type,
+                                                 node->op == EJ_OP_VAR ? node->position : 1);
     return state->adjoint_variable;
 }
 
@@ -378,7 +378,8 @@ static void reverse_region(reverser *r, const ej_region *region, ej_cursor at, b
     EJ_EACH(node, *region) r->states[(*node)->id].home = &own;
     for (uint32_t end = region->count, first; end; end = first) {
         first = end - 1;
-        while (first && ej_ad_continues_run(region->items[first - 1], region->items[first])) first--;
+        while (first && ej_ad_continues_run(region->items[first - 1], region->items[first]))
+            first--;
         const ej_node *node = region->items[first];
         own.at.location = node->location;
         if (ej_node_region_count(node))

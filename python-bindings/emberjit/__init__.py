@@ -106,7 +106,7 @@ from emberjit.types import (
 )
 
 if _typing.TYPE_CHECKING:
-    from emberjit import algorithms, linalg, math, profiler, simt, tools
+    from emberjit import ad, algorithms, linalg, math, profiler, simt, tools
     from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
     from emberjit._intrinsics import assume_in_range, block_local, cache_read_only, frexp, get_addr
@@ -144,6 +144,7 @@ if _typing.TYPE_CHECKING:
         root,
     )
     from emberjit._struct import Struct, StructType, dataclass
+    from emberjit.ad import stop_grad
 else:
     __getattr__ = _lazy.exports(
         globals(),
@@ -177,7 +178,7 @@ __all__ = [
     "ScalarField", "ScalarNdarray", "Struct", "StructField", "StructType", "TaichiAssertionError",
     "TaichiCompilationError", "TaichiIndexError", "TaichiNameError", "TaichiRuntimeError",
     "TaichiRuntimeTypeError", "TaichiSyntaxError", "TaichiTypeError", "Template", "Vector",
-    "VectorNdarray", "abs", "acos", "algorithms", "amdgpu", "arm64", "asin", "assume_in_range",
+    "VectorNdarray", "abs", "acos", "ad", "algorithms", "amdgpu", "arm64", "asin", "assume_in_range",
     "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
     "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr", "block_local", "cache",
     "cache_read_only", "cast", "ceil", "cfg", "cos", "cpu", "cuda", "data_oriented", "dataclass",
@@ -189,7 +190,7 @@ __all__ = [
     "ne", "one", "polar_decompose", "pow", "profiler", "pure", "pyfunc", "randn", "random",
     "raw_div", "raw_mod", "real_func", "ref", "rescale_index", "reset", "root", "round", "rsqrt",
     "select", "set_logging_level", "simt", "sin", "solve", "sqrt", "static", "static_assert",
-    "static_print", "svd", "sym_eig", "sync", "tan", "tanh", "template", "tools", "types", "u1",
+    "static_print", "stop_grad", "svd", "sym_eig", "sync", "tan", "tanh", "template", "tools", "types", "u1",
     "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan", "x64",
     "x86_64", "zero",
 ]  # fmt: skip

@@ -79,9 +79,7 @@ def _hold(kernel: Any, values: list[Any], written: list[int]) -> tuple[Any, Any,
     return reverse, ledger, balance
 
 
-def torch_function(
-    kernel: Any, outputs: Mapping[str, Callable[..., Any]]
-) -> Callable[..., Any]:
+def torch_function(kernel: Any, outputs: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
     """A kernel as a function of tensors that PyTorch can differentiate.
 
     `outputs` names the parameters that the kernel writes. The function takes the others, in order,

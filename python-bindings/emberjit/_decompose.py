@@ -122,7 +122,9 @@ def _rotation_svd(A: Any) -> Any:
 
 
 def _constant(x: Any) -> Any:
-    return _native.bit_cast(_native.bit_cast(x, _native.i64 if x.dtype == f64 else _native.i32), x.dtype)
+    return _native.bit_cast(
+        _native.bit_cast(x, _native.i64 if x.dtype == f64 else _native.i32), x.dtype
+    )
 
 
 @func

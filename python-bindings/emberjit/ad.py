@@ -12,7 +12,7 @@ from emberjit import _field, _native, _observer
 from emberjit._autograd import gradient_of, torch_function
 from emberjit._errors import ArgumentError, KernelAssertionError
 from emberjit._matrix import Matrix
-from emberjit._native import Storage
+from emberjit._native import Storage, stop_grad
 from emberjit._ndarray import Ndarray, ndarray, read, write
 from emberjit._struct import Struct
 
@@ -23,13 +23,6 @@ __all__ = [
 
 LEDGER_ROWS = 256  # launches that one allocation serves
 CHECKED_ELEMENTS = 64  # of each array, at most, by `grad_check`
-
-
-def stop_grad(array: Any) -> None:
-    """Treats what is read from an array as constant, to the end of the branch, loop or func."""
-    is_field = isinstance(array, _field.Field)
-    for part in [leaf._storage for leaf in _field._leaves(array)] if is_field else [array]:
-        _native.stop_grad(part)
 
 
 def _placed(kind: str) -> Iterator[tuple[Any, Any]]:

@@ -1,6 +1,7 @@
 #include "python-bindings/native/derivative.h"
 
 #include "base/stack.h"
+#include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/argument.h"
 #include "python-bindings/native/bound_kernel.h"
 #include "python-bindings/native/fault.h"
@@ -56,6 +57,16 @@ static void refuse(const derivation *d, const ej_binding *primal) {
                      primal->leaf.path, d->name, primal->leaf.path);
 }
 
+/* The field whose storage a read gave. Another read may have been the one to go through it. */
+static uint32_t field_of(const derivation *d, uint32_t storage) {
+    for (uint32_t i = storage; i < d->record->reads.count; i++) {
+        const ej_read *read = &d->record->reads.items[i];
+        if (result_of(d, i) == result_of(d, storage) && ej_is_field(result_of(d, read->parent)))
+            return read->parent;
+    }
+    return 0;
+}
+
 static uint32_t read_derivative(derivation *d, const ej_binding *primal) {
     ej_read read = d->record->reads.items[primal->read];
     if (read.step == EJ_STEP_VIEW) {
@@ -64,13 +75,13 @@ static uint32_t read_derivative(derivation *d, const ej_binding *primal) {
                               : take(d, (ej_read){EJ_STEP_GRADIENT, .parent = read.parent});
         return tensor ? take(d, (ej_read){EJ_STEP_VIEW, .parent = tensor}) : 0;
     }
-    if (read.step != EJ_STEP_ATTRIBUTE || read.key != EJ_NAME(_storage))
-        return attribute(d, primal->read, d->name, EJ_EXPECT_ANYTHING);
-    uint32_t field = attribute(d, read.parent, d->name, EJ_EXPECT_ANYTHING);
+    uint32_t owner = field_of(d, primal->read);
+    if (!owner) return attribute(d, primal->read, d->name, EJ_EXPECT_ANYTHING);
+    uint32_t field = attribute(d, owner, d->name, EJ_EXPECT_ANYTHING);
     uint32_t storage = attribute(d, field, EJ_NAME(_storage), EJ_EXPECT_ANYTHING);
     if (!storage) return 0;
     uint32_t its = attribute(d, field, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
-    uint32_t own = attribute(d, read.parent, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
+    uint32_t own = attribute(d, owner, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
     if (its != own && PyObject_RichCompareBool(result_of(d, its), result_of(d, own), Py_EQ) != 1)
         refuse(d, primal);
     return storage;
@@ -186,9 +197,21 @@ static PyObject *is_differentiating(PyObject *Py_UNUSED(module), PyObject *Py_UN
     return PyBool_FromLong(is_lowering_derivative);
 }
 
+static PyObject *lower_stop(ej_lowering *lw, PyObject *array);
+
+static PyObject *stop_member(ej_lowering *lw, PyObject *member, Py_ssize_t Py_UNUSED(position),
+                             void *Py_UNUSED(user)) {
+    return lower_stop(lw, member);
+}
+
 static PyObject *lower_stop(ej_lowering *lw, PyObject *array) {
-    PyObject *present = ej_read_present(lw, array);
-    ej_value value = present ? ej_unwrap(lw, present) : EJ_NO_VALUE;
+    if (ej_is_field(array)) {
+        PyObject *members = ej_read_step(lw, array, EJ_STEP_ATTRIBUTE, EJ_NAME(_members));
+        if (members != Py_None)
+            return members && ej_map_parts(lw, members, stop_member, NULL) ? Py_None : NULL;
+        array = ej_read_step(lw, array, EJ_STEP_ATTRIBUTE, EJ_NAME(_storage));
+    }
+    ej_value value = array ? ej_unwrap(lw, array) : EJ_NO_VALUE;
     if (value) ej_build_stop_gradient(lw->builder, value);
     return value && ej_built(lw) ? Py_None : NULL;
 }
@@ -204,7 +227,7 @@ bool ej_derivative_init(PyObject *module) {
         {"is_differentiating", is_differentiating, METH_NOARGS,
          "Whether the kernel that this thread is lowering will be differentiated."},
         {"stop_grad", stop_grad, METH_O,
-         "Makes an array a constant, to the end of the branch, loop or func."},
+         "Treats what is read from an array as constant, to the end of the branch, loop or func."},
         {0}};
 #define ADD(prefix, name) (PyModule_AddIntConstant(module, #name, prefix##name) == 0)
     return PyModule_AddFunctions(module, functions) == 0 && ADD(EJ_AD_, REVERSE) &&

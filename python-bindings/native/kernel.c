@@ -237,10 +237,10 @@ static kernel_object *in_mode(PyObject *self, long mode) {
     if (!mode) return SELF;
     if (SELF->derived[mode]) return (kernel_object *)SELF->derived[mode];
     PyObject *parts = PyTuple_Pack(2, SELF->base.function, SELF->base.definition);
-    PyObject *made = parts ? ej_function_new(&ej_kernel_class, parts,
-                                             ej_ad_is_checked((ej_ad_mode)mode) ? refuse_call
-                                                                                : kernel_call)
-                           : NULL;
+    PyObject *made =
+        parts ? ej_function_new(&ej_kernel_class, parts,
+                                ej_ad_is_checked((ej_ad_mode)mode) ? refuse_call : kernel_call)
+              : NULL;
     Py_XDECREF(parts);
     if (!made) return NULL;
     ((kernel_object *)made)->mode = (ej_ad_mode)mode;
@@ -270,7 +270,10 @@ PyTypeObject ej_kernel_class = {
     .tp_basicsize = sizeof(kernel_object),
     .tp_flags = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR,
     .tp_descr_get = ej_kernel_bind,
-    .tp_methods = (PyMethodDef[]){{"_hold", kernel_hold, METH_VARARGS, "A launch in some mode, for a tuple of arguments, to run later."}, {0}},
+    .tp_methods =
+        (PyMethodDef[]){{"_hold", kernel_hold, METH_VARARGS,
+                         "A launch in some mode, for a tuple of arguments, to run later."},
+                        {0}},
     .tp_new = kernel_new,
     .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL}, {0}},
     .tp_traverse = kernel_traverse,

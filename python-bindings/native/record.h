@@ -23,10 +23,10 @@ typedef enum {
     EJ_STEP_INSTANCE,   /* whether it is one of that class, likewise */
     EJ_STEP_LENGTH,
     EJ_STEP_TRUTH,
-    EJ_STEP_KEYS,    /* what iterating gives, as a tuple */
-    EJ_STEP_VIEW,    /* of another library's array, as NumPy's */
+    EJ_STEP_KEYS,     /* what iterating gives, as a tuple */
+    EJ_STEP_VIEW,     /* of another library's array, as NumPy's */
     EJ_STEP_GRADIENT, /* of another library's array, or None */
-    EJ_STEP_CONTENT, /* of a buffer, or a container of numbers and strings, as a hash; else None */
+    EJ_STEP_CONTENT,  /* of a buffer, or a container of numbers and strings, as a hash; else None */
     /* These hold in this process alone, so a record that has one is not stored. */
     EJ_STEP_OBJECT,  /* `key` itself */
     EJ_STEP_IDENTITY /* whether the parent is `key`, or what that weak reference refers to */

@@ -99,8 +99,7 @@ static PyObject *lower_and_compile(ej_variant *self, const search *s, ej_hash so
     ej_lowered lowered = {0};
     bool is_named = ej_explain_key(s->call, options, &miss);
     ej_progress *progress = is_named ? ej_progress_start(miss.kernel_name) : NULL;
-    if (is_named &&
-        ej_lower_call_of_kernel(s->call, options, &self->record, &lowered)) {
+    if (is_named && ej_lower_call_of_kernel(s->call, options, &self->record, &lowered)) {
         bool is_ready = explain(self, s, &lowered, &miss) && log_miss(&miss, &progress);
         if (!is_ready) ej_module_destroy(lowered.module);
         if (!is_ready || !fill(self, lowered.module, source_key, &miss)) Py_CLEAR(lowered.results);

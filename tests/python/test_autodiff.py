@@ -79,7 +79,7 @@ def test_a_million_iterations(native, counter):
     @ti.kernel
     def power(x: AnyArray, n: counter, loss: AnyArray):
         for _ in range(1):
-            product = ti.f64(1)
+            product = ti.f64(1.0)
             for _k in range(n):
                 product *= x[None]
             loss[None] = product
@@ -365,7 +365,11 @@ def test_overwriting_between_launches_names_the_array_and_the_line(native, dtype
             if change == "kernel":
                 square(y, x)
             else:
-                changed = {"negate": -start, "swap": start[::-1], "nudge": start + (start == 9) / 1e5}
+                changed = {
+                    "negate": -start,
+                    "swap": start[::-1],
+                    "nudge": start + (start == 9) / 1e5,
+                }
                 x.from_numpy(changed[change])
         ti.sync()
     if ti.cfg.arch != ti.cuda:  # where the error comes later

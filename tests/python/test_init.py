@@ -146,7 +146,6 @@ def test_messages_below_the_log_level_are_hidden(capsys):
 @pytest.mark.parametrize(
     ("function", "feature"),
     [
-        (ti.ad.Tape, "differentiation"),
         (ti.types.quant.int, "quantised"),
         (ti.Mesh.tri, "meshes"),
         (ti.types.sparse_matrix_builder, "sparse matrices"),
