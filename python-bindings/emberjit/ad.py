@@ -67,7 +67,7 @@ def _owner(storage: Any, kind: str) -> Any:
 
 
 def _fill(array: Any, value: float) -> None:
-    if isinstance(array, Storage | _field.Field):
+    if isinstance(array, Storage | _field.DenseField):
         array.fill(value)
     else:
         array.detach().fill_(value)

@@ -6,9 +6,9 @@ import threading
 
 import numpy as np
 import pytest
-from support import AnyArray
 
 import emberjit as ti
+from support import AnyArray
 
 
 def real(values, dtype=ti.f64):
