@@ -21,6 +21,7 @@ from benchmarks.systems import OURS, ROOT, SYSTEMS, Machine
 GROUPS = {
     "suite": [*workloads.SUITE, "copy"],
     "outside": list(workloads.OUTSIDE),
+    "gradients": list(workloads.GRADIENTS),
     "launches": list(workloads.LAUNCHES),
     "features": list(workloads.FEATURES),
 }

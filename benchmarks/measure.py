@@ -18,7 +18,7 @@ from benchmarks import programs
 from benchmarks.processes import Failure, Process, Workers
 from benchmarks.results import CLI_COMMANDS, CLI_ENTRIES, GROWTH_PARTS, SHARED_WORKLOADS, Figures
 from benchmarks.systems import ON_GPU, OURS, SYSTEMS, Machine
-from benchmarks.workloads import FEATURES, LAUNCHES, SUITE, WORKLOADS, make_case
+from benchmarks.workloads import FEATURES, GRADIENTS, LAUNCHES, SUITE, WORKLOADS, make_case
 
 SAMPLE_S, GPU_SAMPLE_S = 0.02, 0.1  # a GPU takes a while to raise its clocks
 SLOW_CALL_S = 0.1  # a system with slower calls takes only the first two rounds
@@ -64,7 +64,9 @@ class Session:
 
     def workload(self, name: str) -> None:
         systems = self.among(FEATURE_SYSTEMS) if name in FEATURES else self.systems
-        if name in LAUNCHES:  # on which the options of a variant have no bearing
+        if (
+            name in LAUNCHES or name in GRADIENTS
+        ):  # on which the options of a variant have no bearing
             systems = [x for x in systems if x in ON_GPU or not SYSTEMS[x].variables]
         for size in WORKLOADS[name].sizes:
             if size in self.sizes:
@@ -92,6 +94,8 @@ class Session:
                         turn_s = GPU_SAMPLE_S if system in ON_GPU else SAMPLE_S
                         taken.append(self.workers[system].ask("sample", turn_s))
                         self.figures[key][system] = statistics.median(taken)
+        if name in GRADIENTS and size == self.sizes[-1]:
+            self.peak_memory(name, path, list(samples))
         if name in SUITE and size == "small":
             for system in systems:
                 compile_s = first_s.get(system, 0) - min(samples[system], default=0)
@@ -99,6 +103,16 @@ class Session:
                 if not isinstance(figure, str):
                     figure = compile_s if compile_s > SHORTEST_COMPILE_S else None
                 self.figures[f"compile/{name}"][system] = figure
+
+    def peak_memory(self, name: str, path: str, systems: list[str]) -> None:
+        """Of a new process that compiles a workload and runs it once."""
+        for system in systems:
+            with (
+                self.attempt(f"memory/{name}", system),
+                closing(Workers(self.machine, self.scratch)) as new,
+            ):
+                new[system].ask("load", name, path)
+                self.figures[f"memory/{name}"][system] = new[system].ask("peak_bytes")
 
     def sharing(self) -> None:
         """The slower of two processes that run at once against one alone, and the idle cost."""

@@ -6,7 +6,7 @@ from benchmarks import results as r
 from benchmarks.programs import LARGE_BODIES
 from benchmarks.results import Ratio, Results, Rivals, Target, keys
 from benchmarks.systems import OURS
-from benchmarks.workloads import FEATURES, LAUNCHES, OUTSIDE, SUITE, WORKLOADS
+from benchmarks.workloads import FEATURES, GRADIENTS, LAUNCHES, OUTSIDE, SUITE, WORKLOADS
 
 Column = Callable[[str], str]  # gives the cell for a key
 Unit = Callable[[float], str]
@@ -118,10 +118,14 @@ class Report:
         }
         has_avx2 = any("emberjit-avx2" in row for row in self.results.figures.values())
         in_c = {"Vector C": lambda key: figure("c")(key) if key in large else ""}
-        ways = {"With fields": figure("emberjit-fields"), "From C": figure("emberjit-c")}
+        with_fields = {"With fields": figure("emberjit-fields")}
+        ways = with_fields | {"From C": figure("emberjit-c")}
+        taped = {f"memory/{name}": short_title(name) for name in GRADIENTS}
         return [
             table("Workloads", workloads, peers | in_c),
             table("Kernels outside the suite", titled(keys(OUTSIDE)), peers),
+            table("Forward and backward", titled(keys(GRADIENTS)), peers | with_fields),
+            table("Peak memory with gradients", taped, self.comparison(OURS, r.PEERS, megabytes)),
             table("With emberjit, Numba and C held to AVX2", large if has_avx2 else {}, avx2),
             table("Bandwidth", streams, {OURS: self.bandwidth(OURS), "C": self.bandwidth("c")}),
             table("Bounds checks and fields", workloads, options),

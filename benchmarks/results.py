@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.programs import LARGE_BODIES
 from benchmarks.systems import OURS
-from benchmarks.workloads import FEATURES, OUTSIDE, SUITE, WORKLOADS
+from benchmarks.workloads import FEATURES, GRADIENTS, OUTSIDE, SUITE, WORKLOADS
 
 # By key ("saxpy/large") and system: a figure, a failure's message, or None if it does not apply.
 Figures = dict[str, dict[str, float | str | None]]
@@ -148,6 +148,7 @@ def cpu_targets(results: Results) -> list[Target]:
     }
     large, in_c = keys(SUITE, ["large"]), keys(IN_C, ["large"])
     compiles = [f"compile/{name}" for name in SUITE]
+    taped = speedups(f"memory/{name}" for name in GRADIENTS)
     checks = times(keys(SUITE), OURS, "emberjit-unchecked")
     from_c = divide(
         *(results.best("launch/small", *x) for x in (PEERS["gstaichi"], ["emberjit-c"]))
@@ -166,6 +167,8 @@ def cpu_targets(results: Results) -> list[Target]:
         *by_width,
         Target("Time against vector C", "≤", 1.3, times(in_c, OURS, "c")),
         Target("Speed-up on any workload at any size", "≥", 0.95, speedups(keys(SUITE | OUTSIDE))),
+        Target("Speed-up of forward and backward", "≥", 3, speedups(keys(GRADIENTS))),
+        Target("The leanest peer's peak memory with gradients against ours", "≥", 1, taped),
         Target("Share of the memory's bandwidth, memory-bound rows", "≥", 0.9, shares),
         Target("Time with bounds checks against without, geometric mean", "≤", 1.1, checks, True),
         Target("Speed-up of a launch, three arguments", "≥", 2, speedups(["launch/small"])),

@@ -14,8 +14,9 @@ from itertools import repeat
 from typing import Any
 
 from benchmarks.kernels import BURST, Launch, Unsupported
+from benchmarks.program_worker import peak_bytes
 from benchmarks.systems import OURS, current
-from benchmarks.workloads import FEATURES, OUTSIDE, WORKLOADS, Case
+from benchmarks.workloads import FEATURES, GRADIENTS, OUTSIDE, WORKLOADS, Case
 
 
 class Timer:
@@ -41,6 +42,8 @@ class Timer:
             module = importlib.import_module(f"benchmarks.kernels.outside_{self.system.language}")
         if name in FEATURES and self.system.language == "ti":
             module = importlib.import_module("benchmarks.kernels.features")
+        if name in GRADIENTS and self.system.language in ("ti", "warp"):
+            module = importlib.import_module(f"benchmarks.kernels.gradients_{self.system.language}")
         if hasattr(module, f"bind_{name}"):
             return getattr(module, f"bind_{name}")
         if hasattr(module, name):
@@ -110,6 +113,9 @@ class Timer:
             self.run(1)
             burnt += burnt_during(pause_s, clocks)
         return burnt / (pauses * pause_s)
+
+    def peak_bytes(self) -> int:
+        return peak_bytes()
 
     def release(self) -> None:
         self.__dict__.pop("launch", None)

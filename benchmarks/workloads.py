@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import outside, references
+from benchmarks import gradients, outside, references
 from benchmarks.references import Array
 
 Arguments = tuple[Any, ...]
@@ -269,6 +269,29 @@ OUTSIDE = {
     ),
 }
 
+GRADIENTS = {
+    "mpm_gradient": Workload(
+        "MPM soft body, 32 steps, {:,} particles",
+        sizes(Ki, 4 * Ki, 16 * Ki),
+        gradients.block,
+        gradients.mpm_gradient,
+        tolerance=2e-3,
+    ),
+    "wave_gradient": Workload(
+        "Wave equation, 32 steps, {}²",
+        sizes(32, 192, 768),
+        gradients.pond,
+        gradients.wave_gradient,
+        tolerance=1e-3,
+    ),
+    "swing_gradient": Workload(
+        "Pendulums, 64 steps in one kernel, {:,}",
+        sizes(Ki, 16 * Ki, 128 * Ki),
+        lambda n: (uniform(-2, 2, n), floats(n)),
+        gradients.swing_gradient,
+    ),
+}
+
 LAUNCHES = {
     "launch": replace(
         SAXPY,
@@ -324,4 +347,6 @@ STENCIL2D = Workload(
     traffic_bytes=lambda n: 8 * n**2,
 )
 
-WORKLOADS = SUITE | OUTSIDE | LAUNCHES | FEATURES | {"copy": COPY, "stencil2d": STENCIL2D}
+WORKLOADS = (
+    SUITE | OUTSIDE | GRADIENTS | LAUNCHES | FEATURES | {"copy": COPY, "stencil2d": STENCIL2D}
+)

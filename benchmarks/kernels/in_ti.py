@@ -18,9 +18,9 @@ sync = ti.sync
 kernel = ti.kernel(fastcache=not FIELDS)  # the peers' fastcache refuses fields
 
 
-def restart() -> None:
+def restart(**options: Any) -> None:
     """The peers free their fields only here."""
-    ti.init(arch=ti.cuda if current().on_gpu else ti.cpu, enable_fallback=False)
+    ti.init(arch=ti.cuda if current().on_gpu else ti.cpu, enable_fallback=False, **options)
 
 
 def array_of(*element_and_axes: Any) -> Any:

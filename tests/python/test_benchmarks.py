@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.results import PEERS, Ratio, Results, Target
 from benchmarks.systems import OURS, ROOT
-from benchmarks.workloads import LAUNCHES, OUTSIDE, SUITE, make_case
+from benchmarks.workloads import GRADIENTS, LAUNCHES, OUTSIDE, SUITE, make_case
 
 
 def test_every_workload_agrees_with_numpy_and_is_reported(tmp_path):
