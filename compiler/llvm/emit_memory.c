@@ -36,9 +36,8 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
     } else {
         memory = ej_emit_block_address(e, e->split.cells[node->id]);
     }
-    if (!node->integer)
-        LLVMBuildMemSet(e->builder, memory, ej_emit_int(e->i8, 0),
-                        ej_emit_int(e->i64, (int64_t)count * size), size);
+    LLVMBuildMemSet(e->builder, memory, ej_emit_int(e->i8, 0),
+                    ej_emit_int(e->i64, (int64_t)count * size), size);
     return memory;
 }
 

@@ -2,6 +2,7 @@
  */
 #include "base/diag.h"
 #include "compiler/passes/ad.h"
+#include "compiler/passes/inline.h"
 #include "compiler/passes/passes.h"
 
 enum { MOST_REMEMBERED = 256 }; /* accesses, among which a load looks for its value */

@@ -1,6 +1,8 @@
 /* Inlines, callees first, every func that brings tasks, and funcs that are small or called once for
  * as long as the caller has room. The rest stay calls, so that LLVM never sees one huge function.
  * Funcs that are no longer called are left for `prune`. */
+#include "compiler/passes/inline.h"
+
 #include "compiler/passes/passes.h"
 
 enum {

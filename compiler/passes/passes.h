@@ -15,9 +15,6 @@ void ej_pass_demote_atomics(ej_module *module, const ej_options *options);
 void ej_pass_insert_checks(ej_module *module, const ej_options *options);
 void ej_pass_hoist_checks(ej_module *module, const ej_options *options);
 
-/* Inlines every func that is not recursive, whatever its size. */
-void ej_inline_all(ej_module *module);
-
 /* Runs the passes in order. Fails only when `verify_passes` finds a fault of ours. */
 ej_status ej_passes_run(ej_module *module, const ej_options *options, ej_diag *diag);
 

@@ -25,6 +25,10 @@ class CallError(KernelSyntaxError, ArgumentError):
     """A call has too many arguments, too few, or one with an unknown name."""
 
 
+class UnplacedFieldError(CompilationError, ArgumentError):
+    """A kernel uses a field that has no memory."""
+
+
 class KernelAssertionError(AssertionError, RuntimeError):
     """An `assert`, or another check, failed in a running kernel."""
 

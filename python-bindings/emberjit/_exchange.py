@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
+from emberjit._autograd import gradient_of
 from emberjit._ndarray import DLPACK_CUDA, Array, Viewable
 
 DLPACK_MANAGED = 13
@@ -45,6 +46,8 @@ def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.Tensor):
+        if source.requires_grad and source.is_leaf:
+            gradient_of(source)  # as in gstaichi, it has a `grad` once a kernel has seen it
         if type(source) is not torch.Tensor:  # a subclass's methods may copy
             source = torch.Tensor.as_subclass(source, torch.Tensor)
         if source.is_cuda:

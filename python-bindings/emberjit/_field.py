@@ -7,7 +7,7 @@ kernel may read at each launch, are plain attributes. It calls `fill_in_kernel` 
 import enum
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakSet, ref
+from weakref import WeakKeyDictionary, WeakSet, ref
 
 import numpy as np
 
@@ -354,6 +354,25 @@ def _declare(dtype: Any, name: str, is_soa: bool) -> DenseField | StructField:
     return ScalarField(component, name, False)
 
 
+# Fields that the user will place, with the derivatives that were asked for.
+_promised: "WeakKeyDictionary[DenseField, list[str]]" = WeakKeyDictionary()
+
+
+def _require_promised() -> None:
+    """A derivative that was left out would silently make its field a constant."""
+    for leaf, kinds in list(_promised.items()):
+        for kind in kinds if leaf._is_live() else ():
+            if leaf._derivatives[kind]._storage is None:
+                raise RuntimeError(
+                    f"{leaf!r} was made with needs_{kind}=True, but its `{kind}` has not been "
+                    f"placed; place it, or call ti.root.lazy_{kind}()"
+                )
+        if leaf._storage is not None:
+            del _promised[leaf]
+    if not _promised:
+        _native.before_new_code(None)
+
+
 def _level(shape: tuple[int, ...], order: str | None) -> SNode:
     numbers = axes(*range(len(shape)))
     if order is None:
@@ -392,6 +411,9 @@ def field(
     if shape is None:
         if offset is not None or order is not None:
             raise KernelSyntaxError("a field with an offset or an order needs a shape")
+        if wanted:
+            _promised.update(dict.fromkeys(_leaves(made), wanted))
+            _native.before_new_code(_require_promised)
         return made
     shape = as_shape(shape)
     if offset is not None and len(integers(offset)) != len(shape):

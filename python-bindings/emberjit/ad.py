@@ -275,7 +275,7 @@ class Tape(_Scope):
         for index in np.linspace(0, start.size - 1, count, dtype=int):
             nudge = np.zeros_like(start)
             nudge.flat[index] = width = step * max(1, abs(start.flat[index]))
-            above, below = (self._loss_with(memory, start + n) for n in (nudge, -nudge))
+            above, below = (self._loss_with(memory, np.asarray(start + n)) for n in (nudge, -nudge))
             expected = (above - below) / (2 * width)
             self._loss_with(None, None)
             if not np.isclose(found[index], expected, 100 * step, step * max(1, abs(above))):

@@ -193,6 +193,21 @@ bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_
 
 /* ---- The module's part ---- */
 
+static PyObject *placement_check;
+
+bool ej_derivatives_are_placed(void) {
+    PyObject *result = Py_XNewRef(placement_check);
+    if (!result) return true;
+    Py_SETREF(result, PyObject_CallNoArgs(result));
+    Py_XDECREF(result);
+    return result;
+}
+
+static PyObject *before_new_code(PyObject *Py_UNUSED(module), PyObject *check) {
+    Py_XSETREF(placement_check, check == Py_None ? NULL : Py_NewRef(check));
+    Py_RETURN_NONE;
+}
+
 static PyObject *is_differentiating(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     return PyBool_FromLong(is_lowering_derivative);
 }
@@ -224,6 +239,8 @@ static PyObject *stop_grad(PyObject *Py_UNUSED(module), PyObject *array) {
 
 bool ej_derivative_init(PyObject *module) {
     static PyMethodDef functions[] = {
+        {"before_new_code", before_new_code, METH_O,
+         "Sets what is called before a kernel's code is loaded or compiled, or None."},
         {"is_differentiating", is_differentiating, METH_NOARGS,
          "Whether the kernel that this thread is lowering will be differentiated."},
         {"stop_grad", stop_grad, METH_O,

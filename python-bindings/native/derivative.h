@@ -15,6 +15,9 @@ static inline Py_ssize_t ej_argument_count(const ej_function_object *kernel, ej_
 bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_record *record,
                              ej_lowered *lowered);
 
+/* Raises if a derivative that the user asked for has no memory. */
+bool ej_derivatives_are_placed(void);
+
 /* Adds what emberjit.ad needs to the module. */
 bool ej_derivative_init(PyObject *module);
 

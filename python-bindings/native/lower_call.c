@@ -52,6 +52,13 @@ static bool read_operands(ej_lowering *lw, PyObject *callable, trust trusted,
 
 static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
                              ej_arguments arguments) {
+    if (ej_has_role(callable, EJ_PROXY_VALUE) && arguments.count && !arguments.keywords &&
+        ej_value_type(lw->builder, ej_as_proxy(callable)->value).rank) { /* m(i, j) is m[i, j] */
+        PyObject *key = ej_keep(lw, PyTuple_New(arguments.count));
+        for (Py_ssize_t i = 0; key && i < arguments.count; i++)
+            PyTuple_SET_ITEM(key, i, Py_NewRef(arguments.items[i]));
+        return key ? ej_lower_subscript(lw, callable, key) : NULL;
+    }
     if (ej_as_proxy(callable) || !PyCallable_Check(callable))
         return PyErr_Format(ej_py.KernelTypeError, "%.80R cannot be called", callable);
     if (strcmp(ej_python_builtin_name(callable), "isinstance") == 0 && arguments.count == 2) {

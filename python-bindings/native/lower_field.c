@@ -21,7 +21,9 @@ static bool read_layout(ej_lowering *lw, PyObject *field, field_layout *layout) 
         PyObject *reason = ej_keep(lw, PyObject_CallMethod(field, "_unplaced", NULL));
         int64_t read = reason ? ej_read_position(lw, field) : -1;
         PyObject *path = read < 0 ? NULL : ej_keep(lw, ej_record_path(lw->record, (uint32_t)read));
-        return path && PyErr_Format(ej_py.ArgumentError, "`%U`: %S", path, reason);
+        PyObject *error =
+            path ? ej_keep(lw, ej_package_object("emberjit._errors", "UnplacedFieldError")) : NULL;
+        return error && PyErr_Format(error, "`%U`: %S", path, reason);
     }
     *layout = (field_layout){ej_unwrap(lw, storage)};
     PyObject *mapping =

@@ -111,6 +111,7 @@ static PyObject *lower_and_compile(ej_variant *self, const search *s, ej_hash so
 
 ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash source_key,
                               ej_variant *earlier, PyObject **results) {
+    if (!ej_derivatives_are_placed()) return NULL;
     ej_variant *self = (ej_variant *)ej_variant_class.tp_alloc(&ej_variant_class, 0);
     if (!self) return NULL;
     ej_context *context = ej_session_context(session);

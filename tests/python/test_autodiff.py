@@ -424,6 +424,22 @@ def test_what_has_no_gradient_is_refused_with_its_line(native, kernel, cause):
         kernel.grad(real([1, 2]))
 
 
+def test_a_gradient_that_was_asked_for_must_be_placed(native):
+    x, loss = ti.field(ti.f32, needs_grad=True), ti.field(ti.f32, (), needs_grad=True)
+    ti.root.place(x)
+
+    @ti.kernel
+    def run():
+        loss[None] = 3 * (x[None] * ti.Vector([1, 5]))(1)
+
+    with pytest.raises(RuntimeError, match="`grad` has not been placed"):
+        run()
+    ti.root.lazy_grad()
+    with ti.ad.Tape(loss):
+        run()
+    assert x.grad[None] == 15
+
+
 def test_a_tape_refuses_misuse(native):
     for loss, cause in ((ti.ndarray(ti.f32, ()), "no gradient"), (real([1, 2]), "one number")):
         with pytest.raises(ti.ArgumentError, match=cause), ti.ad.Tape(loss):

@@ -14,12 +14,12 @@ from benchmarks.workloads import GRADIENTS, LAUNCHES, OUTSIDE, SUITE, make_case
 
 
 def test_every_workload_agrees_with_numpy_and_is_reported(tmp_path):
-    rows = "suite outside launches startup"
+    rows = "suite outside gradients launches startup"
     options = f"--rows {rows} --sizes small --systems emberjit --rounds 1 --output"
     command = [sys.executable, "-m", "benchmarks", *options.split(), tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     results = Results(**json.loads((tmp_path / "results.json").read_text()))
-    small = [f"{name}/small" for name in SUITE | OUTSIDE | LAUNCHES]
+    small = [f"{name}/small" for name in SUITE | OUTSIDE | GRADIENTS | LAUNCHES]
     for key in *small, "compile/svd", "startup/seconds":
         assert results.best(key, OURS) > 0
     report = (tmp_path / "report.md").read_text()

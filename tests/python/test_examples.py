@@ -49,3 +49,13 @@ def test_renderer_converges_on_a_colourful_picture(tmp_path):
     rough, better, best = (drawn("renderer", steps, tmp_path) for steps in (4, 32, 256))
     assert abs(better - best).mean() < 0.6 * abs(rough - best).mean()
     assert (np.ptp(best, axis=2) > 80).mean() > 0.02
+
+
+def test_soft_throw_learns_and_plots(tmp_path):
+    command = [sys.executable, EXAMPLES / "soft_throw.py", "--side", "12", "--iterations", "5"]
+    output = subprocess.run(command, check=True, cwd=tmp_path, capture_output=True, text=True)
+    losses = [float(x) for x in re.findall(r"loss (\S+)", output.stdout)]
+    assert len(losses) == 5 and losses == sorted(losses, reverse=True)
+    assert losses[-1] < losses[0] / 10
+    plot = np.asarray(Image.open(tmp_path / "soft_throw.png"))[:, 480:]
+    assert (plot == (255, 0, 0)).all(axis=2).any(axis=0).sum() > 400

@@ -1,6 +1,7 @@
 """The inner modules of gstaichi that programs import from, though they are not its public API."""
 
 import builtins
+import enum
 import functools
 import importlib.util
 import warnings
@@ -61,6 +62,11 @@ def attach() -> None:
     """Makes each an attribute of its parent, from `emberjit` down."""
     for path in _VIEWS.split():
         _add(path)
+    _add(
+        "types.enums",
+        AutodiffMode=enum.Enum("AutodiffMode", "FORWARD REVERSE NONE VALIDATION"),
+        SNodeGradType=enum.Enum("SNodeGradType", "PRIMAL ADJOINT DUAL ADJOINT_CHECKBIT"),
+    )
     _add("experimental", real_func=_experimental_real_func)
     copies = ("tensor", "matrix", "ndarray", "ndarray_matrix")
     _add("_kernels", **{f"{kind}_to_ext_arr": _copy_out for kind in copies})
