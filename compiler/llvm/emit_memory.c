@@ -155,6 +155,41 @@ static uint32_t whole_element(const ej_emitter *e, const ej_node *access) {
     return count;
 }
 
+/* There is no gather of less than 32 bits. So each lane takes the aligned word that holds its
+ * value, which cannot cross into another page. */
+static LLVMValueRef gather_from_words(ej_emitter *e, const ej_address *address) {
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef offsets = ej_emit_lane_offsets(e, address);
+    LLVMTypeRef type = LLVMTypeOf(offsets), words = ej_emit_wide_type(e, e->i32);
+    int64_t size = address->alignment;
+    LLVMValueRef within = ej_emit_int(type, 4 / size - 1), to_words = ej_emit_int(type, 3 - size);
+    LLVMValueRef skew = LLVMBuildAnd(b, LLVMBuildPtrToInt(b, address->base, e->i64, ""),
+                                     ej_emit_int(e->i64, 3), "");
+    LLVMValueRef back = LLVMBuildNeg(b, skew, "");
+    LLVMValueRef base = LLVMBuildGEP2(b, e->i8, address->base, &back, 1, "");
+    skew = LLVMBuildTrunc(b, LLVMBuildUDiv(b, skew, ej_emit_int(e->i64, size), ""),
+                          LLVMGetElementType(type), "");
+    LLVMValueRef rest = LLVMBuildAdd(b, LLVMBuildAnd(b, offsets, within, ""),
+                                     ej_emit_splat(e, skew, e->f.lanes), "");
+    offsets = LLVMBuildAdd(b, LLVMBuildAShr(b, offsets, to_words, ""),
+                           LLVMBuildLShr(b, rest, to_words, ""), "");
+    LLVMValueRef loaded = ej_emit_transfer(
+        e, address, LLVMBuildGEP2(b, e->i32, base, &offsets, 1, ""), ej_emit_mask(e), words, NULL);
+    LLVMValueRef shift =
+        LLVMBuildMul(b, LLVMBuildAnd(b, rest, within, ""), ej_emit_int(type, 8 * size), "");
+    loaded = LLVMBuildLShr(b, loaded, LLVMBuildTrunc(b, shift, words, ""), "");
+    LLVMTypeRef bits = ej_emit_wide_type(e, LLVMIntTypeInContext(e->context, 8 * (unsigned)size));
+    return LLVMBuildBitCast(b, LLVMBuildTrunc(b, loaded, bits, ""),
+                            ej_emit_wide_type(e, address->unit), "");
+}
+
+static bool is_worth_words(const ej_emitter *e, const ej_node *node) {
+    const ej_node *storage = ej_access_storage(node);
+    return !e->is_cuda && has_masked_access(e, EJ_I32) && ej_dtype_bytes(node->type) < 4 &&
+           storage->op == EJ_OP_ARRAY &&
+           e->artifact->leaves.items[storage->leaf].layout != EJ_LAYOUT_STRIDED;
+}
+
 static bool is_tiled(const ej_emitter *e, const ej_node *access) {
     return e->f.lanes > 1 && ej_lane_costs_tiles(e->costs, access);
 }
@@ -170,6 +205,7 @@ static LLVMValueRef load_memory(ej_emitter *e, const ej_node *node) {
     }
     if (!ej_emit_stride(e, node))
         return ej_emit_transfer(e, &address, address.base, NULL, type, NULL);
+    if (is_worth_words(e, node)) return gather_from_words(e, &address);
     return ej_emit_transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e),
                             ej_emit_wide_type(e, type), NULL);
 }

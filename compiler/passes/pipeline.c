@@ -28,6 +28,7 @@ static const struct {
     PASS(hoist_checks),
     PASS(simplify),
     PASS(prune),
+    PASS(group_stores),
 };
 
 ej_status ej_passes_run(ej_module *module, const ej_options *options, ej_diag *diag) {

@@ -36,8 +36,8 @@ static PyObject *typed_constant(ej_lowering *lw, ej_dtype dtype, PyObject *numbe
     char kind = ej_number_kind(number);
     if (kind == 'i' && ej_dtype_is_float(dtype))
         return PyErr_Format(ej_py.KernelTypeError,
-                            "expected a float for %s, but got the integer %R", ej_dtype_name(dtype),
-                            number);
+                            "expected a float for %s, but got the integer %R; write %R.0",
+                            ej_dtype_name(dtype), number, number);
     uint64_t bits;
     if (!ej_store_python(&bits, ej_scalar_type(dtype), number, EJ_EXACT)) {
         PyObject *cause = ej_keep(lw, ej_exception_take());

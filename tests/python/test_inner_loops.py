@@ -1,5 +1,9 @@
 """Loops that walk along rows, which are widened or go through tiles. Order must be kept."""
 
+import os
+import random
+import runpy
+
 import numpy as np
 import pytest
 
@@ -174,6 +178,21 @@ def in_serial_code(a, out):
         i += 1
 
 
+def check_against_python(function, shapes):
+    body = ti.func(function)
+
+    @ti.kernel
+    def run(a: IntGrid, out: IntGrid):
+        body(a, out)
+
+    for shape in shapes:
+        a, expected = ints(shape), ints(shape, seed=1)
+        out = fenced(expected)
+        run(fenced(a), out)
+        function(a, expected)
+        np.testing.assert_array_equal(out, expected)
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -194,18 +213,7 @@ def in_serial_code(a, out):
     ],
 )
 def test_nested_loops_match_python(function):
-    body = ti.func(function)
-
-    @ti.kernel
-    def run(a: IntGrid, out: IntGrid):
-        body(a, out)
-
-    for shape in SHAPES:
-        a, expected = ints(shape), ints(shape, seed=1)
-        out = fenced(expected)
-        run(fenced(a), out)
-        function(a, expected)
-        np.testing.assert_array_equal(out, expected)
+    check_against_python(function, SHAPES)
 
 
 def test_rows_of_a_flat_array():
@@ -236,3 +244,40 @@ def test_overlapping_rows_keep_their_order():
     memory = np.ones((1, 41), np.float32)
     shift(memory[:, :-1], memory[:, 1:], np.float32([2]))
     np.testing.assert_array_equal(memory[0], 2.0 ** np.arange(41))
+
+
+def random_nest(seed):
+    """A function of rows whose inner loops are often independent or steady, and often nearly so."""
+    pick = random.Random(seed).choice
+
+    def place(array):
+        return f"{array}[i, {pick(['j'] * 6 + ['j + 1', 'j - 1', '0'])}]"
+
+    def value():
+        first = pick([place("a"), place("a"), place("out"), "a[(i * 5) % a.shape[0], j]", "j", "s"])
+        return f"({first} * {pick(['3', 'i', place('a'), place('a')])}) % 101"
+
+    def statement():
+        simple = pick(
+            [
+                f"{place('out')} = {value()}",
+                f"{place('out')} += {value()}",
+                f"s {pick(['+=', '+=', '-=', '^='])} {value()}",
+                f"t = ti.{pick(['min', 'max'])}(t, {value()})",
+            ]
+        )
+        guard = f"if {value()} > {pick([50, 98])}: "
+        return pick([simple] * 8 + [guard + simple] * 3 + [guard + "continue", guard + "break"])
+
+    lines = ["def nest(a, out):", " for i in range(a.shape[0]):", "  s, t = i, 50"]
+    for _ in range(pick([1, 2])):
+        lines += [f"  for j in range({pick(['1', '1', '2', '1 + i % 3'])}, a.shape[1] - 1):"]
+        lines += [f"   {statement()}" for _ in range(pick([1, 1, 2, 3]))]
+    return "\n".join([*lines, "  out[i, 0] += s + 1000 * t", ""])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EMBERJIT_RANDOM_NESTS", "12"))))
+def test_random_nests_match_python(seed, tmp_path):
+    path = tmp_path / "nest.py"
+    path.write_text(random_nest(seed))
+    check_against_python(runpy.run_path(path, {"ti": ti})["nest"], [(3, 4), (17, 18), (20, 41)])

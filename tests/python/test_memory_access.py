@@ -312,3 +312,38 @@ def test_a_clamped_array_clamps_its_indices_and_its_elements():
     out = np.zeros(7, np.int32)
     sample(np.int32([[1, 2], [3, 4], [5, 6]]), out)
     assert out.tolist() == [1, 1, 1, 3, 6, 6, 6]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.float16, np.bool_])
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_gathers_of_narrow_values_at_every_alignment(dtype, side):
+    @ti.kernel
+    def gather(rows: AnyArray, row: ti.i32, picks: Ints, out: AnyArray):
+        for i in picks:
+            if picks[i] >= 0:
+                out[i] = rows[row, picks[i]]
+
+    for length in range(4, 9):
+        rows, picks = fenced(ints((4, length), -2, 3).astype(dtype), side), ints(67, -1, length)
+        for row in range(4):
+            out = np.zeros(67, dtype)
+            gather(rows, row, picks, out)
+            np.testing.assert_array_equal(out, np.where(picks >= 0, rows[row, picks], 0))
+
+
+def test_components_that_are_stored_one_at_a_time():
+    Triples = ti.types.NDArray[ti.types.vector(3, ti.i32), 1]
+
+    @ti.kernel
+    def fill(apart: Triples, chained: Triples, same: Ints):
+        for i in same:
+            for k in ti.static(range(3)):
+                apart[i][k] += i * k + same[i]
+            chained[i][0] = i
+            chained[i][1] = chained[same[i]][0] + 1
+            chained[i][2] = chained[same[i]][1] + 1
+
+    apart, chained, same = ints((67, 3)), zeros((67, 3)), np.arange(67, dtype=np.int32)
+    fill(apart, chained, same)
+    np.testing.assert_array_equal(apart, ints((67, 3)) + np.outer(same, [1, 2, 3]))
+    np.testing.assert_array_equal(chained, same[:, None] + [0, 1, 2])
