@@ -9,6 +9,8 @@ function(install_license name file)
   elseif(EMBERJIT_REQUIRE_LICENSES)
     message(FATAL_ERROR "A wheel must carry the license of ${name}, which is not at '${file}'. "
             "Build it on Debian or Ubuntu, with their packages.")
+  else()
+    message(STATUS "The license of ${name} was not found: add it before passing this build on")
   endif()
 endfunction()
 

@@ -23,7 +23,7 @@ size_mib() { du --apparent-size --block-size=1M --summarize "$pack" | cut -f1; }
 
 # third_party NAME REQUIREMENT...: NAME.tar.xz in the work folder, holding them in the folder NAME.
 third_party() {
-    [[ -e $work/$1.tar.xz ]] && return
+    [[ $work/$1.tar.xz -nt scripts/gpu-pack.sh ]] && return
     rm -rf "${work:?}/$1"
     pip install --no-compile --only-binary=:all: --target "$work/$1" "${@:2}"
     rm -rf "${work:?}/$1"/{bin,lib64,include} # scripts for this machine, and what only a build uses
@@ -48,7 +48,12 @@ mkdir -p "$pack"
 cp scripts/gpu-run.sh "$pack/run.sh"
 archive "$pack/emberjit.tar.xz" tests benchmarks examples docs include pyproject.toml README.md \
     -C "$work/stage" site
-third_party spare numpy pytest pytest-xdist pillow
+third_party spare numpy pytest pytest-xdist pillow cloudpickle
+# A test that imports a package which the pack lacks would stop them all, so find that out here.
+check=$work/stage/check
+mkdir "$check"
+for name in "$pack/emberjit" "$work/spare"; do tar --extract --file "$name.tar.xz" -C "$check"; done
+env -C "$check" PYTHONPATH=site:spare "$python312" -S -m pytest --arch=cuda --collect-only -qq | tail
 third_party quadrants quadrants
 cp "$work"/{spare,quadrants}.tar.xz "$pack"
 if (($(size_mib) >= LIMIT_MIB)); then
