@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from tests.genesis.correct import edit, trajectories
-from tests.genesis.cuda import cuda
 from tests.genesis.fast import speed
+from tests.genesis.on_cuda import cuda
 from tests.genesis.suite import suite
 from tests.genesis.systems import System
 
