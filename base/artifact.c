@@ -8,7 +8,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { FORMAT = 0x02414a45 }; /* "EJA", then the version */
+enum { FORMAT = 0x03414a45 }; /* "EJA", then the version */
 
 #define WRITE_WORDS(out, ...) \
     ej_bytes_append(out, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
@@ -60,6 +60,7 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
         WRITE_WORDS(out, task->kind, task->code_offset, task->code_bytes, task->lanes, task->cost,
                     task->cost_varies, task->site, task->scatter_updates, task->scatter_count);
         ej_bytes_append(out, task->scatters, task->scatter_count * sizeof *task->scatters);
+        ej_bytes_append(out, task->scatter_rows, task->scatter_count * sizeof *task->scatter_rows);
         const ej_grid_needs *grid = &task->grid;
         WRITE_WORDS(out, grid->block_dim, grid->shared_bytes, grid->cooperates, grid->scale,
                     grid->factor_count);
@@ -152,6 +153,12 @@ static void read_task(loading *in, ej_task *task) {
                                   ? &in->artifact->leaves.items[task->scatters[i]]
                                   : NULL;
         require(in, leaf && leaf->is_array && leaf->offset && ej_leaf_can_scatter(leaf));
+    }
+    for (uint32_t i = 0; i < task->scatter_count; i++) {
+        ej_rows *rows = &task->scatter_rows[i];
+        rows->argument = ej_read_at_most(&in->reader, in->artifact->leaves.count);
+        rows->first = (int32_t)ej_read_u32(&in->reader);
+        rows->count = ej_read_u32(&in->reader);
     }
     read_grid(in, &task->grid);
     require(in, task->lanes || task->kind == EJ_TASK_SERIAL);

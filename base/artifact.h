@@ -79,10 +79,18 @@ typedef struct {
  *
  * A task's scatters are contiguous arrays that it only adds to, at places that iterations share. If
  * `targets` is NULL, it adds atomically. Otherwise it adds to targets[i], which no other thread may
- * touch meanwhile, in place of scatter i. */
+ * touch meanwhile, in place of scatter i. Where a scatter has rows, the task adds to no others, and
+ * may do anything with those. */
 typedef void ej_task_code(void *block, int64_t begin, int64_t end, void *const *targets);
 
 enum { EJ_MAX_SCATTERS = 8 };
+
+/* Indices of an array's first axis, as in `a[t + 1, ...]`. A `count` of 0 stands for all of them. */
+typedef struct {
+    uint32_t argument; /* 1 + an i32 leaf that is added to `first`, or 0 */
+    int32_t first;
+    uint32_t count;
+} ej_rows;
 
 typedef enum {
     EJ_TASK_SERIAL,
@@ -97,6 +105,7 @@ typedef struct {
     uint32_t cost;    /* rough cycles for the task, or for `lanes` iterations of a loop */
     bool cost_varies; /* it holds a loop of unknown length, so `cost` is only a lower bound */
     uint32_t scatter_count, scatters[EJ_MAX_SCATTERS]; /* leaves, of 32 or 64 bits */
+    ej_rows scatter_rows[EJ_MAX_SCATTERS];
     uint32_t scatter_updates; /* roughly how many adds to them an iteration makes */
     uint32_t
         site; /* of a loop: its place, and as the message any reason that it is not spread wider */

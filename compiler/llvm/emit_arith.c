@@ -81,7 +81,7 @@ static LLVMValueRef shift(ej_emitter *e, LLVMOpcode opcode, ej_dtype dtype, LLVM
 
 static LLVMValueRef fusable(ej_emitter *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b) {
     LLVMValueRef result = LLVMBuildBinOp(e->builder, opcode, a, b, "");
-    if (e->options->fast_math && LLVMIsAInstruction(result) && LLVMCanValueUseFastMathFlags(result))
+    if (e->options->fast_math && !node->position && LLVMIsAInstruction(result) && LLVMCanValueUseFastMathFlags(result))
         LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
     return result;
 }

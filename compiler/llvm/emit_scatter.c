@@ -157,11 +157,38 @@ static LLVMValueRef interleave(ej_emitter *e, const LLVMValueRef *parts, uint32_
     return ej_emit_concatenate(e, pieces, room);
 }
 
+/* Where the lanes add to neighbouring numbers, or all to one, a plain add serves them together. */
+static void add_at_once(ej_emitter *e, const ej_node *atomic, const ej_address *address) {
+    LLVMBasicBlockRef is_shared = ej_emit_label(e, "atomic"), done = ej_emit_label(e, "added");
+    LLVMValueRef targets = LLVMGetLastParam(e->f.function), mask = address->step ? e->f.mask : NULL;
+    LLVMValueRef value = ej_emit_wide(e, ej_access_value(atomic));
+    ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, targets, ""), is_shared);
+    if (!address->step) {
+        LLVMValueRef none = ej_emit_identity(EJ_OP_ADD, atomic->type, LLVMTypeOf(value));
+        if (e->f.mask) value = LLVMBuildSelect(e->builder, e->f.mask, value, none, "");
+        value = ej_emit_across(e, EJ_OP_ADD, atomic->type, value);
+    }
+    LLVMValueRef number = ej_emit_int(e->i64, number_of(task_of(e), atomic));
+    LLVMValueRef target = ej_emit_get(e, item(e, e->ptr, targets, number), e->ptr);
+    LLVMValueRef pointer = item(e, address->unit, target, address->first);
+    LLVMValueRef old = ej_emit_transfer(e, address, pointer, mask, LLVMTypeOf(value), NULL);
+    ej_emit_transfer(e, address, pointer, mask, NULL,
+                     ej_emit_operation(e, EJ_OP_ADD, atomic->type, old, value));
+    ej_emit_jump(e, done);
+    ej_emit_move_to(e, is_shared);
+    ej_emit_atomic(e, atomic);
+    ej_emit_fall_into(e, done);
+}
+
 uint32_t ej_emit_scatters(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     if (!e->f.loop || number_of(task_of(e), nodes[0]) == task_of(e)->scatter_count) return 0;
     uint32_t width = ej_emit_run_length(nodes, EJ_MIN(count, MOST_WIDTH));
-    ej_scatter_batch *batch = batch_for(e, nodes[0], width);
     ej_address address = ej_emit_address(e, nodes[0], ej_access_component(nodes[0]));
+    if (e->f.lanes > 1 && !address.offsets && (address.step == 0 || address.step == 1)) {
+        add_at_once(e, nodes[0], &address);
+        return 1;
+    }
+    ej_scatter_batch *batch = batch_for(e, nodes[0], width);
     LLVMValueRef offsets = as_vector(e, LLVMBuildTrunc(e->builder, address.first, e->i32, ""));
     offsets = LLVMBuildAdd(
         e->builder, offsets,

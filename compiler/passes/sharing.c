@@ -5,6 +5,7 @@
 /* Accesses to one storage are compared in pairs. Past this many, they are taken to conflict. */
 enum { MOST_COMPARED = 256 };
 enum { MOST_DEPTH = 6 };       /* to which two indices are compared */
+enum { MOST_ROW_SHIFT = 1 << 24 }; /* so that distances between rows cannot overflow */
 enum { UPDATES_PER_LOOP = 8 }; /* a guess at the length of an inner loop */
 
 typedef struct {
@@ -214,6 +215,51 @@ static bool is_read_back(const shared_storage *storage, const ej_node *store) {
     return false;
 }
 
+static bool is_scattered_add(const ej_sharing *s, const shared_access *access) {
+    const ej_node *node = access->node;
+    return node->op == EJ_OP_ATOMIC && node->update == EJ_OP_ADD && !observes(s, node) &&
+           !access->is_in_callee && !has_fixed_address(s, node);
+}
+
+/* The one row that an access reaches, if that is an argument plus a small constant. */
+static ej_rows row_of(const ej_node *access) {
+    if (!ej_access_axes(access)) return (ej_rows){0};
+    const ej_node *index = ej_access_index(access, 0);
+    int64_t shift = 0;
+    for (; (index->op == EJ_OP_ADD || index->op == EJ_OP_SUB) && index->type == EJ_I32 &&
+           ej_node_is_const(index->operands[1]);
+         index = index->operands[0])
+        shift += (index->op == EJ_OP_ADD ? 1 : -1) * index->operands[1]->integer;
+    bool is_argument = index->op == EJ_OP_ARGUMENT && !index->position;
+    if (index->type != EJ_I32 || !(is_argument || ej_node_is_const(index))) return (ej_rows){0};
+    if (!is_argument) shift += index->integer;
+    bool is_small = shift > -MOST_ROW_SHIFT && shift < MOST_ROW_SHIFT;
+    return (ej_rows){is_argument ? index->leaf + 1 : 0, (int32_t)shift, is_small};
+}
+
+/* The rows to which the task does nothing but add, if it adds to no others. With no index checks, a
+ * later index could lead out of them. */
+static ej_rows rows_added_to(const ej_sharing *s, const shared_storage *storage) {
+    ej_rows all = {0}, rows = all;
+    if (!s->options->check_out_of_bound) return all;
+    EJ_EACH(access, storage->accesses) {
+        if (access->node->op != EJ_OP_ATOMIC) continue;
+        ej_rows row = row_of(access->node);
+        if (!rows.count) rows = row;
+        if (!is_scattered_add(s, access) || !row.count || row.argument != rows.argument) return all;
+        int32_t end = EJ_MAX(rows.first + (int32_t)rows.count, row.first + 1);
+        rows.first = EJ_MIN(rows.first, row.first);
+        rows.count = (uint32_t)(end - rows.first);
+    }
+    EJ_EACH(access, storage->accesses) {
+        ej_rows row = row_of(access->node);
+        bool is_apart = row.count && row.argument == rows.argument &&
+                        (uint32_t)(row.first - rows.first) >= rows.count;
+        if (access->node->op != EJ_OP_ATOMIC && !is_apart) return all;
+    }
+    return rows;
+}
+
 void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
     EJ_EACH(storage, s->storages) {
         const ej_node *array = ej_access_storage((*storage)->accesses.items[0].node);
@@ -222,15 +268,16 @@ void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
             !ej_leaf_can_scatter(&s->module->leaves.items[array->leaf]))
             continue;
         uint32_t updates = 0;
-        /* A copy also regroups the adds of an element that one iteration has to itself. */
-        bool only_adds = s->options->fast_math || !ej_dtype_is_float(array->type);
+        bool only_adds = true;
         EJ_EACH(access, (*storage)->accesses) {
-            const ej_node *node = access->node;
-            only_adds &= node->op == EJ_OP_ATOMIC && node->update == EJ_OP_ADD &&
-                         !observes(s, node) && !access->is_in_callee && !has_fixed_address(s, node);
-            updates += access->is_in_loop ? UPDATES_PER_LOOP : 1;
+            only_adds &= is_scattered_add(s, access);
+            if (access->node->op == EJ_OP_ATOMIC) updates += access->is_in_loop ? UPDATES_PER_LOOP : 1;
         }
-        if (!only_adds) continue;
+        ej_rows rows = rows_added_to(s, *storage);
+        /* A copy also regroups the adds of an element that one iteration has to itself. */
+        if (!(only_adds || rows.count) || (!s->options->fast_math && ej_dtype_is_float(array->type)))
+            continue;
+        task->scatter_rows[task->scatter_count] = rows;
         task->scatters[task->scatter_count++] = array->leaf;
         task->scatter_updates += updates;
     }
