@@ -85,7 +85,8 @@ typedef void ej_task_code(void *block, int64_t begin, int64_t end, void *const *
 
 enum { EJ_MAX_SCATTERS = 8 };
 
-/* Indices of an array's first axis, as in `a[t + 1, ...]`. A `count` of 0 stands for all of them. */
+/* Indices of an array's first axis, as in `a[t + 1, ...]`. A `count` of 0 stands for all of them.
+ */
 typedef struct {
     uint32_t argument; /* 1 + an i32 leaf that is added to `first`, or 0 */
     int32_t first;

@@ -21,15 +21,15 @@ typedef struct {
 
 /* Leaves the copy zeroed for the next launch, and does not touch a cache line that got nothing.
  * Subtracting the negative keeps a -0 that got nothing. */
-#define MERGE(type)                                                                     \
-    for (int64_t i = begin; i < end; i += CACHE_LINE_BYTES / sizeof(type)) {            \
-        enum { COUNT = CACHE_LINE_BYTES / sizeof(type) };                               \
-        type parts[COUNT], *sums = (type *)m->array + i;                                \
-        if (!take_line(copy + i * sizeof(type), parts)) continue;                       \
-        if (end - i >= COUNT)                                                           \
-            for (int k = 0; k < COUNT; k++) sums[k] -= 0 - parts[k];                    \
-        else                                                                            \
-            for (int k = 0; k < end - i; k++) sums[k] -= 0 - parts[k];                  \
+#define MERGE(type)                                                          \
+    for (int64_t i = begin; i < end; i += CACHE_LINE_BYTES / sizeof(type)) { \
+        enum { COUNT = CACHE_LINE_BYTES / sizeof(type) };                    \
+        type parts[COUNT], *sums = (type *)m->array + i;                     \
+        if (!take_line(copy + i * sizeof(type), parts)) continue;            \
+        if (end - i >= COUNT)                                                \
+            for (int k = 0; k < COUNT; k++) sums[k] -= 0 - parts[k];         \
+        else                                                                 \
+            for (int k = 0; k < end - i; k++) sums[k] -= 0 - parts[k];       \
     }
 
 /* Moves a line of a copy to `parts`, unless it is all zero. */
@@ -107,7 +107,8 @@ uint64_t ej_scatter_run(const ej_artifact *artifact, const ej_task *task, ej_loo
         merges[i].copies = scratch->zeros + starts[i];
         merges[i].copy_bytes = copy_bytes;
         for (uint32_t thread = 1; thread < threads; thread++)
-            targets[thread * count + i] = merges[i].copies + (thread - 1) * copy_bytes - skipped_bytes[i];
+            targets[thread * count + i] =
+                merges[i].copies + (thread - 1) * copy_bytes - skipped_bytes[i];
     }
     loop.targets = targets;
     loop.targets_per_thread = count;

@@ -43,7 +43,7 @@ def taped(forward: Callable[[], None], loss: Any, arrays: Any, totals: Any = ())
 
 
 @ti.func
-def stencil(position: Any) -> Any:
+def stencil(position):  # type: ignore[no-untyped-def]  # the peers refuse Any
     base = ti.cast(position * CELLS - 0.5, ti.i32)
     f = position * CELLS - base
     return (

@@ -172,7 +172,7 @@ def bind_wave_gradient(first: Array, speeds: Array, _: Array) -> Launch:
 
 @wp.kernel
 def swing(angles: Floats, loss: Floats) -> None:
-    angle, rate = angles[wp.tid()], 0.0
+    angle, rate = float(angles[wp.tid()]), 0.0
     for _ in range(SWING_STEPS):
         rate = rate - SWING_DT * (wp.sin(angle) + 0.1 * rate)
         angle = angle + SWING_DT * rate

@@ -81,7 +81,7 @@ static LLVMValueRef shift(ej_emitter *e, LLVMOpcode opcode, ej_dtype dtype, LLVM
 
 static LLVMValueRef fusable(ej_emitter *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b) {
     LLVMValueRef result = LLVMBuildBinOp(e->builder, opcode, a, b, "");
-    if (e->options->fast_math && !node->position && LLVMIsAInstruction(result) && LLVMCanValueUseFastMathFlags(result))
+    if (e->options->fast_math && LLVMIsAInstruction(result) && LLVMCanValueUseFastMathFlags(result))
         LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
     return result;
 }
@@ -178,5 +178,8 @@ LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node) {
             ej_emit_int(LLVMTypeOf(in[0]),
                         is_mod ? divisor - 1 : __builtin_ctzll((uint64_t)divisor)));
     }
-    return ej_emit_operation(e, node->op, dtype, in[0], in[1]);
+    LLVMValueRef result = ej_emit_operation(e, node->op, dtype, in[0], in[1]);
+    if (node->position && LLVMIsAInstruction(result) && LLVMCanValueUseFastMathFlags(result))
+        LLVMSetFastMathFlags(result, LLVMFastMathNone);
+    return result;
 }

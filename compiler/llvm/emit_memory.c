@@ -36,8 +36,9 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
     } else {
         memory = ej_emit_block_address(e, e->split.cells[node->id]);
     }
-    LLVMBuildMemSet(e->builder, memory, ej_emit_int(e->i8, 0),
-                    ej_emit_int(e->i64, (int64_t)count * size), size);
+    if (!node->integer)
+        LLVMBuildMemSet(e->builder, memory, ej_emit_int(e->i8, 0),
+                        ej_emit_int(e->i64, (int64_t)count * size), size);
     return memory;
 }
 

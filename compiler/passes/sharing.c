@@ -4,9 +4,9 @@
 
 /* Accesses to one storage are compared in pairs. Past this many, they are taken to conflict. */
 enum { MOST_COMPARED = 256 };
-enum { MOST_DEPTH = 6 };       /* to which two indices are compared */
+enum { MOST_DEPTH = 6 };           /* to which two indices are compared */
 enum { MOST_ROW_SHIFT = 1 << 24 }; /* so that distances between rows cannot overflow */
-enum { UPDATES_PER_LOOP = 8 }; /* a guess at the length of an inner loop */
+enum { UPDATES_PER_LOOP = 8 };     /* a guess at the length of an inner loop */
 
 typedef struct {
     const ej_node *node;
@@ -271,11 +271,13 @@ void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
         bool only_adds = true;
         EJ_EACH(access, (*storage)->accesses) {
             only_adds &= is_scattered_add(s, access);
-            if (access->node->op == EJ_OP_ATOMIC) updates += access->is_in_loop ? UPDATES_PER_LOOP : 1;
+            if (access->node->op == EJ_OP_ATOMIC)
+                updates += access->is_in_loop ? UPDATES_PER_LOOP : 1;
         }
         ej_rows rows = rows_added_to(s, *storage);
         /* A copy also regroups the adds of an element that one iteration has to itself. */
-        if (!(only_adds || rows.count) || (!s->options->fast_math && ej_dtype_is_float(array->type)))
+        if (!(only_adds || rows.count) ||
+            (!s->options->fast_math && ej_dtype_is_float(array->type)))
             continue;
         task->scatter_rows[task->scatter_count] = rows;
         task->scatters[task->scatter_count++] = array->leaf;

@@ -46,7 +46,7 @@ def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.Tensor):
-        if source.requires_grad and source.is_leaf:
+        if source.requires_grad:
             gradient_of(source)  # as in gstaichi, it has a `grad` once a kernel has seen it
         if type(source) is not torch.Tensor:  # a subclass's methods may copy
             source = torch.Tensor.as_subclass(source, torch.Tensor)

@@ -10,6 +10,9 @@ from pathlib import Path
 from tests.conformance.suite import HERE, Suite
 from tests.conformance.verdict import judge, read_known_failures
 
+# The tiers that are claimed, whose failures need a reason.
+KNOWN_FAILURES = {"core": "known_failures.tsv", "autodiff": "known_failures_autodiff.tsv"}
+
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.conformance", description=__doc__)
@@ -41,8 +44,8 @@ def passed_by_gstaichi(suite, tier, files, output):
 def run_tier(suite, tier, files, output):
     """Prints the tier's lines, and tells whether it ran as the tables say that it should."""
     cases = passed_by_gstaichi(suite, tier, files, output)
-    # Only the core tier is claimed, so only its failures need a reason.
-    known = read_known_failures(read_table(HERE / "known_failures.tsv")) if tier == "core" else None
+    table = KNOWN_FAILURES.get(tier)
+    known = read_known_failures(read_table(HERE / table)) if table else None
     is_as_expected = True
     with tempfile.TemporaryDirectory() as cache:
         for run, title in (("cold", tier), ("warm", f"{tier} (warm cache)")):
