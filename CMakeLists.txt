@@ -45,14 +45,16 @@ add_layer(ej_backend compiler/llvm)
 add_layer(ej_cache cache)
 add_layer(ej_runtime runtime runtime/cpu runtime/cuda)
 add_layer(ej_jit jit)
+add_layer(ej_bundle bundle)
 target_link_libraries(ej_base PUBLIC m)
 target_link_libraries(ej_cache PUBLIC SQLite::SQLite3 Threads::Threads)
 target_link_libraries(ej_runtime PUBLIC ${SLEEF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(ej_jit PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(ej_bundle PUBLIC ${YAML_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(ej_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIR})
 set_source_files_properties(compiler/llvm/libdevice.c PROPERTIES OBJECT_DEPENDS ${LIBDEVICE_FILE}
                             COMPILE_DEFINITIONS EJ_LIBDEVICE_FILE="${LIBDEVICE_FILE}")
-set(all_layers ej_base ej_compiler ej_cache ej_runtime ej_jit)
+set(all_layers ej_base ej_compiler ej_cache ej_runtime ej_jit ej_bundle)
 
 file(GLOB_RECURSE identity_sources CONFIGURE_DEPENDS
      include/*.h base/*.[ch] compiler/*.[ch] cache/*.[ch] runtime/*.[ch] jit/*.[ch]
@@ -80,13 +82,19 @@ target_link_libraries(emberjit PRIVATE ${all_layers})
 add_dependencies(emberjit emberjit_llvm)
 
 add_library(emberjit_runtime SHARED)
-target_link_libraries(emberjit_runtime PRIVATE ej_base ej_runtime)
+target_link_libraries(emberjit_runtime PRIVATE ej_base ej_runtime ej_bundle)
 set_target_properties(emberjit_runtime PROPERTIES EXPORT_NAME runtime)
 target_link_options(emberjit_runtime PRIVATE LINKER:-z,defs)
 
+add_library(emberjit_onnx MODULE bundle/operator/operator.c)
+target_link_libraries(emberjit_onnx PRIVATE ej_base ej_runtime ej_bundle)
+# ONNX Runtime may close it while it still holds the operator.
+target_link_options(emberjit_onnx PRIVATE LINKER:-z,defs LINKER:-z,nodelete
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/operator.map)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(emberjit_cli ${cli_sources})
-target_link_libraries(emberjit_cli PRIVATE emberjit)
+target_link_libraries(emberjit_cli PRIVATE emberjit m)
 set_target_properties(emberjit_cli PROPERTIES OUTPUT_NAME emberjit
                       INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 

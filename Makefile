@@ -19,7 +19,7 @@ THREADS := $(BUILD)/threads
 FUZZ := $(BUILD)/fuzz
 JOBS = $(shell nproc)
 SITE_PACKAGES = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-C_FOLDERS := $(wildcard include base compiler cache runtime jit cli python-bindings tests examples)
+C_FOLDERS := $(wildcard include base compiler cache runtime jit bundle cli python-bindings tests examples)
 C_FILES = $(shell find $(C_FOLDERS) benchmarks -name '*.[ch]' -o -name '*.cu')
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_INSTALL_MESSAGE=LAZY -DCMAKE_PREFIX_PATH=$(SITE_PACKAGES)
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS)
@@ -99,7 +99,7 @@ test-faults: $(RELEASE)/CTestTestfile.cmake ## Crowd, kill, fill and damage the 
 	cmake --build $(RELEASE)
 	EMBERJIT_ALL_FAULTS=1 $(RELEASE)/lib/emberjit_tests --filter 'faults/*' --verbose -j1
 
-fuzz: build $(FUZZ)/build.ninja ## Fuzz the parser and the cache's readers (see ARGS=--help)
+fuzz: build $(FUZZ)/build.ninja ## Fuzz the parser, and the readers of caches and bundles (see ARGS=--help)
 	cmake --build $(FUZZ) --target fuzzers
 	$(BIN)/python -m tests.fuzz --build $(FUZZ) $(ARGS)
 

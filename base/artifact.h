@@ -19,6 +19,12 @@
 #include "base/device_abi.h"
 #include "base/types.h"
 
+/* Exported bundles hold artifacts, and every later release must run them. This number stands for
+ * all that they depend on: this file, base/device_abi.h, the stored form, the imports and
+ * ej_launch_seed. To change any of those, raise it, and keep loading and running the earlier ones.
+ * tests/c/bundle/test_compatibility.c fails if they drift. */
+enum { EJ_KERNEL_ABI = 1 };
+
 typedef struct {
     _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
     uint32_t skip_to;   /* for the code's own use: an early return that passes over tasks */

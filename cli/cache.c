@@ -1,21 +1,11 @@
 /* `emberjit cache`: the commands and what they print. */
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
 
 enum { SHOWN_MISSES = 32, LEAST_ID_DIGITS = 4 };
-
-__attribute__((format(printf, 2, 3))) static bool fail(ej_diag *diag, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    *diag = (ej_diag){EJ_ERROR_ARGUMENT};
-    vsnprintf(diag->message, sizeof diag->message, format, arguments);
-    va_end(arguments);
-    return false;
-}
 
 static const char *entries_word(uint64_t count) { return count == 1 ? "entry" : "entries"; }
 
@@ -210,9 +200,11 @@ static bool find_entry(ej_context *context, const char *wanted, choice *chosen, 
         ej_cache_list(context, NULL, choose, chosen, diag) != EJ_OK)
         return false;
     if (chosen->count > 1)
-        return fail(diag, "%zu ids start with '%s'; give more digits", chosen->count, wanted);
+        return ej_cli_fail(diag, "%zu ids start with '%s'; give more digits", chosen->count,
+                           wanted);
     return chosen->count ||
-           fail(diag, "the cache has no kernel or id '%s'; try 'emberjit cache list'", wanted);
+           ej_cli_fail(diag, "the cache has no kernel or id '%s'; try 'emberjit cache list'",
+                       wanted);
 }
 
 bool ej_command_show(const ej_request *request, ej_context *context, ej_diag *diag) {
@@ -262,7 +254,7 @@ bool ej_command_why(const ej_request *request, ej_context *context, ej_diag *dia
         EJ_OK)
         return false;
     if (request->operand && !list.count)
-        return fail(diag, "the cache knows of no miss of a kernel '%s'", request->operand);
+        return ej_cli_fail(diag, "the cache knows of no miss of a kernel '%s'", request->operand);
     if (request->as_json) ej_json_end_list(list.count);
     return true;
 }
@@ -282,10 +274,10 @@ bool ej_command_verify(const ej_request *request, ej_context *context, ej_diag *
         printf("checked %" PRIu64 " %s\n", damage.entries, entries_word(damage.entries));
     }
     if (damage.is_database_damaged)
-        return fail(diag, "the database was damaged, and has been removed");
+        return ej_cli_fail(diag, "the database was damaged, and has been removed");
     return !(damage.damaged_entries || damage.damaged_manifests) ||
-           fail(diag, "removed what was damaged: entries: %" PRIu64 ", manifests: %" PRIu64,
-                damage.damaged_entries, damage.damaged_manifests);
+           ej_cli_fail(diag, "removed what was damaged: entries: %" PRIu64 ", manifests: %" PRIu64,
+                       damage.damaged_entries, damage.damaged_manifests);
 }
 
 static bool move_pack(const ej_request *request, ej_context *context,

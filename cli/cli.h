@@ -8,19 +8,32 @@
 /* ---- Commands ---- */
 
 typedef struct {
+    const char *text; /* NAME=FILE */
+    bool is_input;
+} ej_port_flag;
+
+typedef struct {
     ej_options options;
     const char *operand; /* NULL if there is none */
     bool as_json, zeroes;
     ej_emit_kind stage;
     const char *kernel_name;
     ej_prune_rule rule;
+    const char *target; /* NULL if there is none */
+    int64_t ticks;      /* 0 if there is none */
+    bool describes;
+    ej_port_flag *port_flags;
+    size_t port_flag_count;
 } ej_request;
 
 /* Prints its result, or gives false and a message. */
 typedef bool ej_command(const ej_request *request, ej_context *context, ej_diag *diag);
 
 ej_command ej_command_stats, ej_command_list, ej_command_show, ej_command_why, ej_command_verify,
-    ej_command_prune, ej_command_clear, ej_command_export, ej_command_import;
+    ej_command_prune, ej_command_clear, ej_command_export, ej_command_import, ej_command_run;
+
+/* Gives false. */
+bool ej_cli_fail(ej_diag *diag, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* ---- Output (print.c) ---- */
 

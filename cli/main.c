@@ -27,7 +27,13 @@ static const flag flags[] = {
     {'n', "dry-run", NULL, "list what would be removed, and remove nothing"},
     {'e', "emit", "STAGE", "ir (emberjit's; the default), llvm, asm, ptx or, for compile, loops"},
     {'k', "kernel", "NAME", "only this kernel (default: all in the file)"},
-    {'t', "target", "TARGET", "native (default), sse4.2, avx2, avx512, or a GPU such as sm_90"},
+    {'t', "target", "TARGET",
+     "sse4.2, avx2, avx512, or a GPU such as sm_90; for run, x64 or cuda too"},
+    {'i', "input", "NAME=FILE",
+     "take an input from a .npy file: one value, or a row for each tick"},
+    {'O', "output", "NAME=FILE", "save an output in a .npy file, with a row for each tick"},
+    {'T', "ticks", "COUNT", "how many to run (default: the inputs' rows, or 1)"},
+    {'D', "describe", NULL, "list the ports and the chosen target, and run nothing"},
     {'o', "option", "NAME=VALUE", "set an option of ej_options, such as fast_math=0; repeatable"},
     {'h', "help", NULL, "show this help"},
     {'v', "version", NULL, "show the version"},
@@ -60,6 +66,8 @@ static const command commands[] = {
     {"cache import", "PACK", "jdo", ej_command_import, "add the entries of such a file"},
     {"compile", "FILE.ej", "ektjo", compile,
      "print a stage of compiling a file, without using the cache"},
+    {"run", "BUNDLE", "iOTDto", ej_command_run,
+     "replay an exported pipeline, and print the last tick's outputs"},
     {"doctor", "", "jdo", ej_command_doctor,
      "show the version, and check the CPU, the GPUs and the cache"},
 };
@@ -114,6 +122,15 @@ static int failed(const ej_diag *diag) {
     return EXIT_FAILURE;
 }
 
+bool ej_cli_fail(ej_diag *diag, const char *format, ...) {
+    *diag = (ej_diag){EJ_ERROR_ARGUMENT};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(diag->message, sizeof diag->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
 /* ---- Flags ------------------------------------------------------------------------------ */
 
 typedef struct {
@@ -161,6 +178,12 @@ static int set_stage(ej_request *request, const char *value) {
     return misused("--emit needs ir, llvm, asm, ptx or loops, but got '%s'", value);
 }
 
+static int set_target(ej_request *request) {
+    bool is_gpu = strncmp(request->target, "sm_", 3) == 0;
+    request->options.arch = is_gpu ? EJ_ARCH_CUDA : EJ_ARCH_X64;
+    return set_option(request, is_gpu ? "cuda_target" : "cpu_target", request->target);
+}
+
 /* Gives 0, or an exit status. */
 static int take_flag(ej_request *request, int code, char *value) {
     switch (code) {
@@ -187,11 +210,16 @@ static int take_flag(ej_request *request, int code, char *value) {
                    ? misused("--older-than needs an age such as 12h or 30d, but got '%s'", value)
                    : 0;
     }
-    case 't': {
-        bool is_gpu = strncmp(value, "sm_", 3) == 0;
-        request->options.arch = is_gpu ? EJ_ARCH_CUDA : EJ_ARCH_X64;
-        return set_option(request, is_gpu ? "cuda_target" : "cpu_target", value);
-    }
+    case 't': request->target = value; break;
+    case 'D': request->describes = true; break;
+    case 'T':
+        request->ticks = strchr(value, '.') ? -1 : parse_quantity(value, (unit[]){{"  ", 1}, {0}});
+        return request->ticks > 0 ? 0
+                                  : misused("--ticks needs a count from 1, but got '%s'", value);
+    case 'i':
+    case 'O':
+        request->port_flags[request->port_flag_count++] = (ej_port_flag){value, code == 'i'};
+        return strchr(value, '=') ? 0 : misused("expected NAME=FILE, but got '%s'", value);
     case 'o': {
         const char *name = strsep(&value, "=");
         return value ? set_option(request, name, value)
@@ -255,7 +283,7 @@ static const command *take_command(char ***words) {
 }
 
 static int check_request(const command *chosen, char **words, const bool *is_given) {
-    if (!chosen && !words[0]) return misused("expected a command: cache, compile or doctor");
+    if (!chosen && !words[0]) return misused("expected a command: cache, compile, run or doctor");
     if (!chosen && strcmp(words[0], "cache") == 0)
         return misused(
             "cache needs stats, list, show, why, verify, prune, clear, export or import");
@@ -272,9 +300,9 @@ static int check_request(const command *chosen, char **words, const bool *is_giv
     return 0;
 }
 
-static int run(int argc, char **argv) {
+static int run(int argc, char **argv, ej_port_flag *port_flags) {
     ej_request request = {ej_options_default(), .stage = EJ_EMIT_IR,
-                          .rule = {UINT64_MAX, INT64_MIN}};
+                          .rule = {UINT64_MAX, INT64_MIN}, .port_flags = port_flags};
     bool is_given[128] = {0};
     int status = take_flags(argc, argv, &request, is_given);
     if (status) return status;
@@ -283,13 +311,14 @@ static int run(int argc, char **argv) {
     if (is_given['h']) return print_help(chosen);
     if (is_given['v']) return printf("emberjit %s\n", ej_version()) < 0;
     if ((status = check_request(chosen, words, is_given))) return status;
+    if (chosen->run == compile && request.target && (status = set_target(&request))) return status;
 
     request.operand = words[0];
     ej_diag diag;
     ej_context *context = NULL;
-    bool succeeds =
-        (chosen->run == compile || ej_context_create(&request.options, &context, &diag) == EJ_OK) &&
-        chosen->run(&request, context, &diag);
+    bool succeeds = (chosen->run == compile || chosen->run == ej_command_run ||
+                     ej_context_create(&request.options, &context, &diag) == EJ_OK) &&
+                    chosen->run(&request, context, &diag);
     ej_context_destroy(context);
     return succeeds ? EXIT_SUCCESS : failed(&diag);
 }
@@ -297,7 +326,9 @@ static int run(int argc, char **argv) {
 int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "C.UTF-8");
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
-    int status = run(argc, argv);
+    ej_port_flag *port_flags = calloc((size_t)argc, sizeof *port_flags);
+    int status = port_flags ? run(argc, argv, port_flags) : EXIT_FAILURE;
+    free(port_flags);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;
     perror("emberjit: cannot write the output");
     return EXIT_FAILURE;

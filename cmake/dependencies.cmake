@@ -45,6 +45,9 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h)
 need(XXHASH_INCLUDE_DIR "xxHash" libxxhash-dev)
 find_library(SLEEF_LIBRARY sleef)
 need(SLEEF_LIBRARY "SLEEF" libsleef-dev)
+find_path(YAML_INCLUDE_DIR yaml.h)
+find_library(YAML_LIBRARY yaml)
+need(YAML_LIBRARY "libyaml" libyaml-dev)
 find_library(ZLIB_LIBRARY z)
 need(ZLIB_LIBRARY "zlib" zlib1g-dev)
 find_library(ZSTD_LIBRARY zstd)
@@ -80,7 +83,7 @@ endif()
 need(LLVM_LIBRARIES "LLVM 22, with its static libraries and llvm-config" llvm-22-dev)
 stop_if_missing()
 
-include_directories(SYSTEM ${XXHASH_INCLUDE_DIR})
+include_directories(SYSTEM ${XXHASH_INCLUDE_DIR} ${YAML_INCLUDE_DIR})
 # Its --system-libs also names z3 and libxml2, which these components do not use.
 list(APPEND LLVM_LIBRARIES ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
 

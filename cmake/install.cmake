@@ -12,7 +12,7 @@ foreach(library emberjit emberjit_runtime)
 endforeach()
 
 install(TARGETS emberjit emberjit_runtime EXPORT emberjit COMPONENT library)
-install(TARGETS emberjit_llvm DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT library)
+install(TARGETS emberjit_llvm emberjit_onnx DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT library)
 install(TARGETS emberjit_cli COMPONENT library)
 install(DIRECTORY include/emberjit TYPE INCLUDE COMPONENT library)
 install(FILES LICENSE TYPE DOC COMPONENT library)
@@ -27,6 +27,8 @@ install(FILES ${PROJECT_BINARY_DIR}/emberjit-config-version.cmake DESTINATION ${
 
 # Relative to the .pc file, so that the prefix can be chosen at install time.
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/emberjit.pc.in emberjit.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/emberjit.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
-        COMPONENT library)
+foreach(name emberjit emberjit-runtime)
+  configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+          COMPONENT library)
+endforeach()

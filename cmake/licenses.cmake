@@ -17,8 +17,9 @@ endfunction()
 # The arguments go to `install`.
 function(install_licenses)
   install_license(libdevice "${LIBDEVICE_LICENSE}" ${ARGN})
-  set(names llvm xxhash libstdc++ sleef sqlite zstd)
-  set(packages llvm-22-dev libxxhash-dev libstdc++6 libsleef-dev libsqlite3-dev libzstd-dev)
+  set(names llvm xxhash libstdc++ sleef sqlite zstd libyaml)
+  set(packages llvm-22-dev libxxhash-dev libstdc++6 libsleef-dev libsqlite3-dev libzstd-dev
+               libyaml-dev)
   foreach(name package IN ZIP_LISTS names packages)
     install_license(${name} /usr/share/doc/${package}/copyright ${ARGN})
   endforeach()

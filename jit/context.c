@@ -52,8 +52,7 @@ ej_context_facts ej_context_describe(const ej_context *context) {
 const ej_options *ej_context_options(const ej_context *context) { return &context->options; }
 
 uint64_t ej_context_next_seed(ej_context *context) {
-    uint64_t state[] = {(uint64_t)context->options.random_seed, context->seeds_given++};
-    return ej_hash_span((ej_span){state, sizeof state}).low;
+    return ej_launch_seed(context->options.random_seed, context->seeds_given++);
 }
 
 const ej_machine *ej_context_machine(const ej_context *context) { return &context->machine; }

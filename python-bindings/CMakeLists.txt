@@ -18,7 +18,7 @@ if(NOT EMBERJIT_SANITIZE) # Python cannot load that module unaided
 endif()
 
 set(where DESTINATION emberjit COMPONENT python EXCLUDE_FROM_ALL)
-install(TARGETS _native emberjit emberjit_llvm emberjit_cli ${where})
+install(TARGETS _native emberjit emberjit_llvm emberjit_onnx emberjit_cli ${where})
 install(FILES ${stub} ${where})
 install(DIRECTORY emberjit/ ${where} PATTERN __pycache__ EXCLUDE)
 if(SKBUILD)

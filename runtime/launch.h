@@ -3,6 +3,7 @@
 #ifndef EJ_RUNTIME_LAUNCH_H
 #define EJ_RUNTIME_LAUNCH_H
 
+#include "base/hash.h"
 #include "runtime/cuda/program.h"
 #include "runtime/machine.h"
 #include "runtime/slot.h"
@@ -30,6 +31,12 @@ typedef struct ej_long_run {
  * and a long one on the pool. `long_run` may be NULL. False after a fault or an interrupt. Many
  * threads may run one code at once, each with its own block. */
 bool ej_code_run(ej_code *code, void *block, ej_long_run *long_run);
+
+/* The seed of a launch, after `position` others have taken one. */
+static inline uint64_t ej_launch_seed(int64_t random_seed, uint64_t position) {
+    uint64_t state[] = {(uint64_t)random_seed, position};
+    return ej_hash_span((ej_span){state, sizeof state}).low;
+}
 
 /* Describes why ej_code_run gave false, with no location. Gives the site's index, if it is a fault.
  */

@@ -34,12 +34,14 @@ find_missing() {
     need libsleef-dev "SLEEF" has_header sleef.h
     need libxxhash-dev "xxHash" has_header xxhash.h
     need libsqlite3-dev "SQLite" has_header sqlite3.h
+    need libyaml-dev "libyaml" has_header yaml.h
     need libzstd-dev "zstd" has_header zstd.h
     need zlib1g-dev "zlib" has_header zlib.h
     need python3-dev "Python 3.11 or later with its headers (PYTHON=$python)" has_python_headers
     need python3-venv "Python's venv and ensurepip modules" "$python" -c 'import ensurepip, venv'
     if [[ $1 == test ]]; then
         need libcriterion-dev "Criterion" has_header criterion/criterion.h
+        need graphviz "Graphviz" hash dot
         need clang-format-22 "clang-format-22" hash clang-format-22
         need clang-tidy-22 "clang-tidy-22 and run-clang-tidy-22" hash run-clang-tidy-22
     fi

@@ -1,4 +1,5 @@
 /* emberjit._native: the module. */
+#include "bundle/description.h"
 #include "python-bindings/native/aggregate.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/derivative.h"
@@ -37,7 +38,15 @@ static PyObject *quote(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return text;
 }
 
+static PyObject *xxh128sum(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *data;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "y#", &data, &size)) return NULL;
+    return PyUnicode_FromString(ej_checksum_of((ej_span){data, (size_t)size}).text);
+}
+
 static PyMethodDef functions[] = {
+    {"xxh128sum", xxh128sum, METH_VARARGS, "The checksum that a bundle keeps of a file."},
     {"register", EJ_METHOD_OF(register_hooks), METH_VARARGS | METH_KEYWORDS,
      "Lends the package's classes and functions to the extension."},
     {"in_kernel", in_kernel, METH_NOARGS, "Whether this thread is lowering a kernel."},

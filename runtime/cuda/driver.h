@@ -35,6 +35,15 @@
     X(cuMemsetD8Async, (void *, unsigned char, size_t, void *)) \
     X(cuMemsetD32Async, (void *, unsigned, size_t, void *)) \
     X(cuPointerGetAttribute, (void *, int, const void *)) \
+    X(cuStreamCreate, (void **, unsigned)) \
+    X(cuStreamDestroy_v2, (void *)) \
+    X(cuStreamBeginCapture_v2, (void *, int)) \
+    X(cuStreamEndCapture, (void *, void **)) \
+    X(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long)) \
+    X(cuGraphExecUpdate_v2, (void *, void *, void *)) \
+    X(cuGraphLaunch, (void *, void *)) \
+    X(cuGraphExecDestroy, (void *)) \
+    X(cuGraphDestroy, (void *)) \
     X(cuStreamSynchronize, (void *)) \
     X(cuStreamWaitEvent, (void *, void *, unsigned)) \
     X(cuEventCreate, (void **, unsigned)) \

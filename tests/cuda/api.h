@@ -32,12 +32,15 @@
     X(LAUNCH_FAILED, 719, "unspecified launch failure")                               \
     X(NOT_SUPPORTED, 801, "operation not supported")                                  \
     X(SYSTEM_DRIVER_MISMATCH, 803, "unsupported display driver and CUDA combination") \
+    X(STREAM_CAPTURE_UNSUPPORTED, 900, "operation not permitted when capturing")      \
+    X(GRAPH_EXEC_UPDATE_FAILURE, 910, "the graph update was not performed")           \
     X(UNKNOWN, 999, "unknown error")
 #define AS_ERROR(name, code, text) CUDA_ERROR_##name = code,
 typedef enum { CUDA_SUCCESS, CUDA_ERRORS(AS_ERROR) } CUresult;
 
 typedef unsigned long long CUdeviceptr;
-typedef void *CUcontext, *CUstream, *CUevent, *CUmodule, *CUfunction, *CUlinkState, *CUmemoryPool;
+typedef void *CUcontext, *CUstream, *CUevent, *CUgraph, *CUgraphExec, *CUmodule, *CUfunction,
+    *CUlinkState, *CUmemoryPool;
 
 typedef struct {
     int allocType, handleTypes;
@@ -104,6 +107,13 @@ CUresult cuStreamDestroy_v2(CUstream handle);
 CUresult cuStreamSynchronize(CUstream handle);
 CUresult cuStreamQuery(CUstream handle);
 CUresult cuStreamWaitEvent(CUstream on, CUevent handle, unsigned flags);
+CUresult cuStreamBeginCapture_v2(CUstream handle, int mode);
+CUresult cuStreamEndCapture(CUstream handle, CUgraph *made);
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph handle, unsigned long long flags);
+CUresult cuGraphExecUpdate_v2(CUgraphExec updated, CUgraph handle, void *report);
+CUresult cuGraphLaunch(CUgraphExec handle, CUstream on);
+CUresult cuGraphExecDestroy(CUgraphExec handle);
+CUresult cuGraphDestroy(CUgraph handle);
 CUresult cuEventCreate(CUevent *handle, unsigned flags);
 CUresult cuEventRecord(CUevent handle, CUstream on);
 CUresult cuEventSynchronize(CUevent handle);

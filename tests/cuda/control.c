@@ -28,7 +28,8 @@ typedef struct {
     void *object; /* NULL once destroyed */
 } slot;
 
-static const char *const kind_names[] = {"stream", "event", "pool", "link", "module", "function"};
+static const char *const kind_names[] = {"stream", "event",    "pool",  "link",
+                                         "module", "function", "graph", "executable graph"};
 static const uintptr_t first_handle = 0x0dd000000000;
 
 ej_arena forever;

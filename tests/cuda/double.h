@@ -70,7 +70,7 @@ typedef struct {
 } context;
 
 /* Handles are never reused, so a stale one is always told from a live one. */
-typedef enum { STREAM, EVENT, POOL, LINK, MODULE, FUNCTION } handle_kind;
+typedef enum { STREAM, EVENT, POOL, LINK, MODULE, FUNCTION, GRAPH, EXECUTABLE } handle_kind;
 void *handle_create(handle_kind kind, context *owner, void *object);
 void *handle_object(handle_kind kind, void *handle); /* NULL, and a violation, unless it is live */
 void handle_destroy(void *handle);
@@ -118,5 +118,21 @@ CUresult stream_find(CUstream handle, stream **found);
 void stream_push(stream *on, work_function *run, void *data);
 CUresult stream_finish(stream *on);
 CUresult context_finish(context *owner);
+
+/* Work that a graph can hold. `queued`, unless it is NULL, goes up each time that it is queued. */
+typedef struct {
+    work_function *run;
+    void *data;
+    size_t size;
+    int *queued;
+} repeatable;
+void stream_push_repeatable(stream *on, repeatable node);
+
+typedef struct graph graph;
+graph **stream_capture(stream *on); /* which is NULL unless it is being captured */
+
+/* graph.c */
+
+void graph_add(graph *to, repeatable node); /* copies its data */
 
 #endif

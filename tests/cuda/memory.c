@@ -228,10 +228,14 @@ CUresult cuMemPoolTrimTo(CUmemoryPool handle, size_t kept_bytes) {
 }
 
 static void push_transfer(stream *on, work_function *run, transfer wanted) {
-    transfer *kept = ej_heap_alloc(sizeof *kept + (wanted.is_staged ? wanted.size : 0));
+    size_t size = sizeof wanted + (wanted.is_staged ? wanted.size : 0);
+    transfer *kept = ej_heap_alloc(size);
     *kept = wanted;
     if (wanted.is_staged) memcpy(kept + 1, (void *)wanted.from, wanted.size);
-    stream_push(on, run, kept);
+    if (wanted.size)
+        stream_push_repeatable(on, (repeatable){run, kept, size});
+    else
+        stream_push(on, run, kept);
 }
 
 static CUresult run_allocate(context *owner, void *data) {

@@ -278,6 +278,9 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction hand
 
 static CUresult run_launch(context *owner, void *data) {
     queued_launch *queued = data;
+    static uint64_t launches;
+    queued->launch.serial = ++launches;
+    queued->launch.parameters = queued->parameters;
     queued->home->queued_launches--;
     return owner->fault ? owner->fault : ptx_run(&queued->launch);
 }
@@ -328,15 +331,13 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
         ptx_extent place = code->parameters.items[i];
         memcpy(queued->parameters + place.offset, parameters[i], place.size);
     }
-    static uint64_t launches;
-    launch.serial = ++launches;
-    launch.parameters = queued->parameters;
     launch.resident_blocks = variables.sm_count * blocks_per_sm(entry, threads, shared_bytes);
     queued->home = entry->home;
     queued->launch = launch;
-    entry->home->queued_launches++;
     variables.last_grid = (int64_t)grid_x * grid_y * grid_z;
     variables.last_block = threads;
-    stream_push(ordered, run_launch, queued);
+    stream_push_repeatable(ordered,
+                           (repeatable){run_launch, queued, sizeof *queued + code->parameter_bytes,
+                                        &entry->home->queued_launches});
     return CUDA_SUCCESS;
 }

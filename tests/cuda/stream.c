@@ -20,6 +20,7 @@ struct stream {
     work *first, *last;
     uint64_t pushed, finished, polled; /* counts of work */
     uint64_t pushed_at;
+    graph *capture;
 };
 
 /* The moment when a stream has finished so much work. */
@@ -118,12 +119,27 @@ static void join_legacy(stream *on) {
 }
 
 void stream_push(stream *on, work_function *run, void *data) {
+    if (on->capture) violation(0, "only launches, fills and copies can be captured");
     join_legacy(on);
     append(on, run, data);
     if (on->pushed > MAX_QUEUED) reach((point){on, on->pushed - MAX_QUEUED});
 }
 
+void stream_push_repeatable(stream *on, repeatable node) {
+    if (on->capture) {
+        graph_add(on->capture, node);
+        free(node.data);
+        return;
+    }
+    if (node.queued) ++*node.queued;
+    stream_push(on, node.run, node.data);
+}
+
+graph **stream_capture(stream *on) { return &on->capture; }
+
 CUresult stream_finish(stream *on) {
+    if (on->capture)
+        return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
     if (on == on->owner->legacy) join_legacy(on);
     return reach(end_of(on));
 }
