@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.systems import OURS, System
-from benchmarks.workloads import MANY_ARRAYS
+from benchmarks.workloads import MANY_ARRAYS, TICK_KERNELS
 
 # ---- A kernel that uses every member of a struct ----
 
@@ -15,20 +15,34 @@ MEMBERS = [f"a{k}" for k in range(MANY_ARRAYS)]
 MANY_IN_TI = "def many(s: State):\n    for i in range(s.a0.shape[0]):"
 MANY_IN_NUMBA = f"def many(s):\n    {', '.join(MEMBERS)} = s\n    for i in range(len(a0)):"
 MANY_IN_WARP = "def many(s: State):\n        i = wp.tid()"
+TICK_IN_TI = "def {}(x: Floats, y: Floats):\n    for i in x:"
+TICK_IN_WARP = "def {}(x: Floats, y: Floats):\n        i = wp.tid()"
 
 
 def load_many(head: str, prefix: str = "s.", **names: Any) -> Any:
     """The kernel that sums the other members into the last. It is imported with `names` bound."""
     first, *others, last = (f"{prefix}{name}[i]" for name in MEMBERS)
     body = [f"t = {first}", *(f"t += {other}" for other in others), f"{last} = t"]
-    path = Path(os.environ["BENCHMARK_FOLDER"], "many.py")
-    path.write_text("@kernel\n" + "\n        ".join([head, *body]) + "\n")
-    spec = importlib.util.spec_from_file_location("many", path)
+    return load("many", "@kernel\n" + "\n        ".join([head, *body]) + "\n", names).many
+
+
+def load_tick(head: str, **names: Any) -> list[Any]:
+    """A pipeline's kernels, each with a constant of its own. `head` has a place for the name."""
+    kernels = {f"step{n}": f"y[i] = 0.9 * y[i] + {n / 8} * x[i]" for n in range(TICK_KERNELS)}
+    source = "".join(f"@kernel\n{head.format(k)}\n        {body}\n" for k, body in kernels.items())
+    module = load("tick", source, names)
+    return [getattr(module, name) for name in kernels]
+
+
+def load(name: str, source: str, names: dict[str, Any]) -> Any:
+    path = Path(os.environ["BENCHMARK_FOLDER"], f"{name}.py")
+    path.write_text(source)
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
-    module = sys.modules["many"] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     vars(module).update(names)
     spec.loader.exec_module(module)
-    return module.many
+    return module
 
 
 # ---- Whole programs, for benchmarks.program_worker ----

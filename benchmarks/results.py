@@ -139,6 +139,9 @@ def cpu_targets(results: Results) -> list[Target]:
     def startup(figure: str) -> Any:
         return speedups([f"startup/{figure}"], rivals=STARTUP_PEERS)
 
+    def tick(peer: str) -> Any:
+        return speedups(["tick/small"], rivals={peer: PEERS[peer]})
+
     def growth(figure: str) -> Any:
         return {x: results.growth(f"growth/{x}/{{}}/{figure}", GROWTH_PARTS) for x in LARGE_BODIES}
 
@@ -153,6 +156,7 @@ def cpu_targets(results: Results) -> list[Target]:
     from_c = divide(
         *(results.best("launch/small", *x) for x in (PEERS["gstaichi"], ["emberjit-c"]))
     )
+    opening = divide(results.best("open_bundle/small", OURS), 1e-3)
     cli = {x: results.growth(f"cli/{x}/{{}}", CLI_ENTRIES) for x in CLI_COMMANDS}
     mean = "Speed-up over the best peer, large size, geometric mean"
     if results.facts["vectors"] == "AVX-512":
@@ -173,6 +177,9 @@ def cpu_targets(results: Results) -> list[Target]:
         Target("Time with bounds checks against without, geometric mean", "≤", 1.1, checks, True),
         Target("Speed-up of a launch, three arguments", "≥", 2, speedups(["launch/small"])),
         Target("Speed-up of a launch, 200 arrays", "≥", 10, speedups(["launch_many/small"])),
+        Target("Speed-up of a pipeline's tick over gstaichi's launches", "≥", 5, tick("gstaichi")),
+        Target("Speed-up of a pipeline's tick over Warp's captured graph", "≥", 2, tick("Warp")),
+        Target("Milliseconds to open a bundle", "≤", 5, {"": opening}),
         Target("Speed-up of a warm start, import included", "≥", 10, startup("seconds")),
         Target("Speed-up of a warm start, first calls alone", "≥", 2, startup("run_seconds")),
         Target("The leanest peer's peak memory against ours", "≥", 2, startup("peak_bytes")),

@@ -42,6 +42,8 @@ class Timer:
             module = importlib.import_module(f"benchmarks.kernels.outside_{self.system.language}")
         if name in FEATURES and self.system.language == "ti":
             module = importlib.import_module("benchmarks.kernels.features")
+        if name in ("tick", "open_bundle") and self.system.language == "ti":
+            module = importlib.import_module("benchmarks.kernels.pipelines")
         if name in GRADIENTS and self.system.language in ("ti", "warp"):
             module = importlib.import_module(f"benchmarks.kernels.gradients_{self.system.language}")
         if hasattr(module, f"bind_{name}"):

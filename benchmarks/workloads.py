@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from benchmarks.references import Array
 Arguments = tuple[Any, ...]
 Ki, Mi = 1 << 10, 1 << 20
 MANY_ARRAYS = 200
+TICK_KERNELS = 20
 
 
 @dataclass(frozen=True)
@@ -292,6 +294,13 @@ GRADIENTS = {
     ),
 }
 
+TICK = Workload(
+    f"A pipeline's tick, {TICK_KERNELS} kernels on {{}} floats",
+    {"small": 64},
+    lambda n: (uniform(0, 1, n), uniform(1, 2, n)),
+    lambda rows, x, y: reduce(lambda z, n: 0.9 * z + n / 8 * x, range(TICK_KERNELS), y)[rows],
+)
+
 LAUNCHES = {
     "launch": replace(
         SAXPY,
@@ -306,6 +315,8 @@ LAUNCHES = {
         lambda n: (*uniform(0, 1, MANY_ARRAYS - 1, n), floats(n)),
         lambda rows, *arrays: np.sum(arrays, axis=0)[rows],
     ),
+    "tick": TICK,
+    "open_bundle": replace(TICK, title="Open that pipeline's bundle, run a tick and close it"),
 }
 
 

@@ -18,6 +18,7 @@ ej_pool *ej_context_pool(ej_context *context);
 
 /* The next of the sequence that `random_seed` decides, for a launch whose code uses a seed. */
 uint64_t ej_context_next_seed(ej_context *context);
+uint64_t ej_context_seeds_given(const ej_context *context);
 
 /* Hands over what a launch printed, in pieces, and releases it. A piece that is a warning comes
  * with its location. */

@@ -55,6 +55,8 @@ uint64_t ej_context_next_seed(ej_context *context) {
     return ej_launch_seed(context->options.random_seed, context->seeds_given++);
 }
 
+uint64_t ej_context_seeds_given(const ej_context *context) { return context->seeds_given; }
+
 const ej_machine *ej_context_machine(const ej_context *context) { return &context->machine; }
 ej_pool *ej_context_pool(ej_context *context) { return context->machine.pool; }
 

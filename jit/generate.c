@@ -77,18 +77,24 @@ static ej_status read_artifact(const ej_bytes *stored, ej_arena *arena, ej_artif
     return ej_fail(diag, EJ_ERROR_INTERNAL, "the compiled kernel is malformed");
 }
 
+ej_status ej_generate_artifact(ej_module *module, const ej_options *options, ej_bytes *stored,
+                               ej_diag *diag) {
+    ej_backend_request request = {module, options, .products = {[EJ_PRODUCT_ARTIFACT] = stored}};
+    generation g = {module, options, diag, .request = &request};
+    ej_call_with_stack(generate, &g);
+    return g.status;
+}
+
 static ej_status render_loops(ej_module *module, const ej_options *options, ej_bytes *out,
                               ej_diag *diag) {
     ej_bytes stored = {0};
-    ej_backend_request request = {module, options, .products = {[EJ_PRODUCT_ARTIFACT] = &stored}};
-    generation g = {module, options, diag, .request = &request};
-    ej_call_with_stack(generate, &g);
+    ej_status status = ej_generate_artifact(module, options, &stored, diag);
     ej_arena arena = {0};
     ej_artifact artifact = {0};
-    if (g.status == EJ_OK) g.status = read_artifact(&stored, &arena, &artifact, diag);
-    if (g.status == EJ_OK) ej_bytes_format(out, "kernel %s\n", artifact.name);
+    if (status == EJ_OK) status = read_artifact(&stored, &arena, &artifact, diag);
+    if (status == EJ_OK) ej_bytes_format(out, "kernel %s\n", artifact.name);
     EJ_EACH(task, artifact.tasks) {
-        if (g.status != EJ_OK || task->kind == EJ_TASK_SERIAL) continue;
+        if (status != EJ_OK || task->kind == EJ_TASK_SERIAL) continue;
         ej_bytes_format(out, "  line %u: ",
                         module->locations.items[artifact.sites.items[task->site].location].line);
         ej_task_describe(&artifact, task, out);
@@ -96,7 +102,7 @@ static ej_status render_loops(ej_module *module, const ej_options *options, ej_b
     }
     ej_arena_fini(&arena);
     ej_bytes_fini(&stored);
-    return g.status;
+    return status;
 }
 
 ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit_kind kind,

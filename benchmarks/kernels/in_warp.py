@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from benchmarks.kernels import Launch, element_shape
-from benchmarks.programs import MANY_IN_WARP, MEMBERS, load_many
+from benchmarks.programs import MANY_IN_WARP, MEMBERS, TICK_IN_WARP, load_many, load_tick
 
 wp.config.enable_backward = False
 wp.set_device("cpu")
@@ -252,6 +252,19 @@ def bind_launch_many(*arrays: Any) -> Launch:
         setattr(state, name, array)
     function = load_many(MANY_IN_WARP, kernel=kernel, wp=wp, State=holder)
     return Launch(wp.launch, (function, own[-1].shape, [state]), own, wp.array.numpy)
+
+
+def bind_tick(*arrays: Any) -> Launch:
+    own, kernels = (
+        tuple(map(to_own, arrays)),
+        load_tick(TICK_IN_WARP, kernel=kernel, wp=wp, Floats=Floats),
+    )
+    for function in kernels:
+        wp.load_module(function.module)
+    with wp.ScopedCapture() as capture:
+        for function in kernels:
+            wp.launch(function, own[0].shape, own)
+    return Launch(wp.capture_launch, (capture.graph,), own, wp.array.numpy)
 
 
 def to_own(values: Any) -> Any:

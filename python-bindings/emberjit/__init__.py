@@ -106,7 +106,7 @@ from emberjit.types import (
 )
 
 if _typing.TYPE_CHECKING:
-    from emberjit import ad, algorithms, linalg, math, profiler, simt, tools
+    from emberjit import ad, algorithms, linalg, math, pipeline, profiler, simt, tools
     from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
     from emberjit._intrinsics import assume_in_range, block_local, cache_read_only, frexp, get_addr
@@ -162,6 +162,7 @@ else:
             "algorithms": "algorithms",
             "linalg": "linalg",
             "math": "math",
+            "pipeline": "pipeline",
             "profiler": "profiler",
             "simt": "simt",
             "tools": "tools",
@@ -187,12 +188,12 @@ __all__ = [
     "gpu", "grouped", "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il",
     "init", "int8", "int16", "int32", "int64", "is_extension_enabled", "is_logging_effective", "j",
     "jk", "jkl", "jl", "k", "kernel", "kl", "l", "linalg", "log", "loop_config", "math", "max",
-    "metal", "min", "ndarray", "ndrange", "ne", "one", "polar_decompose", "pow", "profiler", "pure",
-    "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "rescale_index", "reset",
-    "root", "round", "rsqrt", "select", "set_logging_level", "simt", "sin", "solve", "sqrt",
-    "static", "static_assert", "static_print", "stop_grad", "svd", "sym_eig", "sync", "tan", "tanh",
-    "template", "tools", "types", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16",
-    "uint32", "uint64", "vulkan", "x64", "x86_64", "zero",
+    "metal", "min", "ndarray", "ndrange", "ne", "one", "pipeline", "polar_decompose", "pow",
+    "profiler", "pure", "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref",
+    "rescale_index", "reset", "root", "round", "rsqrt", "select", "set_logging_level", "simt",
+    "sin", "solve", "sqrt", "static", "static_assert", "static_print", "stop_grad", "svd",
+    "sym_eig", "sync", "tan", "tanh", "template", "tools", "types", "u1", "u8", "u16", "u32", "u64",
+    "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan", "x64", "x86_64", "zero",
 ]  # fmt: skip
 
 __version__: str = _native.VERSION

@@ -91,7 +91,7 @@ static PyObject *as_operand(PyObject *object) {
 
 static bool read_array(operation *self, uint32_t slot) {
     ej_eager_value *value = &self->values[slot];
-    PyObject *object = self->objects[slot];
+    PyObject *object = value->object = self->objects[slot];
     const ej_ndarray *own = ej_as_ndarray(object);
     if (own) {
         if (!ej_ndarray_require_live(own)) return false;
@@ -255,7 +255,7 @@ static bool tell_observer(const operation *self) {
 }
 
 static bool launch(operation *self, ej_eager_value *values) {
-    return (!ej_observer() || tell_observer(self)) &&
+    return (!ej_observer() || ej_is_recording() || tell_observer(self)) &&
            ej_eager_launch(self->session, &self->form, values);
 }
 
@@ -376,7 +376,7 @@ PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
     PyObject *result = applies ? NULL : Py_NewRef(Py_NotImplemented);
     if (applies > 0 && perform(&self, options)) {
         bool is_for_numpy = !options->out && self.buffers[0] && has_only_numpy(items, count);
-        result = is_for_numpy ? PyObject_CallMethod(self.objects[0], "__array__", NULL)
+        result = is_for_numpy ? ej_call_unobserved(self.objects[0], "__array__")
                               : Py_NewRef(options->out ?: self.objects[0]);
     }
     for (uint32_t i = 0; i <= self.count; i++) {

@@ -213,6 +213,17 @@ ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *opti
     return status;
 }
 
+ej_status ej_eager_build(const ej_eager_form *form, const ej_options *options, ej_module **module,
+                         ej_diag *diag) {
+    building b = {ej_builder_create(options, ej_ops[form->op].name), form};
+    declare(&b);
+    (ej_eager_reduces(form->op) ? build_reduction : build_map)(&b);
+    EJ_TRY(ej_builder_finish(b.builder, module, diag));
+    for (uint32_t i = 0; i < (*module)->leaves.count; i++)
+        (*module)->leaves.items[i].layout = form->slots[i].layout;
+    return EJ_OK;
+}
+
 /* ---- Finding ---- */
 
 static ej_status compile(ej_context *context, const ej_eager_form *form, ej_compiled *compiled,
@@ -223,13 +234,8 @@ static ej_status compile(ej_context *context, const ej_eager_form *form, ej_comp
     ej_hash key = ej_hash_consume(&text);
     if (ej_jit_find(context, key, NULL, NULL, compiled)) return EJ_OK;
 
-    building b = {ej_builder_create(ej_context_options(context), ej_ops[form->op].name), form};
-    declare(&b);
-    (ej_eager_reduces(form->op) ? build_reduction : build_map)(&b);
     ej_module *module;
-    EJ_TRY(ej_builder_finish(b.builder, &module, diag));
-    for (uint32_t i = 0; i < module->leaves.count; i++)
-        module->leaves.items[i].layout = form->slots[i].layout;
+    EJ_TRY(ej_eager_build(form, ej_context_options(context), &module, diag));
     ej_miss miss = {0};
     ej_miss_name(&miss, "emberjit.%s", ej_ops[form->op].name);
     ej_miss_note_hash(&miss, EJ_MISS_ARGUMENTS, "the types or layout of its operands", NULL, key);

@@ -43,6 +43,10 @@ ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *opti
 /* What a reduction's partial results are kept in. */
 ej_dtype ej_eager_running_type(ej_op op, ej_dtype dtype);
 
+/* The caller owns the module. */
+ej_status ej_eager_build(const ej_eager_form *form, const ej_options *options, ej_module **module,
+                         ej_diag *diag);
+
 /* Gives the code, whose leaves are the form's slots in order, and the object that keeps it and its
  * session alive. */
 PyObject *ej_eager_kernel(PyObject *session, const ej_eager_form *form,

@@ -4,7 +4,9 @@
 
 #include <alloca.h>
 
-#include "runtime/buffer.h"
+#include "python-bindings/native/capture.h"
+#include "python-bindings/native/ndarray.h"
+#include "python-bindings/native/observer.h"
 
 enum {
     MOST_WIDTH = 8, /* a last axis up to this long would leave half the lanes idle */
@@ -178,8 +180,8 @@ static ej_status enqueue(ej_context *context, const ej_compiled *compiled,
     return status == EJ_OK ? join_streams(values, device, ej_device_lead, diag) : status;
 }
 
-static bool run_code(PyObject *session, const ej_compiled *compiled, ej_eager_value *values,
-                     const ej_array *arrays) {
+static bool run_code(PyObject *session, const ej_eager_form *form, const ej_compiled *compiled,
+                     ej_eager_value *values, const ej_array *arrays) {
     const ej_artifact *artifact = ej_code_artifact(compiled->code);
     const ej_machine *machine = ej_code_machine(compiled->code);
     char *block = alloca(artifact->block_bytes);
@@ -196,6 +198,8 @@ static bool run_code(PyObject *session, const ej_compiled *compiled, ej_eager_va
             return ej_raise(&diag);
         }
     }
+    if (!EJ_RECORD("eager", "(N)", ej_capture_eager(session, form, artifact, block, values)))
+        return false;
     long_launch launch = {{release_gil}};
     ej_device_launch queued = {block, .long_run = &launch.hook};
     ej_status status = EJ_OK;
@@ -209,14 +213,14 @@ static bool run_code(PyObject *session, const ej_compiled *compiled, ej_eager_va
     if (status != EJ_OK) return ej_raise(&diag);
     EJ_EACH(result, artifact->results)
         memcpy(&values[0].number, block + result->offset, ej_type_bytes(result->type));
-    return !queued.is_report_due || ej_device_report(machine);
+    return (!queued.is_report_due || ej_device_report(machine)) && EJ_RECORD("settle", "()");
 }
 
 static bool run(PyObject *session, const ej_eager_form *form, ej_eager_value *values,
                 const ej_array *arrays) {
     const ej_compiled *compiled;
     PyObject *kernel = ej_eager_kernel(session, form, &compiled);
-    bool is_done = kernel && run_code(session, compiled, values, arrays);
+    bool is_done = kernel && run_code(session, form, compiled, values, arrays);
     Py_XDECREF(kernel);
     return is_done;
 }
@@ -224,9 +228,12 @@ static bool run(PyObject *session, const ej_eager_form *form, ej_eager_value *va
 static bool reserve(PyObject *session, ej_dtype dtype, const ej_array *like, ej_array *array,
                     ej_buffer **buffer) {
     ej_diag diag;
-    return ej_array_reserve(ej_context_machine(ej_session_context(session))->device, dtype,
-                            like->ndim, like->shape, array, buffer, &diag) == EJ_OK ||
-           ej_raise(&diag);
+    if (ej_array_reserve(ej_context_machine(ej_session_context(session))->device, dtype, like->ndim,
+                         like->shape, array, buffer, &diag) != EJ_OK)
+        return ej_raise(&diag);
+    if (EJ_RECORD("hold", "(N)", ej_buffer_owner(*buffer))) return true;
+    ej_buffer_release(*buffer);
+    return false;
 }
 
 static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_value *values);
@@ -262,7 +269,8 @@ static bool reduce_in_stages(PyObject *session, ej_eager_form *form, ej_eager_va
     bool is_done =
         run(session, form, (ej_eager_value[EJ_EAGER_SLOTS]){{&partial}, values[1]}, arrays) &&
         launch_directly(session, &rest,
-                        (ej_eager_value[EJ_EAGER_SLOTS]){{&out, values[0].view}, {&partial}});
+                        (ej_eager_value[EJ_EAGER_SLOTS]){
+                            {&out, values[0].view, .object = values[0].object}, {&partial}});
     ej_buffer_release(buffer);
     return is_done;
 }

@@ -12,6 +12,7 @@ typedef struct {
     int64_t flat_count; /* its components, if it is an ndarray with the compact layout; else 0 */
     uint64_t number;
     bool may_overlap; /* it is a result that the caller gave */
+    PyObject *object; /* that it came from; NULL for memory of the launch's own */
 } ej_eager_value;
 
 /* Completes `form`, of which it needs the operation and the dtypes, and runs it. The first value is

@@ -1,14 +1,19 @@
 #include "python-bindings/native/held.h"
 
+#include "python-bindings/native/capture.h"
+#include "python-bindings/native/lowered.h"
+
 typedef struct {
     PyObject_HEAD
     ej_variant *variant;
     PyObject *results; /* a tuple, of which the first is the kernel */
+    ej_ad_mode mode;
+    bool overlaps;
 } held_launch;
 
 #define SELF ((held_launch *)self)
 
-PyObject *ej_held_create(ej_variant *variant, PyObject *const *results) {
+PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results) {
     PyObject *kept = PyTuple_New(variant->record.reads.count);
     for (Py_ssize_t i = 0; kept && i < PyTuple_GET_SIZE(kept); i++)
         PyTuple_SET_ITEM(kept, i, Py_NewRef(results[i] ?: Py_None));
@@ -19,6 +24,8 @@ PyObject *ej_held_create(ej_variant *variant, PyObject *const *results) {
     }
     SELF->variant = (ej_variant *)Py_NewRef(variant);
     SELF->results = kept;
+    SELF->mode = call->mode;
+    SELF->overlaps = call->overlaps;
     return self;
 }
 
@@ -46,6 +53,17 @@ static PyObject *held_arrays(PyObject *self, PyObject *Py_UNUSED(none)) {
     return arrays;
 }
 
+static PyObject *held_capture(PyObject *self, PyObject *Py_UNUSED(none)) {
+    return Py_BuildValue("ON", SELF->variant,
+                         ej_capture_launch(SELF->variant, PySequence_Fast_ITEMS(SELF->results)));
+}
+
+static PyObject *held_lower(PyObject *self, PyObject *arguments) {
+    ej_call call = {(ej_function_object *)PyTuple_GET_ITEM(SELF->results, 0), NULL, SELF->mode,
+                    SELF->overlaps};
+    return ej_lowered_of_call(&call, arguments, SELF->variant);
+}
+
 static int held_traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(SELF->variant);
     Py_VISIT(SELF->results);
@@ -68,6 +86,10 @@ PyTypeObject ej_held_class = {
                                   {"arrays", held_arrays, METH_NOARGS,
                                    "The path of each array that it uses, the array, and whether "
                                    "it is written."},
+                                  {"capture", held_capture, METH_NOARGS,
+                                   "What stands for its code, and what a recorder needs of it."},
+                                  {"lower", held_lower, METH_O,
+                                   "Lowers its kernel again, given the tuple of arguments."},
                                   {0}},
     .tp_traverse = held_traverse,
     .tp_dealloc = held_dealloc,

@@ -6,6 +6,6 @@
 
 extern PyTypeObject ej_held_class;
 
-PyObject *ej_held_create(ej_variant *variant, PyObject *const *results);
+PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results);
 
 #endif

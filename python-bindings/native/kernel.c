@@ -170,7 +170,7 @@ static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool i
 }
 
 static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
-    if (ej_observer() && !self->mode)
+    if (ej_observer() && (!self->mode || ej_is_recording()))
         return ej_observer_launch((PyObject *)self, arguments,
                                   PyTuple_GET_SIZE(self->base.parameters));
     return resolve(self, arguments, false);
@@ -256,7 +256,7 @@ static PyObject *kernel_hold(PyObject *self, PyObject *given) {
     long mode;
     PyObject *arguments;
     if (!PyArg_ParseTuple(given, "lO!", &mode, &PyTuple_Type, &arguments)) return NULL;
-    kernel_object *kernel = in_mode(self, mode);
+    kernel_object *kernel = mode ? in_mode(self, mode) : SELF;
     if (!kernel || !ej_function_prepare(&kernel->base)) return NULL;
     if (PyTuple_GET_SIZE(arguments) != ej_argument_count(&kernel->base, kernel->mode))
         return PyErr_Format(ej_py.CallError, "%R was given the wrong number of arguments", self);

@@ -1,6 +1,7 @@
 /* emberjit._native: the module. */
 #include "bundle/description.h"
 #include "python-bindings/native/aggregate.h"
+#include "python-bindings/native/capture.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/derivative.h"
 #include "python-bindings/native/eager.h"
@@ -8,6 +9,7 @@
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/reach.h"
+#include "python-bindings/native/replay.h"
 #include "python-bindings/native/session.h"
 #include "python-bindings/native/type.h"
 #include "python-bindings/native/variant.h"
@@ -63,6 +65,7 @@ static bool fill_module(PyObject *module) {
     if (PyModule_AddIntConstant(module, #name, EJ_KIND_##name) < 0) return false;
     EJ_PARAMETER_KINDS(ADD_KIND)
     if (!ej_convert_init() || !ej_lowering_init(module) || !ej_reach_init(module)) return false;
+    if (!ej_capture_init(module) || PyModule_AddType(module, &ej_replay_class) < 0) return false;
     ej_eager_add_operators(&ej_ndarray_class);
     PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
                                &ej_kernel_class, &ej_variant_class,  &ej_field_class,

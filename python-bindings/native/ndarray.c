@@ -5,6 +5,7 @@
 #include "python-bindings/native/dlpack.h"
 #include "python-bindings/native/eager.h"
 #include "python-bindings/native/lower.h"
+#include "python-bindings/native/observer.h"
 #include "python-bindings/native/type.h"
 
 #define SELF ((ej_ndarray *)self)
@@ -129,7 +130,9 @@ static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject 
     SELF->element = element;
     SELF->is_planar = is_planar && axes && ej_type_components(element) > 1;
     ej_diag diag;
-    return finish_steal(self, allocate(SELF, machine->device, shape, (uint32_t)axes, &diag), &diag);
+    self = finish_steal(self, allocate(SELF, machine->device, shape, (uint32_t)axes, &diag), &diag);
+    if (self && !EJ_RECORD("create", "(O)", self)) Py_CLEAR(self);
+    return self;
 }
 
 static void ndarray_dealloc(PyObject *self) {
@@ -141,17 +144,22 @@ static void release_capsule(PyObject *capsule) {
     ej_buffer_release(PyCapsule_GetPointer(capsule, NULL));
 }
 
+PyObject *ej_buffer_owner(ej_buffer *buffer) {
+    PyObject *owner = PyCapsule_New(buffer, NULL, release_capsule);
+    if (owner) ej_buffer_retain(buffer);
+    return owner;
+}
+
 PyObject *ej_ndarray_numpy_part(const ej_ndarray *self, const ej_array *part) {
-    PyObject *owner = PyCapsule_New(self->buffer, NULL, release_capsule);
+    PyObject *owner = ej_buffer_owner(self->buffer);
     if (!owner) return NULL;
-    ej_buffer_retain(self->buffer);
     PyObject *view = ej_array_to_numpy(part, owner);
     Py_DECREF(owner);
     return view;
 }
 
 static PyObject *ndarray_view(PyObject *self, PyObject *Py_UNUSED(none)) {
-    if (!ej_ndarray_require_readable(SELF)) return NULL;
+    if (!ej_ndarray_require_readable(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
     if (!SELF->array.on_device) return ej_ndarray_numpy_part(SELF, &SELF->array);
     return PyErr_Format(PyExc_ValueError, "the array is on a GPU, so NumPy can only have a copy");
 }
@@ -198,7 +206,7 @@ static PyObject *ndarray_release(PyObject *self, PyObject *Py_UNUSED(none)) {
     Py_RETURN_NONE;
 }
 
-static PyObject *tuple_of(const int64_t *numbers, uint32_t count) {
+PyObject *ej_tuple_of(const int64_t *numbers, uint32_t count) {
     PyObject *tuple = PyTuple_New(count);
     for (uint32_t i = 0; tuple && i < count; i++) {
         PyObject *number = PyLong_FromLongLong(numbers[i]);
@@ -212,19 +220,19 @@ static PyObject *tuple_of(const int64_t *numbers, uint32_t count) {
 
 static PyObject *ndarray_form(PyObject *self, PyObject *Py_UNUSED(none)) {
     if (!ej_ndarray_require_live(SELF)) return NULL;
-    return Py_BuildValue("NN", tuple_of(SELF->array.shape, SELF->array.ndim),
+    return Py_BuildValue("NN", ej_tuple_of(SELF->array.shape, SELF->array.ndim),
                          ej_numpy_type_of(SELF->array.dtype));
 }
 
 static PyObject *ndarray_export(PyObject *self, PyObject *Py_UNUSED(none)) {
-    if (!ej_ndarray_require_live(SELF)) return NULL;
+    if (!ej_ndarray_require_live(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
     ej_buffer_note_export(SELF->buffer);
     return Py_BuildValue("NN", PyLong_FromVoidPtr(SELF->array.data),
-                         tuple_of(SELF->array.strides_bytes, SELF->array.ndim));
+                         ej_tuple_of(SELF->array.strides_bytes, SELF->array.ndim));
 }
 
 static PyObject *ndarray_dlpack(PyObject *self, PyObject *is_versioned) {
-    if (!ej_ndarray_require_readable(SELF)) return NULL;
+    if (!ej_ndarray_require_readable(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
     if (!SELF->array.on_device) return PyErr_Format(PyExc_ValueError, "the array is not on a GPU");
     ej_buffer_note_export(SELF->buffer);
     return ej_dlpack_write(&SELF->array, SELF->buffer, is_versioned == Py_True);
@@ -236,7 +244,7 @@ static PyObject *get_on_device(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
     if (!SELF->buffer) Py_RETURN_NONE;
-    return tuple_of(SELF->array.shape, ej_ndarray_axes(SELF));
+    return ej_tuple_of(SELF->array.shape, ej_ndarray_axes(SELF));
 }
 
 static PyObject *get_element_type(PyObject *self, void *Py_UNUSED(closure)) {

@@ -30,9 +30,14 @@ PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *
 
 void ej_ndarrays_release(void);
 
+/* An object that holds a reference to the buffer. */
+PyObject *ej_buffer_owner(ej_buffer *buffer);
+
 /* Takes an integer or a sequence of them. Gives how many there are, of which it stores the first
  * EJ_MAX_AXES; those past the range of an i64 are clipped. */
 Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers);
+
+PyObject *ej_tuple_of(const int64_t *numbers, uint32_t count);
 
 bool ej_ndarray_require_live(const ej_ndarray *self);
 

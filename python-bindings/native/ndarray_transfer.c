@@ -49,6 +49,7 @@ PyObject *ej_ndarray_fill(PyObject *self, PyObject *value) {
     uint64_t element[EJ_MAX_COMPONENTS];
     work w;
     if (!ej_ndarray_convert(SELF, value, element) || !ej_ndarray_require_live(SELF) ||
+        !EJ_RECORD("fill", "(Oy#)", self, element, (Py_ssize_t)ej_type_bytes(SELF->element)) ||
         !begin(&w, SELF, &SELF->array))
         return NULL;
     ej_array plane = SELF->array;
@@ -61,7 +62,7 @@ PyObject *ej_ndarray_fill(PyObject *self, PyObject *value) {
         status = ej_transfer_fill(w.machine, &plane, (ej_span){(char *)element + i * size, size},
                                   &w.diag);
     }
-    return end(&w, status, false) ? Py_NewRef(Py_None) : NULL;
+    return end(&w, status, false) && EJ_RECORD("settle", "()") ? Py_NewRef(Py_None) : NULL;
 }
 
 static bool require_same_form(const ej_ndarray *self, bool is_array, const ej_array *other) {
@@ -76,7 +77,7 @@ PyObject *ej_ndarray_read_into(PyObject *self, PyObject *target) {
     bool is_done =
         ej_ndarray_require_readable(SELF) &&
         require_same_form(SELF, ej_array_from_numpy(target, &to) && !to.read_only, &to) &&
-        ej_ndarray_transfer(SELF, &to, &SELF->array);
+        ej_ndarray_transfer(SELF, &to, &SELF->array) && EJ_RECORD("read", "(OO)", self, target);
     return is_done ? Py_NewRef(target) : NULL;
 }
 
@@ -88,7 +89,8 @@ PyObject *ej_ndarray_write(PyObject *self, PyObject *source) {
     if (!require_same_form(SELF, other || ej_array_from_numpy(source, &from), &from)) return NULL;
     ej_buffer *held = other ? other->buffer : NULL;
     if (held) ej_buffer_retain(held);
-    bool is_done = ej_ndarray_transfer(SELF, &SELF->array, &from);
+    bool is_done = EJ_RECORD("copy", "(OO)", self, source) &&
+                   ej_ndarray_transfer(SELF, &SELF->array, &from) && EJ_RECORD("settle", "()");
     ej_buffer_release(held);
     return is_done ? Py_NewRef(Py_None) : NULL;
 }

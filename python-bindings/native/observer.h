@@ -24,6 +24,22 @@ static inline bool ej_observe_write(PyObject *storage, PyObject *key, PyObject *
     return !ej_observer() || ej_observer_tell_write(storage, key, source);
 }
 
+/* An observer of this class records a pipeline, and is told more: see emberjit.pipeline._recorder.
+ */
+extern PyTypeObject ej_recorder_class;
+
+static inline bool ej_is_recording(void) {
+    PyObject *observer = ej_observer();
+    return observer && PyObject_TypeCheck(observer, &ej_recorder_class);
+}
+
+/* Calls a method of the observer. The format is Py_BuildValue's, for a tuple. */
+bool ej_observer_tell(const char *method, const char *format, ...);
+#define EJ_RECORD(...) (!ej_is_recording() || ej_observer_tell(__VA_ARGS__))
+
+/* Calls a method of `object` that takes no arguments, out of the observer's sight. */
+PyObject *ej_call_unobserved(PyObject *object, const char *method);
+
 bool ej_observer_init(PyObject *module);
 
 #endif

@@ -3,6 +3,7 @@
 With --arch=cuda, the tests that take `target`, `native` or `cuda` run on CUDA, and no others run.
 """
 
+import contextlib
 import importlib.util
 import os
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 import emberjit as ti
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("pipelines", "support")
 
 from support import TARGETS, Project, init_target  # noqa: E402
 
@@ -137,3 +138,11 @@ def load_module(tmp_path, monkeypatch):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def recording():
+    """Ends any recording that a test leaves on."""
+    yield
+    with contextlib.suppress(RuntimeError):
+        ti.pipeline.stop()

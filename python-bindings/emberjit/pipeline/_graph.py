@@ -1,0 +1,190 @@
+"""The stages and edges of a recording, which every tick must repeat."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from emberjit._ndarray import Array
+from emberjit.pipeline._errors import ExportError, caller
+from emberjit.pipeline._memory import Memory, digest
+from emberjit.pipeline._origins import Edge, Origins
+from emberjit.pipeline._program import Kind, Port, Program, state_output
+
+
+class Sample(NamedTuple):
+    """What one stage got and gave on one tick, by port."""
+
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+    random_state: tuple[int, int]
+
+
+@dataclasses.dataclass
+class Stage:
+    program: Program  # of the first tick
+    last: Program
+    sources: dict[str, Edge | None] = dataclasses.field(default_factory=dict)  # by input
+    samples: list[Sample] = dataclasses.field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.program.name
+
+    def is_constant(self, port: Port) -> bool:
+        """Whether an input is a module's array that nothing changes, and so needs no port."""
+        return port.kind is Kind.MEMBER and self.sources[port.name] is None
+
+    @property
+    def inputs(self) -> list[Port]:
+        return [port for port in self.program.inputs if not self.is_constant(port)]
+
+
+def _own_state(program: Program, port: Port) -> Port | None:
+    if port.kind not in (Kind.STATE, Kind.MEMBER):
+        return None
+    return next((x for x in program.outputs if x.name == state_output(port.name)), None)
+
+
+class Graph:
+    """Its methods raise ExportError."""
+
+    def __init__(self, sample_count: int) -> None:
+        self.stages: dict[str, Stage] = {}
+        self.origins = Origins()
+        self.tick = 0
+        self._done = 0  # stages of this tick
+        self._sample_count = sample_count
+
+    def begin(self, name: str) -> None:
+        """A tick ends when the first stage comes round again."""
+        order = list(self.stages)
+        if self._done == len(order) and name == next(iter(order), None):
+            self.tick, self._done = self.tick + 1, 0
+            self.origins.advance()
+        is_new = not self.tick and name not in self.stages
+        if not is_new and order[self._done : self._done + 1] != [name]:
+            raise ExportError(
+                f"it comes out of turn; each tick must run {', '.join(order)}, once each and in "
+                f"that order{caller()}"
+            )
+
+    def _source(self, stage: Stage, port: Port) -> Edge | None:
+        edge = self.origins.source(port)
+        if edge or not self.tick or port.kind not in (Kind.STATE, Kind.MEMBER):
+            return edge
+        own = _own_state(stage.last, port)
+        before = own or next(x for x in stage.program.inputs if x.name == port.name)
+        if digest(before.values) != digest(port.values):
+            raise ExportError(
+                f"its state `{port.name}` was changed outside the stages; pass on what the stage "
+                f"left, or declare it with input_tensors{port.place}"
+            )
+        return Edge(stage.name, own.name, is_feedback=True) if own else None
+
+    def add(self, program: Program) -> None:
+        stage = self.stages.setdefault(program.name, Stage(program, program))
+        if self.tick and (difference := stage.program.difference(program)):
+            raise ExportError(difference)
+        for port in program.inputs:
+            edge = self._source(stage, port)
+            known = stage.sources.setdefault(port.name, edge)
+            if self.tick == 1 and not known and edge and edge.is_feedback:
+                stage.sources[port.name] = edge
+            elif edge != known:
+                raise ExportError(
+                    f"its input `{port.name}` comes from {edge or 'outside'}, but came from "
+                    f"{known or 'outside'}{port.place}"
+                )
+        if self.tick < self._sample_count:
+            inputs, outputs = ({x.name: x.values for x in xs} for xs in program.ports())
+            stage.samples.append(Sample(inputs, outputs, program.random_state))
+        stage.last = program
+        self._done += 1
+
+    def finish(self) -> None:
+        if not self.stages:
+            raise ExportError("no stage was recorded; see annotate.input_tensors")
+        if self._done < len(self.stages):
+            missing = list(self.stages)[self._done]
+            raise ExportError(f"the recording stops in the middle of a tick, before `{missing}`")
+        self.origins.advance()
+        for stage in self.stages.values():
+            self._check_constants(stage)
+            if not self.tick:
+                self._join_state(stage)
+
+    def _join_state(self, stage: Stage) -> None:
+        """With one tick, state must be followed to where a second would have found it."""
+        for port in stage.program.inputs:
+            if port.kind in (Kind.STATE, Kind.MEMBER) and not stage.sources[port.name]:
+                own = _own_state(stage.program, port)
+                memory = (own or port).memory
+                later = dataclasses.replace(port, memory=memory, values=memory.values())
+                edge = self.origins.source(later)
+                stage.sources[port.name] = edge or (
+                    Edge(stage.name, own.name, True) if own else None
+                )
+
+    def _varying(self, but: Stage) -> Iterator[tuple[str, Memory]]:
+        for stage in self.stages.values():
+            if stage is not but:
+                for port in *stage.last.inputs, *stage.last.outputs:
+                    if port.kind not in (Kind.MEMBER, Kind.STATIC):
+                        yield f"`{stage.name}/{port.name}`", port.memory
+                for buffer in stage.last.buffers:
+                    for memory in buffer.memories if buffer.is_written else ():
+                        yield f"written by stage `{stage.name}`", memory
+
+    def _check_constants(self, stage: Stage) -> None:
+        varying = list(self._varying(but=stage))
+        for buffer in stage.last.buffers:
+            for what, memory in varying if buffer.constant else ():
+                if (use := buffer.constant) and any(map(memory.overlaps, buffer.memories)):
+                    raise ExportError(
+                        f"in stage `{stage.name}`, {use.array} of {use.user} is {what}, but would "
+                        f"be saved as a constant; declare it with input_tensors{use.place}"
+                    )
+
+    # ---- As the bundle describes it ----
+
+    def edges(self) -> Iterator[tuple[Edge, Stage, Port]]:
+        for stage in self.stages.values():
+            for port in stage.inputs:
+                if edge := stage.sources[port.name]:
+                    yield edge, stage, port
+
+    def flow(self, is_feedback: bool) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for edge, stage, port in self.edges():
+            if edge.is_feedback == is_feedback:
+                found.setdefault(f"{edge.stage}/{edge.port}", []).append(
+                    f"{stage.name}/{port.name}"
+                )
+        return found
+
+    def inputs(self) -> dict[str, list[str]]:
+        found = {
+            name: [port.name for port in stage.inputs if not stage.sources[port.name]]
+            for name, stage in self.stages.items()
+        }
+        return {name: ports for name, ports in found.items() if ports}
+
+    def outputs(self) -> dict[str, list[str]]:
+        """Those that are not state, and that no later stage takes."""
+        taken = self.flow(is_feedback=False)
+        found = {
+            name: [
+                port.name
+                for port in stage.program.outputs
+                if port.kind in (Kind.OUTPUT, Kind.STATIC) and f"{name}/{port.name}" not in taken
+            ]
+            for name, stage in self.stages.items()
+        }
+        return {name: ports for name, ports in found.items() if ports}
+
+    def initial_values(self) -> dict[str, Array]:
+        return {
+            f"{stage.name}/{port.name}": port.values
+            for edge, stage, port in self.edges()
+            if edge.is_feedback
+        }

@@ -1,0 +1,86 @@
+"""Arrays by their address, which is all that tells that two objects are the same data."""
+
+import dataclasses
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from emberjit import _exchange, _native
+from emberjit._ndarray import Array
+
+Shape = tuple[int, ...]
+
+
+def row_major(shape: Shape, dtype: np.dtype[Any]) -> Shape:
+    """The strides of a contiguous array."""
+    return tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_dense(shape: Shape, strides_bytes: Shape, dtype: np.dtype[Any]) -> bool:
+    expected = row_major(shape, dtype)
+    return all(n == 1 or x == y for n, x, y in zip(shape, strides_bytes, expected))
+
+
+def reach(shape: Shape, strides_bytes: Shape, dtype: np.dtype[Any]) -> tuple[int, int]:
+    """From an array's first element, the way to its lowest byte and to just past its highest."""
+    if 0 in shape:
+        return 0, 0
+    steps = [(extent - 1) * stride for extent, stride in zip(shape, strides_bytes)]
+    return sum(min(x, 0) for x in steps), sum(max(x, 0) for x in steps) + dtype.itemsize
+
+
+def operand(array: Any) -> Any:
+    """What the extension takes for any library's array."""
+    return array if isinstance(array, _native.Storage) else _exchange.target(array)
+
+
+def digest(values: Array) -> int:
+    return hash(values.tobytes())
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    """Two are equal if they are the same view of the same bytes."""
+
+    address: int
+    dtype: np.dtype[Any]
+    shape: Shape
+    strides_bytes: Shape
+    on_device: bool
+    owner: object = dataclasses.field(compare=False)
+
+    def __post_init__(self) -> None:
+        if is_dense(self.shape, self.strides_bytes, self.dtype):
+            object.__setattr__(self, "strides_bytes", row_major(self.shape, self.dtype))
+
+    @classmethod
+    def of(cls, array: Any) -> Self:
+        return cls(*_native.describe_memory(operand(array)))
+
+    @cached_property
+    def begin(self) -> int:
+        return self.address + reach(self.shape, self.strides_bytes, self.dtype)[0]
+
+    @cached_property
+    def end(self) -> int:
+        return self.address + reach(self.shape, self.strides_bytes, self.dtype)[1]
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def overlaps(self, other: "Memory") -> bool:
+        return self.begin < other.end and other.begin < self.end
+
+    def within(self, content: bytes | bytearray, begin: int) -> Array:
+        """Its values in a copy of the memory that starts at `begin`."""
+        return np.ndarray(self.shape, self.dtype, content, self.address - begin, self.strides_bytes)
+
+    def values(self) -> Array:
+        content = _native.peek(self.begin, self.end - self.begin, self.on_device)
+        return self.within(content, self.begin)
+
+    def __str__(self) -> str:
+        return f"an array of {self.dtype} with shape {self.shape}"

@@ -1,0 +1,111 @@
+"""Where the values in an array came from, which is how the edges between stages are found.
+
+A stage marks its outputs. A copy carries a mark along, and a write replaces it. A mark keeps its
+memory alive, so an address cannot come to mean another array; it is dropped a tick later.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from emberjit.pipeline._errors import ExportError, Place
+from emberjit.pipeline._memory import Memory, digest
+from emberjit.pipeline._program import Kind, Port
+
+
+class Edge(NamedTuple):
+    stage: str
+    port: str
+    is_feedback: bool
+
+    def __str__(self) -> str:
+        return f"`{self.stage}/{self.port}`" + " of the tick before" * self.is_feedback
+
+
+class _Mark(NamedTuple):
+    tick: int
+    stage: str
+    digest: int | None
+    output: str | None = None
+    state: str | None = None  # the name of the same array as the stage's state
+    story: str = ""  # with neither name: how it came by values that no port has
+
+
+class Origins:
+    def __init__(self) -> None:
+        self._marks: dict[Memory, _Mark] = {}
+        self._tick = 0
+
+    def advance(self) -> None:
+        self._marks = {k: mark for k, mark in self._marks.items() if mark.tick == self._tick}
+        self._tick += 1
+
+    def _overlapping(self, memory: Memory) -> list[Memory]:
+        return [known for known in self._marks if known.overlaps(memory)]
+
+    def clear(self, memory: Memory) -> None:
+        """The host gives it new values."""
+        for known in self._overlapping(memory):
+            if memory.begin <= known.begin and known.end <= memory.end:
+                del self._marks[known]
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        mark = self._marks.get(source)
+        self.clear(target)
+        if mark:
+            self._marks[target] = mark
+
+    def compute(self, read: Iterable[Memory], written: Iterable[Memory], story: str) -> None:
+        """Work between stages. In the same tick, what it makes of their results is not replayed."""
+        marks = [self._marks[known] for memory in read for known in self._overlapping(memory)]
+        fresh = [mark for mark in marks if mark.tick == self._tick]
+        for memory in written:
+            self.clear(memory)
+            if fresh:
+                self._marks[memory] = _Mark(self._tick, fresh[0].stage, None, story=story)
+
+    def hide(self, stage: str, memory: Memory, story: str, has_changed: bool) -> None:
+        """A stage has written an array that it does not give out. If that changed nothing, the same
+        values on the next tick do not show that it is state."""
+        left = digest(memory.values()) if has_changed else None
+        self._marks[memory] = _Mark(self._tick, stage, left, story=story)
+
+    def publish(self, stage: str, ports: Iterable[Port]) -> None:
+        made: dict[Memory, _Mark] = {}
+        for port in ports:
+            mark = made.get(port.memory) or _Mark(self._tick, stage, digest(port.values))
+            is_state = port.kind in (Kind.STATE, Kind.MEMBER)
+            made[port.memory] = mark._replace(
+                state=port.name if is_state else mark.state,
+                output=mark.output if is_state else port.name,
+            )
+        self._marks |= made
+
+    def source(self, port: Port) -> Edge | None:
+        """The output that an input is. Raises if it depends on one in a way that no edge says."""
+        mark, place = self._marks.get(port.memory), port.place
+        if mark is None:
+            for known in self._overlapping(port.memory):
+                self._refuse_part(port, known, place)
+            return None
+        is_feedback = mark.tick < self._tick
+        is_intact = mark.digest == digest(port.values)
+        if mark.story and (is_intact or not is_feedback):
+            raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")
+        wants_state = port.kind in (Kind.STATE, Kind.MEMBER)
+        name = (mark.state or mark.output) if wants_state else (mark.output or mark.state)
+        if name and not is_intact and not is_feedback:
+            raise ExportError(
+                f"its input `{port.name}` is `{mark.stage}/{name}`, which was changed between the "
+                f"two stages; do that in one of them{place}"
+            )
+        return Edge(mark.stage, name, is_feedback) if name and is_intact else None
+
+    def _refuse_part(self, port: Port, known: Memory, place: Place) -> None:
+        mark = self._marks[known]
+        if mark.story and mark.tick == self._tick:
+            raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")
+        if (name := mark.output or mark.state) and mark.digest == digest(known.values()):
+            raise ExportError(
+                f"its input {port.form()}, is a part or another view of `{mark.stage}/{name}`, "
+                f"{known}; an edge joins whole arrays of one type and shape{place}"
+            )

@@ -1,0 +1,281 @@
+"""One run of one stage, from its first annotation to its last."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emberjit import _native
+from emberjit.pipeline import _ports
+from emberjit.pipeline._errors import Use, caller
+from emberjit.pipeline._layout import Layout
+from emberjit.pipeline._memory import Memory
+from emberjit.pipeline._ports import Number, Tensor, TensorSemantics
+from emberjit.pipeline._program import (
+    Argument,
+    Backend,
+    Kernel,
+    Kind,
+    Port,
+    Program,
+    Step,
+    state_output,
+)
+from emberjit.pipeline._regions import Regions
+
+
+class Leaf(NamedTuple):
+    path: str
+    given: object
+    content: Memory | bytes
+    dtype: np.dtype[Any]
+    is_read: bool
+    is_written: bool
+
+
+class Launch:
+    """As native/capture.h describes it. `leaves` has those that the code uses, by number."""
+
+    def __init__(self, name: str, returns: bool, leaves: list[Any]) -> None:
+        self.name, self.returns, self.leaf_count = name, returns, len(leaves)
+        self.leaves: dict[int, Leaf] = {}
+        for number, leaf in enumerate(leaves):
+            if leaf:
+                content = leaf[2] if isinstance(leaf[2], bytes) else Memory(*leaf[2])
+                self.leaves[number] = Leaf(*leaf)._replace(content=content)
+
+
+def _member_arrays(owner: object) -> dict[str, Memory]:
+    found = {}
+    for path, array in _ports.arrays_in(owner, ""):
+        try:
+            found[path or "state"] = Memory.of(array)
+        except TypeError:  # no kernel can have used it
+            continue
+    return {path: memory for path, memory in found.items() if memory.size_bytes}
+
+
+class Trace:
+    def __init__(self, name: str) -> None:
+        self.name, self.place = name, caller()
+        self.problem: str | None = None  # the first reason that its kernels could not be replayed
+        self.regions = Regions(self._note_unseen_write)
+        self.kept: list[object] = []
+        self._inputs: dict[str, Port] = {}
+        self._outputs: dict[str, Port] = {}
+        self._unwatched: list[Port] = []  # inputs that Python can read unseen
+        self._updates: dict[str, Memory] = {}
+        self._modules: dict[int, tuple[object, dict[str, Memory]]] = {}
+        self._steps: list[Step] = []
+        self._random_state = _native.random_state()
+
+    def refuse(self, problem: str) -> None:
+        self.problem = self.problem or problem
+
+    def name_of(self, memory: Memory) -> str:
+        for port in self._inputs.values():
+            if port.memory.overlaps(memory):
+                return f"`{port.name}`"
+        region = self.regions.find(memory)
+        if region and region.last:
+            return f"{region.last.array} of {region.last.user}"
+        return str(memory)
+
+    def _note_unseen_write(self, last: Use) -> None:
+        self.refuse(
+            f"something that is not recorded, such as NumPy or another thread, writes {last.array} "
+            f"after {last.user}{last.place}\nand before{caller()}"
+        )
+
+    # ---- Annotations ----
+
+    def _add(self, ports: dict[str, Port], tensor: Tensor, kind: Kind) -> Port:
+        if tensor.name in ports:
+            raise ValueError(f"stage `{self.name}` already has a port named `{tensor.name}`")
+        values = tensor.memory.values()
+        port = Port(tensor.name, kind, tensor.memory, values, tensor.semantics, caller())
+        ports[tensor.name] = port
+        return port
+
+    def declare(self, entry: TensorSemantics, kind: Kind) -> Any:
+        """Adds inputs, and gives what the stage must use for them."""
+        given = value = entry.ref
+        if kind is Kind.INPUT and _ports.is_number(given):
+            given = _ports.stand_in(entry.name, given)
+            value = given.cell
+        for tensor in _ports.tensors_of(entry, value):
+            if self.regions.find(tensor.memory) and (
+                self._is_written(tensor.memory)
+                or any(port.memory.overlaps(tensor.memory) for port in self._inputs.values())
+            ):
+                self.refuse(
+                    f"the input `{tensor.name}` shares memory with {self.name_of(tensor.memory)}, "
+                    f"which the stage has already declared or written{caller()}"
+                )
+            port = self._add(self._inputs, tensor, kind)
+            self.regions.touch(port.memory, Use("its declaration", f"`{port.name}`", port.place))
+            if not tensor.is_ours:
+                self._unwatched.append(port)
+        return given
+
+    def update(self, entry: TensorSemantics) -> None:
+        for name, memory, *_ in _ports.tensors_of(entry, entry.ref):
+            state = self._inputs.get(name)
+            if state is None or state.kind is not Kind.STATE:
+                raise ValueError(f"stage `{self.name}` has no state named `{name}`")
+            if (memory.dtype, memory.shape) != (state.memory.dtype, state.memory.shape):
+                raise ValueError(f"the state {state.form()}, cannot become {memory}")
+            self._updates[name] = memory
+
+    def add_module(self, owner: object) -> None:
+        if id(owner) not in self._modules:
+            self._modules[id(owner)] = owner, _member_arrays(owner)
+
+    def publish(self, outputs: list[TensorSemantics], statics: list[TensorSemantics]) -> None:
+        for entry in outputs:
+            for tensor in _ports.tensors_of(entry, entry.ref):
+                self._add(self._outputs, tensor, Kind.OUTPUT)
+        for entry in statics:
+            is_number = _ports.is_number(entry.ref)
+            value = _ports.stand_in(entry.name, entry.ref).cell if is_number else entry.ref
+            for tensor in _ports.tensors_of(entry, value):
+                self._add(self._outputs, tensor, Kind.STATIC)
+
+    # ---- Steps ----
+
+    def _value(self, use: Use, given: object, packed: bytes, dtype: Any) -> Memory | bytes:
+        """An argument that is passed by value is frozen, unless it comes from a known array."""
+        source = given.cell if isinstance(given, Number) else given
+        if not isinstance(source, np.ndarray) or source.dtype.kind not in "biuf":
+            return packed
+        memory = Memory.of(source)
+        if not self.regions.find(memory):
+            return packed
+        if memory.dtype != dtype or not source.flags.c_contiguous:
+            self.refuse(
+                f"{use.array} of {use.user} needs contiguous {dtype}, and Python converts it from "
+                f"{self.name_of(memory)}, which is {memory.dtype}; give that as np.{dtype}"
+                f"{use.place}"
+            )
+        self.regions.touch(memory, use, reads=True)
+        return Memory(memory.address, memory.dtype, (), (), False, source)
+
+    def launch(self, title: str, kernel: Kernel, launch: Launch, is_eager: bool) -> None:
+        place = caller()
+        if launch.returns:
+            self.refuse(
+                f"{title} returns a value to Python; write it to an array, as `out=` or "
+                f"`keepdims=True` has a reduction do{place}"
+            )
+        arguments = [Argument("", None)] * launch.leaf_count
+        # What it reads comes first, so that no such array seems to begin by being overwritten.
+        for number, leaf in sorted(launch.leaves.items(), key=lambda item: item[1].is_written):
+            use, value = Use(title, f"`{leaf.path}`", place), leaf.content
+            if isinstance(value, bytes):
+                value = self._value(use, leaf.given, value, leaf.dtype)
+            elif value.size_bytes:
+                overwrites = is_eager and leaf.is_written and not leaf.is_read
+                self.regions.touch(value, use, leaf.is_read, leaf.is_written, overwrites)
+            arguments[number] = Argument(use.array, value, leaf.dtype)
+        self._steps.append(Step(title, place, kernel, tuple(arguments)))
+
+    def assign(self, title: str, target: Memory, source: Memory | bytes) -> None:
+        place = caller()
+        if isinstance(source, Memory):
+            self.regions.touch(source, Use(title, "the source", place), reads=True)
+        self.regions.touch(target, Use(title, "the target", place), writes=True, overwrites=True)
+        arguments = Argument("the target", target), Argument("the source", source, target.dtype)
+        self._steps.append(Step(title, place, None, arguments))
+
+    # ---- Closing ----
+
+    def _is_written(self, memory: Memory) -> bool:
+        region = self.regions.find(memory)
+        return bool(region and region.writer)
+
+    def _add_state_output(self, name: str, memory: Memory, kind: Kind) -> None:
+        self._add(self._outputs, Tensor(state_output(name), memory, {}), kind)
+
+    def _close_arguments(self) -> None:
+        returned = {port.memory for port in self._outputs.values()}
+        for port in [port for port in self._inputs.values() if port.kind is Kind.ARGUMENT]:
+            region = self.regions[port.memory]
+            if region.writer and port.memory not in returned:
+                self._add(self._outputs, Tensor(port.name, port.memory, {}), Kind.OUTPUT)
+            is_result = region.writer and region.reader is not region.first
+            if is_result or not (region.first or port.memory in returned):
+                del self._inputs[port.name]
+
+    def _close_module(self, owner: object, before: dict[str, Memory]) -> None:
+        after = _member_arrays(owner)
+        moved = {
+            after[path] for path in before.keys() & after.keys() if after[path] != before[path]
+        }
+        taken = {self.regions[port.memory] for port in self._inputs.values()}
+        for path, memory in sorted(before.items(), key=lambda item: -item[1].size_bytes):
+            if memory in moved and not self.regions.find(memory):
+                self.regions.touch(memory, Use("the module", f"`{path}`", self.place))
+            region = self.regions.find(memory)
+            if region in taken:
+                continue
+            result = after.get(path, memory)
+            while path in self._inputs or state_output(path) in self._outputs:
+                path += "_"
+            if region and (region.first or memory in moved) and region.initial is not None:
+                region = self.regions.touch(memory, Use("the module", f"`{path}`", self.place))
+                port = self._add(self._inputs, Tensor(path, memory, {}), Kind.MEMBER)
+                port.values = memory.within(region.initial or b"", region.begin)
+            if region:
+                taken.add(region)
+            if result != memory or self._is_written(memory):
+                self._add_state_output(path, result, Kind.MEMBER)
+
+    def _check_ports(self) -> None:
+        for port in self._outputs.values():
+            if port.kind is Kind.STATIC:
+                continue
+            if not self.regions.find(port.memory):
+                self.refuse(
+                    f"no kernel, fill or copy in the stage writes its output `{port.name}`; a "
+                    f"constant belongs in static_outputs{port.place}"
+                )
+            self.regions.touch(port.memory, Use("the stage's end", f"`{port.name}`", port.place))
+        published = {
+            self.regions[x.memory] for x in self._outputs.values() if x.kind is Kind.OUTPUT
+        }
+        for port in self._unwatched:
+            region = self.regions[port.memory]
+            if not region.first and region not in published:
+                self.refuse(
+                    f"no kernel or copy uses the input `{port.name}`, and what Python makes of it "
+                    f"would be frozen; pass on what input_tensors gives{port.place}"
+                )
+
+    def close(self, backend: Backend, scratch: Iterable[Memory], is_opaque: bool) -> Program:
+        """An opaque stage has ports, and no steps that matter."""
+        for region in self.regions:
+            self.regions.check(region)
+        for name, port in self._inputs.items():
+            if port.kind is Kind.STATE:
+                self._add_state_output(name, self._updates.get(name, port.memory), Kind.STATE)
+        if not backend.model_path:
+            self._close_arguments()
+            for owner, before in self._modules.values():
+                self._close_module(owner, before)
+        inputs, outputs = list(self._inputs.values()), list(self._outputs.values())
+        program = Program(self.name, backend, inputs, outputs, [], [], self._random_state, caller())
+        if is_opaque:
+            self.problem = None
+            return program
+        self._check_ports()
+        layout = Layout(program, self.regions)
+        layout.lay_out(self._steps)
+        allowed = {self.regions.find(memory) for memory in scratch} | layout.with_ports
+        for region in self.regions:
+            if (use := region.writer) and region.initial is not None and region not in allowed:
+                self.refuse(
+                    f"{use.user} writes {use.array}, which is not declared. Make it an output, or "
+                    "state (state_tensors, module), or, if no tick reads what the one before left "
+                    f"in it, scratch (register_buffer, or a fill first){use.place}"
+                )
+        return program
