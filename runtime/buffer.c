@@ -12,6 +12,9 @@ enum {
     DEVICE_LINE_BYTES = 256,
     PAGE_BYTES = 4096,
     LEAST_MAPPED_BYTES = 1 << 20,
+    /* Between these, a buffer that was not zeroed is kept for the next. malloc does that below. */
+    LEAST_SPARE_BYTES = 1 << 25,
+    MOST_SPARE_BYTES = (1 << 28) + (1 << 20),
     MOST_PADDING_BYTES = 1 << 24,
     /* Arrays at one offset in their pages compete for the same cache sets, and their loads seem to
      * depend on each other's stores. An odd number of cache lines visits every offset. */
@@ -25,7 +28,37 @@ struct ej_buffer {
     ej_device *device;
     char *device_memory;
     _Atomic bool was_exported;
+    bool can_be_spare;
 };
+
+/* Mappings that were released, and that the system may reclaim meanwhile. */
+static ej_buffer *_Atomic spares[3];
+
+static void unmap(ej_buffer *buffer) {
+    if (buffer) munmap(buffer, buffer->mapped_bytes);
+}
+
+static void keep_spare(ej_buffer *buffer) {
+    madvise((char *)buffer + PAGE_BYTES, buffer->mapped_bytes - PAGE_BYTES, MADV_FREE);
+    for (size_t i = 0; buffer && i < EJ_COUNT_OF(spares); i++)
+        buffer = atomic_exchange(&spares[i], buffer);
+    unmap(buffer); /* the oldest */
+}
+
+/* One that is of about this size, or NULL. */
+static ej_buffer *take_spare(size_t bytes) {
+    for (size_t i = 0; i < EJ_COUNT_OF(spares); i++) {
+        ej_buffer *spare = atomic_exchange(&spares[i], NULL);
+        if (spare && spare->mapped_bytes >= bytes && spare->mapped_bytes - bytes <= bytes / 8)
+            return spare;
+        if (spare) unmap(atomic_exchange(&spares[i], spare));
+    }
+    return NULL;
+}
+
+void ej_buffers_drop_spares(void) {
+    for (size_t i = 0; i < EJ_COUNT_OF(spares); i++) unmap(atomic_exchange(&spares[i], NULL));
+}
 
 /* Room for one step along every axis at once, and a vector beyond. */
 static size_t padding_bytes(const ej_array *array) {
@@ -36,8 +69,8 @@ static size_t padding_bytes(const ej_array *array) {
 }
 
 /* Gives `bytes` at `*data`, with `padding` on both sides; or NULL. Large zeroed memory is mapped,
- * so that only the pages in use cost anything. Any other is malloc's, which hands out again what
- * was freed lately, with no page faults. */
+ * so that only the pages in use cost anything. Other memory is, if possible, some that was released
+ * lately, which costs no page faults. */
 static ej_buffer *buffer_create(size_t bytes, size_t padding, bool is_zeroed, void **data) {
     static _Atomic size_t mappings;
     size_t total = sizeof(ej_buffer) + ALIGNMENT_BYTES + padding + bytes + padding, lead = padding;
@@ -46,8 +79,11 @@ static ej_buffer *buffer_create(size_t bytes, size_t padding, bool is_zeroed, vo
         total += 2 * (size_t)PAGE_BYTES;
         lead = ej_align_up(padding, PAGE_BYTES) + mappings++ * STAGGER_BYTES % PAGE_BYTES;
     }
-    ej_buffer *buffer;
-    if (is_large && is_zeroed) {
+    bool can_be_spare = !is_zeroed && total >= LEAST_SPARE_BYTES && total <= MOST_SPARE_BYTES;
+    ej_buffer *buffer = can_be_spare ? take_spare(total) : NULL;
+    if (buffer) {
+        buffer->was_exported = false;
+    } else if (can_be_spare || (is_large && is_zeroed)) {
         buffer = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (buffer == MAP_FAILED) return NULL;
         buffer->mapped_bytes = total; /* before the advice, so as not to touch a huge page */
@@ -57,6 +93,7 @@ static ej_buffer *buffer_create(size_t bytes, size_t padding, bool is_zeroed, vo
         *buffer = (ej_buffer){0};
     }
     if (is_large) madvise((char *)buffer - (uintptr_t)buffer % PAGE_BYTES, total, MADV_HUGEPAGE);
+    buffer->can_be_spare = can_be_spare;
     atomic_init(&buffer->references, 1);
     char *start = (char *)(buffer + 1) + lead;
     *data = start + -(uintptr_t)start % ALIGNMENT_BYTES;
@@ -121,8 +158,10 @@ void ej_buffer_release(ej_buffer *buffer) {
         ej_device_free(buffer->device, buffer->device_memory, buffer->was_exported);
         ej_device_release(buffer->device);
     }
-    if (buffer->mapped_bytes)
-        munmap(buffer, buffer->mapped_bytes);
+    if (buffer->can_be_spare)
+        keep_spare(buffer);
+    else if (buffer->mapped_bytes)
+        unmap(buffer);
     else
         free(buffer);
 }

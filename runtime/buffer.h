@@ -17,6 +17,9 @@ ej_status ej_array_allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, co
 ej_status ej_array_reserve(ej_device *device, ej_dtype dtype, uint32_t ndim, const int64_t *shape,
                            ej_array *array, ej_buffer **buffer, ej_diag *diag);
 
+/* The last three such arrays of 32 to 256 MiB to be released are kept for reuse, until this. */
+void ej_buffers_drop_spares(void);
+
 void ej_buffer_retain(ej_buffer *buffer);
 
 /* NULL if it is on the host. */

@@ -19,6 +19,7 @@ static void release(ej_ndarray *self) {
 
 void ej_ndarrays_release(void) {
     while (live_arrays) release(EJ_OWNER(ej_ndarray, link, live_arrays));
+    ej_buffers_drop_spares();
 }
 
 bool ej_ndarray_require_live(const ej_ndarray *self) {
@@ -86,9 +87,10 @@ static PyObject *finish_steal(PyObject *self, ej_status status, const ej_diag *d
 }
 
 static bool require_few_axes(Py_ssize_t axes) {
-    return axes <= EJ_MAX_AXES ||
-           PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd",
-                        EJ_MAX_AXES, axes);
+    if (axes <= EJ_MAX_AXES) return true;
+    PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd", EJ_MAX_AXES,
+                 axes);
+    return false;
 }
 
 PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *shape,
@@ -156,15 +158,15 @@ static PyObject *ndarray_view(PyObject *self, PyObject *Py_UNUSED(none)) {
     return PyErr_Format(PyExc_ValueError, "the array is on a GPU, so NumPy can only have a copy");
 }
 
-PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *array, ej_type element) {
-    ej_ndarray *part = (ej_ndarray *)ej_ndarray_class.tp_alloc(&ej_ndarray_class, 0);
-    if (!part) return NULL;
-    ej_buffer_retain(part->buffer = self->buffer);
-    part->element = element;
-    part->array = *array;
-    part->layout = ej_array_class(array, element.rank);
-    ej_link_join(&part->link, &live_arrays);
-    return (PyObject *)part;
+PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *part, ej_type element) {
+    ej_ndarray *made = (ej_ndarray *)ej_ndarray_class.tp_alloc(&ej_ndarray_class, 0);
+    if (!made) return NULL;
+    ej_buffer_retain(made->buffer = self->buffer);
+    made->element = element;
+    made->array = *part;
+    made->layout = ej_array_class(part, element.rank);
+    ej_link_join(&made->link, &live_arrays);
+    return (PyObject *)made;
 }
 
 static PyObject *ndarray_component(PyObject *self, PyObject *number) {
