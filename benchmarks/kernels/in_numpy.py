@@ -18,7 +18,8 @@ def binders(library: Any, to_own: Callable[[Array], Any]) -> dict[str, Any]:
 
     def bind(function: Callable[..., Any], *arguments: Any) -> Launch:
         own = tuple(to_own(x) if isinstance(x, np.ndarray) else x for x in arguments[:-1])
-        return Launch(function, own, (own,), lambda _: np.atleast_1d(np.asarray(function(*own))))
+        held = list(own)  # or NumPy would take an operand for a temporary, and write over it
+        return Launch(function, own, (held,), lambda _: np.atleast_1d(np.asarray(function(*own))))
 
     functions = {name: getattr(library, name) for name in ("sqrt", "exp", "log", "sin", "tanh")} | {
         "add": operator.add,

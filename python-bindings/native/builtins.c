@@ -218,12 +218,14 @@ PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments argume
 static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t count) {
     bool is_odd = ej_op_rounds(self->op);
     for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = items[i];
         ej_array array;
-        if (ej_as_ndarray(items[i]) || !(ej_is_numpy_array(items[i]) || ej_number_kind(items[i])))
+        if (ej_as_ndarray(item) || !(ej_is_numpy_array(item) || ej_eager_is_constant(item)))
             return false;
-        is_odd |= ej_is_numpy_array(items[i]) && !(Py_IS_TYPE(items[i], ej_numpy_array_class) &&
-                                                   ej_array_from_numpy(items[i], &array) &&
-                                                   array.ndim && ej_dtype_is_float(array.dtype));
+        bool holds_floats = Py_IS_TYPE(item, ej_numpy_array_class) &&
+                            ej_array_from_numpy(item, &array) && array.ndim &&
+                            ej_dtype_is_float(array.dtype);
+        is_odd |= !holds_floats && !ej_number_kind(item);
     }
     return is_odd && host_form(self);
 }
@@ -235,8 +237,10 @@ static PyObject *call_on_arrays(const builtin *self, ej_arguments arguments) {
     ej_op op = self->op;
     ej_eager_options options = {0};
     if (chooses(op) && count == 1) op = op == EJ_OP_MIN ? EJ_OP_LEAST : EJ_OP_GREATEST;
-    if (ej_eager_takes_dtype(op) && count == 2 && items[--count] != Py_None)
-        options.dtype = items[1];
+    if (ej_eager_takes_dtype(op) && count == 2) {
+        count = 1;
+        options.dtype = items[1] == Py_None ? NULL : items[1];
+    }
     if (!ej_eager_read_options(op, items, arguments.count, arguments.keywords, &options))
         return NULL;
     if (chooses(op) && count > 2) {

@@ -20,15 +20,13 @@ typedef struct {
     PyObject *objects[EJ_EAGER_SLOTS];  /* owned */
     ej_buffer *buffers[EJ_EAGER_SLOTS]; /* held, since another thread may reset */
     ej_eager_value values[EJ_EAGER_SLOTS];
+    bool has_only_numpy; /* among the operands that are arrays */
     ej_array *foreign;
 } operation;
 
-/* A number, a vector, a matrix or a list: it takes its type from the arrays that it meets. */
-static bool is_constant(PyObject *object) {
-    return PyFloat_CheckExact(object) ||
-           (!ej_as_ndarray(object) && !ej_is_numpy_array(object) &&
-            (ej_number_kind(object) || PyList_Check(object) || PyTuple_Check(object) ||
-             ej_is_instance(object, ej_py.Matrix)));
+bool ej_eager_is_constant(PyObject *object) {
+    return ej_number_kind(object) || PyList_Check(object) || PyTuple_Check(object) ||
+           ej_is_instance(object, ej_py.Matrix);
 }
 
 static PyObject *call_package(const char *name, PyObject *first, PyObject *second) {
@@ -82,13 +80,6 @@ static bool refuse_again(const operation *self) {
 
 /* ---- Operands ---- */
 
-/* An ndarray, a NumPy array, a view on the device or a constant; else None. */
-static PyObject *as_operand(PyObject *object) {
-    return ej_as_ndarray(object) || ej_is_numpy_array(object) || is_constant(object)
-               ? Py_NewRef(object)
-               : call_package("operand", object, NULL);
-}
-
 static bool read_array(operation *self, uint32_t slot) {
     ej_eager_value *value = &self->values[slot];
     PyObject *object = self->objects[slot];
@@ -139,7 +130,8 @@ static bool read_constant(operation *self, uint32_t slot) {
     PyObject **object = &self->objects[slot];
     char kind = ej_number_kind(*object);
     if (kind) return read_number(self, slot, kind);
-    if (!is_constant(*object)) return refuse(self, PyExc_TypeError, "kernels take no such array");
+    if (!ej_eager_is_constant(*object))
+        return refuse(self, PyExc_TypeError, "kernels take no such array");
     PyObject *types =
         Py_BuildValue("{sNsNsN}", "b", ej_numpy_type_of(constant_type(self, slot, 'b')), "i",
                       ej_numpy_type_of(constant_type(self, slot, 'i')), "f",
@@ -155,7 +147,7 @@ static bool read_constant(operation *self, uint32_t slot) {
 static bool read_operands(operation *self) {
     for (uint32_t i = !self->objects[0]; i <= self->count; i++)
         if (!read_array(self, i)) return false;
-    if (self->op == EJ_OP_SELECT && PyBool_Check(self->objects[1]))
+    if (self->op == EJ_OP_SELECT && PyBool_Check(self->objects[1]) && !self->has_only_numpy)
         return refuse(self, PyExc_TypeError,
                       "the condition is no array; to compare arrays, use ti.eq or ti.ne, since == "
                       "and != only tell whether they are the same object");
@@ -351,21 +343,20 @@ static bool perform(operation *self, const ej_eager_options *options) {
 /* 1 if it is an operation on arrays, 0 if not, or -1. */
 static int find_operands(operation *self, PyObject *const *items, PyObject *out) {
     bool has_array = out;
+    self->has_only_numpy = true;
     for (uint32_t i = 1; i <= self->count; i++) {
-        if (!(self->objects[i] = as_operand(items[i - 1]))) return -1;
+        PyObject *item = items[i - 1];
+        bool is_own = ej_as_ndarray(item), is_array = is_own || !ej_eager_is_constant(item),
+             is_other = is_array && !is_own && !ej_is_numpy_array(item);
+        self->objects[i] = is_other ? call_package("operand", item, NULL) : Py_NewRef(item);
+        if (!self->objects[i]) return -1;
         if (self->objects[i] == Py_None) return 0;
-        has_array = has_array || !is_constant(self->objects[i]);
+        has_array |= is_array;
+        self->has_only_numpy &= !is_own && !is_other;
     }
     if (!out) return has_array;
     self->objects[0] = ej_as_ndarray(out) ? Py_NewRef(out) : call_package("target", out, NULL);
     return self->objects[0] ? 1 : -1;
-}
-
-static bool has_only_numpy(PyObject *const *items, Py_ssize_t count) {
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (ej_as_ndarray(items[i]) || (!ej_is_numpy_array(items[i]) && !is_constant(items[i])))
-            return false;
-    return true;
 }
 
 PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
@@ -375,7 +366,7 @@ PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
     int applies = find_operands(&self, items, options->out);
     PyObject *result = applies ? NULL : Py_NewRef(Py_NotImplemented);
     if (applies > 0 && perform(&self, options)) {
-        bool is_for_numpy = !options->out && self.buffers[0] && has_only_numpy(items, count);
+        bool is_for_numpy = !options->out && self.buffers[0] && self.has_only_numpy;
         result = is_for_numpy ? PyObject_CallMethod(self.objects[0], "__array__", NULL)
                               : Py_NewRef(options->out ?: self.objects[0]);
     }

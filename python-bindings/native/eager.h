@@ -16,6 +16,9 @@ static inline bool ej_eager_takes_dtype(ej_op op) {
     return ej_op_rounds(op) || op == EJ_OP_CAST || op == EJ_OP_BIT_CAST;
 }
 
+/* A number, a vector, a matrix or a list: it takes its type from the arrays that it meets. */
+bool ej_eager_is_constant(PyObject *object);
+
 /* Applies an element-wise operation or a cast to up to three operands, or a reduction to one. It
  * gives NotImplemented if there is no array among them and no `out`, or if one is no operand. */
 PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,

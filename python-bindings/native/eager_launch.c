@@ -110,9 +110,9 @@ static bool plan_flat(ej_eager_form *form, const ej_eager_value *values, ej_arra
     return true;
 }
 
-/* Fills in the form, the loop and the slots' arrays. */
-static void plan(ej_eager_form *form, const ej_eager_value *values, loop *axes, ej_array *arrays) {
-    uint32_t lead = ej_eager_reduces(form->op);
+/* Fills in the form, the loop and the slots' arrays. The slot `lead` has every axis. */
+static void plan(ej_eager_form *form, const ej_eager_value *values, uint32_t lead, loop *axes,
+                 ej_array *arrays) {
     gather_axes(form, values, lead, axes);
     collapse(axes);
     int64_t last = axes->ndim > 1 ? axes->axes[axes->ndim - 1].extent : 0;
@@ -271,7 +271,7 @@ static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_val
     ej_array arrays[EJ_EAGER_SLOTS];
     if (plan_flat(form, values, arrays)) return run(session, form, values, arrays);
     loop axes;
-    plan(form, values, &axes, arrays);
+    plan(form, values, ej_eager_reduces(form->op), &axes, arrays);
     uint32_t kept = form->slots[0].axes;
     for (uint32_t axis = form->ndim; kept && axis-- > 0;)
         if (!(kept >> axis & 1) && axes.axes[axis].extent >= LEAST_SPLIT_EXTENT)
@@ -294,8 +294,16 @@ static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager
     return is_done;
 }
 
+static bool reduce_to_number(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
+    ej_array arrays[EJ_EAGER_SLOTS];
+    loop axes;
+    plan(form, values, 1, &axes, arrays);
+    return run(session, form, values, arrays);
+}
+
 bool ej_eager_launch(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
-    if (values[0].array && !values[0].flat_count && !ej_array_bytes(values[0].array)) return true;
+    if (!values[0].array) return reduce_to_number(session, form, values);
+    if (!values[0].flat_count && !ej_array_bytes(values[0].array)) return true;
     return values[0].may_overlap && needs_copy(form, values)
                ? launch_through_copy(session, form, values)
                : launch_directly(session, form, values);

@@ -168,6 +168,8 @@ def test_numpy_keeps_its_own_results(native):
     values = np.float32([1, np.nan, 9])
     assert type(ti.sqrt(values)) is type(ti.sqrt(np.arange(3))) is np.ndarray
     assert_gives(ti.sin(np.arange(3)), np.sin(np.arange(3)))
+    assert ti.max(ti.Vector([2, 2, 2]), values).to_list() == [2, 2, 9]
+    assert_gives(ti.select(False, values, 1), np.ones(3, np.float32))
     assert np.isnan(np.max(own(values)))
     assert type(np.sum(own(values[:, None]), axis=1)) is np.ndarray
     assert len(np.concatenate([own(values), values])) == 6
@@ -308,6 +310,18 @@ def test_large_arrays_from_several_threads(native):
     with ThreadPoolExecutor(3) as pool:
         sums = pool.map(lambda k: (own(values) * k).sum(), range(6))
         assert list(sums) == [k * values.sum() for k in range(6)]
+
+
+@pytest.mark.x64_only("it is about the host's memory")
+def test_a_large_result_reuses_only_memory_that_is_free(native):
+    a = ti.ndarray(ti.u8, 40 << 20)
+    view = np.asarray(a + 1)
+    address = np.asarray(a + 2).ctypes.data
+    again = np.asarray(a + 3)
+    assert abs(again.ctypes.data - address) < 4096
+    assert (view.min(), view.max(), again.min(), again.max()) == (1, 1, 3, 3)
+    del again
+    assert not ti.ndarray(ti.u8, 40 << 20).any()
 
 
 def test_kernels_are_cached_whatever_the_extents(project):
