@@ -23,6 +23,7 @@ GROUPS = {
     "outside": list(workloads.OUTSIDE),
     "gradients": list(workloads.GRADIENTS),
     "launches": list(workloads.LAUNCHES),
+    "eager": list(workloads.EAGER),
     "features": list(workloads.FEATURES),
 }
 GPU_ROWS = "launch", "copy", *GPU_STREAMS, *GPU_KERNELS

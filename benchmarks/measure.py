@@ -14,11 +14,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from benchmarks import programs
+from benchmarks import eager, programs
 from benchmarks.processes import Failure, Process, Workers
 from benchmarks.results import CLI_COMMANDS, CLI_ENTRIES, GROWTH_PARTS, SHARED_WORKLOADS, Figures
 from benchmarks.systems import ON_GPU, OURS, SYSTEMS, Machine
-from benchmarks.workloads import FEATURES, GRADIENTS, LAUNCHES, SUITE, WORKLOADS, make_case
+from benchmarks.workloads import EAGER, FEATURES, GRADIENTS, LAUNCHES, SUITE, WORKLOADS, make_case
 
 SAMPLE_S, GPU_SAMPLE_S = 0.02, 0.1  # a GPU takes a while to raise its clocks
 SLOW_CALL_S = 0.1  # a system with slower calls takes only the first two rounds
@@ -64,6 +64,7 @@ class Session:
 
     def workload(self, name: str) -> None:
         systems = self.among(FEATURE_SYSTEMS) if name in FEATURES else self.systems
+        systems = [x for x in systems if (x in eager.SYSTEMS) == (name in EAGER)]
         if (
             name in LAUNCHES or name in GRADIENTS
         ):  # on which the options of a variant have no bearing

@@ -6,7 +6,7 @@ from benchmarks import results as r
 from benchmarks.programs import LARGE_BODIES
 from benchmarks.results import Ratio, Results, Rivals, Target, keys
 from benchmarks.systems import OURS
-from benchmarks.workloads import FEATURES, GRADIENTS, LAUNCHES, OUTSIDE, SUITE, WORKLOADS
+from benchmarks.workloads import EAGER, FEATURES, GRADIENTS, LAUNCHES, OUTSIDE, SUITE, WORKLOADS
 
 Column = Callable[[str], str]  # gives the cell for a key
 Unit = Callable[[float], str]
@@ -120,6 +120,7 @@ class Report:
         in_c = {"Vector C": lambda key: figure("c")(key) if key in large else ""}
         with_fields = {"With fields": figure("emberjit-fields")}
         ways = with_fields | {"From C": figure("emberjit-c")}
+        eagerly = self.comparison("emberjit-eager", {"NumPy": ("numpy",)})
         taped = {f"memory/{name}": short_title(name) for name in GRADIENTS}
         return [
             table("Workloads", workloads, peers | in_c),
@@ -136,6 +137,7 @@ class Report:
             table("Compiling a larger kernel", growth, costs),
             shared("sharing", "Time beside a second process against alone", "{:.2f}x".format),
             shared("idle", "Share of a core used between launches 10 ms apart", "{:.1%}".format),
+            table("Eager operations", titled(keys(EAGER)), eagerly),
             table("Features", titled(keys(FEATURES)), features),
             table("The CLI", cli, {"Time": figure(OURS)}),
         ]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+from benchmarks import eager
 from benchmarks.programs import LARGE_BODIES
 from benchmarks.systems import OURS
-from benchmarks.workloads import FEATURES, GRADIENTS, OUTSIDE, SUITE, WORKLOADS
+from benchmarks.workloads import EAGER, FEATURES, GRADIENTS, OUTSIDE, SUITE, WORKLOADS
 
 # By key ("saxpy/large") and system: a figure, a failure's message, or None if it does not apply.
 Figures = dict[str, dict[str, float | str | None]]
@@ -147,6 +148,8 @@ def cpu_targets(results: Results) -> list[Target]:
         for name, x in STREAMS.items()
     }
     large, in_c = keys(SUITE, ["large"]), keys(IN_C, ["large"])
+    math = keys([f"eager_{name}" for name in eager.MATH], ["medium", "large"])
+    eagerly, eager_math = (times(x, "numpy", "emberjit-eager") for x in (keys(EAGER), math))
     compiles = [f"compile/{name}" for name in SUITE]
     taped = speedups(f"memory/{name}" for name in GRADIENTS)
     checks = times(keys(SUITE), OURS, "emberjit-unchecked")
@@ -169,6 +172,8 @@ def cpu_targets(results: Results) -> list[Target]:
         Target("Speed-up on any workload at any size", "≥", 0.95, speedups(keys(SUITE | OUTSIDE))),
         Target("Speed-up of forward and backward", "≥", 3, speedups(keys(GRADIENTS))),
         Target("The leanest peer's peak memory with gradients against ours", "≥", 1, taped),
+        Target("Speed-up of an eager operation over NumPy", "≥", 1, eagerly),
+        Target("Speed-up of eager math on large arrays over NumPy", "≥", 2, eager_math),
         Target("Share of the memory's bandwidth, memory-bound rows", "≥", 0.9, shares),
         Target("Time with bounds checks against without, geometric mean", "≤", 1.1, checks, True),
         Target("Speed-up of a launch, three arguments", "≥", 2, speedups(["launch/small"])),

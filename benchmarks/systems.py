@@ -40,6 +40,8 @@ ON_CPU = {
     "numba": System("numba", "numba"),
     "numba-avx2": System("numba", "numba", {"NUMBA_CPU_FEATURES": "-avx512f"}),
     "warp": System("warp", "warp"),
+    "emberjit-eager": System(OURS, "eager"),
+    "numpy": System(OURS, "numpy"),
     "c": System(OURS, "c"),
     "c-avx2": System(OURS, "c", {"BENCHMARK_CFLAGS": "-mno-avx512f"}),
 }

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import gradients, outside, references
+from benchmarks import eager, gradients, outside, references
 from benchmarks.references import Array
 
 Arguments = tuple[Any, ...]
@@ -338,6 +339,16 @@ FEATURES = {
     ),
 }
 
+EAGER = {
+    f"eager_{name}": Workload(
+        title + ", {:,} floats",
+        eager.SIZES,
+        partial(eager.arguments, name),
+        lambda rows, *arguments: arguments[-1][rows],
+    )
+    for name, (title, _, _) in eager.OPERATIONS.items()
+}
+
 STENCIL2D = Workload(
     "2-D stencil, {}²",
     sizes(34, 512, 5792, gpu=12288),
@@ -348,5 +359,11 @@ STENCIL2D = Workload(
 )
 
 WORKLOADS = (
-    SUITE | OUTSIDE | GRADIENTS | LAUNCHES | FEATURES | {"copy": COPY, "stencil2d": STENCIL2D}
+    SUITE
+    | OUTSIDE
+    | GRADIENTS
+    | LAUNCHES
+    | FEATURES
+    | EAGER
+    | {"copy": COPY, "stencil2d": STENCIL2D}
 )
