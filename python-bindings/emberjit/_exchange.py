@@ -91,9 +91,11 @@ def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
 
 
 def has_grad(source: Any) -> bool:
-    """Whether it is an ndarray or a field of ours whose gradient has memory."""
-    grad = getattr(source, "grad", None)
-    return isinstance(source, Viewable) and getattr(grad, "shape", None) is not None
+    """Whether it is an ndarray or a field of ours whose `grad` or `dual` has memory."""
+    derivatives = (getattr(source, kind, None) for kind in ("grad", "dual"))
+    return isinstance(source, Viewable) and any(
+        getattr(derivative, "shape", None) is not None for derivative in derivatives
+    )
 
 
 def constant(source: Any, types: dict[str, np.dtype[Any]]) -> Array:

@@ -295,6 +295,17 @@ def test_an_observer_is_told_of_each_operation(native):
     assert told == [(result, ..., ("add", a, 2))]
 
 
+def test_no_derivative_is_dropped_silently(native):
+    x, loss = (ti.field(float, (), needs_grad=True, needs_dual=True) for _ in range(2))
+    with ti.ad.Tape(loss):
+        assert (own([1]) + 2).sum() == 3
+        with pytest.raises(NotImplementedError):
+            ti.exp(x, out=loss)
+    x = ti.field(float, (), needs_dual=True)
+    with ti.ad.FwdMode(loss, x), pytest.raises(NotImplementedError):
+        ti.exp(x, out=loss)
+
+
 def test_no_reference_is_kept(native):
     a, other = own(ints(4)), ints(3)
     before = sys.getrefcount(a), sys.getrefcount(other)
