@@ -5,7 +5,7 @@ import numbers
 import sys
 from collections.abc import Mapping
 from types import MethodType
-from typing import Any
+from typing import Any, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
@@ -315,7 +315,11 @@ def _suits(value: Any, kind: Any) -> bool:
     return bool(kind.ndim) or isinstance(value, float | np.floating) == is_real(kind)
 
 
-def dataclass(cls: type) -> StructType:
+T = TypeVar("T")
+
+
+@dataclass_transform()
+def dataclass(cls: type[T]) -> type[T]:
     """Makes a class a struct type. Its annotations are the members, and its functions methods."""
     scope = sys._getframe(1).f_locals
     members: dict[str, Any] = {}
@@ -337,4 +341,4 @@ def dataclass(cls: type) -> StructType:
             raise KernelSyntaxError(
                 f"every struct type has {name!r}; give this method another name"
             )
-    return StructType(members, methods)
+    return cast("type[T]", StructType(members, methods))  # a class, so that it can annotate

@@ -41,6 +41,17 @@ def scale(x: Floats, factor: ti.f32, count: ti.i32) -> None:
         x[i] *= factor
 
 
+@ti.dataclass
+class Weight:
+    place: vec3
+    mass: ti.f32
+
+
+@ti.kernel
+def lever(weight: Weight) -> ti.f32:
+    return weight.mass * weight.place.norm()
+
+
 @ti.data_oriented
 class Counter:
     @ti.func
@@ -66,6 +77,8 @@ def accepted() -> None:
     assert_type(scale(a, 2.0, 4), None)
     scale(numbers, factor=2, count=4)
     assert assert_type(Counter().count(2), int) == 4
+    ti.field(Weight, 2)[0] = Weight(vec3(0), 1)
+    assert lever(Weight(vec3(0, 3, 4), mass=2)) == 10
     assert_type(bodies.position[0], vec3)
 
     assert_type(ti.sqrt(2), float)
@@ -106,4 +119,5 @@ def rejected(a: ti.Ndarray, bodies: Bodies) -> None:
     ti.sqrt(a, output=a)  # rejected
     ti.bit_shr(1.5, 1, 2)  # rejected
     ti.block_sync()  # rejected
+    lever(Weight(vec3(0), "1"))  # rejected
     total_of(1.0)  # rejected
