@@ -7,7 +7,9 @@
 #include <string.h>
 
 #include "base/diag.h"
+#include "base/stack.h"
 #include "compiler/ir/builder.h"
+#include "compiler/passes/autodiff.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/text.h"
 
@@ -29,7 +31,9 @@ static ej_hash source_key_of(const ej_kernel *kernel, const variant *wanted) {
 static void describe(const ej_kernel *kernel, const ej_module *module, ej_miss *miss) {
     if (kernel->module) {
         ej_miss_name(miss, "%s", module->kernel->name);
-        ej_miss_blame(miss, EJ_MISS_UNCACHEABLE, "a kernel from the builder has no source");
+        ej_miss_blame(miss, EJ_MISS_UNCACHEABLE,
+                      kernel->file_name ? "a derivative is looked up by its IR"
+                                        : "a kernel from the builder has no source");
         return;
     }
     const char *file = basename(kernel->file_name);
@@ -110,7 +114,7 @@ ej_status ej_kernel_find_variant(ej_kernel *kernel, const uint8_t *layouts, bool
 }
 
 ej_status ej_kernel_quote(const ej_kernel *kernel, ej_status status, ej_diag *diag) {
-    if (status != EJ_OK && !kernel->module) ej_diag_quote(diag, kernel->file_name, kernel->text);
+    if (status != EJ_OK && kernel->file_name) ej_diag_quote(diag, kernel->file_name, kernel->text);
     return status;
 }
 
@@ -182,6 +186,73 @@ ej_status ej_kernel_from_builder(ej_context *context, ej_builder *builder, ej_ke
     made->context = context;
     made->module = module;
     return finish(made, kernel, diag);
+}
+
+/* ---- Derivatives ---- */
+
+typedef struct {
+    const ej_kernel *primal;
+    ej_ad_mode mode;
+    const char *const *paths;
+    size_t count;
+    ej_module **module;
+    ej_diag *diag;
+    ej_status status;
+} derivation;
+
+static ej_status add_derivative(const derivation *d, const char *path, uint32_t leaf_count,
+                                uint32_t *derivatives) {
+    ej_module *module = *d->module;
+    for (uint32_t i = 0; i < leaf_count; i++) {
+        ej_leaf leaf = module->leaves.items[i];
+        if (strcmp(leaf.path, path) != 0 || !leaf.is_array || !ej_dtype_is_float(leaf.type.dtype))
+            continue;
+        if (derivatives[i]) return EJ_OK;
+        leaf.path = ej_arena_format(&module->arena, "%s.%s", path,
+                                    d->mode == EJ_AD_FORWARD ? "dual" : "grad");
+        EJ_PUSH(&module->arena, module->leaves, leaf);
+        derivatives[i] = module->leaves.count;
+        return EJ_OK;
+    }
+    return ej_fail(d->diag, EJ_ERROR_ARGUMENT, "kernel `%s` has no array of floats `%s`",
+                   module->kernel->name, path);
+}
+
+static ej_status derive(const derivation *d) {
+    const ej_options *options = ej_context_options(d->primal->context);
+    if (d->primal->module)
+        *d->module = ej_module_clone(d->primal->module);
+    else
+        EJ_TRY(ej_text_parse(d->primal->text, d->primal->name, options, d->module, d->diag));
+    ej_module *module = *d->module;
+    uint32_t leaf_count = module->leaves.count;
+    uint32_t *derivatives = EJ_NEW(&module->arena, uint32_t, 2 * (size_t)leaf_count);
+    for (size_t i = 0; i < d->count; i++)
+        EJ_TRY(add_derivative(d, d->paths[i], leaf_count, derivatives));
+    module->arrays_may_overlap = true; /* one module serves every variant */
+    return ej_module_differentiate(module, &(ej_ad_request){d->mode, derivatives}, options,
+                                   d->diag);
+}
+
+static void derive_on_stack(void *user) { ((derivation *)user)->status = derive(user); }
+
+ej_status ej_kernel_differentiate(const ej_kernel *kernel, ej_derivative kind,
+                                  const char *const *paths, size_t count, ej_kernel **derivative,
+                                  ej_diag *diag) {
+    ej_kernel *made = ej_heap_alloc(sizeof *made);
+    made->context = kernel->context;
+    if (kernel->file_name) {
+        made->file_name = ej_arena_format(&made->arena, "%s", kernel->file_name);
+        made->text = (ej_span){ej_arena_copy(&made->arena, kernel->text.data, kernel->text.size),
+                               kernel->text.size};
+    }
+    ej_ad_mode mode = kind == EJ_DERIVATIVE_FORWARD ? EJ_AD_FORWARD : EJ_AD_REVERSE;
+    derivation d = {kernel, mode, paths, count, &made->module, diag};
+    ej_call_with_stack(derive_on_stack, &d);
+    if (d.status == EJ_OK) return finish(made, derivative, diag);
+    ej_kernel_destroy(made);
+    *derivative = NULL;
+    return ej_kernel_quote(kernel, d.status, diag);
 }
 
 void ej_kernel_destroy(ej_kernel *kernel) {

@@ -19,7 +19,7 @@ struct ej_kernel {
     ej_kernel_variant common;            /* for compact, disjoint arrays */
     ej_kernel_variant *_Atomic variants; /* the others; the list only grows */
 
-    ej_module *module; /* as the builder left it; NULL for a kernel from text, which has these: */
+    ej_module *module; /* NULL for a kernel from text. That has these, as its derivatives do: */
     const char *file_name, *name; /* the name is NULL if none was asked for */
     ej_span text;
     ej_arena arena;

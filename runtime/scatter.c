@@ -27,9 +27,9 @@ typedef struct {
         type parts[COUNT], *sums = (type *)m->array + i;                     \
         if (!take_line(copy + i * sizeof(type), parts)) continue;            \
         if (end - i >= COUNT)                                                \
-            for (int k = 0; k < COUNT; k++) sums[k] -= 0 - parts[k];         \
+            for (int n = 0; n < COUNT; n++) sums[n] -= 0 - parts[n];         \
         else                                                                 \
-            for (int k = 0; k < end - i; k++) sums[k] -= 0 - parts[k];       \
+            for (int n = 0; n < end - i; n++) sums[n] -= 0 - parts[n];       \
     }
 
 /* Moves a line of a copy to `parts`, unless it is all zero. */

@@ -10,7 +10,8 @@ typedef struct {
     const ej_options *options;
     ej_diag *diag;
     ej_arena scratch;
-    bool *is_active; /* by id: a value or variable through which a derivative passes */
+    uint32_t primal_ids; /* a bound on those of the kernel, once it is structured */
+    bool *is_active;     /* by id: a value or variable through which a derivative passes */
 } ej_ad;
 
 /* Fails at a node's location. */
@@ -89,6 +90,27 @@ static inline uint32_t ej_ad_end_of_run(const ej_region *region, uint32_t first)
     return end;
 }
 
+/* Gives whether the node stays in a run of the kernel that changes nothing. An atomic on an array
+ * becomes a load, which stands in for its result. */
+static inline bool ej_ad_drop_effect(ej_node *node) {
+    if (ej_ad_writes(node, EJ_OP_ARRAY) && node->op == EJ_OP_ATOMIC) {
+        node->op = EJ_OP_LOAD;
+        node->integer = 0;
+        node->operand_count--;
+    }
+    return node->op != EJ_OP_PRINT && node->op != EJ_OP_CHECK && node->op != EJ_OP_RETURN &&
+           !ej_ad_writes(node, EJ_OP_ARRAY);
+}
+
+/* Faults with a message of the module's arena, unless the condition holds. */
+static inline void ej_ad_check(const ej_cursor *at, ej_node *condition, char *message) {
+    for (char *c = message; *c; c++) /* it is a format, and a path may hold a dict's key */
+        if (*c == '%') *c = '?';
+    ej_node *check = EJ_APPEND(at, EJ_OP_CHECK, EJ_VOID, condition);
+    check->message = message;
+    check->position = EJ_ERROR_ASSERTION;
+}
+
 /* ---- ad_rules.c ---- */
 
 /* Whether the node's value has a derivative with respect to that operand. */
@@ -120,7 +142,10 @@ void ej_ad_sweep(ej_ad *ad);
 
 /* ---- ad_overwrite.c: `is_needed` tells, by id, the loads that a gradient repeats ---- */
 
-ej_status ej_ad_refuse_overwrites(ej_ad *ad, const ej_region *primal, const bool *is_needed);
+/* With no ledger, it may use up `primal` to put checks ahead of the reverse kernel. */
+ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_needed);
+
+/* ---- ad_ledger.c ---- */
 
 /* Makes the kernel keep the ledger, and sweeps a reverse one. `origins` gives, by id, the load of
  * `primal` that a node is the counted repeat of; or it is NULL, and the kernel is `primal`. */

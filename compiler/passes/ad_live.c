@@ -32,7 +32,8 @@ static void link_region(search *s, const ej_region *region, ej_node *parent) {
             s->next[node->id] = s->first[owner->id];
             s->first[owner->id] = node;
         }
-        if (ej_ad_writes(node, EJ_OP_ARRAY) || node->op == EJ_OP_RETURN) reach(s, node);
+        if (ej_ad_writes(node, EJ_OP_ARRAY) || node->op == EJ_OP_CHECK || node->op == EJ_OP_RETURN)
+            reach(s, node);
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             link_region(s, &node->regions[i], node);
     }

@@ -133,17 +133,10 @@ static void recompute(reverser *r, const ej_region *region, ej_cursor at, bool w
     EJ_EACH(item, *region) {
         ej_node *node = *item;
         at.location = node->location;
-        if (node->op == EJ_OP_PRINT || node->op == EJ_OP_CHECK || node->op == EJ_OP_RETURN ||
-            (node->op == EJ_OP_STORE && ej_ad_is_access(node, EJ_OP_ARRAY)) ||
-            (ej_node_has_target(node) && !r->copies[node->target->id]))
-            continue;
-        if (will_reverse && ej_node_region_count(node)) take_snapshots(r, &at, node);
+        if (ej_node_has_target(node) && !r->copies[node->target->id]) continue;
         ej_node *copy = r->copies[node->id] = duplicate(r, node);
-        if (ej_ad_writes(node, EJ_OP_ARRAY)) { /* a stand-in, in case its result is needed */
-            copy->op = EJ_OP_LOAD;
-            copy->integer = 0;
-            copy->operand_count--;
-        }
+        if (!ej_ad_drop_effect(copy)) continue;
+        if (will_reverse && ej_node_region_count(node)) take_snapshots(r, &at, node);
         if (ej_ad_is_access(node, EJ_OP_ARRAY) || node->op == EJ_OP_RANDOM ||
             ej_ops[node->op].group == EJ_GROUP_THREAD)
             EJ_PUSH(&r->ad->scratch, r->repeats, (repeat){copy, node, will_reverse});

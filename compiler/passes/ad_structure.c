@@ -21,7 +21,8 @@ enum { INSIDE = 1, LOADED = 2, ADDED_TO = 4, REPLACED = 8 };
 typedef struct {
     ej_arena *arena;
     bool *is_used;
-    uint8_t *uses; /* by a variable's id, in this task */
+    uint8_t *uses;      /* by a variable's id, in this task */
+    uint32_t *counters; /* see shared_stores */
     ej_region touched;
 } variable_uses;
 
@@ -57,13 +58,45 @@ static bool depends_through_variables(variable_uses *v, const ej_node *task) {
     return depends;
 }
 
+/* A store that several iterations are sure to share gives its gradient to one of them. */
+typedef struct {
+    const ej_ad *ad;
+    uint32_t *counters; /* by id: a bit for each of the task's counters that it may depend on */
+    uint32_t wanted;
+    bool is_shared;
+} shared_stores;
+
+static void note_store(ej_node *node, void *user) {
+    shared_stores *s = user;
+    uint32_t *own = &s->counters[node->id];
+    for (uint32_t i = 0; i < node->operand_count - (node->op == EJ_OP_STORE); i++)
+        *own |= s->counters[node->operands[i]->id];
+    if (node->op == EJ_OP_VAR || node->op == EJ_OP_ATOMIC || node->op == EJ_OP_RANDOM) *own = ~0u;
+    if (node->op == EJ_OP_INDEX)
+        *own = ej_node_is_task(node->target) ? 1u << node->position : s->counters[node->target->id];
+    s->is_shared |=
+        node->op == EJ_OP_STORE && s->wanted & ~*own && ej_ad_derivative_array(s->ad, node);
+}
+
+static bool shares_stores(const ej_ad *ad, uint32_t *counters, const ej_node *task) {
+    shared_stores s = {ad, counters};
+    for (uint32_t axis = 0; axis < ej_for_axes(task); axis++) {
+        const ej_node *begin = ej_for_begin(task, axis), *end = ej_for_end(task, axis);
+        if (!ej_node_is_const(begin) || !ej_node_is_const(end) || begin->integer < end->integer - 1)
+            s.wanted |= 1u << axis;
+    }
+    ej_region_walk(&task->regions[0], note_store, &s);
+    return s.is_shared;
+}
+
 static void order_tasks(ej_ad *ad, const ej_region *region, variable_uses *v, ej_sharing *sharing) {
     EJ_EACH(item, *region) {
         ej_node *node = *item;
         if (node->op == EJ_OP_BLOCK) order_tasks(ad, &node->regions[0], v, sharing);
         if (!ej_node_is_task(node)) continue;
         if (sharing) ej_sharing_analyse(sharing, node);
-        if (depends_through_variables(v, node) || (sharing && ej_sharing_scalar_reason(sharing)))
+        if (depends_through_variables(v, node) || shares_stores(ad, v->counters, node) ||
+            (sharing && ej_sharing_scalar_reason(sharing)))
             node->mode = EJ_FOR_ORDERED;
     }
 }
@@ -168,7 +201,8 @@ void ej_ad_structure(ej_ad *ad) {
     ej_module *module = ad->module;
     ej_region *body = &module->kernel->body;
     variable_uses v = {&ad->scratch, EJ_NEW(&ad->scratch, bool, module->node_ids),
-                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids)};
+                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids),
+                       EJ_NEW(&ad->scratch, uint32_t, module->node_ids)};
     ej_region_walk(body, note_operands, v.is_used);
     order_tasks(ad, body, &v,
                 ej_options_order_loops(ad->options)

@@ -31,6 +31,7 @@ static ej_status differentiate(ej_ad *ad) {
     EJ_TRY(ej_ad_prepare(ad));
     ej_ad_structure(ad);
     EJ_TRY(ej_ad_find_active(ad));
+    ad->primal_ids = ad->module->node_ids;
     if (ad->request->mode == EJ_AD_FORWARD) {
         ej_ad_forward(ad);
         return EJ_OK;

@@ -352,6 +352,21 @@ EJ_API ej_status ej_kernel_from_file(ej_context *context, const char *path, cons
 EJ_API ej_status ej_kernel_from_builder(ej_context *context, ej_builder *builder,
                                         ej_kernel **kernel, ej_diag *diag);
 
+typedef enum {
+    /* For each array PATH, it takes an array "PATH.grad" too. It moves the gradients of what the
+     * kernel wrote to those of what it read, and writes nothing else. It gives no results, and the
+     * values that the kernel read must be unchanged. */
+    EJ_DERIVATIVE_REVERSE,
+    /* It runs the kernel, and carries the derivatives in arrays "PATH.dual" along. */
+    EJ_DERIVATIVE_FORWARD
+} ej_derivative;
+
+/* Gives a new kernel. `paths` name the arrays of floats that have derivatives; the rest are
+ * constants. It fails, with the line, where it finds that the derivative could not be right. */
+EJ_API ej_status ej_kernel_differentiate(const ej_kernel *kernel, ej_derivative kind,
+                                         const char *const *paths, size_t count,
+                                         ej_kernel **derivative, ej_diag *diag);
+
 EJ_API void ej_kernel_destroy(ej_kernel *kernel);
 
 typedef enum {

@@ -109,6 +109,18 @@ def test_a_recurrence_through_an_array_is_reversed_in_order(target, one_thread):
     np.testing.assert_allclose(x.grad.to_numpy(), [64 * 1.01**63] + [0] * 6)
 
 
+def test_a_store_that_iterations_repeat_counts_once(target):
+    @ti.kernel
+    def repeat(x: AnyArray, y: AnyArray):
+        for i, _ in ti.ndrange(x.shape[0], 40):
+            y[i] = 3 * x[i]
+
+    x, y = real([1, 2]), real([0, 0])
+    y.grad.fill(1)
+    repeat.grad(x, y)
+    assert x.grad.to_numpy().tolist() == [3, 3]
+
+
 def test_an_early_return_may_skip_a_parallel_loop(native):
     @ti.kernel
     def maybe(x: AnyArray, loss: AnyArray, skip: ti.i32):
@@ -337,6 +349,24 @@ def test_overwriting_within_a_kernel_names_the_array_and_the_line(native):
 
     with pytest.raises(RuntimeError, match=r"(?s)x\[i\] = 0.*overwrites a value of `x`"):
         in_place.grad(real([1]), real([1]))
+
+
+def test_branches_decide_whether_a_value_is_overwritten(native):
+    @ti.kernel
+    def run(x: AnyArray, y: AnyArray, reads: ti.i32, writes: ti.i32):
+        for i in x:
+            if i == reads:
+                y[i] = x[i] ** 2
+            if i == writes:
+                x[i] = 0
+
+    x, y = real([1, 2, 3]), real([0] * 3)
+    y.grad.fill(1)
+    run.grad(x, y, 1, 2)
+    assert x.grad.to_numpy().tolist() == [0, 4, 0]
+    with pytest.raises(RuntimeError, match=r"(?s)x\[i\] = 0.*overwrites a value of `x`"):
+        run.grad(x, y, 1, 1)
+        ti.sync()
 
 
 def test_overwriting_what_no_gradient_needs_is_fine(native):
