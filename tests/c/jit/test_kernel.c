@@ -266,3 +266,44 @@ Test(kernel, a_front_end_chooses_among_manifests_by_their_records) {
     cr_assert_str_eq(ej_code_artifact(compiled.code)->name, "newer");
     ej_compiled_fini(&compiled);
 }
+
+static void bind_doubles(ej_args *to, const char *path, double *data) {
+    ej_array array = ej_array_contiguous(data, EJ_F64, 1, &(int64_t){2});
+    EXPECT_OK(ej_args_set_array(to, path, &array, &diag));
+}
+
+Test(kernel, has_derivatives_in_both_modes) {
+    start("kernel cube(x: array(f64, 1), y: array(f64, 1)) {\n"
+          "    for i in x { y[i] = x[i] * x[i] * x[i] }\n"
+          "}\n");
+    for (int is_forward = 0; is_forward < 2; is_forward++) {
+        ej_kernel *derived;
+        EXPECT_OK(ej_kernel_differentiate(
+            kernel, is_forward ? EJ_DERIVATIVE_FORWARD : EJ_DERIVATIVE_REVERSE,
+            (const char *[]){"x", "y"}, 2, &derived, &diag));
+        double x[] = {1, 2}, y[2] = {0}, seed[] = {1, 10}, found[2] = {0};
+        ej_args *own = ej_args_create(derived);
+        bind_doubles(own, "x", x);
+        bind_doubles(own, "y", y);
+        bind_doubles(own, is_forward ? "x.dual" : "y.grad", seed);
+        bind_doubles(own, is_forward ? "y.dual" : "x.grad", found);
+        EXPECT_OK(ej_launch(own, &diag));
+        cr_assert(found[0] == 3 && found[1] == 120 && y[1] == 8 * is_forward);
+        ej_args_destroy(own);
+        ej_kernel_destroy(derived);
+    }
+}
+
+Test(kernel, refuses_a_gradient_that_could_not_be_right) {
+    start("kernel square(x: array(f64, 1)) {\n"
+          "    for i in x { x[i] = x[i] * x[i] }\n"
+          "}\n");
+    ej_kernel *derived;
+    expect_failure(ej_kernel_differentiate(kernel, EJ_DERIVATIVE_REVERSE, (const char *[]){"x"}, 1,
+                                           &derived, &diag),
+                   EJ_ERROR_ASSERTION, "k.ej:2:");
+    expect_failure(ej_kernel_differentiate(kernel, EJ_DERIVATIVE_REVERSE, (const char *[]){"z"}, 1,
+                                           &derived, &diag),
+                   EJ_ERROR_ARGUMENT, "no array of floats `z`");
+    cr_assert_null(derived);
+}
