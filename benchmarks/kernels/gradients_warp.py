@@ -51,10 +51,10 @@ def spline(f: wp.vec2) -> Weights:
 
 
 @wp.kernel
-def mpm_start(places: Points, throw: Points, x: Track, v: Track, F: Strains) -> None:
+def mpm_start(places: Points, toss: Points, x: Track, v: Track, F: Strains) -> None:
     p = wp.tid()
     x[0, p] = places[p]
-    v[0, p] = wp.cw_mul(throw[0], wp.vec2(places[p][1], places[p][0]))
+    v[0, p] = wp.cw_mul(toss[0], wp.vec2(places[p][1], places[p][0]))
     F[0, p] = wp.identity(2, float)
 
 
@@ -118,20 +118,20 @@ def mpm_score(x: Track, v: Track, loss: Floats) -> None:
 
 def bind_mpm_gradient(places: Array, first: Array, _: Array) -> Launch:
     own, loss, count = to_own(places), with_gradient(float, 1), len(places)
-    throw = wp.array(first, dtype=wp.vec2, requires_grad=True)
+    toss = wp.array(first, dtype=wp.vec2, requires_grad=True)
     kinds = wp.vec2, wp.vec2, wp.mat22, wp.mat22
     x, v, F, C = (with_gradient(k, MPM_STEPS + 1, count) for k in kinds)
     grids = [with_gradient(k, MPM_STEPS, CELLS, CELLS) for k in (wp.vec2, float, wp.vec2)]
 
     def forward() -> None:
-        wp.launch(mpm_start, count, [own, throw, x, v, F])
+        wp.launch(mpm_start, count, [own, toss, x, v, F])
         for t in range(MPM_STEPS):
             wp.launch(to_grid, count, [t, x, v, F, C, *grids[:2]])
             wp.launch(on_grid, (CELLS, CELLS), [t, *grids])
             wp.launch(from_grid, count, [t, x, v, C, grids[2]])
         wp.launch(mpm_score, count, [x, v, loss])
 
-    return taped(forward, loss, [throw, x, v, F, C, *grids], grids[:2])
+    return taped(forward, loss, [toss, x, v, F, C, *grids], grids[:2])
 
 
 @wp.kernel
