@@ -168,12 +168,8 @@ def swing(angles: AnyArray, loss: AnyArray) -> None:
 
 
 def bind_swing_gradient(first: Array, _: Array) -> Launch:
-    if not IS_OURS:  # whose stacks must be sized by hand, and Quadrants' turned on
-        is_quadrants = current().package == "quadrants"
-        restart(
-            ad_stack_size=SWING_STEPS + 4,
-            **{"ad_stack_experimental_enabled": True} if is_quadrants else {},
-        )
+    if not IS_OURS:  # whose stacks must be turned on, and sized by hand
+        restart(ad_stack_experimental_enabled=True, ad_stack_size=SWING_STEPS + 4)
     angles, loss = with_gradient(ti.f32, len(first)), with_gradient(ti.f32)
     angles.from_numpy(first)
     return taped(lambda: swing(angles, loss), loss, [angles])
