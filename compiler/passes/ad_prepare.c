@@ -51,13 +51,15 @@ static void apply_stops(const ej_region *region, int32_t *stops) {
 
 /* ---- Repeated loads: each would be another update of a gradient in memory ---- */
 
+/* It takes any two arrays to overlap. A kernel and its gradient write different ones, so they may
+ * be classed differently, and yet must agree on their loads. */
 static ej_node *value_in_memory(const ej_ad *ad, const ej_region *earlier, const ej_node *load) {
     const ej_node *component = ej_access_component(load);
     for (uint32_t i = earlier->count; i-- > 0 && earlier->count - i <= MOST_REMEMBERED;) {
         ej_node *other = earlier->items[i];
         const ej_node *its = ej_access_component(other);
         if (ej_access_storage(other) != ej_access_storage(load)) {
-            if (other->op != EJ_OP_LOAD && ad->module->arrays_may_overlap) return NULL;
+            if (other->op != EJ_OP_LOAD) return NULL;
             continue;
         }
         bool is_same = ej_access_same_element(other, load) && its == component;
@@ -69,7 +71,7 @@ static ej_node *value_in_memory(const ej_ad *ad, const ej_region *earlier, const
         bool passes = !ej_dtype_is_float(load->type) || ej_ad_derivative_array(ad, load);
         if (is_same && other->op == EJ_OP_STORE && passes) return ej_access_value(other);
         if (its == component || !ej_node_is_const(its) || !ej_node_is_const(component) ||
-            ad->module->arrays_may_overlap)
+            !ej_access_same_element(other, load))
             return NULL;
     }
     return NULL;

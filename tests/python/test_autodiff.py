@@ -52,6 +52,21 @@ def test_one_array_may_be_two_arguments(native):
         assert x.grad.to_numpy().tolist() == expected
 
 
+def test_an_input_may_be_the_output_too(native):
+    @ti.kernel
+    def step(t: ti.i32, x: AnyArray, y: AnyArray):
+        for i in range(2):
+            y[t + 1, i] = x[t, i] ** 2
+            y[t + 2, i] = x[t, i] ** 3
+
+    x = real([[2, 3], [0, 0], [0, 0]])
+    with ti.ad.Tape() as tape:
+        step(0, x, x)
+    x.grad.from_numpy(np.array([[0, 0], [1, 1], [1, 1]]))
+    tape.grad()
+    assert x.grad.to_numpy()[0].tolist() == [16, 33]
+
+
 def test_a_loop_of_any_length_needs_no_stack_size(target):
     @ti.kernel
     def iterate(x: AnyArray, steps: AnyArray, loss: AnyArray):

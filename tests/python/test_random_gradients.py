@@ -151,6 +151,12 @@ def test_both_modes_agree_with_finite_differences(target, load_module, seed):
     differences = [(loss_at(start + n) - loss_at(start - n)) / 2e-7 for n in np.eye(LENGTH) * 1e-7]
     np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-5)
 
+    ti.ad.clear_all_gradients()
+    loss_at(start)
+    module.loss.grad[None] = 1
+    module.run.grad()
+    np.testing.assert_allclose(module.x.grad.to_numpy(), gradient, rtol=1e-9, atol=1e-10)
+
     direction = generator.uniform(-1, 1, LENGTH)
     reset(start)
     with ti.ad.FwdMode(module.loss, module.x, direction):
