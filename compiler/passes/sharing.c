@@ -341,7 +341,7 @@ bool ej_sharing_is_steady(const ej_sharing *s, const ej_node *access) {
     for (uint32_t axis = 0; axis + 1 < axes; axis++)
         if (facts(s, ej_access_index(access, axis))->varies) return false;
     const shared_storage *storage = facts(s, ej_access_storage(access))->storage;
-    if (!storage->is_written) return true;
+    if (!storage || !storage->is_written) return true;
     if (!storage->is_private || storage->accesses.count > MOST_COMPARED) return false;
     for (uint32_t i = 0; i + 1 < storage->accesses.count; i++)
         if (storage->accesses.items[i].node->op != EJ_OP_LOAD) return false;
