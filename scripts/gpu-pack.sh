@@ -23,12 +23,13 @@ size_mib() { du --apparent-size --block-size=1M --summarize "$pack" | cut -f1; }
 
 # third_party NAME REQUIREMENT...: NAME.tar.xz in the work folder, holding them in the folder NAME.
 third_party() {
-    [[ $work/$1.tar.xz -nt scripts/gpu-pack.sh ]] && return
+    [[ -e $work/$1.tar.xz ]] && grep -sqxF "${*:2}" "$work/$1.txt" && return
     rm -rf "${work:?}/$1"
     pip install --no-compile --only-binary=:all: --target "$work/$1" "${@:2}"
     rm -rf "${work:?}/$1"/{bin,lib64,include} # scripts for this machine, and what only a build uses
     [[ $1 == spare ]] || rm -rf "${work:?}/$1"/numpy*
     archive "$work/$1.tar.xz" -C "$work" "$1"
+    echo "${*:2}" >"$work/$1.txt"
     rm -rf "${work:?}/$1"
 }
 
@@ -53,7 +54,8 @@ third_party spare numpy pytest pytest-xdist pillow cloudpickle
 check=$work/stage/check
 mkdir "$check"
 for name in "$pack/emberjit" "$work/spare"; do tar --extract --file "$name.tar.xz" -C "$check"; done
-env -C "$check" PYTHONPATH=site:spare "$python312" -S -m pytest --arch=cuda --collect-only -qq | tail
+env -C "$check" PYTHONPATH=site:spare "$python312" -S -m pytest --arch=cuda --collect-only -qq \
+    >"$work/collect.log" || { cat "$work/collect.log" && exit 1; }
 third_party quadrants quadrants
 cp "$work"/{spare,quadrants}.tar.xz "$pack"
 if (($(size_mib) >= LIMIT_MIB)); then
