@@ -49,7 +49,7 @@ def _mpm_loss(x: Array, throw: Array) -> float:
     return float((x**2 + v**2).sum() / len(x))
 
 
-def mpm_gradient(rows: Array, x: Array, throw: Array, _: Array) -> Array:
+def mpm_gradient(rows: Array, x: Array, throw: Array, _: Array) -> Any:
     x, nudges = x.astype(np.float64), 1e-5 * np.eye(2)
     return np.array([[_mpm_loss(x, throw + n) - _mpm_loss(x, throw - n) for n in nudges]]) / 2e-5
 
@@ -63,7 +63,7 @@ def pond(side: int) -> tuple[Array, Array, Array]:
 def wave_gradient(rows: Array, first: Array, speed: Array, _: Array) -> Any:
     inner = np.s_[1:-1, 1:-1]
 
-    def laplacian(u: Array) -> Array:
+    def laplacian(u: Array) -> Any:
         return u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * u[inner]
 
     u = [first.astype(np.float64)] * 2

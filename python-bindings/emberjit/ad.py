@@ -11,10 +11,8 @@ import numpy as np
 from emberjit import _field, _native, _observer
 from emberjit._autograd import gradient_of, torch_function
 from emberjit._errors import ArgumentError, KernelAssertionError
-from emberjit._matrix import Matrix
 from emberjit._native import Storage, stop_grad
 from emberjit._ndarray import Ndarray, ndarray, read, write
-from emberjit._struct import Struct
 
 __all__ = [
     "FwdMode", "Tape", "clear_all_gradients", "grad_for", "grad_replaced", "no_grad", "stop_grad",
@@ -90,11 +88,6 @@ def _move_gradient(target: Any, source: Any) -> None:
     target.fill(0)
     total = read(source._memory())
     write(source._memory(), total + moved.reshape(total.shape))
-
-
-def _frozen(argument: Any) -> Any:
-    """A kernel takes these by value, but its caller may change them afterwards."""
-    return copy.deepcopy(argument) if isinstance(argument, Matrix | Struct) else argument
 
 
 class _Step(NamedTuple):
@@ -189,7 +182,6 @@ class Tape(_Scope):
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         # Both are bound now, so the gradient has the captured values and arrays that this run has.
-        arguments = tuple(map(_frozen, arguments))
         modes, extended = (0, _native.REVERSE), arguments
         if self.validation:
             row = self._launches % LEDGER_ROWS
@@ -235,7 +227,7 @@ class Tape(_Scope):
             result = function.run(*arguments, **keywords)
         finally:
             _native.observe(None)
-        reverse = functools.partial(function.grad, *map(_frozen, arguments), **keywords)
+        reverse = functools.partial(function.grad, *arguments, **keywords)
         self._steps.append(_Step(function.__name__, (), reverse))
         return result
 

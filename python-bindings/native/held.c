@@ -1,5 +1,7 @@
 #include "python-bindings/native/held.h"
 
+#include "python-bindings/native/convert.h"
+
 typedef struct {
     PyObject_HEAD
     ej_variant *variant;
@@ -8,11 +10,25 @@ typedef struct {
 
 #define SELF ((held_launch *)self)
 
-PyObject *ej_held_create(ej_variant *variant, PyObject *const *results) {
+/* A kernel takes a vector or a list by value, but its caller may change it afterwards. */
+static bool copy_values(const ej_variant *variant, PyObject *kept, const char *block) {
+    for (uint32_t i = 0; i < variant->record.bindings.count; i++) {
+        const ej_leaf *leaf = &variant->artifact->leaves.items[i];
+        if (leaf->is_array || !leaf->offset) continue;
+        PyObject *value = ej_load_python(block + leaf->offset, leaf->type);
+        if (!value || PyTuple_SetItem(kept, variant->record.bindings.items[i].read, value) < 0)
+            return false;
+    }
+    return true;
+}
+
+PyObject *ej_held_create(ej_variant *variant, PyObject *const *results, const char *block) {
     PyObject *kept = PyTuple_New(variant->record.reads.count);
     for (Py_ssize_t i = 0; kept && i < PyTuple_GET_SIZE(kept); i++)
         PyTuple_SET_ITEM(kept, i, Py_NewRef(results[i] ?: Py_None));
-    PyObject *self = kept ? ej_held_class.tp_alloc(&ej_held_class, 0) : NULL;
+    PyObject *self = kept && copy_values(variant, kept, block)
+                         ? ej_held_class.tp_alloc(&ej_held_class, 0)
+                         : NULL;
     if (!self) {
         Py_XDECREF(kept);
         return NULL;

@@ -6,6 +6,7 @@
 
 extern PyTypeObject ej_held_class;
 
-PyObject *ej_held_create(ej_variant *variant, PyObject *const *results);
+/* `block` has been filled from the results. */
+PyObject *ej_held_create(ej_variant *variant, PyObject *const *results, const char *block);
 
 #endif

@@ -179,7 +179,7 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
         if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
         if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
         if (call->is_held) {
-            call->result = ej_held_create(self, results);
+            call->result = ej_held_create(self, results, scratch);
             return EJ_RAN;
         }
     }

@@ -225,6 +225,32 @@ def test_dataclasses_methods_and_constant_arrays(native):
     assert inspect.ismethod(model.run) and model.run == model.run != Model().run
 
 
+@pytest.mark.parametrize("dtype", [ti.f16, ti.f32])
+def test_every_layout_of_a_field(target, dtype):
+    planar = ti.Vector.field(2, dtype, (2, 3), layout=ti.Layout.SOA, needs_grad=True)
+    shifted = ti.field(dtype, (2, 3), order="ji", offset=(1, -1), needs_grad=True)
+    Pair = ti.types.struct(weight=dtype, count=ti.u8)
+    pairs = Pair.field((2, 3))
+    pairs.weight.parent().lazy_grad()
+    loss = ti.field(ti.f32, (), needs_grad=True)
+
+    @ti.kernel
+    def run(scale: Pair):
+        for i, j in planar:
+            product = planar[i, j].y * shifted[i + 1, j - 1] * pairs[i, j].weight
+            loss[None] += product * pairs[i, j].count * scale.weight
+
+    values = np.arange(1.0, 7).reshape(2, 3)
+    planar.fill(2)
+    shifted.from_numpy(values)
+    pairs.fill(3)
+    with ti.ad.Tape(loss):
+        run(pairs[0, 0])
+    np.testing.assert_array_equal(planar.grad.to_numpy(), values[..., None] * [0, 27])
+    assert (shifted.grad.to_numpy() == 54).all()
+    np.testing.assert_array_equal(pairs.grad.weight.to_numpy(), 18 * values)
+
+
 def test_an_array_that_gains_a_gradient_is_noticed(native):
     x, y = ti.ndarray(ti.f64, 1), real([0])
     x.fill(3)
