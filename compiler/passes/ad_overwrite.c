@@ -53,8 +53,8 @@ static bool are_equal(const ej_node *a, const ej_node *b, int depth) {
 
 static ej_status check_write(search *s, const ej_node *write, uint32_t depth) {
     bool has_ledger = ej_ad_is_checked(s->ad->request->mode);
-    for (uint32_t i = s->loads.count; i-- > 0 && s->loads.count - i <= MOST_COMPARED;) {
-        const earlier_load *earlier = &s->loads.items[i];
+    for (uint32_t back = 1; back <= EJ_MIN(s->loads.count, MOST_COMPARED); back++) {
+        const earlier_load *earlier = &s->loads.items[s->loads.count - back];
         const ej_node *load = earlier->load;
         bool meets = !(has_ledger && (earlier->is_uncertain || depth > earlier->depth)) &&
                      ej_access_storage(load) == ej_access_storage(write);

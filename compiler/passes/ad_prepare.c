@@ -55,8 +55,8 @@ static void apply_stops(const ej_region *region, int32_t *stops) {
  * be classed differently, and yet must agree on their loads. */
 static ej_node *value_in_memory(const ej_ad *ad, const ej_region *earlier, const ej_node *load) {
     const ej_node *component = ej_access_component(load);
-    for (uint32_t i = earlier->count; i-- > 0 && earlier->count - i <= MOST_REMEMBERED;) {
-        ej_node *other = earlier->items[i];
+    for (uint32_t back = 1; back <= EJ_MIN(earlier->count, MOST_REMEMBERED); back++) {
+        ej_node *other = earlier->items[earlier->count - back];
         const ej_node *its = ej_access_component(other);
         if (ej_access_storage(other) != ej_access_storage(load)) {
             if (other->op != EJ_OP_LOAD) return NULL;

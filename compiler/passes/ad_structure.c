@@ -130,7 +130,7 @@ static ej_cursor append_if(const ej_cursor *at, ej_node *condition) {
 
 static uint32_t flatten_exit(const ej_node *exit, const ej_cursor *at, scope *in) {
     ej_node *yes = ej_const_int(at->module, EJ_U1, 1);
-    for (;; in = in->outer) {
+    for (; in; in = in->outer) {
         bool is_target = in->node == exit->target;
         ej_ad_set(at, in->is_left, yes);
         if (in->is_ended && (!is_target || exit->op == EJ_OP_BREAK)) {
@@ -139,6 +139,7 @@ static uint32_t flatten_exit(const ej_node *exit, const ej_cursor *at, scope *in
         }
         if (is_target) return in->depth;
     }
+    return STAYS;
 }
 
 static uint32_t flatten_scope(ej_node *node, const ej_cursor *at, scope *outer) {
