@@ -39,7 +39,7 @@ class Extension(enum.Enum):
 
 
 def is_extension_enabled(extension: Extension) -> bool:
-    return extension in (Extension.assertion, Extension.data64)
+    return extension in (Extension.adstack, Extension.assertion, Extension.data64)
 
 
 def _wanted_archs(arch: Arch | Sequence[Arch] | None) -> Sequence[Arch]:
