@@ -2,7 +2,6 @@
 #include "python-bindings/native/capture.h"
 
 #include "base/options.h"
-#include "python-bindings/native/argument.h"
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowered.h"
 #include "python-bindings/native/ndarray.h"
@@ -93,20 +92,17 @@ static PyObject *describe_launch(const ej_artifact *artifact, const void *block,
     return Py_BuildValue("sNN", artifact->name, PyBool_FromLong(artifact->results.count), leaves);
 }
 
-PyObject *ej_capture_launch(const ej_variant *variant, PyObject *const *results) {
+PyObject *ej_capture_launch(const ej_variant *variant, PyObject *const *results,
+                            const void *block) {
     const ej_artifact *artifact = variant->artifact;
-    void *block = ej_heap_alloc(artifact->block_bytes);
     given *from = ej_heap_alloc(artifact->leaves.count * sizeof *from);
     for (uint32_t i = 0; i < artifact->leaves.count; i++) {
         PyObject *object = results[variant->record.bindings.items[i].read];
         const ej_ndarray *own = ej_as_ndarray(object);
         from[i] = (given){object, own ? own->array.on_device : ej_as_device_view(object) != NULL};
     }
-    int suits = ej_arguments_bind(&variant->record, results, artifact, block);
-    if (!suits) PyErr_SetString(PyExc_RuntimeError, "an array was freed during its launch");
-    PyObject *launch = suits > 0 ? describe_launch(artifact, block, from) : NULL;
+    PyObject *launch = describe_launch(artifact, block, from);
     free(from);
-    free(block);
     return launch;
 }
 

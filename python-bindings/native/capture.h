@@ -18,8 +18,8 @@ PyObject *ej_owner_of(PyObject *object);
 
 PyObject *ej_capture_memory_steal(const ej_array *array, PyObject *owner);
 
-/* For the results of the variant's reads. */
-PyObject *ej_capture_launch(const ej_variant *variant, PyObject *const *results);
+/* For the results of the variant's reads, and a block that is filled from them. */
+PyObject *ej_capture_launch(const ej_variant *variant, PyObject *const *results, const void *block);
 
 /* Gives (a LoweredKernel, the launch), for a block whose slots are filled. */
 PyObject *ej_capture_eager(PyObject *session, const ej_eager_form *form,

@@ -1,6 +1,7 @@
 #include "python-bindings/native/held.h"
 
 #include "python-bindings/native/capture.h"
+#include "python-bindings/native/convert.h"
 #include "python-bindings/native/lowered.h"
 
 typedef struct {
@@ -13,11 +14,26 @@ typedef struct {
 
 #define SELF ((held_launch *)self)
 
-PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results) {
+/* A kernel takes a vector or a list by value, but its caller may change it afterwards. */
+static bool copy_values(const ej_variant *variant, PyObject *kept, const char *block) {
+    for (uint32_t i = 0; i < variant->record.bindings.count; i++) {
+        const ej_leaf *leaf = &variant->artifact->leaves.items[i];
+        if (leaf->is_array || !leaf->offset) continue;
+        PyObject *value = ej_load_python(block + leaf->offset, leaf->type);
+        if (!value || PyTuple_SetItem(kept, variant->record.bindings.items[i].read, value) < 0)
+            return false;
+    }
+    return true;
+}
+
+PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results,
+                         const char *block) {
     PyObject *kept = PyTuple_New(variant->record.reads.count);
     for (Py_ssize_t i = 0; kept && i < PyTuple_GET_SIZE(kept); i++)
         PyTuple_SET_ITEM(kept, i, Py_NewRef(results[i] ?: Py_None));
-    PyObject *self = kept ? ej_held_class.tp_alloc(&ej_held_class, 0) : NULL;
+    PyObject *self = kept && copy_values(variant, kept, block)
+                         ? ej_held_class.tp_alloc(&ej_held_class, 0)
+                         : NULL;
     if (!self) {
         Py_XDECREF(kept);
         return NULL;
@@ -26,7 +42,8 @@ PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *con
     SELF->results = kept;
     SELF->mode = call->mode;
     SELF->overlaps = call->overlaps;
-    return self;
+    if (!call->is_captured) return self;
+    return Py_BuildValue("NON", self, variant, ej_capture_launch(variant, results, block));
 }
 
 static PyObject *held_run(PyObject *self, PyObject *Py_UNUSED(none)) {
@@ -51,11 +68,6 @@ static PyObject *held_arrays(PyObject *self, PyObject *Py_UNUSED(none)) {
         Py_XDECREF(row);
     }
     return arrays;
-}
-
-static PyObject *held_capture(PyObject *self, PyObject *Py_UNUSED(none)) {
-    return Py_BuildValue("ON", SELF->variant,
-                         ej_capture_launch(SELF->variant, PySequence_Fast_ITEMS(SELF->results)));
 }
 
 static PyObject *held_lower(PyObject *self, PyObject *arguments) {
@@ -86,8 +98,6 @@ PyTypeObject ej_held_class = {
                                   {"arrays", held_arrays, METH_NOARGS,
                                    "The path of each array that it uses, the array, and whether "
                                    "it is written."},
-                                  {"capture", held_capture, METH_NOARGS,
-                                   "What stands for its code, and what a recorder needs of it."},
                                   {"lower", held_lower, METH_O,
                                    "Lowers its kernel again, given the tuple of arguments."},
                                   {0}},

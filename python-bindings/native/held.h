@@ -6,6 +6,8 @@
 
 extern PyTypeObject ej_held_class;
 
-PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results);
+/* `block` has been filled from the results. */
+PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results,
+                         const char *block);
 
 #endif

@@ -160,8 +160,10 @@ static ej_outcome dispatch(kernel_object *self, ej_call *call) {
     return outcome;
 }
 
-static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool is_held) {
-    ej_call call = {&self->base, arguments, self->mode, .is_held = is_held};
+static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool is_held,
+                         bool is_captured) {
+    ej_call call = {&self->base, arguments, self->mode, .is_held = is_held,
+                    .is_captured = is_captured};
     if (dispatch(self, &call) == EJ_OVERLAPS) {
         call.overlaps = true;
         dispatch(self, &call);
@@ -173,7 +175,7 @@ static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
     if (ej_observer() && (!self->mode || ej_is_recording()))
         return ej_observer_launch((PyObject *)self, arguments,
                                   PyTuple_GET_SIZE(self->base.parameters));
-    return resolve(self, arguments, false);
+    return resolve(self, arguments, false, false);
 }
 
 static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
@@ -255,12 +257,14 @@ static PyObject *get_gradient(PyObject *self, void *Py_UNUSED(closure)) {
 static PyObject *kernel_hold(PyObject *self, PyObject *given) {
     long mode;
     PyObject *arguments;
-    if (!PyArg_ParseTuple(given, "lO!", &mode, &PyTuple_Type, &arguments)) return NULL;
+    int is_captured = false;
+    if (!PyArg_ParseTuple(given, "lO!|p", &mode, &PyTuple_Type, &arguments, &is_captured))
+        return NULL;
     kernel_object *kernel = mode ? in_mode(self, mode) : SELF;
     if (!kernel || !ej_function_prepare(&kernel->base)) return NULL;
     if (PyTuple_GET_SIZE(arguments) != ej_argument_count(&kernel->base, kernel->mode))
         return PyErr_Format(ej_py.CallError, "%R was given the wrong number of arguments", self);
-    return resolve(kernel, PySequence_Fast_ITEMS(arguments), true);
+    return resolve(kernel, PySequence_Fast_ITEMS(arguments), true, is_captured);
 }
 
 PyTypeObject ej_kernel_class = {

@@ -35,7 +35,8 @@ typedef struct {
     PyObject *const *arguments; /* one for each parameter */
     ej_ad_mode mode;
     bool overlaps;
-    bool is_held; /* the result is then the launch itself, which has not run: see held.h */
+    bool is_held;     /* the result is then the launch itself, which has not run: see held.h */
+    bool is_captured; /* the result is then (that, its variant, what capture.h tells of it) */
     PyObject *result;
     uint32_t failed_read;  /* after EJ_DIFFERS: the read that differs, or 0 for an array's class */
     ej_shortcut *shortcut; /* that fills the block, or NULL */

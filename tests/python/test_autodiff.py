@@ -52,6 +52,21 @@ def test_one_array_may_be_two_arguments(native):
         assert x.grad.to_numpy().tolist() == expected
 
 
+def test_an_input_may_be_the_output_too(native):
+    @ti.kernel
+    def step(t: ti.i32, x: AnyArray, y: AnyArray):
+        for i in range(2):
+            y[t + 1, i] = x[t, i] ** 2
+            y[t + 2, i] = x[t, i] ** 3
+
+    x = real([[2, 3], [0, 0], [0, 0]])
+    with ti.ad.Tape() as tape:
+        step(0, x, x)
+    x.grad.from_numpy(np.array([[0, 0], [1, 1], [1, 1]]))
+    tape.grad()
+    assert x.grad.to_numpy()[0].tolist() == [16, 33]
+
+
 def test_a_loop_of_any_length_needs_no_stack_size(target):
     @ti.kernel
     def iterate(x: AnyArray, steps: AnyArray, loss: AnyArray):
@@ -107,6 +122,18 @@ def test_a_recurrence_through_an_array_is_reversed_in_order(target, one_thread):
     with ti.ad.Tape(loss):
         chain(x, loss)
     np.testing.assert_allclose(x.grad.to_numpy(), [64 * 1.01**63] + [0] * 6)
+
+
+def test_a_store_that_iterations_repeat_counts_once(target):
+    @ti.kernel
+    def repeat(x: AnyArray, y: AnyArray):
+        for i, _ in ti.ndrange(x.shape[0], 40):
+            y[i] = 3 * x[i]
+
+    x, y = real([1, 2]), real([0, 0])
+    y.grad.fill(1)
+    repeat.grad(x, y)
+    assert x.grad.to_numpy().tolist() == [3, 3]
 
 
 def test_an_early_return_may_skip_a_parallel_loop(native):
@@ -196,6 +223,32 @@ def test_dataclasses_methods_and_constant_arrays(native):
     model.run.grad(state=state)
     assert state.x.grad.to_numpy().tolist() == [3, 4] and not state.weight.grad.to_numpy().any()
     assert inspect.ismethod(model.run) and model.run == model.run != Model().run
+
+
+@pytest.mark.parametrize("dtype", [ti.f16, ti.f32])
+def test_every_layout_of_a_field(target, dtype):
+    planar = ti.Vector.field(2, dtype, (2, 3), layout=ti.Layout.SOA, needs_grad=True)
+    shifted = ti.field(dtype, (2, 3), order="ji", offset=(1, -1), needs_grad=True)
+    Pair = ti.types.struct(weight=dtype, count=ti.u8)
+    pairs = Pair.field((2, 3))
+    pairs.weight.parent().lazy_grad()
+    loss = ti.field(ti.f32, (), needs_grad=True)
+
+    @ti.kernel
+    def run(scale: Pair):
+        for i, j in planar:
+            product = planar[i, j].y * shifted[i + 1, j - 1] * pairs[i, j].weight
+            loss[None] += product * pairs[i, j].count * scale.weight
+
+    values = np.arange(1.0, 7).reshape(2, 3)
+    planar.fill(2)
+    shifted.from_numpy(values)
+    pairs.fill(3)
+    with ti.ad.Tape(loss):
+        run(pairs[0, 0])
+    np.testing.assert_array_equal(planar.grad.to_numpy(), values[..., None] * [0, 27])
+    assert (shifted.grad.to_numpy() == 54).all()
+    np.testing.assert_array_equal(pairs.grad.weight.to_numpy(), 18 * values)
 
 
 def test_an_array_that_gains_a_gradient_is_noticed(native):
@@ -337,6 +390,24 @@ def test_overwriting_within_a_kernel_names_the_array_and_the_line(native):
 
     with pytest.raises(RuntimeError, match=r"(?s)x\[i\] = 0.*overwrites a value of `x`"):
         in_place.grad(real([1]), real([1]))
+
+
+def test_branches_decide_whether_a_value_is_overwritten(native):
+    @ti.kernel
+    def run(x: AnyArray, y: AnyArray, reads: ti.i32, writes: ti.i32):
+        for i in x:
+            if i == reads:
+                y[i] = x[i] ** 2
+            if i == writes:
+                x[i] = 0
+
+    x, y = real([1, 2, 3]), real([0] * 3)
+    y.grad.fill(1)
+    run.grad(x, y, 1, 2)
+    assert x.grad.to_numpy().tolist() == [0, 4, 0]
+    with pytest.raises(RuntimeError, match=r"(?s)x\[i\] = 0.*overwrites a value of `x`"):
+        run.grad(x, y, 1, 1)
+        ti.sync()
 
 
 def test_overwriting_what_no_gradient_needs_is_fine(native):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from emberjit._ndarray import Array
 from emberjit.pipeline._errors import ExportError, caller
-from emberjit.pipeline._memory import Memory, digest
+from emberjit.pipeline._memory import Memory, MemoryMap, digest
 from emberjit.pipeline._origins import Edge, Origins
 from emberjit.pipeline._program import Kind, Port, Program, state_output
 
@@ -108,10 +108,9 @@ class Graph:
             missing = list(self.stages)[self._done]
             raise ExportError(f"the recording stops in the middle of a tick, before `{missing}`")
         self.origins.advance()
-        for stage in self.stages.values():
-            self._check_constants(stage)
-            if not self.tick:
-                self._join_state(stage)
+        self._check_constants()
+        for stage in () if self.tick else self.stages.values():
+            self._join_state(stage)
 
     def _join_state(self, stage: Stage) -> None:
         """With one tick, state must be followed to where a second would have found it."""
@@ -125,25 +124,29 @@ class Graph:
                     Edge(stage.name, own.name, True) if own else None
                 )
 
-    def _varying(self, but: Stage) -> Iterator[tuple[str, Memory]]:
+    def _varying(self) -> Iterator[tuple[Memory, str]]:
         for stage in self.stages.values():
-            if stage is not but:
-                for port in *stage.last.inputs, *stage.last.outputs:
-                    if port.kind not in (Kind.MEMBER, Kind.STATIC):
-                        yield f"`{stage.name}/{port.name}`", port.memory
-                for buffer in stage.last.buffers:
-                    for memory in buffer.memories if buffer.is_written else ():
-                        yield f"written by stage `{stage.name}`", memory
+            for buffer in stage.last.buffers:
+                for memory in buffer.memories if buffer.is_written else ():
+                    yield memory, f"written by stage `{stage.name}`"
+            for port in *stage.last.inputs, *stage.last.outputs:
+                if port.kind not in (Kind.MEMBER, Kind.STATIC):
+                    yield port.memory, f"`{stage.name}/{port.name}`"
 
-    def _check_constants(self, stage: Stage) -> None:
-        varying = list(self._varying(but=stage))
-        for buffer in stage.last.buffers:
-            for what, memory in varying if buffer.constant else ():
-                if (use := buffer.constant) and any(map(memory.overlaps, buffer.memories)):
-                    raise ExportError(
-                        f"in stage `{stage.name}`, {use.array} of {use.user} is {what}, but would "
-                        f"be saved as a constant; declare it with input_tensors{use.place}"
-                    )
+    def _check_constants(self) -> None:
+        """What one stage only reads, another may not change."""
+        varying = MemoryMap(self._varying())
+        for stage in self.stages.values():
+            own = {port.memory for ports in stage.last.ports() for port in ports}
+            uses = [(x.constant, y) for x in stage.last.buffers if x.constant for y in x.memories]
+            for use, memory in uses:
+                for known, what in varying.overlapping(memory):
+                    if known not in own:
+                        raise ExportError(
+                            f"in stage `{stage.name}`, {use.array} of {use.user} is {what}, but "
+                            "would be saved as a constant; declare it with input_tensors"
+                            f"{use.place}"
+                        )
 
     # ---- As the bundle describes it ----
 

@@ -1,9 +1,12 @@
 """Arrays by their address, which is all that tells that two objects are the same data."""
 
+import bisect
 import dataclasses
 import math
+import operator
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from emberjit import _exchange, _native
 from emberjit._ndarray import Array
 
 Shape = tuple[int, ...]
+_T = TypeVar("_T")
+_begin = operator.attrgetter("begin")
 
 
 def row_major(shape: Shape, dtype: np.dtype[Any]) -> Shape:
@@ -84,3 +89,34 @@ class Memory:
 
     def __str__(self) -> str:
         return f"an array of {self.dtype} with shape {self.shape}"
+
+
+class MemoryMap(Generic[_T]):
+    """A dict by memory, which also finds the keys that overlap an array in logarithmic time."""
+
+    def __init__(self, items: Iterable[tuple[Memory, _T]] = ()) -> None:
+        self.values: dict[Memory, _T] = {}
+        self._by_size: dict[int, list[Memory]] = {}  # by the bits of their length, and sorted
+        for memory, value in items:
+            self[memory] = value
+
+    def _peers(self, memory: Memory) -> list[Memory]:
+        return self._by_size.setdefault((memory.end - memory.begin).bit_length(), [])
+
+    def __setitem__(self, memory: Memory, value: _T) -> None:
+        if memory not in self.values:
+            bisect.insort(self._peers(memory), memory, key=_begin)
+        self.values[memory] = value
+
+    def __delitem__(self, memory: Memory) -> None:
+        peers = self._peers(memory)
+        del peers[peers.index(memory, bisect.bisect_left(peers, memory.begin, key=_begin))]
+        del self.values[memory]
+
+    def overlapping(self, memory: Memory) -> list[tuple[Memory, _T]]:
+        found = []
+        for bits, peers in self._by_size.items():
+            first = bisect.bisect_right(peers, memory.begin - 2**bits, key=_begin)
+            near = peers[first : bisect.bisect_left(peers, memory.end, key=_begin)]
+            found += [(known, self.values[known]) for known in near if known.overlaps(memory)]
+        return found

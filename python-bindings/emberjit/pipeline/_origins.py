@@ -7,8 +7,8 @@ memory alive, so an address cannot come to mean another array; it is dropped a t
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from emberjit.pipeline._errors import ExportError, Place
-from emberjit.pipeline._memory import Memory, digest
+from emberjit.pipeline._errors import ExportError
+from emberjit.pipeline._memory import Memory, MemoryMap, digest
 from emberjit.pipeline._program import Kind, Port
 
 
@@ -32,31 +32,28 @@ class _Mark(NamedTuple):
 
 class Origins:
     def __init__(self) -> None:
-        self._marks: dict[Memory, _Mark] = {}
+        self._marks = MemoryMap[_Mark]()
         self._tick = 0
 
     def advance(self) -> None:
-        self._marks = {k: mark for k, mark in self._marks.items() if mark.tick == self._tick}
+        self._marks = MemoryMap(x for x in self._marks.values.items() if x[1].tick == self._tick)
         self._tick += 1
-
-    def _overlapping(self, memory: Memory) -> list[Memory]:
-        return [known for known in self._marks if known.overlaps(memory)]
 
     def clear(self, memory: Memory) -> None:
         """The host gives it new values."""
-        for known in self._overlapping(memory):
+        for known, _ in self._marks.overlapping(memory):
             if memory.begin <= known.begin and known.end <= memory.end:
                 del self._marks[known]
 
     def copy(self, target: Memory, source: Memory) -> None:
-        mark = self._marks.get(source)
+        mark = self._marks.values.get(source)
         self.clear(target)
         if mark:
             self._marks[target] = mark
 
     def compute(self, read: Iterable[Memory], written: Iterable[Memory], story: str) -> None:
         """Work between stages. In the same tick, what it makes of their results is not replayed."""
-        marks = [self._marks[known] for memory in read for known in self._overlapping(memory)]
+        marks = [mark for memory in read for _, mark in self._marks.overlapping(memory)]
         fresh = [mark for mark in marks if mark.tick == self._tick]
         for memory in written:
             self.clear(memory)
@@ -78,14 +75,15 @@ class Origins:
                 state=port.name if is_state else mark.state,
                 output=mark.output if is_state else port.name,
             )
-        self._marks |= made
+        for memory, mark in made.items():
+            self._marks[memory] = mark
 
     def source(self, port: Port) -> Edge | None:
         """The output that an input is. Raises if it depends on one in a way that no edge says."""
-        mark, place = self._marks.get(port.memory), port.place
+        mark, place = self._marks.values.get(port.memory), port.place
         if mark is None:
-            for known in self._overlapping(port.memory):
-                self._refuse_part(port, known, place)
+            for known, other in self._marks.overlapping(port.memory):
+                self._refuse_part(port, known, other)
             return None
         is_feedback = mark.tick < self._tick
         is_intact = mark.digest == digest(port.values)
@@ -100,8 +98,8 @@ class Origins:
             )
         return Edge(mark.stage, name, is_feedback) if name and is_intact else None
 
-    def _refuse_part(self, port: Port, known: Memory, place: Place) -> None:
-        mark = self._marks[known]
+    def _refuse_part(self, port: Port, known: Memory, mark: _Mark) -> None:
+        place = port.place
         if mark.story and mark.tick == self._tick:
             raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")
         if (name := mark.output or mark.state) and mark.digest == digest(known.values()):

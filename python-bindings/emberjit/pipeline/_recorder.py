@@ -25,7 +25,7 @@ class Recorder(_native.RecorderBase):
         self.thread = threading.get_ident()
         self._trace: Trace | None = None
         self._kernels: dict[object, Kernel] = {}  # by variant
-        self._modules: dict[str, list[object]] = {}
+        self._modules: dict[str, dict[int, object]] = {}
         self._scratch: dict[str, dict[str, Memory]] = {}
 
     @contextlib.contextmanager
@@ -42,7 +42,7 @@ class Recorder(_native.RecorderBase):
         if self._trace is None:
             self._trace = Trace(check_name(name, "stage"))
             self.on_cuda = _native.device() is not None
-            for owner in self._modules.get(name, ()):
+            for owner in self._modules.get(name, {}).values():
                 self._trace.add_module(owner)
             with self._noting(name):
                 self.graph.begin(name)
@@ -57,7 +57,7 @@ class Recorder(_native.RecorderBase):
         if self._trace and self._trace.name == stage:
             self._trace.add_module(owner)
         else:
-            self._modules.setdefault(check_name(stage, "stage"), []).append(owner)
+            self._modules.setdefault(check_name(stage, "stage"), {})[id(owner)] = owner
 
     def add_scratch(self, stage: str, tensors: list[Tensor]) -> None:
         known = self._scratch.setdefault(check_name(stage, "stage"), {})
@@ -110,8 +110,7 @@ class Recorder(_native.RecorderBase):
         self.graph.origins.compute(read, written, story)
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
-        held = kernel._hold(0, arguments)
-        variant, described = held.capture()
+        held, variant, described = kernel._hold(0, arguments, True)
         launch = Launch(*described)
         title = f"kernel `{launch.name}`"
         if not self._trace:
@@ -148,8 +147,8 @@ class Recorder(_native.RecorderBase):
         else:
             self.graph.origins.clear(Memory.of(storage))
 
-    def copy(self, storage: _native.Storage, given: Any) -> None:
-        target, source = Memory.of(storage), Memory.of(given)
+    def copy(self, array: Any, given: Any) -> None:
+        target, source = Memory.of(array), Memory.of(given)
         if not self._trace:
             self.graph.origins.copy(target, source)
             return
