@@ -104,6 +104,7 @@ endif()
 include(cmake/install.cmake)
 if(EMBERJIT_TESTS)
   enable_testing()
+  set(kept_bundles EJ_KEPT_BUNDLES="${PROJECT_SOURCE_DIR}/tests/bundles")
   # Each folder of tests with a CMakeLists.txt.
   file(GLOB test_lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt)
   foreach(list ${test_lists})

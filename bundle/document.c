@@ -62,7 +62,8 @@ static ej_status take_items(parsing *p, uint32_t depth, ej_yaml *node, ej_diag *
 }
 
 static ej_status take_scalar(parsing *p, ej_yaml *node, ej_diag *diag) {
-    const char *text = node->text = keep(p, p->event.data.scalar.value);
+    const char *text = node->text =
+        ej_arena_copy(p->arena, p->event.data.scalar.value, p->event.data.scalar.length + 1);
     if (strlen(text) != p->event.data.scalar.length) return EJ_YAML_FAIL(node, "text holds a NUL");
     bool is_null = p->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
                    (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);

@@ -27,8 +27,9 @@ struct ej_model {
 };
 
 static ej_status open_library(ej_ort *ort, const char *path, ej_diag *diag) {
-    if (!path) path = getenv("EMBERJIT_ONNXRUNTIME");
+    if (!path) path = secure_getenv("EMBERJIT_ONNXRUNTIME");
     if (!path || !*path) path = "libonnxruntime.so.1";
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chooses the library */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     const ej_ort_base *(*get_base)(void) =
         library ? (__typeof__(get_base))dlsym(library, "OrtGetApiBase") : NULL;

@@ -105,8 +105,11 @@ static ej_status allocate(ej_pipeline *p, ej_memory *memory, ej_diag *diag) {
     ej_span *initial = &memory->initial;
     if (!initial->size) return EJ_OK;
     EJ_TRY(ej_memory_restore(memory, &p->machine, diag));
-    initial->data =
-        memory->can_change ? ej_arena_copy(&p->arena, initial->data, initial->size) : NULL;
+    if (!memory->can_change) return EJ_OK;
+    if (!(memory->kept_initial = malloc(initial->size)))
+        return ej_fail(diag, EJ_ERROR_MEMORY, "there is no memory for %zu bytes of initial values",
+                       initial->size);
+    initial->data = memcpy(memory->kept_initial, initial->data, initial->size);
     return EJ_OK;
 }
 
@@ -301,7 +304,10 @@ void ej_pipeline_destroy(ej_pipeline *p) {
         ej_steps_fini(&stage->steps);
         ej_model_destroy(stage->model);
     }
-    EJ_EACH(memory, p->memories) ej_buffer_release((*memory)->buffer);
+    EJ_EACH(memory, p->memories) {
+        ej_buffer_release((*memory)->buffer);
+        free((*memory)->kept_initial);
+    }
     ej_machine_fini(&p->machine);
     ej_arena_fini(&p->arena);
     free(p);

@@ -62,6 +62,13 @@ static ej_status check(const ej_pipeline *p, uint32_t index, const ej_array *arr
                           port->name);
 }
 
+/* It waits, so that the caller may then use or free its memory on any stream. */
+static ej_status copy(const ej_pipeline *p, const ej_array *to, const ej_array *from,
+                      ej_diag *diag) {
+    EJ_TRY(ej_transfer_copy(&p->machine, to, from, diag));
+    return to->on_device && from->on_device ? ej_device_wait(p->machine.device, diag) : EJ_OK;
+}
+
 static bool overlaps(const ej_memory *memory, const char *data, size_t size_bytes) {
     return (uintptr_t)data < (uintptr_t)memory->data + memory->size_bytes &&
            (uintptr_t)memory->data < (uintptr_t)data + size_bytes;
@@ -96,7 +103,7 @@ ej_status ej_pipeline_bind(ej_pipeline *p, uint32_t index, const ej_array *array
     if (array) EJ_TRY(check_binding(p, index, array, diag));
     ej_array moved = port->array;
     moved.data = array && memory->size_bytes ? array->data : memory->own;
-    if (is_output(port)) EJ_TRY(ej_transfer_copy(&p->machine, &moved, &port->array, diag));
+    if (is_output(port)) EJ_TRY(copy(p, &moved, &port->array, diag));
     port->array.read_only = array && array->read_only;
     if (moved.data == memory->data) return EJ_OK;
     memory->data = moved.data;
@@ -125,10 +132,10 @@ ej_status ej_pipeline_write(ej_pipeline *p, uint32_t index, const ej_array *from
     EJ_TRY(check(p, index, from, false, diag));
     const ej_port *port = &p->ports[index];
     if (port->array.read_only) return REFUSE(port, "is bound to a read-only array");
-    return ej_transfer_copy(&p->machine, &port->array, from, diag);
+    return copy(p, &port->array, from, diag);
 }
 
 ej_status ej_pipeline_read(ej_pipeline *p, uint32_t index, const ej_array *to, ej_diag *diag) {
     EJ_TRY(check(p, index, to, true, diag));
-    return ej_transfer_copy(&p->machine, to, &p->ports[index].array, diag);
+    return copy(p, to, &p->ports[index].array, diag);
 }

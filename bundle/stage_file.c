@@ -47,7 +47,7 @@ static void read_port(ej_reader *reader, ej_arena *arena, ej_stage_file *file, b
     ej_dtype dtype = ej_port_dtype_named(ej_read_string(reader));
     port.array = ej_read_shape(reader, dtype);
     port.buffer = ej_read_index(reader, file->buffers.count);
-    if (reader->failed) return;
+    if (reader->failed || !file->buffers.items) return;
     ej_stored_buffer *buffer = &file->buffers.items[port.buffer];
     reader->failed = !dtype || buffer->size_bytes != ej_array_bytes(&port.array) ||
                      (is_input && buffer->is_input);
@@ -82,4 +82,21 @@ ej_status ej_stage_file_read(ej_span stored, ej_arena *arena, ej_stage_file *fil
     }
     return reader.failed || reader.rest.size || !file->programs.count ? ej_stage_is_malformed(diag)
                                                                       : EJ_OK;
+}
+
+ej_status ej_describe_lone_stage(ej_span stored, ej_description *d, ej_diag *diag) {
+    ej_stage_file file = {0};
+    EJ_TRY(ej_stage_file_read(stored, &d->arena, &file, diag));
+    EJ_PUSH(&d->arena, d->stages,
+            (ej_stage_description){"Stage", "its stage", false, stored, 0, file.input_count,
+                                   file.ports.count - file.input_count});
+    EJ_EACH(port, file.ports) {
+        bool is_input = d->ports.count < file.input_count;
+        EJ_PUSH(&d->arena, d->ports,
+                (ej_port_description){
+                    {port->name, is_input ? EJ_PORT_INPUT : EJ_PORT_OUTPUT, 0, port->array},
+                    port->name,
+                    is_input});
+    }
+    return EJ_OK;
 }

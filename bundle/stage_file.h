@@ -34,6 +34,9 @@ typedef struct {
 /* Takes zeroed storage. Lists go to `arena`; the rest points into `stored`. */
 ej_status ej_stage_file_read(ej_span stored, ej_arena *arena, ej_stage_file *file, ej_diag *diag);
 
+/* Describes a pipeline of this stage alone, with the same ports. It points into `stored`. */
+ej_status ej_describe_lone_stage(ej_span stored, ej_description *d, ej_diag *diag);
+
 /* A u64 that must not exceed `most`. */
 uint64_t ej_read_size(ej_reader *reader, uint64_t most);
 

@@ -15,6 +15,7 @@ typedef struct {
     bool can_change;    /* and is no input of the pipeline, so that a reset restores it */
     char *own;
     ej_buffer *buffer;
+    void *kept_initial; /* on the heap, once the files are gone */
 } ej_memory;
 
 /* One of a stage's buffers. Whose memory it is can be decided only once the steps are read. */

@@ -53,23 +53,6 @@ static ej_status view_of(const ej_ort *ort, void *value, ej_array *array, ej_dia
     return status ?: EJ_ORT(GetTensorMutableData, value, &array->data);
 }
 
-static ej_status describe(ej_description *d, ej_span stored, ej_diag *diag) {
-    ej_stage_file file = {0};
-    EJ_TRY(ej_stage_file_read(stored, &d->arena, &file, diag));
-    EJ_PUSH(&d->arena, d->stages,
-            (ej_stage_description){"Stage", "its stage", false, stored, 0, file.input_count,
-                                   file.ports.count - file.input_count});
-    EJ_EACH(port, file.ports) {
-        bool is_input = d->ports.count < file.input_count;
-        EJ_PUSH(&d->arena, d->ports,
-                (ej_port_description){
-                    {port->name, is_input ? EJ_PORT_INPUT : EJ_PORT_OUTPUT, 0, port->array},
-                    port->name,
-                    is_input});
-    }
-    return EJ_OK;
-}
-
 static ej_status load(node *self, const void *info, void *attribute, ej_diag *diag) {
     const ej_ort *ort = self->ort;
     char sum[64];
@@ -80,7 +63,7 @@ static ej_status load(node *self, const void *info, void *attribute, ej_diag *di
     EJ_TRY(ej_require_checksum(stored, sum, diag));
     ej_description d = {0};
     ej_status status =
-        describe(&d, stored, diag)
+        ej_describe_lone_stage(stored, &d, diag)
             ?: ej_pipeline_create(&d, &(ej_pipeline_options){"x64"}, &self->pipeline, diag);
     EJ_EACH(stage, d.stages) self->input_count = stage->input_count;
     ej_description_fini(&d);

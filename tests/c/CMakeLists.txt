@@ -4,6 +4,7 @@ require(CRITERION_LIBRARY "Criterion" libcriterion-dev)
 file(GLOB test_sources CONFIGURE_DEPENDS */*.c)
 add_executable(emberjit_tests ${test_sources})
 target_link_libraries(emberjit_tests PRIVATE ${all_layers} ${CRITERION_LIBRARY})
+target_compile_definitions(emberjit_tests PRIVATE ${kept_bundles})
 # Nothing refers to the sections in which Criterion finds its tests.
 target_link_options(emberjit_tests PRIVATE LINKER:--no-gc-sections)
 # It holds the jit layer, which looks for the LLVM module in its own folder.

@@ -10,8 +10,10 @@ target_link_libraries(cuda_double PRIVATE m Threads::Threads)
 target_link_options(cuda_double PRIVATE LINKER:-z,defs)
 
 find_library(CRITERION_LIBRARY criterion REQUIRED)
-add_executable(cuda_double_tests test_double.c test_c_api.c ../../base/bytes.c ../../base/arena.c)
-target_link_libraries(cuda_double_tests PRIVATE cuda_double emberjit ${CRITERION_LIBRARY})
+add_executable(cuda_double_tests test_double.c test_c_api.c test_pipeline.c ../../base/bytes.c
+               ../../base/arena.c)
+target_compile_definitions(cuda_double_tests PRIVATE ${kept_bundles})
+target_link_libraries(cuda_double_tests PRIVATE cuda_double emberjit m ${CRITERION_LIBRARY})
 # Criterion finds its tests in sections that nothing refers to. An RPATH, unlike a RUNPATH, comes
 # before a real driver on LD_LIBRARY_PATH.
 target_link_options(cuda_double_tests PRIVATE LINKER:--no-gc-sections LINKER:--disable-new-dtags)

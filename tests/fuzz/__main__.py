@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import sqlite3
 import struct
 import subprocess
@@ -13,9 +14,10 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TARGETS = ("text", "artifact", "manifest", "pack", "record")
+TARGETS = ("text", "artifact", "manifest", "pack", "record", "bundle")
 SEED_TESTS = ("control_flow", "dataclasses", "captured_values", "printing", "real_funcs")
 MOST_SEED_BYTES = 8192
+BUNDLES = ROOT / "tests/bundles"
 
 
 def blob_at(data, offset):
@@ -80,6 +82,16 @@ def write_seeds(corpora):
                     (corpora / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
 
+def prepare_bundle(build):
+    """The kept bundles' files as seeds, which are larger than others, and a copy to write in."""
+    corpus = build / "corpora/bundle"
+    corpus.mkdir(parents=True, exist_ok=True)
+    for path in [*BUNDLES.rglob("*.yaml"), *BUNDLES.rglob("*.ejstage")]:
+        shutil.copy(path, corpus)
+    copy = shutil.copytree(BUNDLES / "format1/steady", build / "steady", dirs_exist_ok=True)
+    return {"EMBERJIT_FUZZ_BUNDLE": str(copy)}
+
+
 def write_words(build):
     """A dictionary of the operations' names and of the code in the manual."""
     words = re.findall(r'X\(\w+, +"(\w+)"', (ROOT / "include/emberjit/ops.h").read_text())
@@ -96,7 +108,7 @@ def fuzz(build, target, seconds):
         build / f"bin/fuzz_{target}",
         build / "corpora" / target,
         f"-max_total_time={seconds}",
-        f"-max_len={MOST_SEED_BYTES}",
+        f"-max_len={MOST_SEED_BYTES * (5 if target == 'bundle' else 1)}",
         f"-artifact_prefix={build}/{target}-",
         "-timeout=60",
         *([f"-dict={write_words(build)}"] if target == "text" else []),
@@ -105,9 +117,10 @@ def fuzz(build, target, seconds):
     python = (
         {"ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"} if target == "record" else {}
     )
+    bundle = prepare_bundle(build) if target == "bundle" else {}
     with log.open("w") as output:
         status = subprocess.run(
-            command, env=os.environ | python, stderr=output, check=False
+            command, env=os.environ | python | bundle, stderr=output, check=False
         ).returncode
     ending = log.read_text(errors="replace").splitlines()[-1]
     print(f"{target}: {f'FAILED, see {log}' if status else ending}", flush=True)

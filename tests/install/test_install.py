@@ -82,9 +82,9 @@ def test_the_wheel(python):
 
     files = [Path(name) for name in zipfile.ZipFile(wheel).namelist()]
     bundled = {file.name.split("-")[0] for file in files if file.parent.name == "emberjit.libs"}
-    assert bundled == {"libsleef", "libsqlite3", "libzstd"}
+    assert bundled == {"libsleef", "libsqlite3", "libyaml", "libzstd"}
     licensed = {file.stem for file in files if file.parent.name == "licenses"}
-    assert licensed >= {"LICENSE", "libdevice", "llvm", "sleef", "sqlite", "xxhash", "zstd"}
+    assert licensed >= set("LICENSE libdevice libyaml llvm sleef sqlite xxhash zstd".split())
     assert Path("emberjit/py.typed") in files
 
 

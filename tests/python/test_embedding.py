@@ -32,11 +32,9 @@ def library_folder(prefix):
     return next(prefix.rglob("libemberjit.so")).parent
 
 
-def pkg_config_flags(prefix):
+def pkg_config_flags(prefix, name="emberjit"):
     folder = library_folder(prefix)
-    flags = run(
-        "pkg-config", "--cflags", "--libs", "emberjit", PKG_CONFIG_PATH=folder / "pkgconfig"
-    )
+    flags = run("pkg-config", "--cflags", "--libs", name, PKG_CONFIG_PATH=folder / "pkgconfig")
     return *shlex.split(flags), f"-Wl,-rpath,{folder}"
 
 
@@ -80,6 +78,34 @@ def test_a_pkg_config_build_needs_the_llvm_module_only_to_compile(tmp_path):
     assert run(program, EMBERJIT_CACHE_DIR=tmp_path / "warm").endswith("cache hit\n")
     with pytest.raises(AssertionError, match="cannot open the code generator"):
         run(program, EMBERJIT_CACHE_DIR=tmp_path / "cold")
+
+
+DEPLOYED = """
+#include <emberjit/pipeline.h>
+#include <stdio.h>
+
+int main(int argc, char **argv) {
+    ej_pipeline *pipeline;
+    ej_pipeline_options options = {"x64"};
+    uint32_t port;
+    if (ej_pipeline_open(argv[argc - 1], &options, &pipeline, NULL) ||
+        ej_pipeline_run(pipeline, NULL) ||
+        ej_pipeline_find_output(pipeline, "count/one", &port, NULL))
+        return 1;
+    printf("%.4f", *(float *)ej_pipeline_port(pipeline, port)->array.data);
+    ej_pipeline_destroy(pipeline);
+}
+"""
+
+
+def test_the_deployment_library_is_small_and_stands_alone(prefix, tmp_path):
+    source, program = tmp_path / "deployed.c", tmp_path / "deployed"
+    source.write_text(DEPLOYED)
+    run("cc", source, "-o", program, *pkg_config_flags(prefix, "emberjit-runtime"))
+    assert run(program, REPOSITORY / "tests/bundles/format1/steady") == "2.5244"  # 3 sin 1
+    needed = set(re.findall(r"(lib\w+)\S* =>", run("ldd", program)))
+    assert needed == {"libemberjit_runtime", "libsleef", "libyaml", "libm", "libc"}
+    assert (library_folder(prefix) / "libemberjit_runtime.so").stat().st_size < 1_000_000
 
 
 CPP_USER = """
