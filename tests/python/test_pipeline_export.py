@@ -13,7 +13,7 @@ import pytest
 import emberjit as ti
 from emberjit import pipeline
 from emberjit.pipeline import ExportError, InferenceManager, TensorSemantics, annotate
-from manual import REPOSITORY
+from manual import REPOSITORY, listings
 from pipelines import SIZE, compile_quickly, described, export, own, readings, record, summing
 from support import AnyArray, floats, raises_mentioning
 from test_embedding import build_project, install, run
@@ -107,6 +107,9 @@ def test_an_export_replaces_its_own_files_and_no_others(native, tmp_path):
     names = {re.sub(r"\.\w{8}\.", ".", x.name) for x in path.parent.iterdir()}
     ours = {"test.yaml", "test.dot", "test_initial_values.safetensors", "new.ejstage"}
     assert names == ours | {"notes.txt"}
+    (swapped := next(path.parent.glob("*.ejstage"))).write_text("retrained")
+    export(tmp_path, summing("newer"))
+    assert swapped.read_text() == "retrained"
     path.write_text("mine: too")
     before = contents(tmp_path)
     with pytest.raises(ExportError, match="in the way"):
@@ -213,6 +216,12 @@ def test_an_onnx_stage_with_state_is_checked_against_the_recording(native, tmp_p
         export(tmp_path, program(np.subtract))
     with pytest.warns(RuntimeWarning, match="a/h_out"):
         compile_quickly(strict=False)
+
+
+def test_the_guides_first_program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pathlib.Path("first.py").write_text(listings("docs/pipelines.md", "Record and replay")[0][1])
+    assert run(sys.executable, "first.py") == "[1. 1. 1.]\n[1.5 1.5 1.5]\n"
 
 
 def test_the_example_replays_in_c_without_python_or_llvm(tmp_path):

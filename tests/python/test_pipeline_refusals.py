@@ -250,6 +250,18 @@ def test_a_recording_that_is_cut_short(refuses, tmp_path):
         export(tmp_path, lambda x: None)
 
 
+def test_a_stage_that_raises(refuses):
+    @annotate.method()
+    def fail(x):
+        raise KeyError("lost")
+
+    def tick(x):
+        with pytest.raises(KeyError):
+            fail(x)  # here
+
+    refuses(tick, "stage `fail` raised KeyError('lost')")
+
+
 def test_misuse_raises_at_once(tmp_path):
     x = own(floats((2, 3)))
     with pytest.raises(RuntimeError, match="not recording"):

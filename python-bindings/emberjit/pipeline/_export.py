@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from emberjit import _native
 from emberjit.pipeline import _bundle, _picture
 from emberjit.pipeline._errors import ExportError
 from emberjit.pipeline._ports import as_plain_data
@@ -42,6 +43,13 @@ def _write(recording: Recorder, folder: Path, targets: list[str], configs: dict[
     )
 
 
+def _is_as_exported(folder: Path, name: Any) -> bool:
+    """A stage's file has its checksum in its name, unless the user has swapped in another."""
+    if name not in os.listdir(folder):
+        return False
+    return f".{_native.xxh128sum((folder / name).read_bytes())[:8]}." in name
+
+
 def _files_of_bundle(description: Path) -> set[str]:
     """Those that an earlier export may have made. None, unless the description is one of ours."""
     import yaml
@@ -54,8 +62,9 @@ def _files_of_bundle(description: Path) -> set[str]:
         names.add(whole["pipeline"].get("initial_values"))
         for stage, model in whole["models"].items():
             names.add(_bundle.file_stem(stage) + OPERATOR_SUFFIX)
-            names.add(model["parameters"].get("model_path"))
-    except (FileNotFoundError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+            if _is_as_exported(description.parent, name := model["parameters"].get("model_path")):
+                names.add(name)
+    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         return set()
     return names.intersection(os.listdir(description.parent))
 

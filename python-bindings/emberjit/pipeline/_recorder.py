@@ -75,6 +75,11 @@ class Recorder(_native.RecorderBase):
                 self.graph.add(program)
                 self._mark(trace, program)
 
+    def abandon(self, error: BaseException) -> None:
+        trace, self._trace = self._trace, None
+        if trace and not self.problem:
+            self.problem = f"stage `{trace.name}` raised {error!r}{trace.place}"
+
     def _mark(self, trace: Trace, program: Program) -> None:
         origins, published = self.graph.origins, {port.memory for port in program.outputs}
         for region in trace.regions:

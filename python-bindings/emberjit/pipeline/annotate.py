@@ -131,7 +131,11 @@ def method(
                 for key, value in given.items():
                     if key not in ("self", "cls") and any(_ports.arrays_in(value, key)):
                         trace.declare(TensorSemantics(key, value), Kind.ARGUMENT)
-            result = function(*arguments, **keywords)
+            try:
+                result = function(*arguments, **keywords)
+            except BaseException as error:
+                recorder.abandon(error)
+                raise
             with _observer.suspended():
                 recorder.enter(name).publish(_results(result), [])
                 recorder.leave(backend)
