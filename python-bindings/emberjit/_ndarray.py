@@ -117,6 +117,9 @@ def write(memory: _native.Storage, source: Array | _native.Storage) -> None:
     if kind == dtype:
         memory._write(source)
         return
+    if (recorder := _native.recorder()) and recorder.follows(source):
+        _native.cast(source, dtype, out=memory)  # type: ignore[call-overload, unused-ignore]
+        return
     values = source if isinstance(source, np.ndarray) else read(source)
     memory._write(values.astype(dtype))
 

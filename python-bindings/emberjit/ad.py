@@ -107,7 +107,8 @@ class _Scope:
         with _observer.suspended() as outer:
             if outer is not None or self._has_begun:
                 raise RuntimeError(
-                    f"a {type(self).__name__} can be entered once, and not inside another"
+                    f"a {type(self).__name__} can be entered once, and not inside another or in "
+                    "a pipeline's recording"
                 )
         self._has_begun = True
 

@@ -58,10 +58,15 @@ static PyObject *observe(PyObject *Py_UNUSED(module), PyObject *next) {
     return exchange(next == Py_None ? NULL : Py_NewRef(next)) ?: Py_NewRef(Py_None);
 }
 
+static PyObject *recorder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return Py_NewRef(ej_is_recording() ? observer : Py_None);
+}
+
 bool ej_observer_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"observe", observe, METH_O,
          "Sets this thread's observer, or None, and gives the one before."},
+        {"recorder", recorder, METH_NOARGS, "This thread's observer if it records, or None."},
         {0}};
     return PyModule_AddType(module, &ej_recorder_class) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;

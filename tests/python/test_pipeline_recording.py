@@ -4,6 +4,7 @@ import dataclasses
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -11,7 +12,17 @@ import pytest
 import emberjit as ti
 from emberjit import pipeline
 from emberjit.pipeline import InferenceManager, annotate
-from pipelines import SIZE, accumulate, assert_replays, described, export, own, readings, scale
+from pipelines import (
+    SIZE,
+    accumulate,
+    assert_replays,
+    described,
+    export,
+    own,
+    readings,
+    record,
+    scale,
+)
 from support import AnyArray, floats
 
 pytestmark = pytest.mark.usefixtures("native", "recording")
@@ -89,6 +100,62 @@ def test_an_array_that_the_host_refills_is_no_feedback(tmp_path):
         return tick
 
     assert described(assert_replays(tmp_path, program))["pipeline"]["feedback_flow"] == {}
+
+
+def test_an_input_that_is_passed_on_is_no_feedback_but_its_copy_is(tmp_path):
+    command, last = own(floats(SIZE)), ti.ndarray(ti.f32, SIZE)
+
+    def tick(_):
+        annotate.input_tensors("a", {"command": command, "last": last})
+        annotate.output_tensors("a", {"command": command, "change": command - last})
+        last.copy_from(command)
+
+    manager = InferenceManager(export(tmp_path, tick))
+    assert (manager.inputs, manager.feedback_inputs) == (["a/command"], ["a/last"])
+
+
+def test_a_copy_that_converts(tmp_path):
+    def program():
+        wide, whole = ti.ndarray(ti.f64, SIZE), ti.ndarray(ti.i32, SIZE)
+
+        def tick(x):
+            wide.from_numpy(annotate.input_tensors("a", {"x": x}))
+            whole.copy_from(wide * 10)
+            return annotate.output_tensors("a", {"out": whole})
+
+        return tick
+
+    assert_replays(tmp_path, program)
+
+
+def test_small_types_offsets_and_arguments_by_value(tmp_path):
+    total, blocks = ti.field(ti.f64, ()), ti.Matrix.field(2, 2, ti.f16, 3, offset=-1)
+
+    @ti.kernel
+    def add(vector: ti.math.vec3, is_on: ti.u1, count: ti.i32):
+        total[None] += vector.sum() * is_on + count
+        for i in blocks:
+            blocks[i] = ti.cast(total[None] + i, ti.f16)
+
+    def tick(x):
+        annotate.state_tensors("a", {"total": total})
+        add(*annotate.input_tensors("a", {"v": x[:3], "on": bool(x[0] > 0), "n": int(x[1])}))
+        annotate.output_tensors("a", {"blocks": blocks})
+
+    manager = InferenceManager(export(tmp_path, tick))
+    results = manager({"a/v": [1, 2, 3], "a/on": True, "a/n": 4})
+    assert results["a/blocks"][:, 1, 0].tolist() == [9, 10, 11]
+
+
+def test_a_long_recording_keeps_few_arrays(tmp_path):
+    seen = []
+
+    def tick(x):
+        seen.append(weakref.ref(given := x.copy()))
+        annotate.output_tensors("a", {"out": ti.abs(annotate.input_tensors("a", {"x": given}))})
+
+    record(tmp_path, tick, 40)
+    assert sum(array() is not None for array in seen) <= 3
 
 
 def test_a_simulator_between_ticks_is_left_out(tmp_path):

@@ -198,6 +198,12 @@ def test_work_between_stages(refuses):
         return y
 
     refuses(two_stages(ti.sqrt), "operation `sqrt`", "in no stage", ticks=1)
+
+    def converted(y):
+        (wide := ti.ndarray(ti.f64, SIZE)).from_numpy(y)
+        return wide
+
+    refuses(two_stages(converted), "operation `cast`", "in no stage", ticks=1)
     refuses(two_stages(changed), "`a/y`", "changed between", ticks=1)
     refuses(two_stages(lambda y: y[:4]), "a part or another view of `a/y`", ticks=1)
 

@@ -4,7 +4,7 @@ A stage marks its outputs. A copy carries a mark along, and a write replaces it.
 memory alive, so an address cannot come to mean another array; it is dropped a tick later.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from emberjit.pipeline._errors import ExportError
@@ -28,6 +28,7 @@ class _Mark(NamedTuple):
     output: str | None = None
     state: str | None = None  # the name of the same array as the stage's state
     story: str = ""  # with neither name: how it came by values that no port has
+    is_borrowed: bool = False  # it is the host's array, which a stage only passed on
 
 
 class Origins:
@@ -49,16 +50,20 @@ class Origins:
         mark = self._marks.values.get(source)
         self.clear(target)
         if mark:
-            self._marks[target] = mark
+            self._marks[target] = mark._replace(is_borrowed=False)
+
+    def is_fresh(self, memory: Memory) -> bool:
+        """Whether it holds what a stage made in this tick."""
+        marks = (mark for _, mark in self._marks.overlapping(memory))
+        return any(mark.tick == self._tick and not mark.is_borrowed for mark in marks)
 
     def compute(self, read: Iterable[Memory], written: Iterable[Memory], story: str) -> None:
         """Work between stages. In the same tick, what it makes of their results is not replayed."""
-        marks = [mark for memory in read for _, mark in self._marks.overlapping(memory)]
-        fresh = [mark for mark in marks if mark.tick == self._tick]
+        is_fresh = any(map(self.is_fresh, read))
         for memory in written:
             self.clear(memory)
-            if fresh:
-                self._marks[memory] = _Mark(self._tick, fresh[0].stage, None, story=story)
+            if is_fresh:
+                self._marks[memory] = _Mark(self._tick, "", None, story=story)
 
     def hide(self, stage: str, memory: Memory, story: str, has_changed: bool) -> None:
         """A stage has written an array that it does not give out. If that changed nothing, the same
@@ -66,7 +71,7 @@ class Origins:
         left = digest(memory.values()) if has_changed else None
         self._marks[memory] = _Mark(self._tick, stage, left, story=story)
 
-    def publish(self, stage: str, ports: Iterable[Port]) -> None:
+    def publish(self, stage: str, ports: Iterable[Port], unwritten: Container[Memory]) -> None:
         made: dict[Memory, _Mark] = {}
         for port in ports:
             mark = made.get(port.memory) or _Mark(self._tick, stage, digest(port.values))
@@ -76,7 +81,8 @@ class Origins:
                 output=mark.output if is_state else port.name,
             )
         for memory, mark in made.items():
-            self._marks[memory] = mark
+            is_borrowed = memory in unwritten and not mark.state and not self.is_fresh(memory)
+            self._marks[memory] = mark._replace(is_borrowed=is_borrowed)
 
     def source(self, port: Port) -> Edge | None:
         """The output that an input is. Raises if it depends on one in a way that no edge says."""
@@ -86,6 +92,8 @@ class Origins:
                 self._refuse_part(port, known, other)
             return None
         is_feedback = mark.tick < self._tick
+        if is_feedback and mark.is_borrowed:
+            return None
         is_intact = mark.digest == digest(port.values)
         if mark.story and (is_intact or not is_feedback):
             raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")

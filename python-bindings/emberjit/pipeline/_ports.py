@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from emberjit import _native, _observer
+from emberjit import _native
 from emberjit._field import DenseField, Field, StructField
 from emberjit._matrix import Matrix
 from emberjit._ndarray import Array
@@ -96,9 +96,8 @@ class _Integer(Number, int):
 def _reporting(operation: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Number, *others: Any) -> Any:
         result = operation(self, *others)
-        with _observer.suspended() as recorder:
-            if result is not NotImplemented and isinstance(recorder, _native.RecorderBase):
-                recorder.compute(self)  # type: ignore[attr-defined]
+        if result is not NotImplemented and (recorder := _native.recorder()):
+            recorder.compute(self)
         return result
 
     return method

@@ -69,8 +69,8 @@ class Recorder(_native.RecorderBase):
         with self._noting(trace.name):
             scratch = self._scratch.get(trace.name, {}).values()
             program = trace.close(backend, scratch, self.dry_run or bool(backend.model_path))
-            if trace.problem:
-                raise ExportError(trace.problem)
+            if trace.problems:
+                raise ExportError(trace.problems[0])
             if not self.problem:
                 self.graph.add(program)
                 self._mark(trace, program)
@@ -93,7 +93,10 @@ class Recorder(_native.RecorderBase):
                     origins.clear(memory)
                 for memory in () if region.memories & published else region.memories:
                     origins.hide(trace.name, memory, story, has_changed)
-        origins.publish(trace.name, program.outputs)
+        untouched = {x.memory for x in program.outputs if not trace.is_written(x.memory)}
+        origins.publish(
+            trace.name, program.outputs, () if program.backend.model_path else untouched
+        )
 
     def finish(self) -> None:
         with self._noting(None):
@@ -159,10 +162,20 @@ class Recorder(_native.RecorderBase):
             return
         if not isinstance(given, _native.Storage) and not self._trace.regions.find(source):
             self._trace.refuse(
-                f"Python writes {self._trace.name_of(target)}, from an array that is not an input "
-                f"or has another dtype; do that before the stage{caller()}"
+                f"Python writes {self._trace.name_of(target)}, from an array that is not an "
+                f"input; do that before the stage{caller()}"
             )
         self._trace.assign("a copy", target, source)
+
+    def follows(self, source: Any) -> bool:
+        """Whether a copy that converts this must be a launch, since NumPy's would lose track."""
+        try:
+            memory = Memory.of(source)
+        except TypeError:
+            return False
+        if self._trace:
+            return isinstance(source, _native.Storage) or bool(self._trace.regions.find(memory))
+        return self.graph.origins.is_fresh(memory)
 
     def settle(self) -> None:
         """What was last told of has run."""

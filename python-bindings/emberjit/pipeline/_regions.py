@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from emberjit import _native
-from emberjit.pipeline._errors import Use
+from emberjit.pipeline._errors import Use, caller
 from emberjit.pipeline._memory import Memory
 
 
@@ -27,10 +27,10 @@ class Region:
 
 
 class Regions:
-    def __init__(self, on_unseen_write: Callable[[Use], None]) -> None:
+    def __init__(self, refuse: Callable[[str], None]) -> None:
         self._sorted: list[Region] = []
         self._unsettled: list[Memory] = []
-        self._on_unseen_write = on_unseen_write
+        self._refuse = refuse
 
     def __iter__(self) -> Iterator[Region]:
         return iter(self._sorted)
@@ -48,8 +48,11 @@ class Regions:
         return self._sorted[self._span(memory)][0]
 
     def check(self, region: Region) -> None:
-        if region.last and hash(region.peek()) != region.checksum:
-            self._on_unseen_write(region.last)
+        if (last := region.last) and hash(region.peek()) != region.checksum:
+            self._refuse(
+                "something that is not recorded, such as NumPy or another thread, writes "
+                f"{last.array} after {last.user}{last.place}\nand before{caller()}"
+            )
 
     def _cover(self, memory: Memory, overwrites: bool) -> Region:
         span = self._span(memory)

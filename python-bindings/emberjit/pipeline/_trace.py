@@ -58,8 +58,9 @@ def _member_arrays(owner: object) -> dict[str, Memory]:
 class Trace:
     def __init__(self, name: str) -> None:
         self.name, self.place = name, caller()
-        self.problem: str | None = None  # the first reason that its kernels could not be replayed
-        self.regions = Regions(self._note_unseen_write)
+        self.problems: list[str] = []  # why its kernels could not be replayed
+        self.refuse = self.problems.append
+        self.regions = Regions(self.refuse)
         self.kept: list[object] = []
         self._inputs: dict[str, Port] = {}
         self._outputs: dict[str, Port] = {}
@@ -69,9 +70,6 @@ class Trace:
         self._steps: list[Step] = []
         self._random_state = _native.random_state()
 
-    def refuse(self, problem: str) -> None:
-        self.problem = self.problem or problem
-
     def name_of(self, memory: Memory) -> str:
         for port in self._inputs.values():
             if port.memory.overlaps(memory):
@@ -80,12 +78,6 @@ class Trace:
         if region and region.last:
             return f"{region.last.array} of {region.last.user}"
         return str(memory)
-
-    def _note_unseen_write(self, last: Use) -> None:
-        self.refuse(
-            f"something that is not recorded, such as NumPy or another thread, writes {last.array} "
-            f"after {last.user}{last.place}\nand before{caller()}"
-        )
 
     # ---- Annotations ----
 
@@ -105,7 +97,7 @@ class Trace:
             value = given.cell
         for tensor in _ports.tensors_of(entry, value):
             if self.regions.find(tensor.memory) and (
-                self._is_written(tensor.memory)
+                self.is_written(tensor.memory)
                 or any(port.memory.overlaps(tensor.memory) for port in self._inputs.values())
             ):
                 self.refuse(
@@ -189,7 +181,7 @@ class Trace:
 
     # ---- Closing ----
 
-    def _is_written(self, memory: Memory) -> bool:
+    def is_written(self, memory: Memory) -> bool:
         region = self.regions.find(memory)
         return bool(region and region.writer)
 
@@ -227,7 +219,7 @@ class Trace:
                 port.values = memory.within(region.initial or b"", region.begin)
             if region:
                 taken.add(region)
-            if result != memory or self._is_written(memory):
+            if result != memory or self.is_written(memory):
                 self._add_state_output(path, result, Kind.MEMBER)
 
     def _check_ports(self) -> None:
@@ -265,7 +257,7 @@ class Trace:
         inputs, outputs = list(self._inputs.values()), list(self._outputs.values())
         program = Program(self.name, backend, inputs, outputs, [], [], self._random_state, caller())
         if is_opaque:
-            self.problem = None
+            self.problems.clear()
             return program
         self._check_ports()
         layout = Layout(program, self.regions)
