@@ -49,7 +49,7 @@ mkdir -p "$pack"
 cp scripts/gpu-run.sh "$pack/run.sh"
 archive "$pack/emberjit.tar.xz" tests benchmarks examples docs include pyproject.toml README.md \
     -C "$work/stage" site
-third_party spare numpy pytest pytest-xdist pillow cloudpickle
+third_party spare numpy pytest pytest-xdist pillow cloudpickle pyyaml safetensors
 # A test that imports a package which the pack lacks would stop them all, so find that out here.
 check=$work/stage/check
 mkdir "$check"

@@ -6,16 +6,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import yaml
-from onnx import helper, numpy_helper
 
 from emberjit import _native
 from emberjit.pipeline import _bundle
 from emberjit.pipeline._bundle import Buffer, Copy, KernelStage, OnnxStage, Port
 from manual import REPOSITORY
+
+onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
+helper, numpy_helper = onnx.helper, onnx.numpy_helper
 
 STEADY = REPOSITORY / "tests/bundles/format1/steady"
 
