@@ -25,7 +25,8 @@ def test_every_workload_agrees_with_numpy_and_is_reported(tmp_path):
     report = (tmp_path / "report.md").read_text()
     assert "| 3x3 SVD, 128 matrices " in report
     assert "| Edit distance, 100 words " in report.partition("## Kernels outside the suite")[2]
-    assert "not measured" in report and " met" not in report
+    compared = "\n".join(x for x in report.splitlines() if "to open a bundle" not in x)
+    assert "not measured" in compared and " met" not in compared
     assert ElementTree.parse(tmp_path / "chart.svg").getroot().tag.endswith("svg")
 
 

@@ -7,7 +7,6 @@ import sys
 from xml.etree import ElementTree
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import emberjit as ti
@@ -19,6 +18,12 @@ from support import AnyArray, floats, raises_mentioning
 from test_embedding import build_project, install, run
 
 pytestmark = pytest.mark.usefixtures("recording")
+needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="it needs Graphviz")
+
+
+@pytest.fixture
+def onnxruntime():
+    return pytest.importorskip("onnxruntime")
 
 
 def contents(folder):
@@ -80,6 +85,7 @@ def test_a_dry_run_has_the_graph_and_no_code(native, tmp_path):
 
 
 @pytest.mark.parametrize("name", ['.."> ] }; <b>&amp; \\N é: #x', "null", "-rf"])
+@needs_graphviz
 def test_names_stay_text(native, tmp_path, name):
     folder = tmp_path / "inner"
     record(folder, summing(name, f"../{name}"), name=f"../{name}")
@@ -179,7 +185,7 @@ def test_a_fault_in_a_bundle_names_its_line(native, tmp_path):
 
 
 @pytest.mark.x64_only("the operator runs on the CPU")
-def test_a_stage_as_an_onnx_operator(native, tmp_path):
+def test_a_stage_as_an_onnx_operator(onnxruntime, native, tmp_path):
     path = export(tmp_path, summing(export_with="onnx"))
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(pipeline.onnx_operator_library())
@@ -190,7 +196,7 @@ def test_a_stage_as_an_onnx_operator(native, tmp_path):
         np.testing.assert_array_equal(out, 2 * (expected := expected + x))
 
 
-def test_an_onnx_stage_with_state_is_checked_against_the_recording(native, tmp_path):
+def test_an_onnx_stage_with_state_is_checked_against_the_recording(onnxruntime, native, tmp_path):
     from onnx import TensorProto, helper, save
 
     x, h, y = (
@@ -224,7 +230,7 @@ def test_the_guides_first_program(tmp_path, monkeypatch):
     assert run(sys.executable, "first.py") == "[1. 1. 1.]\n[1.5 1.5 1.5]\n"
 
 
-def test_the_example_replays_in_c_without_python_or_llvm(tmp_path):
+def test_the_example_replays_in_c_without_python_or_llvm(onnxruntime, tmp_path):
     example = REPOSITORY / "examples" / "pipeline"
     run(sys.executable, example / "controller.py", "--output", tmp_path)
     actions = np.fromfile(tmp_path / "actions.f32", np.float32).reshape(1000, 6)
