@@ -14,7 +14,7 @@
 #include "compiler/passes/lane_cost.h"
 #include "compiler/passes/tasks.h"
 
-enum { EJ_MAX_LANES = 32 };
+enum { EJ_MAX_LANES = 64 };
 enum { EJ_GLOBAL_SPACE = 1, EJ_SHARED_SPACE = 3 }; /* NVPTX's address spaces */
 
 #define EJ_HEADER(field) offsetof(ej_block_header, field)
@@ -56,8 +56,11 @@ typedef struct {
 typedef struct {
     LLVMValueRef function, block, mask; /* a mask of NULL has every lane on */
     uint32_t lanes;
-    uint32_t task;       /* 1 + its index, or 0 in a func */
-    const ej_node *loop; /* of a loop task, or the inner loop that has the lanes */
+    uint32_t task;           /* 1 + its index, or 0 in a func */
+    const ej_node *loop;     /* of a loop task, or the inner loop that has the lanes */
+    LLVMValueRef iterations; /* of all of a loop task on x64, if it has lanes */
+    enum { EJ_PREFETCH_NEVER, EJ_PREFETCH_IF_LONG, EJ_PREFETCH_ALWAYS } prefetches;
+    uint32_t prefetched; /* accesses so far */
     bool may_wait;       /* for another thread, so that accesses must stay where they are */
     ej_construct *innermost;
     LLVMBasicBlockRef fault; /* made on first use */
@@ -136,10 +139,11 @@ LLVMValueRef ej_emit_concatenate(ej_emitter *e, LLVMValueRef *parts, uint32_t co
 LLVMValueRef ej_emit_mask(const ej_emitter *e);                                 /* never NULL */
 LLVMValueRef ej_emit_first_of(ej_emitter *e, LLVMValueRef on, uint32_t length); /* `on` is an i32 */
 LLVMValueRef ej_emit_within_mask(ej_emitter *e, LLVMValueRef lanes);
-LLVMValueRef ej_emit_mask_bits(ej_emitter *e, LLVMValueRef mask); /* as an i32 */
+LLVMValueRef ej_emit_mask_bits(ej_emitter *e, LLVMValueRef mask); /* as an i32, or an i64 */
 LLVMValueRef ej_emit_any(ej_emitter *e, LLVMValueRef mask);
 
-/* The number of the first or last lane that is on, of mask bits that are not all zero. */
+/* As an i32, the number of the first or last lane that is on, of mask bits that are not all zero.
+ */
 LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last);
 
 /* A variable in a register, once LLVM is done. */
@@ -166,6 +170,10 @@ void ej_emit_move_to(ej_emitter *e, LLVMBasicBlockRef label);
 
 /* Goes on here if `condition` holds, else at `otherwise`. */
 void ej_emit_guard(ej_emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise);
+
+/* Goes to a new basic block at the function's end if `condition` holds, which should be rare, and
+ * leaves the builder there. Gives the block where the usual path goes on. */
+LLVMBasicBlockRef ej_emit_branch_aside(ej_emitter *e, LLVMValueRef condition);
 
 /* Ends the current basic block, unless an exit has. The second then goes on at `label`. */
 void ej_emit_jump(ej_emitter *e, LLVMBasicBlockRef label);
@@ -226,6 +234,12 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node);
 /* Loads a value of `type`, or else stores `value`, at one pointer or at a vector of them. */
 LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
                               LLVMValueRef mask, LLVMTypeRef type, LLVMValueRef value);
+
+/* Whether the task has so many iterations that an array of them would not stay in the caches. */
+LLVMValueRef ej_emit_streams(ej_emitter *e, uint32_t iteration_bytes);
+
+/* Asks for the cache line that is so far past `pointer`, which need not exist. */
+void ej_emit_prefetch(ej_emitter *e, LLVMValueRef pointer, int64_t distance_bytes);
 
 /* For an access of which ej_lane_costs_tiles holds. */
 LLVMValueRef ej_emit_tiled_load(ej_emitter *e, const ej_node *node);

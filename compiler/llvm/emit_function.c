@@ -58,19 +58,6 @@ static LLVMValueRef results_with_flag(ej_emitter *e, bool failed) {
 
 /* ---- Faults ---- */
 
-/* Goes to a new basic block at the function's end if `failed`, and leaves the builder there. Gives
- * the block where the usual path goes on. */
-static LLVMBasicBlockRef branch_to_failure(ej_emitter *e, LLVMValueRef failed) {
-    LLVMBasicBlockRef next = ej_emit_label(e, ""), failure = ej_emit_label(e, "failed");
-    LLVMMoveBasicBlockAfter(next, LLVMGetInsertBlock(e->builder));
-    LLVMValueRef weights[] = {LLVMMDStringInContext(e->context, "branch_weights", 14),
-                              ej_emit_int(e->i32, 1), ej_emit_int(e->i32, 1 << 20)};
-    ej_emit_metadata(e, LLVMBuildCondBr(e->builder, failed, failure, next), "prof",
-                     LLVMMDNodeInContext(e->context, weights, 3));
-    LLVMPositionBuilderAtEnd(e->builder, failure);
-    return next;
-}
-
 void ej_emit_abandon(ej_emitter *e) {
     if (e->is_cuda) ej_emit_set_block_failed(e, true);
     if (e->f.epilogue)
@@ -82,7 +69,7 @@ void ej_emit_abandon(ej_emitter *e) {
 }
 
 void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition) {
-    LLVMBasicBlockRef next = branch_to_failure(e, condition);
+    LLVMBasicBlockRef next = ej_emit_branch_aside(e, condition);
     ej_emit_abandon(e);
     LLVMPositionBuilderAtEnd(e->builder, next);
 }
@@ -195,7 +182,7 @@ void ej_emit_check(ej_emitter *e, const ej_node *node) {
                                varies ? ej_emit_splat(e, extent, e->f.lanes) : extent, "");
     }
     if (varies) failed = ej_emit_within_mask(e, failed);
-    LLVMBasicBlockRef next = branch_to_failure(e, varies ? ej_emit_any(e, failed) : failed);
+    LLVMBasicBlockRef next = ej_emit_branch_aside(e, varies ? ej_emit_any(e, failed) : failed);
     LLVMValueRef shown[EJ_MAX_FAULT_VALUES] = {ej_emit_int(e->i64, 0)};
     uint32_t count = node->operand_count - 1;
     for (uint32_t i = 0; i < count; i++) {
@@ -217,7 +204,7 @@ void ej_emit_check(ej_emitter *e, const ej_node *node) {
 }
 
 static void check_stack(ej_emitter *e, const ej_node *call) {
-    LLVMBasicBlockRef next = branch_to_failure(
+    LLVMBasicBlockRef next = ej_emit_branch_aside(
         e, LLVMBuildICmp(e->builder, LLVMIntULT, stack_pointer(e), e->f.stack_floor, ""));
     const char *message =
         e->is_cuda ? "recursion has used all of its stack; cuda_stack_limit sets how much that is"

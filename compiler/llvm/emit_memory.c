@@ -7,7 +7,7 @@
 /* The most components from one lane to the next that one wide access spans. A gather costs about as
  * much as 16 shuffles, and the components of an element share their wide load. */
 enum { MOST_ELEMENT_SPAN = 16, MOST_LONE_SPAN = 4 };
-enum { QUAD = 4 };
+enum { QUAD = 4, CACHE_LINE_BYTES = 64 };
 
 bool ej_emit_is_local(const ej_emitter *e, const ej_node *storage) {
     return storage->op == EJ_OP_VAR && !e->split.cells[storage->id];
@@ -72,6 +72,16 @@ LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValu
     return done;
 }
 
+void ej_emit_prefetch(ej_emitter *e, LLVMValueRef pointer, int64_t distance_bytes) {
+    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, AS_DATA = 1 };
+    LLVMValueRef distance = ej_emit_int(e->i64, distance_bytes);
+    LLVMValueRef arguments[] = {LLVMBuildGEP2(e->builder, e->i8, pointer, &distance, 1, ""),
+                                ej_emit_int(e->i32, FOR_READING),
+                                ej_emit_int(e->i32, INTO_EVERY_LEVEL),
+                                ej_emit_int(e->i32, AS_DATA)};
+    ej_emit_intrinsic(e, "llvm.prefetch", &e->ptr, 1, arguments, EJ_COUNT_OF(arguments));
+}
+
 /* Where masked accesses are not instructions, LLVM emits a branch for each component. */
 static bool has_masked_access(const ej_emitter *e, ej_dtype dtype) {
     ej_cpu_target target = e->options->cpu_target;
@@ -113,10 +123,36 @@ static LLVMValueRef piece_mask(ej_emitter *e, const strip *s, uint32_t piece) {
         e, (LLVMValueRef[]){ej_emit_mask(e), LLVMConstNull(ej_emit_wide_type(e, e->i1))}, 2, picks);
 }
 
+LLVMValueRef ej_emit_streams(ej_emitter *e, uint32_t iteration_bytes) {
+    enum { LEAST_STREAM_BYTES = 8 << 20 };
+    return LLVMBuildICmp(e->builder, LLVMIntSGE, e->f.iterations,
+                         ej_emit_int(e->i64, LEAST_STREAM_BYTES / iteration_bytes), "");
+}
+
+/* A loop through memory asks ahead, since the CPU's own prefetcher stops at each page and follows
+ * few streams. Within the caches that would only cost time. */
+static void prefetch_strip(ej_emitter *e, const strip *s) {
+    enum { AHEAD_BYTES = 2048, MOST_PREFETCHED = 32 }; /* a body with more has time to spare */
+    if (!e->f.prefetches || !s->address->alias_tag || s->span < 0 ||
+        e->f.innermost->node != e->f.loop)
+        return;
+    if (e->f.prefetched++ >= MOST_PREFETCHED) return;
+    uint32_t lane_bytes = s->size * s->address->alignment;
+    LLVMBasicBlockRef next = e->f.prefetches == EJ_PREFETCH_IF_LONG
+                                 ? ej_emit_branch_aside(e, ej_emit_streams(e, lane_bytes))
+                                 : NULL;
+    for (uint32_t at = 0; at < e->f.lanes * lane_bytes; at += CACHE_LINE_BYTES)
+        ej_emit_prefetch(e, s->address->base, AHEAD_BYTES + at);
+    if (!next) return;
+    LLVMBuildBr(e->builder, next);
+    LLVMPositionBuilderAtEnd(e->builder, next);
+}
+
 /* Loads `parts`, or stores them. */
 static void transfer_strip(ej_emitter *e, strip s, LLVMValueRef *parts, bool stores) {
     uint32_t lanes = e->f.lanes;
     s.size = (uint32_t)abs(s.span);
+    prefetch_strip(e, &s);
     LLVMValueRef pieces[MOST_ELEMENT_SPAN];
     int picks[EJ_MAX_LANES], positions[EJ_MAX_LANES * MOST_ELEMENT_SPAN] = {0};
     for (uint32_t piece = 0; piece < s.size; piece++) {
@@ -125,11 +161,11 @@ static void transfer_strip(ej_emitter *e, strip s, LLVMValueRef *parts, bool sto
                 positions[picks[i]] = (int)(piece * lanes + i);
         LLVMValueRef start = ej_emit_int(
             e->i64, (int64_t)piece * lanes + (s.span < 0 ? (int64_t)s.span * (lanes - 1) : 0));
-        pieces[piece] = ej_emit_transfer(
-            e, s.address,
-            LLVMBuildGEP2(e->builder, s.address->unit, s.address->base, &start, 1, ""),
-            piece_mask(e, &s, piece), ej_emit_wide_type(e, s.address->unit),
-            stores ? ej_emit_pick(e, parts, s.count, picks) : NULL);
+        LLVMValueRef pointer =
+            LLVMBuildGEP2(e->builder, s.address->unit, s.address->base, &start, 1, "");
+        pieces[piece] = ej_emit_transfer(e, s.address, pointer, piece_mask(e, &s, piece),
+                                         ej_emit_wide_type(e, s.address->unit),
+                                         stores ? ej_emit_pick(e, parts, s.count, picks) : NULL);
     }
     for (uint32_t i = 0; !stores && i < s.count; i++)
         parts[i] = ej_emit_pick(e, pieces, s.size, positions + (size_t)i * lanes);

@@ -9,19 +9,28 @@ enum {
      * with AVX-512, and nothing beside an inner loop. */
     MOST_REPEATED_NODES = 250,
     MOST_REPEATED_AVX512_NODES = 50,
+    /* And one this small once more, for long loops, since it would feel the test for prefetching.
+     */
+    MOST_STREAMED_NODES = 50,
     /* A body this small keeps its values in registers even with two vectors of each. */
-    MOST_PAIRED_NODES = 100
+    MOST_PAIRED_NODES = 100,
+    /* And one this small, with one variable, even with four. */
+    MOST_QUADRUPLED_NODES = 32
 };
 
 typedef struct {
     const ej_emitter *e;
-    bool has_loop, has_wide_work;
+    bool has_loop, has_wide_work, has_reduction;
+    uint32_t variables;
 } body_survey;
 
 static void survey(ej_node *node, void *user) {
     body_survey *found = user;
     found->has_loop |= ej_node_is_loop(node);
-    found->has_wide_work |= node->op == EJ_OP_CALL || node->op == EJ_OP_ATOMIC ||
+    found->variables += node->op == EJ_OP_VAR ? node->position : 0;
+    bool reduces = node->op == EJ_OP_ATOMIC && ej_sharing_is_reduction(found->e->sharing, node);
+    found->has_reduction |= reduces;
+    found->has_wide_work |= node->op == EJ_OP_CALL || (node->op == EJ_OP_ATOMIC && !reduces) ||
                             node->type == EJ_F64 || ej_ops[node->op].group == EJ_GROUP_MATH;
     for (uint32_t axis = 0; ej_op_has(node->op, EJ_ACCESS) && axis <= ej_access_axes(node); axis++)
         found->has_wide_work |=
@@ -29,15 +38,18 @@ static void survey(ej_node *node, void *user) {
             ej_lane_costs_tiles(found->e->costs, node);
 }
 
-/* A small inner loop of plain arithmetic waits on its own results, and a second vector of
- * iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap already.
+/* A reduction or a small inner loop of plain arithmetic waits on its own results, and a second
+ * vector of iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap
+ * already.
  */
 static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     body_survey found = {e};
     ej_region_walk(&loop->regions[0], survey, &found);
-    bool pairs = found.has_loop && !found.has_wide_work &&
-                 ej_region_size(&loop->regions[0]) <= MOST_PAIRED_NODES;
-    return ej_target_vector_bytes(e->options->cpu_target) / 4 * (pairs ? 2 : 1);
+    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
+    uint32_t size = ej_region_size(&loop->regions[0]);
+    if (found.has_wide_work || !(found.has_loop || found.has_reduction) || size > MOST_PAIRED_NODES)
+        return lanes;
+    return lanes * (size <= MOST_QUADRUPLED_NODES && found.variables <= 1 ? 4 : 2);
 }
 
 ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
@@ -118,7 +130,17 @@ static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     uint32_t most_nodes = e->options->cpu_target != EJ_CPU_AVX512 ? MOST_REPEATED_NODES
                           : found.has_loop                        ? 0
                                                                   : MOST_REPEATED_AVX512_NODES;
-    bool has_whole = e->f.lanes == 1 || ej_region_size(&e->f.loop->regions[0]) <= most_nodes;
+    uint32_t size = ej_region_size(&e->f.loop->regions[0]);
+    bool has_whole = e->f.lanes == 1 || size <= most_nodes;
+    e->f.prefetches = e->f.iterations ? EJ_PREFETCH_IF_LONG : EJ_PREFETCH_NEVER;
+    if (e->f.iterations && size <= MOST_STREAMED_NODES && !found.has_loop && !found.has_wide_work) {
+        LLVMBasicBlockRef done = ej_emit_label(e, "streamed");
+        ej_emit_guard(e, ej_emit_streams(e, sizeof(float)), done);
+        e->f.prefetches = EJ_PREFETCH_ALWAYS;
+        emit_vectors(e, position, end, false, true);
+        e->f.prefetches = EJ_PREFETCH_NEVER;
+        ej_emit_fall_into(e, done);
+    }
     if (has_whole) emit_vectors(e, position, end, false, true);
     if (e->f.lanes > 1) emit_vectors(e, position, end, true, !has_whole);
 }
@@ -159,6 +181,7 @@ static void emit_box(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 
 void ej_emit_rows(ej_emitter *e) {
     ej_sharing_find_scatters(e->sharing, &e->artifact->tasks.items[e->f.task - 1]);
+    if (e->f.lanes > 1) e->f.iterations = ej_emit_iterations(e, e->f.loop);
     (ej_for_axes(e->f.loop) == 1 ? emit_row : emit_box)(e, LLVMGetParam(e->f.function, 1),
                                                         LLVMGetParam(e->f.function, 2));
     ej_emit_flush_reductions(e, false);

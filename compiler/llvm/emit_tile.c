@@ -16,6 +16,7 @@ typedef struct {
     LLVMValueRef memory;
     LLVMValueRef slot, left; /* as i64: this iteration's vector; the iterations from this one on */
     LLVMValueRef is_short;
+    LLVMValueRef held_left; /* a variable: `left` when the tile was last filled, or 0 */
 } tile;
 
 static tile open_tile(ej_emitter *e, const ej_node *access) {
@@ -33,6 +34,8 @@ static tile open_tile(ej_emitter *e, const ej_node *access) {
     t.slot = LLVMBuildAnd(b, LLVMBuildZExt(b, done, e->i64, ""),
                           ej_emit_int(e->i64, e->f.lanes - 1), "");
     t.left = LLVMBuildZExt(b, left, e->i64, "");
+    t.held_left = ej_emit_variable(e, e->i64);
+    LLVMBuildStore(e->prologue, ej_emit_int(e->i64, 0), t.held_left);
     t.is_short = LLVMBuildICmp(b, LLVMIntULT, LLVMBuildAdd(b, done, left, ""),
                                ej_emit_int(LLVMTypeOf(index), LEAST_TILED_TRIPS), "");
     return t;
@@ -63,15 +66,6 @@ static void transpose(ej_emitter *e, const tile *t) {
         ej_emit_set(e, vector_at(e, t, ej_emit_int(e->i32, i)), rounds[from][i]);
 }
 
-static void prefetch(ej_emitter *e, LLVMValueRef start) {
-    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, AS_DATA = 1 };
-    LLVMValueRef distance = ej_emit_int(e->i64, PREFETCH_BYTES);
-    LLVMValueRef arguments[] = {
-        LLVMBuildGEP2(e->builder, e->i8, start, &distance, 1, ""), ej_emit_int(e->i32, FOR_READING),
-        ej_emit_int(e->i32, INTO_EVERY_LEVEL), ej_emit_int(e->i32, AS_DATA)};
-    ej_emit_intrinsic(e, "llvm.prefetch", &e->ptr, 1, arguments, EJ_COUNT_OF(arguments));
-}
-
 /* Moves the first `count` elements of each row that is on, from the tile's first iteration. */
 static void move_rows(ej_emitter *e, const tile *t, LLVMValueRef count, bool stores) {
     LLVMBuilderRef b = e->builder;
@@ -85,7 +79,7 @@ static void move_rows(ej_emitter *e, const tile *t, LLVMValueRef count, bool sto
         ej_emit_get(e, LLVMBuildGEP2(b, offset_type, offsets, &loop.lane, 1, ""), offset_type);
     LLVMValueRef own = vector_at(e, t, loop.lane);
     LLVMValueRef start = LLVMBuildGEP2(b, t->address.unit, base, &offset, 1, "");
-    prefetch(e, start);
+    ej_emit_prefetch(e, start, PREFETCH_BYTES);
     LLVMValueRef row = ej_emit_transfer(e, &t->address, start, wanted, t->vector,
                                         stores ? ej_emit_get(e, own, t->vector) : NULL);
     if (!stores) ej_emit_set(e, own, row);
@@ -101,8 +95,32 @@ static void bypass_if_short(ej_emitter *e, const tile *t, bool stores, LLVMBasic
         ej_emit_transfer(e, &t->address, ej_emit_pointers(e, &t->address), ej_emit_mask(e),
                          t->vector, stores ? ej_emit_get(e, own, t->vector) : NULL);
     if (!stores) ej_emit_set(e, own, value);
+    ej_emit_set(e, t->held_left, ej_emit_int(e->i64, 0));
     ej_emit_jump(e, done);
     ej_emit_move_to(e, is_long);
+}
+
+/* Goes to `filled` if the tile holds these very rows already, as it does when a loop around this
+ * one reads short rows again and again. */
+static void bypass_if_held(ej_emitter *e, const ej_node *node, const tile *t,
+                           LLVMBasicBlockRef filled) {
+    if (e->ir->arrays_may_overlap ||
+        e->artifact->leaves.items[ej_access_storage(node)->leaf].is_written)
+        return;
+    for (uint32_t axis = 0; axis < ej_access_axes(node); axis++)
+        if (ej_emit_stride(e, ej_access_index(node, axis)) == EJ_VARYING) return;
+    LLVMValueRef facts[] = {t->address.first, t->left, ej_emit_mask_bits(e, ej_emit_mask(e))};
+    LLVMValueRef differs = ej_emit_int(e->i1, 0);
+    for (size_t i = 0; i < EJ_COUNT_OF(facts); i++) {
+        LLVMTypeRef type = LLVMTypeOf(facts[i]);
+        LLVMValueRef held = facts[i] == t->left ? t->held_left : ej_emit_variable(e, type);
+        LLVMBuildStore(e->prologue, LLVMConstNull(type), held);
+        differs = LLVMBuildOr(
+            e->builder, differs,
+            LLVMBuildICmp(e->builder, LLVMIntNE, ej_emit_get(e, held, type), facts[i], ""), "");
+        ej_emit_set(e, held, facts[i]);
+    }
+    ej_emit_guard(e, differs, filled);
 }
 
 LLVMValueRef ej_emit_tiled_load(ej_emitter *e, const ej_node *node) {
@@ -110,6 +128,7 @@ LLVMValueRef ej_emit_tiled_load(ej_emitter *e, const ej_node *node) {
     LLVMBasicBlockRef filled = ej_emit_label(e, "filled");
     bypass_if_short(e, &t, false, filled);
     ej_emit_guard(e, LLVMBuildIsNull(e->builder, t.slot, ""), filled);
+    bypass_if_held(e, node, &t, filled);
     move_rows(e, &t,
               ej_emit_operation(e, EJ_OP_MIN, EJ_U64, t.left, ej_emit_int(e->i64, e->f.lanes)),
               false);

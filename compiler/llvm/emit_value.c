@@ -203,7 +203,7 @@ static LLVMValueRef packed(ej_emitter *e, LLVMValueRef mask) {
 }
 
 LLVMValueRef ej_emit_mask_bits(ej_emitter *e, LLVMValueRef mask) {
-    return LLVMBuildZExt(e->builder, packed(e, mask), e->i32, "");
+    return LLVMBuildZExt(e->builder, packed(e, mask), e->f.lanes > 32 ? e->i64 : e->i32, "");
 }
 
 LLVMValueRef ej_emit_any(ej_emitter *e, LLVMValueRef mask) {
@@ -212,9 +212,12 @@ LLVMValueRef ej_emit_any(ej_emitter *e, LLVMValueRef mask) {
 
 LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last) {
     LLVMValueRef arguments[] = {bits, ej_emit_int(e->i1, 1)};
-    LLVMValueRef zeros =
-        ej_emit_intrinsic(e, last ? "llvm.ctlz" : "llvm.cttz", &e->i32, 1, arguments, 2);
-    return last ? LLVMBuildSub(e->builder, ej_emit_int(e->i32, 31), zeros, "") : zeros;
+    LLVMTypeRef type = LLVMTypeOf(bits);
+    LLVMValueRef zeros = LLVMBuildTrunc(
+        e->builder, ej_emit_intrinsic(e, last ? "llvm.ctlz" : "llvm.cttz", &type, 1, arguments, 2),
+        e->i32, "");
+    if (!last) return zeros;
+    return LLVMBuildSub(e->builder, ej_emit_int(e->i32, LLVMGetIntTypeWidth(type) - 1), zeros, "");
 }
 
 /* ---- Variables ---- */
@@ -265,6 +268,17 @@ void ej_emit_guard(ej_emitter *e, LLVMValueRef condition, LLVMBasicBlockRef othe
     LLVMBasicBlockRef next = ej_emit_label(e, "");
     LLVMBuildCondBr(e->builder, condition, next, otherwise);
     ej_emit_move_to(e, next);
+}
+
+LLVMBasicBlockRef ej_emit_branch_aside(ej_emitter *e, LLVMValueRef condition) {
+    LLVMBasicBlockRef next = ej_emit_label(e, ""), aside = ej_emit_label(e, "aside");
+    LLVMMoveBasicBlockAfter(next, LLVMGetInsertBlock(e->builder));
+    LLVMValueRef weights[] = {LLVMMDStringInContext(e->context, "branch_weights", 14),
+                              ej_emit_int(e->i32, 1), ej_emit_int(e->i32, 1 << 20)};
+    ej_emit_metadata(e, LLVMBuildCondBr(e->builder, condition, aside, next), "prof",
+                     LLVMMDNodeInContext(e->context, weights, 3));
+    LLVMPositionBuilderAtEnd(e->builder, aside);
+    return next;
 }
 
 void ej_emit_jump(ej_emitter *e, LLVMBasicBlockRef label) {

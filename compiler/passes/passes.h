@@ -13,6 +13,7 @@ void ej_pass_inline(ej_module *module, const ej_options *options);
 void ej_pass_drop_axes(ej_module *module, const ej_options *options);
 void ej_pass_demote_atomics(ej_module *module, const ej_options *options);
 void ej_pass_group_stores(ej_module *module, const ej_options *options);
+void ej_pass_shadow_counters(ej_module *module, const ej_options *options);
 void ej_pass_insert_checks(ej_module *module, const ej_options *options);
 void ej_pass_hoist_checks(ej_module *module, const ej_options *options);
 

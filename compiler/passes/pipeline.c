@@ -26,6 +26,7 @@ static const struct {
     PASS(insert_checks),
     PASS(simplify),
     PASS(hoist_checks),
+    PASS(shadow_counters),
     PASS(simplify),
     PASS(prune),
     PASS(group_stores),

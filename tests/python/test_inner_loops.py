@@ -170,6 +170,16 @@ def three_deep(a, out):
             out[i, j] = total
 
 
+def the_same_rows_again(a, out):
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            total = 0
+            if (i + k // 4) % 3 > 0:
+                for j in range(k // 8, ti.min(a.shape[1], k // 2 + 2 + k % 2 * 9)):
+                    total += a[i, j] * (j + k)
+            out[i, k] = total
+
+
 def in_serial_code(a, out):
     i = 1
     while i < a.shape[0]:
@@ -209,6 +219,7 @@ def check_against_python(function, shapes):
         counts_and_flags,
         only_like_a_sum,
         three_deep,
+        the_same_rows_again,
         in_serial_code,
     ],
 )

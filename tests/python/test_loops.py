@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 
 import emberjit as ti
-from support import LENGTHS, LONG, AnyArray, IntGrid, Ints, ints, zeros
+from support import (
+    LENGTHS,
+    LONG,
+    AnyArray,
+    IntGrid,
+    Ints,
+    assert_matches_python,
+    fenced,
+    ints,
+    zeros,
+)
 
 pytestmark = pytest.mark.usefixtures("target")
 
@@ -463,3 +473,34 @@ def test_an_iteration_can_wait_for_one_on_another_thread(target):
         turn = zeros(1)
         take_turns(turn)
         assert turn[0] == 2
+
+
+def test_lanes_leave_a_while_with_their_own_counts():
+    def counts(x):
+        up, down = 0, x % 4
+        for _ in range(2):
+            while up < 30 and (up + x) % 7 != 0:
+                up += 1
+                if (up * x) % 5 == 1:
+                    continue
+                down -= 2
+            up += 1
+        return up * 1000 + down
+
+    assert_matches_python(counts)
+
+
+@pytest.mark.x64_only("only the CPU prefetches")
+def test_a_loop_long_enough_to_prefetch():
+    @ti.kernel
+    def shift(x: Ints, out: Ints) -> ti.i32:
+        total = 0
+        for i in x:
+            out[i] = x[i] + 1
+            total += x[i]
+        return total
+
+    x = fenced(ints(2**21 + 37))
+    out = fenced(x)
+    assert shift(x, out) == x.sum()
+    np.testing.assert_array_equal(out, x + 1)
