@@ -47,8 +47,9 @@ static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     ej_region_walk(&loop->regions[0], survey, &found);
     uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
     uint32_t size = ej_region_size(&loop->regions[0]);
-    if (found.has_wide_work || !(found.has_loop || found.has_reduction) || size > MOST_PAIRED_NODES)
-        return lanes;
+    bool waits =
+        found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
+    if (found.has_wide_work || !waits || size > MOST_PAIRED_NODES) return lanes;
     return lanes * (size <= MOST_QUADRUPLED_NODES && found.variables <= 1 ? 4 : 2);
 }
 
