@@ -4,8 +4,9 @@
 
 #include "base/artifact.h"
 
-/* Gives the site's status, and no location. `extents` are those of the array that it indexes. */
-ej_status ej_fault_describe(const ej_artifact *artifact, uint32_t site, const uint64_t *values,
+/* Gives the status of the site at `index`, and no location. `extents` are those of the array that
+ * it indexes. */
+ej_status ej_fault_describe(const ej_artifact *artifact, uint32_t index, const uint64_t *values,
                             const int32_t *extents, ej_diag *diag);
 
 #endif

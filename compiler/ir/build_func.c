@@ -58,7 +58,7 @@ static void end_stops(ej_builder *b, const ej_region *body) {
     EJ_EACH(node, *body) {
         if ((*node)->op != EJ_OP_LOAD) continue;
         if ((*node)->position == EJ_LOAD_BEGINS_STOP) EJ_PUSH(&b->arena, open, *node);
-        if ((*node)->position == EJ_LOAD_ENDS_STOP) open.count--;
+        if ((*node)->position == EJ_LOAD_ENDS_STOP && open.count) open.count--;
     }
     EJ_EACH(begin, open) ej_append_marker(&b->at, ej_access_storage(*begin), EJ_LOAD_ENDS_STOP);
 }

@@ -135,16 +135,19 @@ static bool gather_indices(ej_builder *b, const ej_value *values, size_t count, 
     for (size_t i = 0; i < count; i++) {
         const ej_entry *index = ej_entry_number(b, values[i], "an index");
         if (!index) return false;
-        if (ej_dtype_is_float(index->type.dtype) || index->type.rank > 1)
-            return ej_build_fail(b, EJ_ERROR_TYPE, "an index must be an integer, but got %s",
-                                 ej_type_name(index->type).text);
+        if (ej_dtype_is_float(index->type.dtype) || index->type.rank > 1) {
+            ej_build_fail(b, EJ_ERROR_TYPE, "an index must be an integer, but got %s",
+                          ej_type_name(index->type).text);
+            return false;
+        }
         ej_dtype dtype = ej_dtype_bits(index->type.dtype) == 64 ? EJ_I64 : EJ_I32;
         for (uint32_t k = 0; k < index->type.rows; k++, found++)
             if (found < wanted) indices[found] = ej_build_settle(b, index->items[k], dtype);
     }
     if (found == wanted) return true;
-    return ej_build_fail(b, EJ_ERROR_SYNTAX, "%s needs %u %s, but got %zu", base, wanted,
-                         wanted == 1 ? "index" : "indices", found);
+    ej_build_fail(b, EJ_ERROR_SYNTAX, "%s needs %u %s, but got %zu", base, wanted,
+                  wanted == 1 ? "index" : "indices", found);
+    return false;
 }
 
 void ej_build_check_index(ej_builder *b, ej_value index, ej_value extent) {

@@ -118,7 +118,7 @@ typedef struct {
 } pace;
 
 static void poll_interrupt(const ej_loop *loop, pace *own, uint64_t now) {
-    if (!own->is_caller || now - own->polled_at < POLL_TICKS) return;
+    if (!own->is_caller || !loop->stop || now - own->polled_at < POLL_TICKS) return;
     if (ej_interrupt_poll(loop->interrupt, NULL) != EJ_OK) *loop->stop = EJ_LOOP_INTERRUPTED;
     own->polled_at = __rdtsc();
 }

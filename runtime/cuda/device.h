@@ -11,7 +11,7 @@
 typedef struct ej_device ej_device;
 
 /* It is counted: its context, its buffers and its code each hold it. */
-ej_status ej_device_create(int64_t number, ej_device **device, ej_diag *diag);
+ej_status ej_device_create(int64_t number, ej_device **created, ej_diag *diag);
 ej_device *ej_device_retain(ej_device *device);
 void ej_device_release(ej_device *device);
 

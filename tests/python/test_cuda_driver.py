@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import emberjit as ti
+from emberjit.pipeline import InferenceManager
+from pipelines import SIZE, export, summing
 from support import Ints, raises_mentioning
 
 ROOT = Path(__file__).parents[2]
@@ -231,6 +233,15 @@ def use_everything(restart, other):
     ti.sync()
 
 
+def replay_and_rebind(restart, bundle):
+    restart()
+    with contextlib.closing(InferenceManager(bundle)) as manager:
+        assert manager.run_policy({"a/x": np.ones(SIZE, np.float32)})["a/out"][0] == 2
+        manager.bind_output("a/out", out := ti.ndarray(ti.f32, SIZE))
+        manager.run()
+        assert out[0] == 4
+
+
 def test_nothing_is_live_after_a_reset(cuda, double, foreign):
     other = foreign([1])
     before = live_without_a_session(double)
@@ -249,12 +260,14 @@ def driver_functions():
 
 # What freeing calls. It has no one to tell of a failure, and gives up.
 FREEING = re.compile("Free|Destroy|Unload|Synchronize|Current")
+ONLY_FOR_GRAPHS = re.compile("Graph|Capture|StreamCreate|StreamDestroy")
 
 
 @pytest.mark.parametrize("function", driver_functions())
-def test_each_call_of_the_driver_can_fail(cuda, double, foreign, function):
+def test_each_call_of_the_driver_can_fail(cuda, double, foreign, function, tmp_path):
     """It is raised by name and leaks nothing, or it is worked around and the answers are right."""
     other, compiles = foreign([1]), "Link" in function
+    bundle = export(tmp_path, summing()) if ONLY_FOR_GRAPHS.search(function) else None
 
     def attempt(nth):
         live = live_without_a_session(double)
@@ -264,12 +277,16 @@ def test_each_call_of_the_driver_can_fail(cuda, double, foreign, function):
         before, is_raised = double.calls(function), False
         double.fail(function, ERROR_UNKNOWN, nth)
         try:
-            use_everything(lambda: cuda(offline_cache=not compiles), other)
+            if bundle:
+                replay_and_rebind(cuda, bundle)
+            else:
+                use_everything(lambda: cuda(offline_cache=not compiles), other)
         except RuntimeError as error:
             assert f"{function} failed" in str(error)
             is_raised = True
         if live_without_a_session(double) != live:
-            assert FREEING.search(function) and (not is_raised or function == "cuLinkDestroy")
+            assert FREEING.search(function)
+            assert not is_raised or function in ("cuLinkDestroy", "cuGraphDestroy")
         double.recover()
         return double.calls(function) - before
 

@@ -22,8 +22,8 @@ def complaint(tmp_path):
 def test_every_missing_library_is_named_at_once(complaint, tmp_path):
     hidden = [f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY")]
     message = complaint(f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", *hidden)
-    assert "SQLite xxHash SLEEF zlib zstd" in message
-    assert "install libsqlite3-dev libxxhash-dev libsleef-dev zlib1g-dev libzstd-dev" in message
+    assert "SQLite xxHash SLEEF libyaml zlib zstd" in message
+    assert "install libsqlite3-dev libxxhash-dev libsleef-dev libyaml-dev zlib1g-dev" in message
 
 
 def test_a_compiler_can_have_a_wrapper(complaint):
