@@ -1,4 +1,4 @@
-"""Hand-written vector C: the most that this CPU and its memory give."""
+"""C with vector intrinsics: the most that this CPU and its memory give."""
 
 from benchmarks.kernels.compiled import bind, build
 

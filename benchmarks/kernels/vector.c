@@ -1,5 +1,5 @@
 /* The ceilings of the CPU suite: streams that measure the memory's bandwidth, and three kernels
- * with one iteration in each vector lane, written by hand for AVX-512 or AVX2. Arrays are aligned
+ * with one iteration in each vector lane, in intrinsics for AVX-512 or AVX2. Arrays are aligned
  * to 64 bytes, and lengths are multiples of 32. */
 #include <immintrin.h>
 

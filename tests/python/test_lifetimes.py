@@ -202,14 +202,17 @@ def test_repeated_init_does_not_pile_up_threads_or_open_files():
 
 
 def growth_over(action, repeats):
-    """How many bytes the process gains, once a tenth as many repeats have warmed it up."""
+    """The bytes that the process gains in the better of two rounds, after a short one to warm up.
+
+    A leak shows in both, while Python may take one more arena or a larger table at any time.
+    """
     sizes = []
-    for count in (repeats // 10, repeats):
+    for count in (repeats // 10, repeats, repeats):
         for _ in range(count):
             action()
         gc.collect()
         sizes.append(resident_bytes())
-    return sizes[1] - sizes[0]
+    return min(sizes[1] - sizes[0], sizes[2] - sizes[1])
 
 
 @pytest.mark.x64_only("it measures the memory of the process")
