@@ -220,10 +220,10 @@ static LLVMValueRef gather_from_words(ej_emitter *e, const ej_address *address) 
                             ej_emit_wide_type(e, address->unit), "");
 }
 
-static bool is_worth_words(const ej_emitter *e, const ej_node *node) {
-    const ej_node *storage = ej_access_storage(node);
-    return !e->is_cuda && has_masked_access(e, EJ_I32) && ej_dtype_bytes(node->type) < 4 &&
-           storage->op == EJ_OP_ARRAY &&
+/* Whether an access is to a row-major array, on a CPU that has masked loads and gathers. */
+static bool can_gather_in_pieces(const ej_emitter *e, const ej_node *access) {
+    const ej_node *storage = ej_access_storage(access);
+    return !e->is_cuda && has_masked_access(e, EJ_I32) && storage->op == EJ_OP_ARRAY &&
            e->artifact->leaves.items[storage->leaf].layout != EJ_LAYOUT_STRIDED;
 }
 
@@ -242,7 +242,8 @@ static LLVMValueRef load_memory(ej_emitter *e, const ej_node *node) {
     }
     if (!ej_emit_stride(e, node))
         return ej_emit_transfer(e, &address, address.base, NULL, type, NULL);
-    if (is_worth_words(e, node)) return gather_from_words(e, &address);
+    if (ej_dtype_bytes(node->type) < 4 && can_gather_in_pieces(e, node))
+        return gather_from_words(e, &address);
     return ej_emit_transfer(e, &address, ej_emit_pointers(e, &address), ej_emit_mask(e),
                             ej_emit_wide_type(e, type), NULL);
 }
@@ -321,11 +322,8 @@ uint32_t ej_emit_run_length(ej_node *const *nodes, uint32_t count) {
 }
 
 static bool is_worth_quads(const ej_emitter *e, const ej_node *node) {
-    const ej_node *storage = ej_access_storage(node);
-    return e->f.lanes > 1 && !e->is_cuda && storage->op == EJ_OP_ARRAY && ej_emit_stride(e, node) &&
-           !whole_element(e, node) &&
-           e->artifact->leaves.items[storage->leaf].layout != EJ_LAYOUT_STRIDED &&
-           ej_dtype_bytes(node->type) >= 4 && has_masked_access(e, node->type);
+    return ej_emit_stride(e, node) && ej_dtype_bytes(node->type) >= 4 &&
+           can_gather_in_pieces(e, node);
 }
 
 uint32_t ej_emit_loads(ej_emitter *e, ej_node *const *nodes, uint32_t count) {

@@ -21,11 +21,12 @@ enum {
 typedef struct {
     const ej_emitter *e;
     bool has_loop, has_wide_work, has_reduction;
-    uint32_t variables;
+    uint32_t nodes, variables;
 } body_survey;
 
-static void survey(ej_node *node, void *user) {
+static void note_node(ej_node *node, void *user) {
     body_survey *found = user;
+    found->nodes++;
     found->has_loop |= ej_node_is_loop(node);
     found->variables += node->op == EJ_OP_VAR ? node->position : 0;
     bool reduces = node->op == EJ_OP_ATOMIC && ej_sharing_is_reduction(found->e->sharing, node);
@@ -38,19 +39,23 @@ static void survey(ej_node *node, void *user) {
             ej_lane_costs_tiles(found->e->costs, node);
 }
 
+static body_survey survey(const ej_emitter *e, const ej_node *loop) {
+    body_survey found = {e};
+    ej_region_walk(&loop->regions[0], note_node, &found);
+    return found;
+}
+
 /* A reduction or a small inner loop of plain arithmetic waits on its own results, and a second
  * vector of iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap
  * already.
  */
 static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
-    body_survey found = {e};
-    ej_region_walk(&loop->regions[0], survey, &found);
+    body_survey found = survey(e, loop);
     uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
-    uint32_t size = ej_region_size(&loop->regions[0]);
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
-    if (found.has_wide_work || !waits || size > MOST_PAIRED_NODES) return lanes;
-    return lanes * (size <= MOST_QUADRUPLED_NODES && found.variables <= 1 ? 4 : 2);
+    if (found.has_wide_work || !waits || found.nodes > MOST_PAIRED_NODES) return lanes;
+    return lanes * (found.nodes <= MOST_QUADRUPLED_NODES && found.variables <= 1 ? 4 : 2);
 }
 
 ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {
@@ -126,15 +131,14 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
 static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     LLVMValueRef position = ej_emit_variable(e, e->i64);
     ej_emit_set(e, position, begin);
-    body_survey found = {e};
-    ej_region_walk(&e->f.loop->regions[0], survey, &found);
+    body_survey found = survey(e, e->f.loop);
     uint32_t most_nodes = e->options->cpu_target != EJ_CPU_AVX512 ? MOST_REPEATED_NODES
                           : found.has_loop                        ? 0
                                                                   : MOST_REPEATED_AVX512_NODES;
-    uint32_t size = ej_region_size(&e->f.loop->regions[0]);
-    bool has_whole = e->f.lanes == 1 || size <= most_nodes;
+    bool has_whole = e->f.lanes == 1 || found.nodes <= most_nodes;
     e->f.prefetches = e->f.iterations ? EJ_PREFETCH_IF_LONG : EJ_PREFETCH_NEVER;
-    if (e->f.iterations && size <= MOST_STREAMED_NODES && !found.has_loop && !found.has_wide_work) {
+    if (e->f.iterations && found.nodes <= MOST_STREAMED_NODES && !found.has_loop &&
+        !found.has_wide_work) {
         LLVMBasicBlockRef done = ej_emit_label(e, "streamed");
         ej_emit_guard(e, ej_emit_streams(e, sizeof(float)), done);
         e->f.prefetches = EJ_PREFETCH_ALWAYS;
