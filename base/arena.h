@@ -12,6 +12,11 @@
 #define EJ_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define EJ_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* For a positive count. */
+static inline int64_t ej_divide_up(int64_t count, int64_t divisor) {
+    return (count - 1) / divisor + 1;
+}
+
 static inline size_t ej_align_up(size_t size, size_t alignment) {
     return (size + alignment - 1) / alignment * alignment;
 }

@@ -2,16 +2,20 @@
 
 #include <stdlib.h>
 
+void ej_array_lay_out(ej_array *array, const int64_t *shape) {
+    uint64_t stride = ej_dtype_bytes(array->dtype);
+    for (uint32_t axis = array->ndim; axis-- > 0;) {
+        array->shape[axis] = shape[axis];
+        array->strides_bytes[axis] = (int64_t)stride;
+        stride *= (uint64_t)shape[axis];
+    }
+}
+
 ej_array ej_array_contiguous(void *data, ej_dtype dtype, uint32_t ndim, const int64_t *shape) {
     ej_array array = {data, dtype, ndim};
     /* No kernel accepts such a view, and binding it says why. */
-    if ((unsigned)dtype >= EJ_DTYPE_COUNT || ndim > EJ_COUNT_OF(array.shape)) return array;
-    uint64_t stride = ej_dtype_bytes(dtype);
-    for (uint32_t axis = ndim; axis-- > 0;) {
-        array.shape[axis] = shape[axis];
-        array.strides_bytes[axis] = (int64_t)stride;
-        stride *= (uint64_t)shape[axis];
-    }
+    if ((unsigned)dtype < EJ_DTYPE_COUNT && ndim <= EJ_COUNT_OF(array.shape))
+        ej_array_lay_out(&array, shape);
     return array;
 }
 

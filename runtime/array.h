@@ -1,8 +1,11 @@
-/* What can be told of an array from its view. */
+/* The layout of an array, and what can be told from it. */
 #ifndef EJ_RUNTIME_ARRAY_H
 #define EJ_RUNTIME_ARRAY_H
 
 #include "base/artifact.h"
+
+/* Gives an array that has its dtype and ndim this shape, in row-major order. */
+void ej_array_lay_out(ej_array *array, const int64_t *shape);
 
 /* The narrowest layout but a column that describes `array`. Strides of axes with one element do not
  * count, and an empty array is compact. */

@@ -128,7 +128,10 @@ static ej_status allocate(ej_device *device, ej_dtype dtype, uint32_t ndim, cons
                            EJ_MAX_EXTENT, shape[axis]);
         bytes *= (double)shape[axis];
     }
-    *array = ej_array_contiguous(NULL, dtype, ndim, shape);
+    array->dtype = dtype; /* in place, since most of it is axes that are not used */
+    array->ndim = ndim;
+    array->read_only = array->on_device = false;
+    ej_array_lay_out(array, shape);
     if (bytes < 0x1p62 && device) return create_on_device(device, is_zeroed, array, buffer, diag);
     if (bytes < 0x1p62)
         *buffer =
@@ -153,7 +156,8 @@ ej_device *ej_buffer_device(const ej_buffer *buffer) { return buffer->device; }
 void ej_buffer_note_export(ej_buffer *buffer) { buffer->was_exported = true; }
 
 void ej_buffer_release(ej_buffer *buffer) {
-    if (!buffer || --buffer->references) return;
+    /* The last user needs no locked instruction, which is much of a small array's cost. */
+    if (!buffer || (buffer->references != 1 && --buffer->references)) return;
     if (buffer->device) {
         ej_device_free(buffer->device, buffer->device_memory, buffer->was_exported);
         ej_device_release(buffer->device);

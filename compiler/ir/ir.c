@@ -33,6 +33,13 @@ const char *ej_op_update_name(ej_op op) {
     return separator ? separator + 1 : name; /* "bit_and" gives "and" */
 }
 
+uint32_t ej_for_length_up_to(const ej_node *loop, uint32_t most) {
+    uint32_t last = ej_for_axes(loop) - 1;
+    const ej_node *begin = ej_for_begin(loop, last), *end = ej_for_end(loop, last);
+    if (!ej_node_is_const(begin) || !ej_node_is_const(end)) return most;
+    return (uint32_t)EJ_MIN((uint64_t)end->integer - (uint64_t)begin->integer, most);
+}
+
 ej_module *ej_module_create(void) {
     ej_module *module = ej_heap_alloc(sizeof *module);
     EJ_PUSH(&module->arena, module->locations, (ej_location){0});

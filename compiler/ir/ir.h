@@ -244,6 +244,9 @@ static inline ej_node *ej_for_index(const ej_node *loop, uint32_t axis) {
     return loop->regions[0].items[axis];
 }
 
+/* The length of a loop's last axis, or `most` if that is less or the length is not known. */
+uint32_t ej_for_length_up_to(const ej_node *loop, uint32_t most);
+
 /* The parts of a load, store or atomic. */
 static inline ej_node *ej_access_storage(const ej_node *access) { return access->operands[0]; }
 static inline uint32_t ej_access_axes(const ej_node *access) {

@@ -60,8 +60,9 @@ typedef struct {
     const ej_node *loop;     /* of a loop task, or the inner loop that has the lanes */
     LLVMValueRef iterations; /* of all of a loop task on x64, if it has lanes */
     enum { EJ_PREFETCH_NEVER, EJ_PREFETCH_IF_LONG, EJ_PREFETCH_ALWAYS } prefetches;
-    uint32_t prefetched; /* accesses so far */
-    bool may_wait;       /* for another thread, so that accesses must stay where they are */
+    bool prefetches_inside; /* in inner loops too */
+    uint32_t prefetched;    /* accesses so far */
+    bool may_wait;          /* for another thread, so that accesses must stay where they are */
     ej_construct *innermost;
     LLVMBasicBlockRef fault; /* made on first use */
     LLVMValueRef fault_site, fault_index, fault_slot;
@@ -172,8 +173,9 @@ void ej_emit_move_to(ej_emitter *e, LLVMBasicBlockRef label);
 void ej_emit_guard(ej_emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise);
 
 /* Goes to a new basic block at the function's end if `condition` holds, which should be rare, and
- * leaves the builder there. Gives the block where the usual path goes on. */
+ * leaves the builder there. Gives the block where the usual path goes on, for the second. */
 LLVMBasicBlockRef ej_emit_branch_aside(ej_emitter *e, LLVMValueRef condition);
+void ej_emit_rejoin(ej_emitter *e, LLVMBasicBlockRef next);
 
 /* Ends the current basic block, unless an exit has. The second then goes on at `label`. */
 void ej_emit_jump(ej_emitter *e, LLVMBasicBlockRef label);
@@ -192,7 +194,7 @@ LLVMValueRef ej_emit_call(ej_emitter *e, const char *name, LLVMTypeRef result,
 LLVMValueRef ej_emit_intrinsic(ej_emitter *e, const char *name, LLVMTypeRef *overloads,
                                uint32_t overload_count, LLVMValueRef *arguments, uint32_t count);
 
-/* ---- emit_arith.c and emit_math.c ---- */
+/* ---- emit_arith.c, emit_math.c and emit_approximate.c ---- */
 
 LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node);
 
@@ -204,9 +206,19 @@ LLVMValueRef ej_emit_operation(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
 /* For f32 and f64: the math ops, raw_mod and rsqrt. */
 LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b);
 
+/* Whether, on x64, the next two may be used. */
+bool ej_emit_approximates(const ej_emitter *e);
+
+/* The second sets `is_wrong` where x is not positive and normal, where the result is near
+ * an end of the range, and where y is too large for its accuracy. */
+LLVMValueRef ej_emit_tanh(ej_emitter *e, ej_dtype dtype, LLVMValueRef x);
+LLVMValueRef ej_emit_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,
+                         LLVMValueRef *is_wrong);
+
 uint32_t ej_target_vector_bytes(ej_cpu_target target);
 
-/* ---- emit_address.c, emit_memory.c, emit_tile.c, emit_atomic.c and emit_scatter.c ---- */
+/* ---- emit_address.c; emit_memory.c, with emit_strip.c, emit_gather.c and emit_tile.c;
+ * emit_atomic.c and emit_scatter.c ---- */
 
 /* Where an access goes: lane i uses `base + i * step + offsets[i]`, in units of `unit`. */
 typedef struct {
@@ -235,11 +247,18 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node);
 LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
                               LLVMValueRef mask, LLVMTypeRef type, LLVMValueRef value);
 
-/* Whether the task has so many iterations that an array of them would not stay in the caches. */
-LLVMValueRef ej_emit_streams(ej_emitter *e, uint32_t iteration_bytes);
+/* The most components from one lane to the next that a strip spans. A gather costs about as much as
+ * 16 shuffles, and the components of an element share their wide load. */
+enum { EJ_MOST_SPAN = 16 };
 
-/* Asks for the cache line that is so far past `pointer`, which need not exist. */
-void ej_emit_prefetch(ej_emitter *e, LLVMValueRef pointer, int64_t distance_bytes);
+/* Loads or stores, as `access` does, the first `count` of each lane's `span` components. */
+void ej_emit_strip(ej_emitter *e, const ej_node *access, const ej_address *address, int span,
+                   LLVMValueRef *parts, uint32_t count);
+
+enum { EJ_QUAD = 4 };
+LLVMValueRef ej_emit_gather_from_words(ej_emitter *e, const ej_address *address);
+void ej_emit_gather_quads(ej_emitter *e, const ej_node *node, uint32_t count,
+                          LLVMValueRef *components);
 
 /* For an access of which ej_lane_costs_tiles holds. */
 LLVMValueRef ej_emit_tiled_load(ej_emitter *e, const ej_node *node);
@@ -279,6 +298,24 @@ LLVMValueRef ej_emit_across(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRe
 
 /* If `whole_block`, every thread of the CUDA block comes here, and one applies their total. */
 void ej_emit_flush_reductions(ej_emitter *e, bool whole_block);
+
+/* ---- emit_stream.c ---- */
+
+/* Whether the task has so many iterations that an array of them would not stay in the caches. */
+LLVMValueRef ej_emit_streams(ej_emitter *e, uint32_t iteration_bytes);
+
+/* Asks for the cache line that is so far past `pointer`, which need not exist. */
+void ej_emit_prefetch(ej_emitter *e, LLVMValueRef pointer, int64_t distance_bytes);
+
+/* Prefetches for a strip that goes upwards, if that is likely to pay. */
+void ej_emit_prefetch_strip(ej_emitter *e, const ej_node *access, const ej_address *address,
+                            uint32_t span);
+
+/* Stores the vectors of a strip with no gaps past the caches, when the array is far too large for
+ * them. Gives the block to rejoin after the usual store, or NULL if that is always the better. */
+LLVMBasicBlockRef ej_emit_store_past_caches(ej_emitter *e, const ej_node *store,
+                                            const ej_address *address, const LLVMValueRef *pieces,
+                                            uint32_t count);
 
 /* ---- emit_control.c and emit_function.c ---- */
 

@@ -1,5 +1,6 @@
-/* Math functions, from libdevice on CUDA and from SLEEF on x64. There a scalar goes through the
- * 128-bit function, so that a value gives the same result in a vector loop and outside it. */
+/* Math functions, from libdevice on CUDA and from SLEEF on x64, but for those of
+ * emit_approximate.c. A scalar goes through SLEEF's 128-bit function, so that a value gives the
+ * same result in a vector loop and outside it. */
 #include "compiler/llvm/emit.h"
 
 uint32_t ej_target_vector_bytes(ej_cpu_target target) {
@@ -88,6 +89,40 @@ static LLVMValueRef tame(ej_emitter *e, LLVMValueRef operand) {
                            "");
 }
 
+static LLVMValueRef from_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                               LLVMValueRef b) {
+    if (ej_emit_length(a)) return in_registers(e, op, dtype, a, b);
+    uint32_t length = 16 / ej_dtype_bytes(dtype);
+    a = ej_emit_splat(e, a, length);
+    LLVMValueRef result = call_sleef(e, op, dtype, a, b ? ej_emit_splat(e, b, length) : NULL);
+    return LLVMBuildExtractElement(e->builder, result, ej_emit_int(e->i32, 0), "");
+}
+
+static LLVMValueRef in_any_lane(ej_emitter *e, LLVMValueRef condition) {
+    return ej_emit_length(condition) ? ej_emit_any(e, condition) : condition;
+}
+
+/* SLEEF takes the lanes that the formula does not serve, unless all are the common 0^y = 0. */
+static LLVMValueRef approximate_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y) {
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef is_wrong, power = ej_emit_pow(e, dtype, x, y, &is_wrong);
+    LLVMValueRef result = ej_emit_spill(e, power), zero = LLVMConstNull(LLVMTypeOf(x));
+    LLVMBasicBlockRef next = ej_emit_branch_aside(e, in_any_lane(e, is_wrong));
+
+    LLVMTypeRef bits = ej_emit_type_like(x, dtype == EJ_F32 ? e->i32 : e->i64);
+    LLVMValueRef is_zero = LLVMBuildAnd(b, LLVMBuildIsNull(b, LLVMBuildBitCast(b, x, bits, ""), ""),
+                                        ej_emit_operation(e, EJ_OP_GT, dtype, y, zero), "");
+    power = LLVMBuildSelect(b, is_zero, zero, power, "");
+    is_wrong = LLVMBuildXor(b, is_wrong, is_zero, "");
+    ej_emit_set(e, result, power);
+    ej_emit_guard(e, in_any_lane(e, is_wrong), next);
+
+    LLVMValueRef right = from_sleef(e, EJ_OP_POW, dtype, x, y);
+    ej_emit_set(e, result, LLVMBuildSelect(b, is_wrong, right, power, ""));
+    ej_emit_rejoin(e, next);
+    return ej_emit_get(e, result, LLVMTypeOf(x));
+}
+
 LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
     if (e->is_cuda && (op != EJ_OP_RSQRT || e->options->fast_math))
         return call_libdevice(e, op, dtype, a, b);
@@ -100,10 +135,9 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
     }
     if (ej_emit_length(a)) {
         a = tame(e, a);
-        return in_registers(e, op, dtype, a, tame(e, b));
+        b = tame(e, b);
     }
-    uint32_t length = 16 / ej_dtype_bytes(dtype);
-    a = ej_emit_splat(e, a, length);
-    LLVMValueRef result = call_sleef(e, op, dtype, a, b ? ej_emit_splat(e, b, length) : NULL);
-    return LLVMBuildExtractElement(e->builder, result, ej_emit_int(e->i32, 0), "");
+    if (op == EJ_OP_TANH && ej_emit_approximates(e)) return ej_emit_tanh(e, dtype, a);
+    if (op == EJ_OP_POW && ej_emit_approximates(e)) return approximate_pow(e, dtype, a, b);
+    return from_sleef(e, op, dtype, a, b);
 }

@@ -20,7 +20,7 @@ enum {
 
 typedef struct {
     const ej_emitter *e;
-    bool has_loop, has_wide_work, has_reduction;
+    bool has_loop, has_wide_work, has_reduction, has_power;
     uint32_t nodes, variables;
 } body_survey;
 
@@ -28,6 +28,7 @@ static void note_node(ej_node *node, void *user) {
     body_survey *found = user;
     found->nodes++;
     found->has_loop |= ej_node_is_loop(node);
+    found->has_power |= node->op == EJ_OP_POW;
     found->variables += node->op == EJ_OP_VAR ? node->position : 0;
     bool reduces = node->op == EJ_OP_ATOMIC && ej_sharing_is_reduction(found->e->sharing, node);
     found->has_reduction |= reduces;
@@ -47,11 +48,14 @@ static body_survey survey(const ej_emitter *e, const ej_node *loop) {
 
 /* A reduction or a small inner loop of plain arithmetic waits on its own results, and a second
  * vector of iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap
- * already.
+ * already, but for a power, which is one long chain.
  */
 static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     body_survey found = survey(e, loop);
     uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
+    if (ej_for_length_up_to(loop, 2 * lanes) < 2 * lanes) return lanes;
+    if (found.has_power && ej_emit_approximates(e) && found.nodes <= MOST_QUADRUPLED_NODES)
+        return 2 * lanes;
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
     if (found.has_wide_work || !waits || found.nodes > MOST_PAIRED_NODES) return lanes;
@@ -186,6 +190,7 @@ static void emit_box(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 
 void ej_emit_rows(ej_emitter *e) {
     ej_sharing_find_scatters(e->sharing, &e->artifact->tasks.items[e->f.task - 1]);
+    e->f.prefetches_inside = survey(e, e->f.loop).nodes <= MOST_STREAMED_NODES;
     if (e->f.lanes > 1) e->f.iterations = ej_emit_iterations(e, e->f.loop);
     (ej_for_axes(e->f.loop) == 1 ? emit_row : emit_box)(e, LLVMGetParam(e->f.function, 1),
                                                         LLVMGetParam(e->f.function, 2));

@@ -281,6 +281,11 @@ LLVMBasicBlockRef ej_emit_branch_aside(ej_emitter *e, LLVMValueRef condition) {
     return next;
 }
 
+void ej_emit_rejoin(ej_emitter *e, LLVMBasicBlockRef next) {
+    LLVMBuildBr(e->builder, next);
+    LLVMPositionBuilderAtEnd(e->builder, next);
+}
+
 void ej_emit_jump(ej_emitter *e, LLVMBasicBlockRef label) {
     if (!LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(e->builder)))
         LLVMBuildBr(e->builder, label);

@@ -163,18 +163,10 @@ static cost region_cost(const estimator *s, const ej_region *region) {
     return total;
 }
 
-/* The length of a loop's last axis, or `most` if that is less or the length is not known. */
-static float length_up_to(const ej_node *loop, float most) {
-    uint32_t last = ej_for_axes(loop) - 1;
-    const ej_node *begin = ej_for_begin(loop, last), *end = ej_for_end(loop, last);
-    if (!ej_node_is_const(begin) || !ej_node_is_const(end)) return most;
-    return EJ_MIN((float)((uint64_t)end->integer - (uint64_t)begin->integer), most);
-}
-
 const char *ej_lane_costs_loss_reason(const ej_lane_costs *s, const ej_node *task) {
     cost body = region_cost(s, &task->regions[0]);
     if (body.is_of_columns) return "it runs along an axis that has one element";
-    float busy = length_up_to(task, s->lanes);
+    float busy = (float)ej_for_length_up_to(task, (uint32_t)s->lanes);
     if (body.vector <= body.scalar * busy) return NULL;
     return body.widens       ? "a loop in it runs across the lanes instead"
            : busy < s->lanes ? "its last axis is too short to fill the lanes"
@@ -195,7 +187,7 @@ static void weigh(estimator *s, const ej_node *node) {
     for (uint32_t i = 0; i < ej_node_region_count(node); i++)
         EJ_EACH(child, node->regions[i]) weigh(s, *child);
     if (node->op != EJ_OP_FOR || ej_node_is_task(node) ||
-        length_up_to(node, LEAST_WEIGHED_TRIPS) < LEAST_WEIGHED_TRIPS)
+        ej_for_length_up_to(node, LEAST_WEIGHED_TRIPS) < LEAST_WEIGHED_TRIPS)
         return;
     ej_sharing_analyse(s->sharing, node);
     EJ_EACH(child, node->regions[0])
@@ -208,7 +200,9 @@ static void weigh(estimator *s, const ej_node *node) {
     EJ_EACH(tally, s->notes[node->id].tallies)
         body.vector += tally->is_ordered ? s->lanes * TALLIED_LANE : VECTOR_STEP;
     /* Its lanes may be far from full, which is not known yet. */
-    float gain = EJ_MIN(body.scalar * length_up_to(node, s->lanes) / body.vector, s->lanes / 2);
+    float gain =
+        EJ_MIN(body.scalar * (float)ej_for_length_up_to(node, (uint32_t)s->lanes) / body.vector,
+               s->lanes / 2);
     if (!body.is_of_columns && gain >= LEAST_INNER_GAIN) s->notes[node->id].gain = gain;
 }
 

@@ -26,6 +26,7 @@ void ej_eager_kernels_release(void) {
 typedef struct {
     ej_builder *builder;
     const ej_eager_form *form;
+    bool is_on_host;
     ej_value parameters[EJ_EAGER_SLOTS], indices[EJ_MAX_AXES + 2];
 } building;
 
@@ -57,6 +58,8 @@ static ej_value place_of(const building *b, uint32_t slot) {
 }
 
 static ej_value extent_of(const building *b, uint32_t slot, uint32_t axis) {
+    if (!slot && b->is_on_host && b->form->split >> axis & 1 && axis + 1 == b->form->ndim)
+        return ej_build_int(b->builder, EJ_I32, EJ_EAGER_HOST_PARTS);
     uint32_t before = b->form->slots[slot].axes & ((1u << axis) - 1);
     return ej_build_extent(b->builder, b->parameters[slot], (uint32_t)__builtin_popcount(before));
 }
@@ -130,15 +133,22 @@ static ej_value identity(ej_builder *builder, ej_op op, ej_dtype dtype) {
     return ej_build_int(builder, dtype, ej_dtype_wrap(dtype, op == EJ_OP_LEAST ? ~least : least));
 }
 
+#define BUILD(op, left, right) ej_build_binary(builder, EJ_OP_##op, left, right)
+
+/* For a positive length. */
+static ej_value divide_up(ej_builder *builder, ej_value length, ej_value divisor) {
+    ej_value one = ej_build_int(builder, EJ_I32, 1);
+    return BUILD(ADD, BUILD(RAW_DIV, BUILD(SUB, length, one), divisor), one);
+}
+
 /* Opens two regions, in which the split axis's index goes over one part. */
 static void begin_part(building *b) {
     ej_builder *builder = b->builder;
-#define BUILD(op, left, right) ej_build_binary(builder, EJ_OP_##op, left, right)
     uint32_t axis = (uint32_t)__builtin_ctz(b->form->split);
     ej_value part = b->indices[axis], length = extent_of(b, 1, axis), parts = extent_of(b, 0, axis),
-             one = ej_build_int(builder, EJ_I32, 1), step;
+             step;
     if (axis + 1 == b->form->ndim) {
-        ej_range steps = {.end = BUILD(ADD, BUILD(RAW_DIV, BUILD(SUB, length, one), parts), one)};
+        ej_range steps = {.end = divide_up(builder, length, parts)};
         ej_build_for(builder, EJ_FOR_SERIAL, &steps, 1, &step);
         ej_value first = BUILD(MUL, step, parts);
         ej_build_if(builder, BUILD(LT, part, BUILD(SUB, length, first)));
@@ -190,6 +200,40 @@ static void build_reduction(building *b) {
     if (out->axes) ej_build_end(builder);
 }
 
+/* Each part adds its rows, a few at a time, into a row that stays in the cache. A sum for each lane
+ * would read more rows at once than a CPU can follow. */
+static void build_row_folding(building *b) {
+    enum { ROWS = 4 };
+    ej_builder *builder = b->builder;
+    const ej_eager_slot *out = &b->form->slots[0], *in = &b->form->slots[1];
+    uint32_t axis = (uint32_t)__builtin_ctz(b->form->split), row = 1u << (b->form->ndim - 1);
+    ej_value zero = identity(builder, EJ_OP_SUM, out->dtype), group;
+    begin_loop(b, EJ_FOR_PARALLEL, 0, out->axes & ~row);
+    begin_loop(b, EJ_FOR_SERIAL, 0, row);
+    ej_build_assign(builder, place_of(b, 0), zero);
+    ej_build_end(builder);
+
+    ej_value part = b->indices[axis], length = extent_of(b, 1, axis),
+             run = divide_up(builder, length, extent_of(b, 0, axis)), first = BUILD(MUL, part, run),
+             count = BUILD(MIN, run, BUILD(SUB, length, first)),
+             rows = ej_build_int(builder, EJ_I32, ROWS);
+    begin_loop(b, EJ_FOR_SERIAL, 1, in->axes & ~out->axes);
+    ej_build_for(builder, EJ_FOR_SERIAL, &(ej_range){.end = divide_up(builder, count, rows)}, 1,
+                 &group);
+    begin_loop(b, EJ_FOR_SERIAL, 0, row);
+    ej_value result = place_of(b, 0), total = result;
+    for (int i = 0; i < ROWS; i++) { /* a row past the end is the first again, and is not added */
+        ej_value step = BUILD(ADD, BUILD(MUL, group, rows), ej_build_int(builder, EJ_I32, i));
+        ej_value exists = BUILD(LT, step, count);
+        b->indices[axis] = BUILD(ADD, first, BUILD(MUL, step, exists));
+        ej_value term = ej_build_cast(builder, place_of(b, 1), out->dtype);
+        total = BUILD(ADD, total,
+                      ej_build_op(builder, EJ_OP_SELECT, (ej_value[]){exists, term, zero}, 3));
+    }
+    ej_build_assign(builder, result, total);
+    for (int open = 4; open; open--) ej_build_end(builder);
+}
+
 ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *options,
                                ej_dtype *dtype, ej_diag *diag) {
     const ej_eager_slot *last = &form->slots[form->operand_count];
@@ -215,9 +259,12 @@ ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *opti
 
 ej_status ej_eager_build(const ej_eager_form *form, const ej_options *options, ej_module **module,
                          ej_diag *diag) {
-    building b = {ej_builder_create(options, ej_ops[form->op].name), form};
+    building b = {ej_builder_create(options, ej_ops[form->op].name), form,
+                  options->arch == EJ_ARCH_X64};
     declare(&b);
-    (ej_eager_reduces(form->op) ? build_reduction : build_map)(&b);
+    (form->folds_rows             ? build_row_folding
+     : ej_eager_reduces(form->op) ? build_reduction
+                                  : build_map)(&b);
     EJ_TRY(ej_builder_finish(b.builder, module, diag));
     for (uint32_t i = 0; i < (*module)->leaves.count; i++)
         (*module)->leaves.items[i].layout = form->slots[i].layout;

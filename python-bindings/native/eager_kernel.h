@@ -7,7 +7,10 @@
 
 enum { EJ_EAGER_SLOTS = 4 }; /* the result, and then up to three operands */
 
-enum { EJ_EAGER_RUN = 16 }; /* elements in a part of a split axis, where they are adjacent */
+enum {
+    EJ_EAGER_RUN = 16,       /* elements in a part of a split axis, where they are adjacent */
+    EJ_EAGER_HOST_PARTS = 16 /* of a split last axis on x64: one for each lane */
+};
 
 typedef enum {
     EJ_EAGER_ARRAY,
@@ -31,6 +34,7 @@ typedef struct {
     /* A bit for an axis that a reduction only shortens, to the extent that the result has there.
      * Each part takes every so-many-th element of the loop's last axis, or a run of any other. */
     uint16_t split;
+    uint16_t folds_rows; /* it is a sum whose parts are long runs, each added up row by row */
     ej_eager_slot slots[EJ_EAGER_SLOTS];
 } ej_eager_form;
 

@@ -11,7 +11,7 @@
 enum {
     MOST_WIDTH = 8, /* a last axis up to this long would leave half the lanes idle */
     LEAST_SPLIT_EXTENT = 64,
-    HOST_PARTS = 16, /* of a split last axis: one for each lane */
+    MOST_FOLDED_PARTS = 32,
     MOST_DEVICE_PARTS = 1024
 };
 
@@ -247,11 +247,17 @@ static bool reduce_in_stages(PyObject *session, ej_eager_form *form, ej_eager_va
         out.strides_bytes[axis] = axes->axes[axis].strides_bytes[0];
         out.shape[axis] = out.strides_bytes[axis] ? axes->axes[axis].extent : 1;
     }
-    int64_t *parts = &axes->axes[split].extent, runs = (*parts - 1) / EJ_EAGER_RUN + 1;
+    int64_t *parts = &axes->axes[split].extent, runs = ej_divide_up(*parts, EJ_EAGER_RUN);
     bool has_device = ej_context_machine(ej_session_context(session))->device;
-    *parts = split + 1 < form->ndim ? runs
-             : has_device           ? EJ_MIN(runs, MOST_DEVICE_PARTS)
-                                    : HOST_PARTS;
+    uint32_t last = form->ndim - 1;
+    form->folds_rows = !has_device && form->op == EJ_OP_SUM && split < last && !form->width &&
+                       form->slots[0].axes >> last & 1;
+    if (split == last)
+        *parts = has_device ? EJ_MIN(runs, MOST_DEVICE_PARTS) : EJ_EAGER_HOST_PARTS;
+    else if (form->folds_rows) /* as many as it takes, so that none is empty */
+        *parts = ej_divide_up(*parts, ej_divide_up(*parts, EJ_MIN(runs, MOST_FOLDED_PARTS)));
+    else
+        *parts = runs;
     ej_array like = out;
     like.shape[split] = *parts;
     ej_buffer *buffer;

@@ -143,6 +143,7 @@ static uint64_t run_range(const ej_loop *loop, int64_t begin, int64_t end, void 
             own->slice = (count / loop->lanes / 4 + 1) * loop->lanes;
         poll_interrupt(loop, own, now);
     }
+    _mm_sfence(); /* a long loop may store past the caches, which nothing else orders */
     return now - start;
 }
 
@@ -223,8 +224,6 @@ static crew *hire(ej_pool *pool) {
     return team;
 }
 
-static int64_t divide_up(int64_t count, int64_t divisor) { return (count - 1) / divisor + 1; }
-
 /* How many times `unit` fits in `cycles`, from 1 to `most`. */
 static int64_t pieces(float cycles, float unit, uint32_t most) {
     return cycles >= unit * (float)most ? most : EJ_MAX((int64_t)(cycles / unit), 1);
@@ -233,11 +232,11 @@ static int64_t pieces(float cycles, float unit, uint32_t most) {
 static int64_t choose_chunk_iterations(const ej_loop *loop, uint32_t thread_count) {
     int64_t threads = pieces(loop->cycles, EJ_SHORT_CYCLES / 2.0f, thread_count);
     if (threads == 1) return loop->iterations;
-    int64_t groups = divide_up(loop->iterations, loop->lanes);
-    if (loop->is_uneven && groups < threads) return divide_up(loop->iterations, threads);
+    int64_t groups = ej_divide_up(loop->iterations, loop->lanes);
+    if (loop->is_uneven && groups < threads) return ej_divide_up(loop->iterations, threads);
     int64_t per_share = pieces(loop->cycles / (float)threads, LEAST_CHUNK_CYCLES,
                                loop->is_uneven ? UNEVEN_CHUNKS_PER_SHARE : EVEN_CHUNKS_PER_SHARE);
-    return divide_up(groups, threads * per_share) * loop->lanes;
+    return ej_divide_up(groups, threads * per_share) * loop->lanes;
 }
 
 uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
@@ -246,7 +245,7 @@ uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     if (!team)
         return run_range(loop, 0, loop->iterations, loop->targets, &(pace){.is_caller = true});
 
-    uint32_t chunks = (uint32_t)divide_up(loop->iterations, chunk_iterations);
+    uint32_t chunks = (uint32_t)ej_divide_up(loop->iterations, chunk_iterations);
     team->loop = *loop;
     team->chunk_iterations = chunk_iterations;
     team->float_mode = _mm_getcsr();

@@ -206,6 +206,17 @@ def test_reductions_along_axes(target, shape):
     assert_gives(own(values).max(axis=1, keepdims=True), values.max(axis=1, keepdims=True))
 
 
+@pytest.mark.parametrize("rows", [64, 65, 127, 513, 1025])
+def test_sums_of_columns_take_each_row_once(native, rows):
+    values = ints((2, rows, 3, 21)).astype(np.float32)
+    values[0, 0, 0, 0] = np.inf
+    for view in values, values[:, :, ::2, 1:]:
+        for axis in 1, (0, 1), (1, 2), (1, 3):
+            assert_gives(
+                ti.sum(view, axis=axis, out=own(np.ones_like(view.sum(axis)))), view.sum(axis)
+            )
+
+
 def test_choices_among_floats(native):
     values = floats((70, 90)).astype(np.float64)
     values[::3, ::2] = np.nan

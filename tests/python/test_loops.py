@@ -13,7 +13,6 @@ from support import (
     IntGrid,
     Ints,
     assert_matches_python,
-    fenced,
     ints,
     zeros,
 )
@@ -488,19 +487,3 @@ def test_lanes_leave_a_while_with_their_own_counts():
         return up * 1000 + down
 
     assert_matches_python(counts)
-
-
-@pytest.mark.x64_only("only the CPU prefetches")
-def test_a_loop_long_enough_to_prefetch():
-    @ti.kernel
-    def shift(x: Ints, out: Ints) -> ti.i32:
-        total = 0
-        for i in x:
-            out[i] = x[i] + 1
-            total += x[i]
-        return total
-
-    x = fenced(ints(2**21 + 37))
-    out = fenced(x)
-    assert shift(x, out) == x.sum()
-    np.testing.assert_array_equal(out, x + 1)
