@@ -7,6 +7,7 @@
 typedef struct {
     ej_code *code;
     ej_location *site_locations; /* one for each of the artifact's sites */
+    const char *counter;         /* the name of the one that counted it, such as "ir_hits" */
 } ej_compiled;
 
 void ej_compiled_fini(ej_compiled *compiled);

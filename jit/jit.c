@@ -25,6 +25,12 @@ static ej_stored_artifact load_stored(ej_context *context, ej_hash id, ej_arena 
     return stored;
 }
 
+static void count(ej_context *context, ej_counter counter, ej_compiled *compiled) {
+#define AS_NAME(name, ...) #name,
+    compiled->counter = (const char *[]){EJ_COUNTERS(AS_NAME)}[counter];
+    ej_store_count(context->store, counter);
+}
+
 bool ej_jit_find(ej_context *context, ej_hash source_key,
                  bool (*is_valid)(ej_span record, void *user), void *user, ej_compiled *compiled) {
     *compiled = (ej_compiled){0};
@@ -43,7 +49,7 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
         size_t bytes = locations_bytes(compiled->code);
         compiled->site_locations = ej_heap_alloc(bytes);
         ej_read_into(&(ej_reader){found.locations}, compiled->site_locations, bytes);
-        ej_store_count(context->store, EJ_COUNTER_source_hits);
+        count(context, EJ_COUNTER_source_hits, compiled);
     }
     ej_arena_fini(&arena);
     return compiled->code != NULL;
@@ -139,7 +145,7 @@ ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *sou
         fill.item.manifest_count = 1;
     }
     ej_facts_write(&miss->facts, &fill.facts);
-    ej_store_count(context->store, told.is_compiled ? EJ_COUNTER_compiles : EJ_COUNTER_ir_hits);
+    count(context, told.is_compiled ? EJ_COUNTER_compiles : EJ_COUNTER_ir_hits, compiled);
     ej_store_note_miss(context->store,
                        &(ej_stored_miss){told, ej_store_now_us(), ej_bytes_span(&fill.facts)});
     if (source_key || told.is_compiled) ej_store_put(context->store, &fill.item);

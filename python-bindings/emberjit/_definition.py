@@ -197,6 +197,9 @@ copyreg.pickle(_native.Type, lambda kind: _pickling().reduce_type(kind))
 copyreg.pickle(type(_native.sqrt), lambda builtin: _pickling().reduce_builtin(builtin))
 
 
+kernel_hooks: list[Callable[[Any], None]] = []  # each is given every new kernel
+
+
 def _decorate(kind: Callable[[FunctionType, Definition], Any], function: object) -> Any:
     is_kernel = kind is _native.Kernel
     if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
@@ -209,6 +212,8 @@ def _decorate(kind: Callable[[FunctionType, Definition], Any], function: object)
     update_wrapper(decorated, function)
     if enclosing := enclosing_locals(function.__code__, definition.source.text_of):
         vars(decorated)["_enclosing"] = enclosing
+    for hook in kernel_hooks if is_kernel else ():
+        hook(decorated)
     return decorated
 
 

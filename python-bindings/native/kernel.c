@@ -224,6 +224,19 @@ static void kernel_dealloc(PyObject *self) {
     ej_function_class.tp_dealloc(self);
 }
 
+static PyObject *get_counters(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *names = PySet_New(NULL), *variants;
+    for (Py_ssize_t at = 0;
+         names && SELF->variants && PyDict_Next(SELF->variants, &at, NULL, &variants);)
+        for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(variants); i++) {
+            const ej_variant *variant = (ej_variant *)PyList_GET_ITEM(variants, i);
+            PyObject *name = PyUnicode_FromString(variant->compiled.counter);
+            if (!name || PySet_Add(names, name) < 0) Py_CLEAR(names);
+            Py_XDECREF(name);
+        }
+    return names;
+}
+
 /* ---- Derivatives ---- */
 
 static PyObject *refuse_call(PyObject *self, PyObject *const *Py_UNUSED(arguments),
@@ -279,7 +292,10 @@ PyTypeObject ej_kernel_class = {
                          "A launch in some mode, for a tuple of arguments, to run later."},
                         {0}},
     .tp_new = kernel_new,
-    .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL}, {0}},
+    .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL},
+                                 {"_counters", get_counters, NULL,
+                                  "Which of the cache's counters its variants have raised.", NULL},
+                                 {0}},
     .tp_traverse = kernel_traverse,
     .tp_clear = kernel_clear,
     .tp_dealloc = kernel_dealloc,

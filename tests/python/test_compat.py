@@ -95,6 +95,30 @@ def test_the_private_copy_kernels_fill_an_array(run):
     assert done.stdout == "7 [1. 2. 3.]\n", done.stderr
 
 
+def test_a_kernel_tells_what_the_cache_did_for_it(run):
+    script = """
+        import gstaichi as ti
+
+        def report():
+            source = seven._primal.src_ll_cache_observations
+            lowered = seven._primal.fe_ll_cache_observations
+            print(*map(int, [source.cache_key_generated, source.cache_loaded, lowered.cache_hit]))
+
+        @ti.kernel
+        def seven() -> int:
+            return 7654321  # COMMENT
+
+        report()
+        seven()
+        report()
+    """
+    reports = [
+        run({"main.py": script.replace("COMMENT", comment)}, "main.py").stdout.splitlines()
+        for comment in ("first", "first", "edited")
+    ]
+    assert reports == [["0 0 0", after] for after in ("1 0 0", "1 1 0", "1 0 1")]
+
+
 def test_children_and_their_children_get_emberjit(run):
     script = """
         import multiprocessing, subprocess, sys

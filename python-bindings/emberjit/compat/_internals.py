@@ -5,13 +5,13 @@ import enum
 import functools
 import importlib.util
 import warnings
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import emberjit
-from emberjit import _native
+from emberjit import _definition, _native
 from emberjit._ndarray import as_tensor
 
 # Each of these holds a part of the public API there, and all of it here.
@@ -58,8 +58,28 @@ def _experimental_real_func(function: Any) -> Any:
     return emberjit.real_func(function)
 
 
+class _Primal:
+    """`kernel._primal`, which tells what the cache did for that kernel."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    @property
+    def src_ll_cache_observations(self) -> SimpleNamespace:
+        counters = self._kernel._counters
+        is_hit = "source_hits" in counters
+        return SimpleNamespace(
+            cache_key_generated=bool(counters), cache_validated=is_hit, cache_loaded=is_hit
+        )
+
+    @property
+    def fe_ll_cache_observations(self) -> SimpleNamespace:
+        return SimpleNamespace(cache_hit="ir_hits" in self._kernel._counters)
+
+
 def attach() -> None:
     """Makes each an attribute of its parent, from `emberjit` down."""
+    _definition.kernel_hooks.append(lambda kernel: vars(kernel).update(_primal=_Primal(kernel)))
     for path in _VIEWS.split():
         _add(path)
     _add(
