@@ -1,4 +1,4 @@
-"""The Franka scene's kernels for CUDA: run on the double of the driver, and assembled."""
+"""The rigid solver for CUDA: a scene runs on the double of the driver, and all of it assembles."""
 
 import subprocess
 import sys
@@ -19,11 +19,14 @@ def cuda(ours, theirs, double):
     ptxas = Path(sysconfig.get_path("platlib"), "nvidia/cuda_nvcc/bin/ptxas")
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as ptx:
         variables = {"LD_LIBRARY_PATH": str(double.resolve()), "CUDA_DOUBLE_PTX_DIR": ptx}
-        found, _ = ours.on_cache(cache).scene(f"franka --cuda --steps {STEPS}", variables=variables)
+        fresh = ours.on_cache(cache)
+        found, _ = fresh.scene(f"franka --cuda --steps {STEPS}", variables=variables)
         difference = np.abs(found - reference[:STEPS]).max()
+        print(f"On the double of the CUDA driver: a difference of {difference:.1e}")
+        compiles = fresh.run([HERE / "rigid_kernels.py"], variables) == 0
         print(
-            f"On the double of the CUDA driver: a difference of {difference:.1e}; ptxas:",
-            flush=True,
+            (ours.output / "log.txt").read_text().splitlines()[-1], "ptxas:", sep="\n", flush=True
         )
         assemble = [sys.executable, HERE.parent / "cuda/assemble.py", ptx, "--ptxas", ptxas]
-        return subprocess.run(assemble).returncode == 0 and bool(difference <= MOST_DIFFERENCE)
+        assembles = subprocess.run(assemble).returncode == 0
+    return compiles and assembles and bool(difference <= MOST_DIFFERENCE)

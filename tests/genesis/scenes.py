@@ -109,6 +109,17 @@ class Clock:
         return call
 
 
+def start_genesis(cuda, precision):
+    import genesis as gs
+
+    if cuda:  # Genesis would ask PyTorch for a GPU, which the driver's double is not
+        cpu = gs.get_device(gs.cpu)
+        gs.get_device = lambda backend: (*cpu[:3], backend)
+    backend = gs.cuda if cuda else gs.cpu
+    gs.init(backend=backend, precision=precision, seed=0, logging_level="warning")
+    return gs
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -135,13 +146,7 @@ def main():
         init = ti.init
         ti.init = lambda **options: init(**options | {"fast_math": False})
     clock = Clock(ti) if arguments.clock else None
-    import genesis as gs
-
-    if arguments.cuda:  # Genesis would ask PyTorch for a GPU, which the driver's double is not
-        cpu = gs.get_device(gs.cpu)
-        gs.get_device = lambda backend: (*cpu[:3], backend)
-    backend = gs.cuda if arguments.cuda else gs.cpu
-    gs.init(backend=backend, precision=arguments.precision, seed=0, logging_level="warning")
+    gs = start_genesis(arguments.cuda, arguments.precision)
     scene, observe = SCENES[arguments.scene](gs, arguments.envs)
     scene.step()
     costs = {"start_seconds": time.perf_counter() - STARTED}
