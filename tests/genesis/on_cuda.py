@@ -12,6 +12,7 @@ from tests.genesis.systems import HERE
 
 STEPS = 30  # until the box has landed
 MOST_DIFFERENCE = 1e-12
+OLDEST_GPU = {"CUDA_DOUBLE_COMPUTE_CAPABILITY": "75"}  # whose PTX is assembled for newer ones too
 
 
 def cuda(ours, theirs, double):
@@ -23,7 +24,7 @@ def cuda(ours, theirs, double):
         found, _ = fresh.scene(f"franka --cuda --steps {STEPS}", variables=variables)
         difference = np.abs(found - reference[:STEPS]).max()
         print(f"On the double of the CUDA driver: a difference of {difference:.1e}")
-        compiles = fresh.run([HERE / "rigid_kernels.py"], variables) == 0
+        compiles = fresh.run([HERE / "rigid_kernels.py"], variables | OLDEST_GPU) == 0
         print(
             (ours.output / "log.txt").read_text().splitlines()[-1], "ptxas:", sep="\n", flush=True
         )
