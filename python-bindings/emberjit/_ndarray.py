@@ -38,7 +38,13 @@ class Viewable:
 
     def from_numpy(self, values: Any) -> None:
         """Copies in an array of the same shape, converting its type."""
-        write(self._memory(), np.asarray(values))
+        array = np.asarray(values)
+        if array.dtype == object and not array.ndim:
+            raise ArgumentError(
+                f"NumPy cannot read a {type(values).__name__}; copy an array that it cannot read, "
+                "such as one on a GPU, with ti.cast(source, x.dtype, out=x)"
+            )
+        write(self._memory(), array)
 
     def to_torch(self, device: Any = None) -> Any:
         """A copy as a PyTorch tensor, by default on the CPU."""

@@ -7,6 +7,7 @@
 #include "python-bindings/native/capture.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/observer.h"
+#include "python-bindings/native/profile.h"
 
 enum {
     MOST_WIDTH = 8, /* a last axis up to this long would leave half the lanes idle */
@@ -201,7 +202,8 @@ static bool run_code(PyObject *session, const ej_eager_form *form, const ej_comp
     if (!EJ_RECORD("eager", "(N)", ej_capture_eager(session, form, artifact, block, values)))
         return false;
     long_launch launch = {{release_gil}};
-    ej_device_launch queued = {block, .long_run = &launch.hook};
+    ej_device_launch queued = {block, .must_wait = ej_profiler, .long_run = &launch.hook};
+    double start_s = ej_profiler ? ej_profile_clock_s() : 0;
     ej_status status = EJ_OK;
     if (machine->device)
         status = enqueue(ej_session_context(session), compiled, values, &queued, &diag);
@@ -211,6 +213,7 @@ static bool run_code(PyObject *session, const ej_eager_form *form, const ej_comp
     if (status == EJ_OK && ((ej_block_header *)block)->fault_site)
         status = ej_compiled_fault(compiled, block, &diag);
     if (status != EJ_OK) return ej_raise(&diag);
+    if (start_s && !ej_profile_note_eager(artifact, start_s)) return false;
     EJ_EACH(result, artifact->results)
         memcpy(&values[0].number, block + result->offset, ej_type_bytes(result->type));
     return (!queued.is_report_due || ej_device_report(machine)) && EJ_RECORD("settle", "()");

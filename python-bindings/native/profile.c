@@ -36,17 +36,27 @@ static PyObject *describe_loops(const ej_variant *variant, PyObject *const *resu
     return loops;
 }
 
-bool ej_profile_note(ej_variant *variant, PyObject *const *results, double start_s) {
-    double seconds = ej_profile_clock_s() - start_s;
-    if (!ej_profiler) return true; /* another thread has reset */
-    PyObject *profiler = Py_NewRef(ej_profiler);
-    PyObject *loops = variant->is_described ? Py_NewRef(Py_None) : describe_loops(variant, results);
-    variant->is_described = true;
-    PyObject *none =
-        PyObject_CallFunction(profiler, "sdN", variant->artifact->name, seconds, loops);
-    Py_DECREF(profiler);
+static bool tell_steal(const ej_artifact *artifact, double seconds, PyObject *loops) {
+    PyObject *profiler = Py_XNewRef(ej_profiler); /* NULL if another thread has reset */
+    PyObject *none = !loops ? NULL
+                     : profiler
+                         ? PyObject_CallFunction(profiler, "sdO", artifact->name, seconds, loops)
+                         : Py_NewRef(Py_None);
+    Py_XDECREF(profiler);
+    Py_XDECREF(loops);
     Py_XDECREF(none);
     return none;
+}
+
+bool ej_profile_note(ej_variant *variant, PyObject *const *results, double start_s) {
+    double seconds = ej_profile_clock_s() - start_s;
+    PyObject *loops = variant->is_described ? Py_NewRef(Py_None) : describe_loops(variant, results);
+    variant->is_described = true;
+    return tell_steal(variant->artifact, seconds, loops);
+}
+
+bool ej_profile_note_eager(const ej_artifact *artifact, double start_s) {
+    return tell_steal(artifact, ej_profile_clock_s() - start_s, Py_NewRef(Py_None));
 }
 
 PyObject *ej_profile_with(PyObject *Py_UNUSED(module), PyObject *profiler) {

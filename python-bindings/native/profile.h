@@ -12,6 +12,7 @@ double ej_profile_clock_s(void);
 
 /* `results` are those of the variant's reads. */
 bool ej_profile_note(ej_variant *variant, PyObject *const *results, double start_s);
+bool ej_profile_note_eager(const ej_artifact *artifact, double start_s);
 
 /* The module's `profile_with(callable or None)`. */
 PyObject *ej_profile_with(PyObject *module, PyObject *profiler);

@@ -12,13 +12,12 @@ SCENES = (
     "franka --envs 64",
     "franka --fields",
     "franka --envs 64 --fields",
-    *(f"{solver} --steps 50" for solver in ("mpm", "sph", "pbd", "fem")),
+    *(f"{solver} --steps 50" for solver in ("mpm", "mpm --jacobi", "sph", "pbd", "fem")),
 )
 
 # Both differences are rounding noise, so only their orders of magnitude can be compared.
 MOST_RATIO = 10
-# MPM goes through ti.svd, whose factors in gstaichi multiply back to within 1e-7, and ours 2e-15.
-SVD_ERROR = 1e-8
+SVD_ERROR = 1e-8  # what gstaichi's own SVD does to MPM: see jacobi.py
 
 # A func that only the broad phase reaches.
 EDIT = "engine/solvers/rigid/collider/broadphase.py", "[i_ga, i_gb] != -1", "[i_ga, i_gb] > -1"
@@ -41,7 +40,7 @@ def trajectories(ours, theirs):
         found = _differences(reference, ours.scene(scene)[0])
         _, second = ours.scene(scene)
         kernels = second["source_hits"] + second["ir_hits"] + second["compiles"]
-        allowed = SVD_ERROR if scene.startswith("mpm") else MOST_RATIO * noise
+        allowed = SVD_ERROR if scene == "mpm --steps 50" else MOST_RATIO * noise
         holds = (found <= allowed).all() and second["source_hits"] == kernels
         figures = (" ".join(f"{d:8.1e}" for d in pair) for pair in (found, noise))
         hits = f"{second['source_hits']}/{kernels}"

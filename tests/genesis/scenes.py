@@ -5,6 +5,7 @@ It imports `gstaichi`, so it runs on gstaichi, or on emberjit under `python -m e
 
 import argparse
 import functools
+import importlib
 import json
 import os
 import resource
@@ -129,6 +130,7 @@ def parse_arguments():
     add("--precision", choices=("32", "64"), default="64")
     add("--fields", action="store_true", help="use Genesis's field mode")
     add("--exact", action="store_true", help="turn fast_math off")
+    add("--jacobi", action="store_true", help="replace gstaichi's SVD with an accurate one")
     add("--cuda", action="store_true", help="run kernels on CUDA, and PyTorch on the CPU")
     add("--clock", action="store_true", help="time the compiler, which slows each launch")
     add("--output", help="a stem for a .npy of the trajectory and a .json of the costs")
@@ -145,6 +147,8 @@ def main():
     if arguments.exact:  # Genesis ties fast_math to its debug mode
         init = ti.init
         ti.init = lambda **options: init(**options | {"fast_math": False})
+    if arguments.jacobi and ti.__name__ == "gstaichi":
+        ti.svd = importlib.import_module("jacobi").svd
     clock = Clock(ti) if arguments.clock else None
     gs = start_genesis(arguments.cuda, arguments.precision)
     scene, observe = SCENES[arguments.scene](gs, arguments.envs)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import emberjit as ti
-from support import NUMBER_TYPES, Ints, ints
+from support import NUMBER_TYPES, Ints, ints, raises_mentioning
 
 pytestmark = pytest.mark.usefixtures("native")
 
@@ -185,3 +185,11 @@ def test_an_array_from_before_a_reset_raises_when_used(use):
     with pytest.raises(RuntimeError):
         use(array)
     assert first(holding(np.int32([7]))) == 7
+
+
+def test_from_numpy_names_what_numpy_cannot_read(native):
+    class Foreign:
+        pass
+
+    with raises_mentioning(TypeError, "NumPy cannot read a Foreign", "ti.cast"):
+        ti.ndarray(ti.f32, 3).from_numpy(Foreign())

@@ -45,6 +45,14 @@ def test_launches_are_counted_and_timed_by_name(target, capsys):
     assert ti.profiler.query_kernel_profiler_info("count").counter == 0
 
 
+def test_eager_operations_are_counted(target):
+    target(kernel_profiler=True)
+    x = ti.ndarray(ti.f32, 100)
+    ti.sqrt(x + x + 1)
+    assert ti.profiler.query_kernel_profiler_info("add").counter == 2
+    assert ti.profiler.query_kernel_profiler_info("sqrt").total > 0
+
+
 def test_the_profiler_says_when_it_is_off(native):
     count(zeros(1))
     with pytest.warns(UserWarning, match="kernel_profiler=True"):
