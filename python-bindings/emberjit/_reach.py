@@ -186,6 +186,9 @@ class Reach:
         return _step(thing, reads.ATTRIBUTE, name)
 
     def _held(self, holder: object, name: str) -> object:
+        if isinstance(holder, enum.EnumType) and name in ("name", "value"):
+            if inspect.getattr_static(holder, name) is vars(enum.Enum)[name]:
+                return _ABSENT  # only members have it, and asking the class is slow
         may_exist = (
             self._is_reflective
             or isinstance(holder, _native.KernelValue)

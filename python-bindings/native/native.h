@@ -15,7 +15,7 @@
 #define EJ_NAMES(X) \
     X(__code__) X(__func__) X(__getattribute__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
     X(_entries) X(_mapping) X(_members) X(_storage) X(_type) X(conversion) X(format_spec) \
-    X(host) X(members) X(methods) X(shape) \
+    X(host) X(members) X(methods) X(name) X(shape) \
     X(annotation) X(arg) X(args) X(attr) X(body) X(bounds) X(col_offset) X(comparators) X(elt) \
     X(elts) X(end_col_offset) X(end_lineno) X(entries) X(func) X(generators) X(id) X(ifs) X(iter) \
     X(key) X(keys) X(keywords) X(left) X(lineno) X(lower) X(msg) X(op) X(operand) X(ops) X(orelse) \

@@ -69,14 +69,31 @@ static bool looks_up_like(PyObject *object, PyTypeObject *model) {
            _PyType_Lookup(model, EJ_NAME(__getattribute__));
 }
 
+/* An enum's members, and their names and values, come through descriptors that are written in
+ * Python, and so are slow, but that only look them up. */
+static PyObject *enum_descriptor(PyObject *name) {
+    return _PyType_Lookup((PyTypeObject *)ej_py.Enum, name);
+}
+
+static bool is_in_class(PyTypeObject *class, PyObject *name, PyObject *result) {
+    PyObject *found = _PyType_Lookup(class, name);
+    if (!found || Py_TYPE(result)->tp_descr_get) return false;
+    return found == result || (Py_IS_TYPE(found, Py_TYPE(enum_descriptor(EJ_NAME(name)))) &&
+                               Py_IS_TYPE(result, class));
+}
+
 static guard_kind guard_of_attribute(PyObject *parent, PyObject *name, PyObject *result) {
     PyObject *in_class = _PyType_Lookup(Py_TYPE(parent), name);
+    if (in_class && in_class == enum_descriptor(EJ_NAME(name)))
+        return guard_of_attribute(parent, EJ_NAME(_name_), result);
+    if (in_class && in_class == enum_descriptor(EJ_NAME(value)))
+        return guard_of_attribute(parent, EJ_NAME(_value_), result);
     if (!Py_TYPE(parent)->tp_version_tag || (in_class && Py_TYPE(in_class)->tp_descr_get) ||
         (in_class && Py_TYPE(in_class)->tp_descr_set))
         return OF_NOTHING;
     if (PyType_Check(parent))
-        return looks_up_like(parent, &PyType_Type) && !Py_TYPE(result)->tp_descr_get &&
-                       _PyType_Lookup((PyTypeObject *)parent, name) == result &&
+        return looks_up_like(parent, &PyType_Type) &&
+                       is_in_class((PyTypeObject *)parent, name, result) &&
                        ((PyTypeObject *)parent)->tp_version_tag
                    ? OF_CLASS
                    : OF_NOTHING;

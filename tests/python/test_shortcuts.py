@@ -200,3 +200,34 @@ def test_threads_can_launch_while_another_replaces_the_fields():
     holder.a5 = ti.field(ti.i32, LONG)
     step()
     np.testing.assert_array_equal(holder.a5.to_numpy(), zeros(LONG) + 1)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="it has no shortcuts")
+def test_enums_run_no_python_code_at_a_launch_and_are_still_followed():
+    class Shown(enum.IntEnum):
+        def __format__(self, _):
+            return f"{self.name}={self.value}"
+
+    Level, Other = Shown("Level", "LOW HIGH"), Shown("Level", "HIGH LOW")
+    config = SimpleNamespace(levels=Level, level=Level.HIGH)
+
+    @ti.kernel
+    def weigh() -> ti.i32:
+        is_high = ti.static(config.level in (config.levels.HIGH,))
+        return 100 * is_high + 10 * config.level.value + config.levels.LOW + len(config.level.name)
+
+    def settled_result():
+        for _ in range(50):
+            weigh()
+        calls = []
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+        result = weigh()
+        sys.setprofile(None)
+        assert calls == []
+        return result
+
+    assert settled_result() == 125
+    config.level = Level.LOW
+    assert weigh() == settled_result() == 14
+    config.levels = Other
+    assert weigh() == settled_result() == 115
