@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.eager import UNARY
 from benchmarks.kernels import Launch
 from benchmarks.references import Array
 
@@ -21,14 +22,16 @@ def binders(library: Any, to_own: Callable[[Array], Any]) -> dict[str, Any]:
         held = list(own)  # or NumPy would take an operand for a temporary, and write over it
         return Launch(function, own, (held,), lambda _: np.atleast_1d(np.asarray(function(*own))))
 
-    functions = {name: getattr(library, name) for name in ("sqrt", "exp", "log", "sin", "tanh")} | {
+    functions = {name: getattr(library, name) for name in (*UNARY, "atan2")} | {
+        "exp_f64": library.exp,
         "add": operator.add,
         "scale": operator.mul,
         "broadcast": operator.add,
-        "pow": operator.pow,
+        **dict.fromkeys(("pow", "powers", "pow_f64"), operator.pow),
         "sum": operator.methodcaller("sum"),
         "max": operator.methodcaller("max"),
         "row_sums": operator.methodcaller("sum", 1),
+        "row_maxima": operator.methodcaller("max", 1),
         "column_sums": operator.methodcaller("sum", 0),
     }
     return {f"bind_eager_{name}": partial(bind, function) for name, function in functions.items()}

@@ -11,7 +11,7 @@ FILES = """
     bvh deformable_physics entity_naming fem grad gstaichi hybrid integration mesh pbd recorders
     rigid_physics scene_destroy sensors sph utils
 """
-SECONDS_PER_CASE = 1200
+SECONDS_PER_CASE = 3600  # a few spend most of that on meshes, until Genesis has cached them
 
 
 def _run(system, checkout, selection):
