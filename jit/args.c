@@ -232,7 +232,8 @@ ej_status ej_args_result(const ej_args *args, uint32_t index, ej_type type, void
                        "kernel `%s` has no results until a launch succeeds", name);
     const ej_artifact *artifact = ej_code_artifact(args->chosen->code);
     if (index >= artifact->results.count)
-        return ej_fail(diag, EJ_ERROR_ARGUMENT, "kernel `%s` has no result %u; it returns %u", name,
+        return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                       "kernel `%s` has no result %u; they count from 0, and it has %u", name,
                        index, artifact->results.count);
     const ej_result *result = &artifact->results.items[index];
     if (!ej_type_equal(type, result->type))

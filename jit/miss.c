@@ -91,17 +91,30 @@ static void note_configuration(ej_miss *miss, const ej_options *options) {
     }
 }
 
+static const ej_fact *same_subject(const ej_fact_list *earlier, const ej_miss *miss,
+                                   uint32_t index) {
+    for (uint32_t i = 0; i < earlier->count; i++) {
+        const ej_fact *then = &earlier->items[(index + i) % earlier->count]; /* usually the first */
+        if (strcmp(then->subject, miss->facts.items[index].subject) == 0) return then;
+    }
+    return NULL;
+}
+
+/* A kernel in Python and one in kernel text may share a name, but each has its own kind of source.
+ */
+static bool is_of_one_language(const ej_fact_list *earlier, const ej_miss *miss) {
+    for (uint32_t i = 0; i < miss->facts.count; i++)
+        if (miss->facts.items[i].reason == EJ_MISS_SOURCE && !same_subject(earlier, miss, i))
+            return false;
+    return true;
+}
+
 /* The earlier fact on the subject of fact `index`, if that has changed. A subject that comes or
  * goes does so with a change in another, such as the source. */
 static const ej_fact *changed_from(const ej_fact_list *earlier, const ej_miss *miss,
                                    uint32_t index) {
-    const ej_fact *now = &miss->facts.items[index];
-    for (uint32_t i = 0; i < earlier->count; i++) {
-        const ej_fact *then = &earlier->items[(index + i) % earlier->count]; /* usually the first */
-        if (strcmp(then->subject, now->subject) == 0)
-            return ej_hash_equal(then->hash, now->hash) ? NULL : then;
-    }
-    return NULL;
+    const ej_fact *then = same_subject(earlier, miss, index);
+    return then && !ej_hash_equal(then->hash, miss->facts.items[index].hash) ? then : NULL;
 }
 
 /* Other arguments weigh more: after an edit, each of a kernel's specialisations misses for the
@@ -136,7 +149,9 @@ static void blame_nearest(ej_miss *miss, const ej_miss_list *history) {
     int64_t now_us = ej_store_now_us(); /* a time after this is from a clock that is wrong */
     EJ_EACH(earlier, *history) {
         bool is_concurrent = earlier->time_us > search_began_us && earlier->time_us <= now_us;
-        if (is_concurrent || !ej_facts_read(earlier->facts, &miss->arena, &facts)) continue;
+        if (is_concurrent || !ej_facts_read(earlier->facts, &miss->arena, &facts) ||
+            !is_of_one_language(&facts, miss))
+            continue;
         uint32_t far = distance(&facts, miss);
         if (far < least) nearest = facts;
         least = EJ_MIN(least, far);

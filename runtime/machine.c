@@ -33,6 +33,8 @@ void ej_machine_fini(ej_machine *machine) {
 
 ej_status ej_machine_require_reach(const ej_machine *machine, const ej_array *array,
                                    ej_diag *diag) {
+    if (!array->data && ej_array_bytes(array))
+        return ej_fail(diag, EJ_ERROR_ARGUMENT, "the array has elements, but its data is NULL");
     if (!array->on_device) return EJ_OK;
     if (!machine->device)
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "the array is on a GPU, but kernels run on x64");

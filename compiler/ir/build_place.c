@@ -57,7 +57,8 @@ static const ej_entry *prepare_write(ej_builder *b, ej_value target, ej_value va
     if (place && place->kind != EJ_VALUE_PLACE)
         ej_build_fail(b, EJ_ERROR_SYNTAX,
                       "this cannot be assigned: expected a variable or an element of an array, but "
-                      "got a kernel parameter or a computed value");
+                      "got a kernel parameter or a computed value; copy it to a variable (`var` in "
+                      "kernel text)");
     if (!place || ej_builder_failed(b)) return NULL;
     value = ej_value_type(b, value).rank ? ej_build_convert(b, value, place->type)
                                          : ej_build_cast(b, value, place->type.dtype);

@@ -189,7 +189,9 @@ static void emit_box(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
 }
 
 void ej_emit_rows(ej_emitter *e) {
-    ej_sharing_find_scatters(e->sharing, &e->artifact->tasks.items[e->f.task - 1]);
+    ej_task *task = &e->artifact->tasks.items[e->f.task - 1];
+    if (ej_sharing_loses_updates(e->sharing)) task->kind = EJ_TASK_ORDERED;
+    ej_sharing_find_scatters(e->sharing, task);
     e->f.prefetches_inside = survey(e, e->f.loop).nodes <= MOST_STREAMED_NODES;
     if (e->f.lanes > 1) e->f.iterations = ej_emit_iterations(e, e->f.loop);
     (ej_for_axes(e->f.loop) == 1 ? emit_row : emit_box)(e, LLVMGetParam(e->f.function, 1),

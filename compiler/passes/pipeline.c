@@ -21,6 +21,7 @@ static const struct {
     PASS(simplify),
     PASS(drop_axes),
     PASS(simplify),
+    PASS(promote_updates),
     PASS(prune),
     PASS(demote_atomics),
     PASS(insert_checks),

@@ -285,16 +285,26 @@ void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
     }
 }
 
-/* The op by which `store` folds something into the value of `load`, which serves nothing else. */
-static bool folds_by(const ej_sharing *s, const ej_node *load, const ej_node *store, ej_op *op) {
+/* Whether `store` folds something into the value of `load`, which serves nothing else. */
+static bool folds(const ej_sharing *s, const ej_node *load, const ej_node *store) {
     if (load->op != EJ_OP_LOAD || store->op != EJ_OP_STORE) return false;
     const ej_node *update = ej_access_value(store);
-    *op = update->op == EJ_OP_SUB ? EJ_OP_ADD : update->op;
-    bool commutes = *op == EJ_OP_ADD || *op == EJ_OP_MIN || *op == EJ_OP_MAX || *op == EJ_OP_AND ||
-                    *op == EJ_OP_OR || *op == EJ_OP_XOR;
-    return commutes && facts(s, load)->uses == 1 && facts(s, update)->uses == 1 &&
+    return ej_op_has(update->op, EJ_UPDATES) && facts(s, load)->uses == 1 &&
+           facts(s, update)->uses == 1 &&
            (update->operands[0] == load ||
             (update->operands[1] == load && update->op != EJ_OP_SUB));
+}
+
+const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store) {
+    if (!facts(s, ej_access_storage(store))->storage || !has_fixed_address(s, store)) return NULL;
+    const ej_node *update = ej_access_value(store);
+    for (uint32_t i = 0; i < update->operand_count; i++) {
+        const ej_node *load = update->operands[i];
+        if (folds(s, load, store) && ej_access_same_element(store, load) &&
+            ej_access_component(store) == ej_access_component(load))
+            return load;
+    }
+    return NULL;
 }
 
 static bool find_tally(const ej_sharing *s, const shared_storage *storage, ej_tally *tally) {
@@ -305,9 +315,10 @@ static bool find_tally(const ej_sharing *s, const shared_storage *storage, ej_ta
         count % 2)
         return false;
     for (uint32_t i = 0; i < count; i += 2) {
-        ej_op op;
-        if (!folds_by(s, accesses[i].node, accesses[i + 1].node, &op) || (i && op != tally->op))
-            return false;
+        if (!folds(s, accesses[i].node, accesses[i + 1].node)) return false;
+        ej_op op = ej_access_value(accesses[i + 1].node)->op;
+        if (op == EJ_OP_SUB) op = EJ_OP_ADD;
+        if (op == EJ_OP_MUL || (i && op != tally->op)) return false;
         tally->op = op;
     }
     tally->is_ordered = tally->op == EJ_OP_ADD && ej_dtype_is_float(variable->type);
@@ -357,6 +368,21 @@ bool ej_sharing_may_wait(const ej_sharing *s) {
     return false;
 }
 
+static bool rewrites_one_location(const ej_sharing *s, const shared_storage *storage,
+                                  const ej_node *node) {
+    return node->op == EJ_OP_STORE && has_fixed_address(s, node) && is_read_back(storage, node);
+}
+
+/* To store one value, as a flag does, loses nothing. */
+bool ej_sharing_loses_updates(const ej_sharing *s) {
+    EJ_EACH(storage, s->storages)
+        EJ_EACH(access, (*storage)->accesses)
+            if (rewrites_one_location(s, *storage, access->node) &&
+                facts(s, ej_access_value(access->node))->varies)
+                return !ej_sharing_may_wait(s);
+    return false;
+}
+
 const char *ej_sharing_scalar_reason(const ej_sharing *s) {
     bool is_ordered = ej_task_is_ordered(s->task, s->options);
     EJ_EACH(item, s->storages) {
@@ -366,8 +392,7 @@ const char *ej_sharing_scalar_reason(const ej_sharing *s) {
             const ej_node *node = access->node;
             if (is_ordered && node->op != EJ_OP_LOAD && !ej_sharing_is_reduction(s, node))
                 return "it is ordered, and its iterations may depend on each other";
-            if (node->op == EJ_OP_STORE && has_fixed_address(s, node) &&
-                is_read_back(storage, node))
+            if (rewrites_one_location(s, storage, node))
                 return "every iteration reads and rewrites one location";
         }
     }

@@ -42,6 +42,14 @@ bool ej_sharing_is_independent(const ej_sharing *sharing, ej_tallies *tallies);
  * iteration, all of them known to exist, so that it may be read ahead or written late. */
 bool ej_sharing_is_steady(const ej_sharing *sharing, const ej_node *access);
 
+/* For a store to a place that all iterations share: the load of that place whose value it only
+ * combines with another, by an op that has an atomic form. Otherwise NULL. */
+const ej_node *ej_sharing_updated_load(const ej_sharing *sharing, const ej_node *store);
+
+/* Whether iterations read one location and give it new values, with no lock that they could hold.
+ */
+bool ej_sharing_loses_updates(const ej_sharing *sharing);
+
 /* Whether a `while` in it reads what other iterations write. */
 bool ej_sharing_may_wait(const ej_sharing *sharing);
 

@@ -84,11 +84,11 @@ class Definition:
         *parameters, result = described
         for parameter in parameters:
             if parameter.kind in (_native.UNANNOTATED, _native.TUPLE):
-                needs = "a number, vector or matrix type, ti.types.ndarray(), ti.template()"
+                needs = "a number, vector or matrix type, ti.types.NDArray, ti.Template"
                 self._refuse(
                     KernelSyntaxError,
                     parameter.name,
-                    f"needs an annotation: {needs} or a dataclass",
+                    f"needs an annotation that kernels take: {needs} or a dataclass",
                 )
         if has_result and result.kind not in RESULT_KINDS:
             needs = "a number, vector or matrix type, or a tuple of those"
@@ -177,6 +177,8 @@ class Definition:
         else:
             kind = _KERNEL_ERRORS.get(type(error), CompilationError)
             cause, text = error if error.__traceback__ else None, f"{type(error).__name__}: {error}"
+            if "KernelValue' does not support ufuncs" in text:
+                text += "\nNumPy cannot compute with a kernel's values; use ti.exp and its kin"
         explained = kind(f"\n{self.quote(line, column, end_column)}\n{text}")
         explained.__cause__ = cause
         return explained

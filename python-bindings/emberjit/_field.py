@@ -150,7 +150,8 @@ class DenseField(Field, Viewable):
         """Turns indices into those of the storage, which checks them if they are the same."""
         index, shape = _indices(key), self.shape or ()
         if len(index) != len(shape):
-            raise KernelIndexError(f"{self!r} needs an index per axis, but got {index}")
+            needs = "an index per axis" if shape else "the index None"
+            raise KernelIndexError(f"{self!r} needs {needs}, but got {index}")
         if self._mapping is None:
             return index
         if not all(0 <= i - o < n for i, o, n in zip(index, self._offsets, shape, strict=True)):

@@ -70,6 +70,8 @@ class Matrix:
     entries: Array
 
     def __new__(cls, rows: Any, dt: Any = None) -> Any:
+        if isinstance(dt, _native.KernelValue | int | float):
+            raise TypeError(f"ti.{cls.__name__} takes one list, as in ti.Vector([x, y])")
         in_kernel = _native.kernel_matrix(rows, dt)
         if in_kernel is not None:
             return in_kernel

@@ -46,6 +46,8 @@ def imwrite(img: object, filename: str | os.PathLike[str]) -> None:
     and alpha, RGB or RGBA. Floats are clipped to [0, 1], and NaN is 0. Unsigned integers span the
     range of their type.
     """
+    if isinstance(img, str | os.PathLike):
+        raise TypeError("imwrite takes the picture first, and then the file's name")
     image, path, values = _pillow().Image, Path(filename), np.asarray(img)
     channels = values.shape[2] if values.ndim == 3 else 1
     if values.ndim not in (2, 3) or channels not in _MODES or not values.size:

@@ -90,10 +90,15 @@ static PyObject *lower_write(ej_lowering *lw, const builtin *self, PyObject *con
                              Py_ssize_t count) {
     const ej_value *values = ej_unwrap_all(lw, items, count);
     if (!values) return NULL;
-    if (self->op != EJ_OP_STORE)
-        return ej_wrap(lw, ej_build_update(lw->builder, self->op, values[0], values[1]));
-    ej_build_assign(lw->builder, values[0], values[1]);
-    return ej_built(lw) ? Py_None : NULL;
+    ej_value old = EJ_NO_VALUE;
+    if (self->op == EJ_OP_STORE)
+        ej_build_assign(lw->builder, values[0], values[1]);
+    else
+        old = ej_build_update(lw->builder, self->op, values[0], values[1]);
+    if (!ej_built(lw) ||
+        !ej_warn_of_truncation(lw, ej_value_type(lw->builder, values[1]).dtype, values[0]))
+        return NULL;
+    return old ? ej_wrap(lw, old) : Py_None;
 }
 
 static PyObject *lower_static(ej_lowering *lw, const builtin *Py_UNUSED(self),

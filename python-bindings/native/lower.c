@@ -85,7 +85,9 @@ ej_location ej_ast_location(const ej_lowering *lw, PyObject *node) {
 }
 
 void ej_lower_at(ej_lowering *lw, PyObject *node) {
-    ej_build_at(lw->builder, ej_ast_location(lw, node));
+    ej_location at = ej_ast_location(lw, node);
+    lw->frame->line = at.line;
+    ej_build_at(lw->builder, at);
 }
 
 PyObject *ej_blame(ej_lowering *lw, PyObject *node) {

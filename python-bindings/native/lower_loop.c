@@ -147,8 +147,9 @@ static PyObject *counters(ej_lowering *lw, PyObject *target, const ej_value *ind
     if (names != (is_grouped ? 1 : count))
         return PyErr_Format(
             ej_py.KernelSyntaxError,
-            is_grouped ? "ti.grouped gives one vector for %zu axes, but there are %zu names"
-                       : "this loop has %zu axes, but %zu names; name each, or use ti.grouped",
+            is_grouped
+                ? "ti.grouped gives one vector for %zu axes, but there are %zu names"
+                : "this loop has %zu axes, but its target names %zu; name each, or use ti.grouped",
             count, names);
     if (!count) return Py_None; /* the index of an array with no axes */
     if (!is_grouped && kind == EJ_AST_Name) return ej_wrap(lw, indices[0]);

@@ -76,11 +76,11 @@ PyObject *ej_declare(ej_lowering *lw, PyObject *value) {
     return initial ? ej_wrap(lw, ej_build_var(lw->builder, initial)) : NULL;
 }
 
-static bool warn_of_truncation(ej_lowering *lw, PyObject *target, ej_dtype from, ej_dtype to) {
+bool ej_warn_of_truncation(ej_lowering *lw, ej_dtype from, ej_value target) {
+    ej_dtype to = ej_value_type(lw->builder, target).dtype;
     if (!ej_dtype_is_float(from) || ej_dtype_is_float(to) || !to) return true;
     return ej_keep(
-        lw, PyObject_CallMethod(lw->frame->function->definition, "warn", "IN",
-                                ej_ast_location(lw, target).line,
+        lw, PyObject_CallMethod(lw->frame->function->definition, "warn", "IN", lw->frame->line,
                                 PyUnicode_FromFormat("storing %s in %s loses its fraction",
                                                      ej_dtype_name(from), ej_dtype_name(to))));
 }
@@ -106,8 +106,8 @@ bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op
     if (!ej_has_role(place, EJ_PROXY_VALUE))
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "this cannot be assigned: expected a variable or an element of an "
-                            "array, but got %.80R, which is fixed at compile time",
-                            place);
+                            "array, but got %.80R, which is fixed at compile time%s",
+                            place, ej_is_field(place) ? "; index it, as x[i] or x[None]" : "");
     ej_value to = ej_unwrap(lw, place), from = to ? ej_unwrap(lw, value) : EJ_NO_VALUE;
     if (!from) return false;
     ej_lower_at(lw, target);
@@ -117,8 +117,7 @@ bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op
         ej_build_augment(lw->builder, op, to, from);
     ej_dtype stored =
         op == EJ_OP_DIV ? lw->options->default_fp : ej_value_type(lw->builder, from).dtype;
-    return ej_built(lw) &&
-           warn_of_truncation(lw, target, stored, ej_value_type(lw->builder, to).dtype);
+    return ej_built(lw) && ej_warn_of_truncation(lw, stored, to);
 }
 
 static bool bind_name(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode) {

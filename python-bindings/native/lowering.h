@@ -54,6 +54,7 @@ typedef struct ej_call_frame {
     PyObject
         *result_shape; /* what it returns, with a hole for each kernel value; NULL until then */
     PyObject *culprit; /* the innermost node that failed */
+    uint32_t line;     /* of what is being built */
 } ej_call_frame;
 
 struct ej_lowering {
@@ -344,6 +345,9 @@ typedef enum {
 } ej_binding_mode;
 
 bool ej_lower_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode);
+
+/* Warns if a value of type `from`, written at the current line, would lose its fraction. */
+bool ej_warn_of_truncation(ej_lowering *lw, ej_dtype from, ej_value target);
 
 /* Assigns, or with an op other than EJ_OP_STORE, augments. */
 bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op, PyObject *value);

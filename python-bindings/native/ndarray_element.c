@@ -8,6 +8,9 @@
 static char *element_at(const ej_ndarray *self, PyObject *key) {
     int64_t indices[EJ_MAX_AXES];
     Py_ssize_t count = ej_read_integers(key, indices);
+    if (count < 0 && PyErr_ExceptionMatches(PyExc_TypeError))
+        PyErr_Format(PyExc_TypeError,
+                     "an index needs integers, but got %.80R; to slice, use np.asarray(x)", key);
     if (count < 0 || !ej_ndarray_require_readable(self)) return NULL;
     if (count != ej_ndarray_axes(self))
         return (char *)PyErr_Format(ej_py.KernelIndexError,

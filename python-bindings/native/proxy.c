@@ -189,7 +189,8 @@ static Py_ssize_t proxy_length(PyObject *self) {
     if (!lw) return -1;
     ej_type type = ej_value_type(lw->builder, ej_as_proxy(self)->value);
     if (ej_has_role(self, EJ_PROXY_VALUE) && type.rank) return type.rows;
-    PyErr_Format(ej_py.KernelTypeError, "only a vector or matrix has a length, but got %R", self);
+    PyErr_Format(ej_py.KernelTypeError, "only a vector or matrix has a length, but got %R%s", self,
+                 ej_has_role(self, EJ_PROXY_ARRAY) ? "; use its .shape[0]" : "");
     return -1;
 }
 

@@ -1,5 +1,7 @@
 """Reductions, scatter-adds and the values that atomics return."""
 
+import linecache
+
 import numpy as np
 import pytest
 
@@ -315,3 +317,49 @@ def test_a_long_scatter_adds_everything_once_even_after_a_fault(target, bins, nu
     tally(where, counts, doubled)
     np.testing.assert_array_equal(counts, 1 + np.bincount(where, minlength=bins))
     np.testing.assert_array_equal(doubled, 2 * np.bincount(where % 7))
+
+
+def test_plain_updates_of_a_shared_value_lose_nothing():
+    @ti.kernel
+    def survey(x: Ints, out: Ints) -> ti.i32:
+        greatest = -1
+        for i in x:
+            greatest = max(greatest, x[i])
+            out[0] = out[0] - x[i]
+            if x[i] % 2:
+                out[1] = x[i] ^ out[1]
+        return greatest
+
+    x, out = ints(LONG, 0, 10_000), zeros(2)
+    assert survey(x, out) == x.max()
+    assert out.tolist() == [-x.sum(), np.bitwise_xor.reduce(x[x % 2 == 1])]
+
+
+@pytest.mark.x64_only("on a GPU it races")
+def test_any_other_rewriting_of_a_shared_value_keeps_its_order():
+    @ti.kernel
+    def keep_positive(x: Ints, out: Ints) -> ti.i32:
+        count = 0
+        for i in x:
+            if x[i] > 0:
+                out[count] = x[i]
+                count = count + 1
+        return count
+
+    x, out = ints(10 * LONG), zeros(10 * LONG)
+    np.testing.assert_array_equal(out[: keep_positive(x, out)], x[x > 0])
+
+
+def test_an_atomic_warns_of_a_lost_fraction(target):
+    target(offline_cache=False)
+
+    @ti.kernel
+    def greatest(x: Floats) -> ti.f32:
+        found = 0
+        for i in x:
+            ti.atomic_max(found, x[i])
+        return found
+
+    with pytest.warns(UserWarning, match="storing f32 in i32") as caught:
+        assert greatest(np.float32([0.5, 1.5])) == 1
+    assert "atomic_max" in linecache.getline(__file__, caught[0].lineno)

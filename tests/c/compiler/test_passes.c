@@ -104,6 +104,28 @@ Test(passes, inline_leaves_a_large_func_that_is_called_twice) {
     ej_bytes_fini(&text);
 }
 
+static void promote_and_prune(ej_module *module, const ej_options *given) {
+    ej_pass_simplify(module, given);
+    ej_pass_promote_updates(module, given);
+    ej_pass_prune(module, given);
+}
+
+Test(passes, promote_updates_makes_shared_folds_atomic) {
+    expect(promote_and_prune, "for i in 0..n { a[0] = max(b[i], a[0]) }",
+           "for i0 in 0..n { atomic_max(a[0], b[i0]) }");
+    expect(promote_and_prune, "for i in 0..n { a[n] = a[n] - i }",
+           "for i0 in 0..n { atomic_add(a[n], -i0) }");
+}
+
+Test(passes, promote_updates_keeps_what_is_no_fold_of_one_place) {
+    expect_unchanged(promote_and_prune, "for i0 in 0..n { a[i0] = a[i0] + 1 }");
+    expect_unchanged(promote_and_prune, "for i0 in 0..n { a[0] = a[1] + i0 }");
+    expect_unchanged(promote_and_prune, "for i0 in 0..n { a[0] = i0 - a[0] }");
+    expect_unchanged(promote_and_prune, "ordered for i0 in 0..n { a[0] = a[0] + i0 }");
+    expect_unchanged(promote_and_prune,
+                     "for i0 in 0..n { let t1 = a[0]; a[i0] = 5; a[0] = t1 + i0 }");
+}
+
 Test(passes, demote_atomics_rewrites_what_one_thread_reaches) {
     expect(ej_pass_demote_atomics, "a[0] += 1", "a[0] = a[0] + 1");
     expect(ej_pass_demote_atomics, "for i in 0..n { a[i] += 1 }",
