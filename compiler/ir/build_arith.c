@@ -140,15 +140,35 @@ static ej_dtype operand_type(const ej_builder *b, ej_op op, ej_dtype dtype) {
     return ej_op_has(op, EJ_COUNTS) && dtype == EJ_U1 ? b->options.default_ip : dtype;
 }
 
-/* A quotient that was rounded up to a whole number leaves a remainder just past zero. */
-static ej_node *with_sign_of(ej_builder *b, ej_node *rest, ej_node *divisor) {
+/* The exact remainder, brought to the divisor's side of zero. */
+static ej_node *float_remainder(ej_builder *b, ej_node *dividend, ej_node *divisor) {
     const ej_cursor *at = &b->at;
-    ej_node *zero = ej_const_float(b->module, rest->type, 0);
+    ej_node *rest = EJ_APPEND(at, EJ_OP_RAW_MOD, divisor->type, dividend, divisor),
+            *zero = ej_const_float(b->module, rest->type, 0);
     ej_node *is_past = EJ_APPEND(
         at, EJ_OP_SELECT, EJ_U1, EJ_APPEND(at, EJ_OP_GT, EJ_U1, divisor, zero),
         EJ_APPEND(at, EJ_OP_LT, EJ_U1, rest, zero), EJ_APPEND(at, EJ_OP_GT, EJ_U1, rest, zero));
-    return EJ_APPEND(at, EJ_OP_SELECT, rest->type, is_past,
-                     EJ_APPEND(at, EJ_OP_ADD, rest->type, rest, divisor), rest);
+    return EJ_APPEND(at, EJ_OP_ADD, rest->type, rest,
+                     EJ_APPEND(at, EJ_OP_SELECT, rest->type, is_past, divisor, zero));
+}
+
+/* A quotient that was rounded up to a whole number, as 1 / 0.1 is, leaves most of a divisor over.
+ */
+static ej_node *float_floor_quotient(ej_builder *b, ej_node *dividend, ej_node *divisor) {
+    const ej_cursor *at = &b->at;
+    ej_dtype type = divisor->type;
+    ej_node *quotient = EJ_APPEND(at, EJ_OP_DIV, type, dividend, divisor),
+            *floor = EJ_APPEND(at, EJ_OP_FLOOR, type, quotient),
+            *rest = float_remainder(b, dividend, divisor);
+    ej_node *is_most =
+        EJ_APPEND(at, EJ_OP_GT, EJ_U1,
+                  EJ_APPEND(at, EJ_OP_ABS, type, EJ_APPEND(at, EJ_OP_ADD, type, rest, rest)),
+                  EJ_APPEND(at, EJ_OP_ABS, type, divisor));
+    is_most =
+        EJ_APPEND(at, EJ_OP_OR, EJ_U1, is_most, EJ_APPEND(at, EJ_OP_EQ, EJ_U1, rest, divisor));
+    ej_node *was_rounded_up =
+        EJ_APPEND(at, EJ_OP_AND, EJ_U1, is_most, EJ_APPEND(at, EJ_OP_EQ, EJ_U1, floor, quotient));
+    return EJ_APPEND(at, EJ_OP_SUB, type, floor, EJ_APPEND(at, EJ_OP_CAST, type, was_rounded_up));
 }
 
 static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t count) {
@@ -165,14 +185,8 @@ static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t coun
     if (ej_dtype_is_float(type)) {
         if (op == EJ_OP_POW) return float_power(b, operands[0], operands[count - 1]);
         if (op == EJ_OP_RAW_DIV) op = EJ_OP_DIV;
-        if (op == EJ_OP_FLOORDIV || op == EJ_OP_MOD) {
-            ej_node *floor =
-                EJ_APPEND(at, EJ_OP_FLOOR, type, ej_append(at, EJ_OP_DIV, type, operands, 2));
-            if (op == EJ_OP_FLOORDIV) return floor;
-            ej_node *multiple = EJ_APPEND(at, EJ_OP_MUL, type, operands[count - 1], floor);
-            return with_sign_of(b, EJ_APPEND(at, EJ_OP_SUB, type, operands[0], multiple),
-                                operands[count - 1]);
-        }
+        if (op == EJ_OP_MOD) return float_remainder(b, operands[0], operands[count - 1]);
+        if (op == EJ_OP_FLOORDIV) return float_floor_quotient(b, operands[0], operands[count - 1]);
     }
     return ej_append(at, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);
 }

@@ -194,7 +194,7 @@ LLVMValueRef ej_emit_call(ej_emitter *e, const char *name, LLVMTypeRef result,
 LLVMValueRef ej_emit_intrinsic(ej_emitter *e, const char *name, LLVMTypeRef *overloads,
                                uint32_t overload_count, LLVMValueRef *arguments, uint32_t count);
 
-/* ---- emit_arith.c, emit_math.c and emit_approximate.c ---- */
+/* ---- emit_arith.c, emit_math.c and emit_formula.c ---- */
 
 LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node);
 
@@ -206,14 +206,17 @@ LLVMValueRef ej_emit_operation(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
 /* For f32 and f64: the math ops, raw_mod and rsqrt. */
 LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b);
 
-/* Whether, on x64, the next two may be used. */
-bool ej_emit_approximates(const ej_emitter *e);
+/* Whether, on x64, an op is emitted by one of the next three. */
+bool ej_emit_has_formula(const ej_emitter *e, ej_op op);
 
-/* The second sets `is_wrong` where x is not positive and normal, where the result is near
- * an end of the range, and where y is too large for its accuracy. */
+/* `is_wrong` tells the lanes that a formula does not serve. For pow, those are where x is not
+ * positive and normal, where the result is near an end of the range, and where y is too large for
+ * its accuracy; for fmod, where the quotient is huge or an operand is not finite. */
 LLVMValueRef ej_emit_tanh(ej_emitter *e, ej_dtype dtype, LLVMValueRef x);
 LLVMValueRef ej_emit_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,
                          LLVMValueRef *is_wrong);
+LLVMValueRef ej_emit_fmod(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,
+                          LLVMValueRef *is_wrong);
 
 uint32_t ej_target_vector_bytes(ej_cpu_target target);
 

@@ -1,5 +1,5 @@
 /* Math functions, from libdevice on CUDA and from SLEEF on x64, but for those of
- * emit_approximate.c. A scalar goes through SLEEF's 128-bit function, so that a value gives the
+ * emit_formula.c. A scalar goes through SLEEF's 128-bit function, so that a value gives the
  * same result in a vector loop and outside it. */
 #include "compiler/llvm/emit.h"
 
@@ -102,23 +102,33 @@ static LLVMValueRef in_any_lane(ej_emitter *e, LLVMValueRef condition) {
     return ej_emit_length(condition) ? ej_emit_any(e, condition) : condition;
 }
 
-/* SLEEF takes the lanes that the formula does not serve, unless all are the common 0^y = 0. */
-static LLVMValueRef approximate_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y) {
+/* Mends the lanes that have 0^y = 0, which is common, and gives those that are still wrong. */
+static LLVMValueRef mend_zero_powers(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,
+                                     LLVMValueRef *power, LLVMValueRef is_wrong) {
     LLVMBuilderRef b = e->builder;
-    LLVMValueRef is_wrong, power = ej_emit_pow(e, dtype, x, y, &is_wrong);
-    LLVMValueRef result = ej_emit_spill(e, power), zero = LLVMConstNull(LLVMTypeOf(x));
-    LLVMBasicBlockRef next = ej_emit_branch_aside(e, in_any_lane(e, is_wrong));
-
     LLVMTypeRef bits = ej_emit_type_like(x, dtype == EJ_F32 ? e->i32 : e->i64);
+    LLVMValueRef zero = LLVMConstNull(LLVMTypeOf(x));
     LLVMValueRef is_zero = LLVMBuildAnd(b, LLVMBuildIsNull(b, LLVMBuildBitCast(b, x, bits, ""), ""),
                                         ej_emit_operation(e, EJ_OP_GT, dtype, y, zero), "");
-    power = LLVMBuildSelect(b, is_zero, zero, power, "");
-    is_wrong = LLVMBuildXor(b, is_wrong, is_zero, "");
-    ej_emit_set(e, result, power);
-    ej_emit_guard(e, in_any_lane(e, is_wrong), next);
+    *power = LLVMBuildSelect(b, is_zero, zero, *power, "");
+    return LLVMBuildXor(b, is_wrong, is_zero, "");
+}
 
-    LLVMValueRef right = from_sleef(e, EJ_OP_POW, dtype, x, y);
-    ej_emit_set(e, result, LLVMBuildSelect(b, is_wrong, right, power, ""));
+/* SLEEF takes the lanes that the formula does not serve. */
+static LLVMValueRef by_formula(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef x,
+                               LLVMValueRef y) {
+    if (op == EJ_OP_TANH) return ej_emit_tanh(e, dtype, x);
+    LLVMValueRef is_wrong,
+        value = (op == EJ_OP_POW ? ej_emit_pow : ej_emit_fmod)(e, dtype, x, y, &is_wrong);
+    LLVMValueRef result = ej_emit_spill(e, value);
+    LLVMBasicBlockRef next = ej_emit_branch_aside(e, in_any_lane(e, is_wrong));
+    if (op == EJ_OP_POW) {
+        is_wrong = mend_zero_powers(e, dtype, x, y, &value, is_wrong);
+        ej_emit_set(e, result, value);
+        ej_emit_guard(e, in_any_lane(e, is_wrong), next);
+    }
+    LLVMValueRef right = from_sleef(e, op, dtype, x, y);
+    ej_emit_set(e, result, LLVMBuildSelect(e->builder, is_wrong, right, value, ""));
     ej_emit_rejoin(e, next);
     return ej_emit_get(e, result, LLVMTypeOf(x));
 }
@@ -137,7 +147,5 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
         a = tame(e, a);
         b = tame(e, b);
     }
-    if (op == EJ_OP_TANH && ej_emit_approximates(e)) return ej_emit_tanh(e, dtype, a);
-    if (op == EJ_OP_POW && ej_emit_approximates(e)) return approximate_pow(e, dtype, a, b);
-    return from_sleef(e, op, dtype, a, b);
+    return (ej_emit_has_formula(e, op) ? by_formula : from_sleef)(e, op, dtype, a, b);
 }

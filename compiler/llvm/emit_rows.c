@@ -28,7 +28,7 @@ static void note_node(ej_node *node, void *user) {
     body_survey *found = user;
     found->nodes++;
     found->has_loop |= ej_node_is_loop(node);
-    found->has_power |= node->op == EJ_OP_POW;
+    found->has_power |= node->op == EJ_OP_POW && ej_emit_has_formula(found->e, node->op);
     found->variables += node->op == EJ_OP_VAR ? node->position : 0;
     bool reduces = node->op == EJ_OP_ATOMIC && ej_sharing_is_reduction(found->e->sharing, node);
     found->has_reduction |= reduces;
@@ -54,8 +54,7 @@ static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     body_survey found = survey(e, loop);
     uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
     if (ej_for_length_up_to(loop, 2 * lanes) < 2 * lanes) return lanes;
-    if (found.has_power && ej_emit_approximates(e) && found.nodes <= MOST_QUADRUPLED_NODES)
-        return 2 * lanes;
+    if (found.has_power && found.nodes <= MOST_QUADRUPLED_NODES) return 2 * lanes;
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
     if (found.has_wide_work || !waits || found.nodes > MOST_PAIRED_NODES) return lanes;

@@ -26,45 +26,55 @@ static bool is_fresh(const ej_region *region, uint32_t end, const ej_node *load)
     return false;
 }
 
-static void promote(const ej_sharing *sharing, const ej_region *region) {
-    for (uint32_t i = 0; i < region->count; i++) {
-        ej_node *node = region->items[i];
-        for (uint32_t k = 0; k < ej_node_region_count(node); k++)
-            promote(sharing, &node->regions[k]);
-        const ej_node *load =
-            node->op == EJ_OP_STORE ? ej_sharing_updated_load(sharing, node) : NULL;
-        if (!load || load->type == EJ_U1 || !is_fresh(region, i, load)) continue;
-        ej_node *update = ej_access_value(node),
-                *term = update->operands[update->operands[0] == load];
-        node->op = EJ_OP_ATOMIC;
-        node->type = load->type;
-        node->update = update->op;
-        if (update->op == EJ_OP_SUB) { /* which is an add of the negation */
-            node->update = EJ_OP_ADD;
-            update->op = EJ_OP_NEG;
-            update->operands[0] = term;
-            update->operand_count = 1;
-        } else {
-            node->operands[node->operand_count - 1] = term;
-        }
-    }
-}
+typedef struct {
+    ej_node *store;
+    const ej_node *load;
+} fold;
 
 typedef struct {
     const ej_options *options;
+    ej_arena arena;
     ej_sharing *sharing;
+    EJ_VEC(fold) folds;
 } promoter;
 
+static void find_folds(promoter *p, const ej_region *region) {
+    for (uint32_t i = 0; i < region->count; i++) {
+        ej_node *node = region->items[i];
+        for (uint32_t k = 0; k < ej_node_region_count(node); k++) find_folds(p, &node->regions[k]);
+        const ej_node *load =
+            node->op == EJ_OP_STORE ? ej_sharing_updated_load(p->sharing, node) : NULL;
+        if (load && load->type != EJ_U1 && is_fresh(region, i, load))
+            EJ_PUSH(&p->arena, p->folds, (fold){node, load});
+    }
+}
+
 static void visit(ej_node *node, void *user) {
-    const promoter *p = user;
+    promoter *p = user;
     if (!ej_node_is_task(node) || ej_task_is_ordered(node, p->options)) return;
     ej_sharing_analyse(p->sharing, node);
-    promote(p->sharing, &node->regions[0]);
+    find_folds(p, &node->regions[0]);
+}
+
+static void promote(ej_node *store, const ej_node *load) {
+    ej_node *update = ej_access_value(store), *term = update->operands[update->operands[0] == load];
+    store->op = EJ_OP_ATOMIC;
+    store->type = load->type;
+    store->update = update->op;
+    if (update->op == EJ_OP_SUB) { /* which is an add of the negation */
+        store->update = EJ_OP_ADD;
+        update->op = EJ_OP_NEG;
+        update->operands[0] = term;
+        update->operand_count = 1;
+    } else {
+        store->operands[store->operand_count - 1] = term;
+    }
 }
 
 void ej_pass_promote_updates(ej_module *module, const ej_options *options) {
-    ej_arena scratch = {0};
-    ej_region_walk(&module->kernel->body, visit,
-                   &(promoter){options, ej_sharing_create(module, options, &scratch)});
-    ej_arena_fini(&scratch);
+    promoter p = {options};
+    p.sharing = ej_sharing_create(module, options, &p.arena);
+    ej_region_walk(&module->kernel->body, visit, &p);
+    EJ_EACH(found, p.folds) promote(found->store, found->load);
+    ej_arena_fini(&p.arena);
 }

@@ -295,8 +295,8 @@ static bool folds(const ej_sharing *s, const ej_node *load, const ej_node *store
             (update->operands[1] == load && update->op != EJ_OP_SUB));
 }
 
-const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store) {
-    if (!facts(s, ej_access_storage(store))->storage || !has_fixed_address(s, store)) return NULL;
+static const ej_node *folded_load(const ej_sharing *s, const ej_node *store) {
+    if (store->op != EJ_OP_STORE) return NULL;
     const ej_node *update = ej_access_value(store);
     for (uint32_t i = 0; i < update->operand_count; i++) {
         const ej_node *load = update->operands[i];
@@ -305,6 +305,17 @@ const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store
             return load;
     }
     return NULL;
+}
+
+const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store) {
+    const shared_storage *storage = facts(s, ej_access_storage(store))->storage;
+    if (!storage || storage->accesses.count > MOST_COMPARED || !has_fixed_address(s, store))
+        return NULL;
+    int other_loads = 0;
+    EJ_EACH(other, storage->accesses)
+        if (may_meet(other->node, store))
+            other_loads += (other->node->op == EJ_OP_LOAD) - (folded_load(s, other->node) != NULL);
+    return other_loads ? NULL : folded_load(s, store);
 }
 
 static bool find_tally(const ej_sharing *s, const shared_storage *storage, ej_tally *tally) {

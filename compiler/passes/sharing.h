@@ -43,7 +43,8 @@ bool ej_sharing_is_independent(const ej_sharing *sharing, ej_tallies *tallies);
 bool ej_sharing_is_steady(const ej_sharing *sharing, const ej_node *access);
 
 /* For a store to a place that all iterations share: the load of that place whose value it only
- * combines with another, by an op that has an atomic form. Otherwise NULL. */
+ * combines with another, by an op that has an atomic form. Otherwise, or if the place is read for
+ * any other purpose, NULL. */
 const ej_node *ej_sharing_updated_load(const ej_sharing *sharing, const ej_node *store);
 
 /* Whether iterations read one location and give it new values, with no lock that they could hold.

@@ -72,6 +72,12 @@ def operand(source: Any) -> _native.Storage | Array | _native.DeviceView | None:
         return source._memory()
     if isinstance(source, np.generic):
         return None
+    if isinstance(source, np.ndarray):
+        if hasattr(source, "mask"):
+            raise TypeError("an eager operation would ignore a masked array's mask; use filled()")
+        return source
+    if getattr(source, "requires_grad", False):
+        source = source.detach()  # or it would be given a gradient, as a kernel's argument is
     is_shared = hasattr(source, "__dlpack__") or hasattr(source, "__cuda_array_interface__")
     if not is_shared and hasattr(source, "__array__"):
         return np.asarray(source)
@@ -104,7 +110,10 @@ def constant(source: Any, types: dict[str, np.dtype[Any]]) -> Array:
     kind = values.dtype.kind.replace("u", "i")
     if kind not in types:
         raise TypeError("needs to hold numbers")
-    converted = values.astype(types[kind])
+    if kind == "f" and all(isinstance(x, int) for x in np.asarray(source, object).flat):
+        kind = "i" if values.size else kind  # NumPy makes floats of integers that no type holds
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(types[kind])
     if converted.dtype.kind != "f" and (converted != values).any():
         raise TypeError(f"does not fit {converted.dtype}")
     return converted

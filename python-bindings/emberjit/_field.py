@@ -97,8 +97,20 @@ class Field(_native.FieldBase):
         return f"<field{name} of {element} with shape {self.shape}>"
 
 
+def _in_place(operation: Any) -> Any:
+    return lambda field, other: operation(field, other, out=field)
+
+
 class DenseField(Field, Viewable):
     """A field of scalars, vectors or matrices, in one allocation."""
+
+    # Without these, `field += ndarray` would bind the name to a new ndarray.
+    __iadd__, __isub__ = _in_place(_native.add), _in_place(_native.sub)
+    __imul__, __itruediv__ = _in_place(_native.mul), _in_place(_native.truediv)
+    __ifloordiv__, __imod__ = _in_place(_native.floordiv), _in_place(_native.mod)
+    __ipow__, __ixor__ = _in_place(_native.pow), _in_place(_native.bit_xor)
+    __iand__, __ior__ = _in_place(_native.bit_and), _in_place(_native.bit_or)
+    __ilshift__, __irshift__ = _in_place(_native.bit_shl), _in_place(_native.bit_sar)
 
     def __init__(self, element: Type, name: str, is_soa: bool, is_primal: bool = True) -> None:
         kinds = DERIVATIVES if is_primal and is_real(element) else ()

@@ -218,7 +218,7 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
             return NotImplemented
         if function in REDUCTIONS and arguments and arguments[0] is self:
             arguments = np.asarray(self), *arguments[1:]
-        return function._implementation(*arguments, **options)
+        return getattr(function, "_implementation", function)(*arguments, **options)
 
     def _shown(self) -> Array | None:
         """Its values, unless it has been freed or a kernel is compiling."""
@@ -256,6 +256,9 @@ class MatrixNdarray(Ndarray):
         return self.element_type.m
 
 
+_CLASSES = ScalarNdarray, VectorNdarray, MatrixNdarray
+
+
 def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
     """Allocates zeros. `dtype` is a scalar, vector or matrix type, and `shape` an int or a tuple.
 
@@ -264,7 +267,7 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
     element = _native.as_type(dtype)
     if element is None:
         raise ArgumentError(f"an ndarray holds scalars, vectors or matrices, but got {dtype!r}")
-    array = (ScalarNdarray, VectorNdarray, MatrixNdarray)[element.ndim](element, as_shape(shape))
+    array = _CLASSES[element.ndim](element, as_shape(shape))
     if needs_grad:
         require_real(element)
         array.grad = ndarray(element, array.shape)
@@ -272,6 +275,6 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
 
 
 def _restore(element: _native.Type, shape: tuple[int, ...], values: Array) -> Ndarray:
-    array = ndarray(element, shape)
+    array = _CLASSES[element.ndim](element, shape)  # which, as an operation's result, may be empty
     array.from_numpy(values)
     return array

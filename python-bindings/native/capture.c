@@ -65,6 +65,7 @@ static PyObject *peek(PyObject *Py_UNUSED(module), PyObject *arguments) {
 typedef struct {
     PyObject *object; /* may be NULL */
     bool on_device;
+    bool is_cleared; /* it is written whole before it is read */
 } given;
 
 static PyObject *describe_leaf(const ej_leaf *leaf, const char *block, given from) {
@@ -78,7 +79,8 @@ static PyObject *describe_leaf(const ej_leaf *leaf, const char *block, given fro
         content = PyBytes_FromStringAndSize(block + leaf->offset, ej_type_bytes(leaf->type));
     }
     return Py_BuildValue("sONNNN", leaf->path, object, content, ej_numpy_type_of(leaf->type.dtype),
-                         PyBool_FromLong(leaf->is_read), PyBool_FromLong(leaf->is_written));
+                         PyBool_FromLong(leaf->is_read && !from.is_cleared),
+                         PyBool_FromLong(leaf->is_written));
 }
 
 static PyObject *describe_launch(const ej_artifact *artifact, const void *block,
@@ -112,6 +114,7 @@ PyObject *ej_capture_eager(PyObject *session, const ej_eager_form *form,
     given from[EJ_EAGER_SLOTS];
     for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++)
         from[i] = (given){values[i].object, values[i].array && values[i].array->on_device};
+    from[0].is_cleared = form->folds_rows;
     const ej_options *options = ej_context_options(ej_session_context(session));
     ej_module *module;
     ej_diag diag;

@@ -107,13 +107,30 @@ static ej_dtype constant_type(const operation *self, uint32_t slot, char kind) {
     bool is_condition = self->op == EJ_OP_SELECT && slot == 1;
     for (uint32_t i = 1 + (self->op == EJ_OP_SELECT); !is_condition && i <= self->count; i++)
         if (self->values[i].array) met = ej_dtype_promote(met, self->values[i].array->dtype);
+    if (self->op == EJ_OP_CAST && kind != 'b') /* which rounds once */
+        return kind == 'f' ? EJ_F64 : self->form.cast == EJ_U64 ? EJ_U64 : EJ_I64;
+    const ej_array *out = self->values[0].array;
+    if (met == EJ_U1 && !is_condition && kind != 'b' && out && self->op != EJ_OP_BIT_CAST &&
+        ej_dtype_is_float(out->dtype) == (kind == 'f'))
+        met = out->dtype;
     if (ej_dtype_is_float(met) || kind == 'b') return met;
     if (kind == 'f' || ej_op_has(self->op, EJ_TO_FLOAT)) return self->options->default_fp;
     return met == EJ_U1 ? self->options->default_ip : met;
 }
 
+/* Whether an integer is too large for a float type to tell if it is odd. */
+static bool loses_parity(PyObject *integer, ej_dtype dtype) {
+    Py_ssize_t most = (Py_ssize_t)1 << (dtype == EJ_F16 ? 11 : dtype == EJ_F32 ? 24 : 53);
+    Py_ssize_t value = PyNumber_AsSsize_t(integer, NULL);
+    return value > most || value < -most;
+}
+
 static bool read_number(operation *self, uint32_t slot, char kind) {
-    ej_dtype dtype = self->form.slots[slot].dtype = constant_type(self, slot, kind);
+    ej_dtype dtype = constant_type(self, slot, kind);
+    if (self->op == EJ_OP_POW && slot == 2 && kind == 'i' && ej_dtype_is_float(dtype) &&
+        loses_parity(self->objects[slot], dtype))
+        dtype = EJ_I64;
+    self->form.slots[slot].dtype = dtype;
     uint64_t *number = &self->values[slot].number;
     if (!ej_store_python(number, ej_scalar_type(dtype), self->objects[slot], EJ_EXACT))
         return refuse_again(self);
@@ -201,7 +218,8 @@ static int kind_rank(ej_dtype dtype) { return ej_dtype_is_float(dtype) + (dtype 
 
 static bool check_out(operation *self, ej_dtype dtype, const shape *whole) {
     const ej_array *out = self->values[0].array;
-    if (!out) return refuse(self, PyExc_TypeError, "`out` needs an array");
+    if (!out)
+        return refuse(self, PyExc_TypeError, "`out` needs an array, of a type that kernels have");
     if (out->read_only) return refuse(self, PyExc_ValueError, "`out` is read-only");
     self->values[0].may_overlap = true;
     bool has_shape = out->ndim == whole->ndim &&
@@ -221,7 +239,7 @@ static bool settle_result(operation *self, ej_type element, const shape *whole) 
         ej_ndarray_reserve(ej_context_machine(ej_session_context(self->session))->device, element,
                            whole->extents, whole->ndim - element.rank);
     if (!self->objects[0]) return false;
-    ((ej_ndarray *)self->objects[0])->is_comparison = ej_op_has(self->op, EJ_COMPARES);
+    ((ej_ndarray *)self->objects[0])->is_comparison = element.dtype == EJ_U1;
     return read_array(self, 0);
 }
 
@@ -347,14 +365,15 @@ static int find_operands(operation *self, PyObject *const *items, PyObject *out)
     for (uint32_t i = 1; i <= self->count; i++) {
         PyObject *item = items[i - 1];
         bool is_own = ej_as_ndarray(item), is_array = is_own || !ej_eager_is_constant(item),
-             is_other = is_array && !is_own && !ej_is_numpy_array(item);
+             is_other = is_array && !is_own && !Py_IS_TYPE(item, ej_numpy_array_class);
         self->objects[i] = is_other ? call_package("operand", item, NULL) : Py_NewRef(item);
         if (!self->objects[i]) return -1;
         if (self->objects[i] == Py_None) return 0;
         has_array |= is_array;
-        self->has_only_numpy &= !is_own && !is_other;
+        self->has_only_numpy &= !is_own && (!is_other || ej_is_numpy_array(item));
     }
     if (!out) return has_array;
+    self->has_only_numpy &= !ej_as_ndarray(out);
     self->objects[0] = ej_as_ndarray(out) ? Py_NewRef(out) : call_package("target", out, NULL);
     return self->objects[0] ? 1 : -1;
 }

@@ -10,6 +10,16 @@ static PyObject *operate(ej_op op, PyObject *left, PyObject *right, PyObject *ou
     return ej_eager_apply(op, (PyObject *[]){left, right}, right ? 2 : 1, &(ej_eager_options){out});
 }
 
+/* It never declines: Python would rebind the name, for += to NotImplemented itself. */
+static PyObject *update(ej_op op, PyObject *self, PyObject *other) {
+    PyObject *result = operate(op, self, other, self);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+    return PyErr_Format(PyExc_TypeError,
+                        "`%s=` of an ndarray needs an array or a number, but got %.80R",
+                        ej_ops[op].symbol, other);
+}
+
 /* clang-format off */
 #define BINARY_OPERATORS(X) \
     X(ADD, add) X(SUB, subtract) X(MUL, multiply) X(DIV, true_divide) X(FLOORDIV, floor_divide) \
@@ -18,7 +28,7 @@ static PyObject *operate(ej_op op, PyObject *left, PyObject *right, PyObject *ou
 
 #define DEFINE_BINARY(id, slot) \
     static PyObject *nb_##slot(PyObject *a, PyObject *b) { return operate(EJ_OP_##id, a, b, NULL); } \
-    static PyObject *nb_inplace_##slot(PyObject *a, PyObject *b) { return operate(EJ_OP_##id, a, b, a); }
+    static PyObject *nb_inplace_##slot(PyObject *a, PyObject *b) { return update(EJ_OP_##id, a, b); }
 #define DEFINE_UNARY(id, slot) \
     static PyObject *nb_##slot(PyObject *a) { return operate(EJ_OP_##id, a, NULL, NULL); }
 BINARY_OPERATORS(DEFINE_BINARY)
@@ -30,14 +40,14 @@ static PyObject *nb_power(PyObject *a, PyObject *b, PyObject *modulus) {
 }
 
 static PyObject *nb_inplace_power(PyObject *a, PyObject *b, PyObject *Py_UNUSED(modulus)) {
-    return operate(EJ_OP_POW, a, b, a);
+    return update(EJ_OP_POW, a, b);
 }
 
 /* An array is true, as other objects are, but `if a < b` must not pass whatever they hold. */
 static int nb_bool(PyObject *self) {
     if (!((ej_ndarray *)self)->is_comparison) return true;
     PyErr_SetString(PyExc_ValueError,
-                    "a comparison of arrays is neither true nor false; use its any() or all()");
+                    "an array of tests is neither true nor false; use its any() or all()");
     return -1;
 }
 
@@ -77,8 +87,8 @@ bool ej_eager_read_options(ej_op op, PyObject *const *items, Py_ssize_t count, P
     for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *name = PyTuple_GET_ITEM(keywords, i), **option = find_option(op, name, options);
         if (!option || *option)
-            return PyErr_Format(PyExc_TypeError, "%s() got an unexpected keyword argument %R",
-                                ej_ops[op].name, name);
+            return PyErr_Format(PyExc_TypeError, "%s() got %s argument %R", ej_ops[op].name,
+                                option ? "two values for its" : "an unexpected keyword", name);
         if (items[count + i] != Py_None) *option = items[count + i];
     }
     return true;

@@ -11,7 +11,7 @@ typedef struct {
     ej_type element;
     ej_layout layout;
     bool is_planar;     /* each component has a row-major plane of its own */
-    bool is_comparison; /* it was made by one, and so has no truth value */
+    bool is_comparison; /* it holds the results of tests, and so has no truth value */
     ej_array array;     /* its last axes are the element's */
     ej_link link;
 } ej_ndarray;

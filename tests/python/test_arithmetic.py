@@ -134,12 +134,22 @@ def test_nan_is_detected_and_min_and_max_ignore_it(numpy_type):
     np.testing.assert_array_equal(table(probe, 4, a, b), expected)
 
 
-def test_float_floor_division_follows_the_divisors_sign():
+@pytest.mark.parametrize("fast_math", [True, False])
+@pytest.mark.parametrize("name", FLOAT_TYPES)
+def test_float_floor_division_and_remainder_are_pythons(target, name, fast_math):
     def divide(a, b):
         return a // b, a % b
 
-    a, b = all_pairs(np.float32([7.5, -7.5, 0, 4, -0.25]), np.float32([2, -2, 0.5, -8]))
-    np.testing.assert_array_equal(table(ti.func(divide), 2, a, b), divide(a, b))
+    target(fast_math=fast_math)
+    dividends = [7.5, -7.5, 0, 4, -0.25, 1, -1, 0.3, 6, 60000, 2224.2476, -1e-7, 1e10, 1e22]
+    divisors = [2, -2, 0.5, -8, 0.1, -0.1, 0.01, 3, 7, math.tau, math.inf, -math.inf]
+    with np.errstate(all="ignore"):
+        a, b = all_pairs(*(np.array(x).astype(FLOAT_TYPES[name]) for x in (dividends, divisors)))
+        quotients, remainders = divide(a, b)
+    found = table(ti.func(divide), 2, a, b)
+    np.testing.assert_array_equal(found[1], remainders)
+    is_countable = np.abs(quotients) < 2 ** np.finfo(a.dtype).nmant
+    np.testing.assert_array_equal(found[0][is_countable], quotients[is_countable])
 
 
 def test_without_fast_math_a_product_is_rounded_before_it_is_added(target):
@@ -405,12 +415,3 @@ def test_every_augmented_assignment_applies_its_operator():
         return x, a
 
     assert_integer_table(ti.func(chain), chain, ints(35), ints(35, seed=1))
-
-
-def test_a_float_remainder_has_the_sign_of_the_divisor_when_the_quotient_rounds_up():
-    @ti.kernel
-    def remainder(a: ti.f32, b: ti.f32) -> ti.f32:
-        return a % b
-
-    assert 0 <= remainder(1.0, 0.1) <= np.float32(0.1)
-    assert np.float32(-0.1) <= remainder(-1.0, -0.1) <= 0

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import pickle
 import pydoc
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -371,3 +372,50 @@ def test_arrays_print_their_values(native):
 def test_functions_describe_themselves():
     assert str(inspect.signature(ti.sqrt)) == "(x, /, *, out=None)"
     assert "sqrt(x, /, *, out=None)\n    Square root." in pydoc.plain(pydoc.render_doc(ti.sqrt))
+
+
+@pytest.mark.parametrize("other", [None, "a", 1j, range(3)], ids=repr)
+def test_an_update_by_something_else_raises_and_keeps_the_array(native, other):
+    a = kept = own(floats(3))
+    with raises_mentioning(TypeError, "`+=`", repr(other)):
+        a += other
+    assert a is kept
+
+
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_an_update_writes_a_field(native, name):
+    field, a, b = ti.field(ti.i32, 9), ints(9), ints(9, 1, 5, seed=1)
+    field.from_numpy(a)
+    assert getattr(operator, f"__i{name}__")(field, own(b)) is field
+    assert_gives(field.to_numpy(), getattr(operator, f"__{name}__")(a, b))
+
+
+def test_no_array_of_tests_is_true_or_false(native):
+    a = own(floats(3))
+    for tests in (a > 5) & (a > 6), ~(a > 0), ti.math.isnan(a):
+        with raises_mentioning(ValueError, "any() or all()"):
+            bool(tests)
+    with raises_mentioning(TypeError, "ti.eq"):
+        ti.select(a == 1, 1.0, 0.0, out=a)
+
+
+def test_a_masked_array_is_refused(native):
+    masked = np.ma.array(floats(3), mask=[0, 1, 0])
+    for operate in ti.sum, lambda m: own(floats(3)) + m:
+        with raises_mentioning(TypeError, "mask"):
+            operate(masked)
+
+
+def test_constants_are_rounded_once(native):
+    doubles, longs = own(np.zeros(2)), own(np.zeros(2, np.int64))
+    assert_gives(ti.cast(0.1, ti.f64, out=doubles), np.full(2, 0.1))
+    assert_gives(ti.cast(2**40, ti.i64, out=longs), np.full(2, 2**40))
+    assert_gives(ti.select(own([True, False]), 0.1, 0.2, out=doubles), np.array([0.1, 0.2]))
+    assert (own(np.float32([-1])) ** (2**24 + 1))[0] == -1
+    with raises_mentioning(TypeError, "does not fit"):
+        longs + [2**63, -1]
+
+
+def test_an_empty_result_can_be_pickled(native):
+    empty = own(floats(3)) + np.zeros((0, 3), np.float32)
+    assert pickle.loads(pickle.dumps(empty)).shape == (0, 3)

@@ -111,6 +111,20 @@ def test_a_parameter_that_kernels_cannot_have_is_refused(parameters, load_module
         load_module(source).faulty(1)
 
 
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("y = np.exp(t)", "ti.exp"),
+        ("y = len(x)", ".shape[0]"),
+        ("y = ti.Vector(n, n)", "ti.Vector([x, y])"),
+    ],
+)
+def test_an_error_says_what_to_write_instead(body, advice, load_module):
+    source = f"import numpy as np\n{KERNEL}    {body}"
+    with raises_mentioning(ti.CompilationError, advice):
+        load_module(source).faulty(zeros(4), 1, 1.0)
+
+
 def test_compile_errors_are_also_the_matching_python_errors():
     bases = {
         ti.KernelSyntaxError: SyntaxError,

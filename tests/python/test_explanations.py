@@ -166,3 +166,12 @@ def test_a_long_lowering_shows_its_progress_on_a_terminal(project):
         assert child.communicate(b"abc\n")[0] == b"3\n"
     os.close(screen)
     assert b"slow.wait" in shown
+
+
+def test_kernel_text_of_the_same_name_is_another_kernel(why, load_module, tmp_path):
+    text = tmp_path / "solver.ej"
+    text.write_text("kernel step(n: i32) -> i32 { return n }")
+    command = [sys.executable, "-m", "emberjit", "compile", text]
+    subprocess.run(command, env=os.environ | {"EMBERJIT_CACHE_DIR": tmp_path / "cache"}, check=True)
+    step = load_module(SOLVER, "solver").step
+    assert why(step, np.ones(1, np.float32), 2) == "the cache had not seen it"

@@ -122,6 +122,13 @@ Test(kernel, is_told_from_others_in_its_file_by_name) {
     }
 }
 
+Test(kernel, refuses_an_array_with_no_memory) {
+    start(shift_text);
+    cr_assert_eq(bind_ints(args, "pair.to", NULL, 3, 1), EJ_ERROR_ARGUMENT);
+    cr_assert_not_null(strstr(diag.message, "NULL"));
+    EXPECT_OK(bind_ints(args, "pair.to", NULL, 0, 1));
+}
+
 Test(kernel, follows_values_that_are_bound_between_launches) {
     int32_t from[] = {1, 2, 3}, to[3];
     start(shift_text);

@@ -1,5 +1,5 @@
-/* tanh and pow under fast_math, in line, for targets with fused multiply-add. These are the two
- * functions in which no library keeps up with memory; see docs/architecture.md.
+/* fmod, and under fast_math tanh and pow, in line, for targets with fused multiply-add. These are
+ * the functions in which no library keeps up with memory; see docs/architecture.md.
  *
  * Every step is an exactly rounded operation that LLVM may not fuse or reorder, so a value gives
  * the same result at any width. A `pair` is an unevaluated sum, with about twice the precision. */
@@ -58,8 +58,9 @@ typedef struct {
 #define INT(number) ej_emit_int(c->bits, number)
 #define AS(type, a) LLVMBuildBitCast(c->e->builder, a, c->type, "")
 
-bool ej_emit_approximates(const ej_emitter *e) {
-    return e->options->fast_math && e->options->cpu_target != EJ_CPU_SSE42;
+bool ej_emit_has_formula(const ej_emitter *e, ej_op op) {
+    bool approximates = e->options->fast_math && (op == EJ_OP_TANH || op == EJ_OP_POW);
+    return (approximates || op == EJ_OP_RAW_MOD) && e->options->cpu_target != EJ_CPU_SSE42;
 }
 
 static formula formula_like(ej_emitter *e, ej_dtype dtype, LLVMValueRef x) {
@@ -69,6 +70,10 @@ static formula formula_like(ej_emitter *e, ej_dtype dtype, LLVMValueRef x) {
 
 static LLVMValueRef mul_add(formula *c, LLVMValueRef a, LLVMValueRef b, LLVMValueRef addend) {
     return ej_emit_intrinsic(c->e, "llvm.fma", &c->real, 1, (LLVMValueRef[]){a, b, addend}, 3);
+}
+
+static LLVMValueRef with_sign_of(formula *c, LLVMValueRef size, LLVMValueRef sign) {
+    return ej_emit_intrinsic(c->e, "llvm.copysign", &c->real, 1, (LLVMValueRef[]){size, sign}, 2);
 }
 
 /* `addend` must be zero, or at least about twice the product. */
@@ -108,7 +113,7 @@ LLVMValueRef ej_emit_tanh(ej_emitter *e, ej_dtype dtype, LLVMValueRef x) {
         mul_add(c, evaluate(c, c->format->exp2_tail, t.rest), OP(FMul, t.rest, t.rest), line);
     LLVMValueRef g = mul_add(c, curve, t.power, OP(FSub, t.power, REAL(1)));
     LLVMValueRef quotient = OP(FDiv, g, OP(FAdd, g, REAL(2)));
-    return ej_emit_intrinsic(e, "llvm.copysign", &c->real, 1, (LLVMValueRef[]){quotient, x}, 2);
+    return with_sign_of(c, quotient, x);
 }
 
 /* For a positive, normal x = 2^k m, with m within a factor of sqrt 2 of 1. The series is in
@@ -161,4 +166,18 @@ LLVMValueRef ej_emit_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValu
                                            OP(Sub, AS(bits, REAL(INFINITY)), least), "");
     *is_wrong = LLVMBuildNot(e->builder, OP(And, holds, is_normal), "");
     return power;
+}
+
+/* It is exact: while the quotient has few enough bits, its floor is right or one too many. */
+LLVMValueRef ej_emit_fmod(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,
+                          LLVMValueRef *is_wrong) {
+    formula *c = (formula[]){formula_like(e, dtype, x)};
+    LLVMValueRef dividend = ABS(x), divisor = ABS(y);
+    LLVMValueRef times =
+        ej_emit_operation(e, EJ_OP_FLOOR, dtype, OP(FDiv, dividend, divisor), NULL);
+    LLVMValueRef rest = mul_add(c, NEGATED(times), divisor, dividend);
+    rest = SELECT(COMPARE(OLT, rest, REAL(0)), OP(FAdd, rest, divisor), rest);
+    *is_wrong = OP(Or, COMPARE(UGE, times, REAL(ldexp(1, c->format->fraction_bits))),
+                   COMPARE(UNO, rest, rest));
+    return with_sign_of(c, rest, x);
 }
