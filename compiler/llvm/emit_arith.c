@@ -27,24 +27,45 @@ static LLVMValueRef convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej
         b, LLVMBuildCast(b, ej_dtype_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, value, type, ""), "");
 }
 
-/* The quotient rounded toward zero. x86 has no vector division of integers, but for 32 bits or
- * fewer a division of doubles gives it exactly. */
+static LLVMValueRef divide_as_integers(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
+                                       LLVMValueRef b) {
+    return LLVMBuildBinOp(e->builder, ej_dtype_is_signed(dtype) ? LLVMSDiv : LLVMUDiv, a, b, "");
+}
+
+/* Exact, if the floats have a bit to spare. */
+static LLVMValueRef divide_as_floats(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
+                                     LLVMValueRef b) {
+    ej_dtype real = ej_dtype_bits(dtype) <= 16 ? EJ_F32 : EJ_F64;
+    a = convert(e, a, dtype, real);
+    return convert(e, LLVMBuildFDiv(e->builder, a, convert(e, b, dtype, real), ""), real, dtype);
+}
+
+/* x86 has no vector division of integers. AVX-512 converts those of 64 bits, and most are small. */
+static LLVMValueRef divide_vectors(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
+    if (ej_dtype_bits(dtype) <= 32) return divide_as_floats(e, dtype, a, b);
+    if (e->options->cpu_target != EJ_CPU_AVX512) return divide_as_integers(e, dtype, a, b);
+    LLVMValueRef result = ej_emit_spill(e, divide_as_floats(e, dtype, a, b));
+    LLVMValueRef size = ej_emit_operation(e, EJ_OP_ABS, dtype, a, NULL);
+    size = LLVMBuildOr(e->builder, size, ej_emit_operation(e, EJ_OP_ABS, dtype, b, NULL), "");
+    LLVMValueRef is_large = LLVMBuildICmp(e->builder, LLVMIntUGE, size,
+                                          ej_emit_int(LLVMTypeOf(a), (int64_t)1 << 52), "");
+    LLVMBasicBlockRef next = ej_emit_branch_aside(e, ej_emit_any(e, is_large));
+    ej_emit_set(e, result, divide_as_integers(e, dtype, a, b));
+    ej_emit_rejoin(e, next);
+    return ej_emit_get(e, result, LLVMTypeOf(a));
+}
+
+/* Rounded toward zero. */
 static LLVMValueRef quotient(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVMValueRef divisor) {
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef type = LLVMTypeOf(a);
-    bool is_signed = ej_dtype_is_signed(dtype);
-    LLVMValueRef negates = is_signed
+    LLVMValueRef negates = ej_dtype_is_signed(dtype)
                                ? LLVMBuildICmp(b, LLVMIntEQ, divisor, LLVMConstAllOnes(type), "")
                                : LLVMConstNull(ej_emit_type_like(a, e->i1));
     LLVMValueRef traps = LLVMBuildOr(b, LLVMBuildIsNull(b, divisor, ""), negates, "");
-    LLVMValueRef safe = LLVMBuildSelect(b, traps, ej_emit_int(type, 1), divisor, ""), result;
-    if (ej_emit_length(a) && !e->is_cuda && ej_dtype_bits(dtype) <= 32 && !LLVMIsConstant(safe)) {
-        LLVMValueRef dividend = convert(e, a, dtype, EJ_F64);
-        result = convert(e, LLVMBuildFDiv(b, dividend, convert(e, safe, dtype, EJ_F64), ""), EJ_F64,
-                         dtype);
-    } else {
-        result = LLVMBuildBinOp(b, is_signed ? LLVMSDiv : LLVMUDiv, a, safe, "");
-    }
+    LLVMValueRef safe = LLVMBuildSelect(b, traps, ej_emit_int(type, 1), divisor, "");
+    bool is_wide = ej_emit_length(a) && !e->is_cuda && !LLVMIsConstant(safe);
+    LLVMValueRef result = (is_wide ? divide_vectors : divide_as_integers)(e, dtype, a, safe);
     return LLVMBuildSelect(b, negates, LLVMBuildNeg(b, a, ""), result, "");
 }
 

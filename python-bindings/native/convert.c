@@ -94,6 +94,11 @@ PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner) {
     return view;
 }
 
+PyObject *ej_numpy_reserve(const ej_array *layout) {
+    return PyArray_New(&PyArray_Type, (int)layout->ndim, layout->shape,
+                       numpy_numbers[layout->dtype], layout->strides_bytes, NULL, 0, 0, NULL);
+}
+
 int ej_write_numpy_content(PyObject *object, ej_bytes *out) {
     ej_array array;
     if (!PyArray_CheckExact(object) || !ej_array_from_numpy(object, &array)) return 0;

@@ -29,6 +29,9 @@ PyObject *ej_view_foreign(PyObject *object);
 /* A NumPy view that keeps `owner` alive, or with no owner, a copy. */
 PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner);
 
+/* A NumPy array of any values, with a dtype, a shape and strides that leave no gaps. */
+PyObject *ej_numpy_reserve(const ej_array *layout);
+
 /* Appends a NumPy array's type, shape and values. Gives 0 if it holds objects, else 1. */
 int ej_write_numpy_content(PyObject *object, ej_bytes *out);
 

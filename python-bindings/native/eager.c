@@ -4,6 +4,7 @@
 
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/eager_launch.h"
+#include "python-bindings/native/eager_numpy.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/observer.h"
@@ -15,6 +16,7 @@ typedef struct {
     PyObject *const *items; /* the operands as they were given */
     PyObject *session;
     const ej_options *options;
+    ej_device *device;
     ej_eager_form form;
     /* For each slot. */
     PyObject *objects[EJ_EAGER_SLOTS];  /* owned */
@@ -25,6 +27,7 @@ typedef struct {
 } operation;
 
 bool ej_eager_is_constant(PyObject *object) {
+    if (Py_IS_TYPE(object, ej_numpy_array_class)) return false; /* sooner */
     return ej_number_kind(object) || PyList_Check(object) || PyTuple_Check(object) ||
            ej_is_instance(object, ej_py.Matrix);
 }
@@ -89,14 +92,15 @@ static bool read_array(operation *self, uint32_t slot) {
         ej_buffer_retain(self->buffers[slot] = own->buffer);
         value->array = &own->array;
         value->flat_count = own->layout <= EJ_LAYOUT_COLUMN;
-        for (uint32_t axis = 0; axis < own->array.ndim; axis++)
-            value->flat_count *= own->array.shape[axis];
     } else if ((value->view = ej_as_device_view(object))) {
         value->array = &value->view->array;
     } else if (ej_array_from_numpy(object, &self->foreign[slot])) {
         self->foreign[slot].on_device = false;
         value->array = &self->foreign[slot];
+        value->flat_count = !self->device && ej_array_layout(value->array) == EJ_LAYOUT_COMPACT;
     }
+    for (uint32_t axis = 0; value->flat_count && axis < value->array->ndim; axis++)
+        value->flat_count *= value->array->shape[axis];
     if (value->array) self->form.slots[slot].dtype = value->array->dtype;
     return true;
 }
@@ -216,28 +220,41 @@ static ej_type result_element(const operation *self, ej_dtype dtype, const shape
 
 static int kind_rank(ej_dtype dtype) { return ej_dtype_is_float(dtype) + (dtype != EJ_U1); }
 
+static bool has_shape(const ej_array *array, const shape *whole) {
+    return array && array->ndim == whole->ndim &&
+           memcmp(array->shape, whole->extents, whole->ndim * sizeof *array->shape) == 0;
+}
+
+static const ej_array *operand_of_shape(const operation *self, const shape *whole) {
+    for (uint32_t i = 1; i <= self->count; i++)
+        if (has_shape(self->values[i].array, whole)) return self->values[i].array;
+    return NULL;
+}
+
 static bool check_out(operation *self, ej_dtype dtype, const shape *whole) {
     const ej_array *out = self->values[0].array;
     if (!out)
         return refuse(self, PyExc_TypeError, "`out` needs an array, of a type that kernels have");
     if (out->read_only) return refuse(self, PyExc_ValueError, "`out` is read-only");
     self->values[0].may_overlap = true;
-    bool has_shape = out->ndim == whole->ndim &&
-                     memcmp(out->shape, whole->extents, out->ndim * sizeof *out->shape) == 0;
-    if (has_shape && kind_rank(dtype) <= kind_rank(out->dtype)) return true;
+    if (has_shape(out, whole) && kind_rank(dtype) <= kind_rank(out->dtype)) return true;
     ej_bytes text = {0};
     ej_bytes_format(&text, "the result is of %s with shape ", ej_dtype_name(dtype));
     ej_format_shape(&text, whole->extents, whole->ndim);
-    refuse(self, has_shape ? PyExc_TypeError : PyExc_ValueError, text.data);
+    refuse(self, has_shape(out, whole) ? PyExc_TypeError : PyExc_ValueError, text.data);
     ej_bytes_fini(&text);
     return false;
 }
 
 static bool settle_result(operation *self, ej_type element, const shape *whole) {
     if (self->objects[0]) return check_out(self, element.dtype, whole);
+    if (self->has_only_numpy && !self->device && !ej_observer()) {
+        self->objects[0] = ej_eager_numpy_result(element.dtype, whole->ndim, whole->extents,
+                                                 operand_of_shape(self, whole));
+        return self->objects[0] && read_array(self, 0);
+    }
     self->objects[0] =
-        ej_ndarray_reserve(ej_context_machine(ej_session_context(self->session))->device, element,
-                           whole->extents, whole->ndim - element.rank);
+        ej_ndarray_reserve(self->device, element, whole->extents, whole->ndim - element.rank);
     if (!self->objects[0]) return false;
     ((ej_ndarray *)self->objects[0])->is_comparison = element.dtype == EJ_U1;
     return read_array(self, 0);
@@ -350,6 +367,7 @@ static bool perform(operation *self, const ej_eager_options *options) {
         self->form.cast = type.dtype;
     }
     const ej_machine *machine = ej_context_machine(context);
+    self->device = machine->device;
     if (!read_operands(self) || (machine->device && !ej_device_begin(machine))) return false;
     ej_dtype dtype;
     ej_diag diag;

@@ -1,5 +1,7 @@
 #include "python-bindings/native/eager_kernel.h"
 
+#include <math.h>
+
 #include "compiler/ir/builder.h"
 
 static PyObject *kernels; /* the bytes of a form -> its capsule, for the current session */
@@ -99,10 +101,8 @@ static void build_map(building *b) {
     ej_build_end(b->builder);
 }
 
-static bool is_test(ej_op op) { return op == EJ_OP_ANY || op == EJ_OP_ALL; }
-
 static ej_dtype reduced_type(ej_op op, ej_dtype dtype) {
-    if (is_test(op)) return EJ_U1;
+    if (ej_eager_tests(op)) return EJ_U1;
     if (op != EJ_OP_SUM || ej_dtype_is_float(dtype)) return dtype;
     return ej_dtype_is_signed(dtype) || dtype == EJ_U1 ? EJ_I64 : EJ_U64;
 }
@@ -127,7 +127,7 @@ static ej_value reorder(ej_builder *builder, ej_value bits) {
 }
 
 static ej_value identity(ej_builder *builder, ej_op op, ej_dtype dtype) {
-    if (op == EJ_OP_SUM || is_test(op))
+    if (op == EJ_OP_SUM || ej_eager_tests(op))
         return ej_build_cast(builder, ej_build_int(builder, EJ_I32, op == EJ_OP_ALL), dtype);
     uint64_t least = (uint64_t)ej_dtype_is_signed(dtype) << (ej_dtype_bits(dtype) - 1);
     return ej_build_int(builder, dtype, ej_dtype_wrap(dtype, op == EJ_OP_LEAST ? ~least : least));
@@ -162,14 +162,26 @@ static void begin_part(building *b) {
     }
 }
 
+static ej_op step_of(ej_op op) {
+    return op == EJ_OP_SUM                        ? EJ_OP_ADD
+           : op == EJ_OP_LEAST || op == EJ_OP_ALL ? EJ_OP_MIN
+                                                  : EJ_OP_MAX;
+}
+
+/* The operand at the loop's indices, as the type that the reduction runs in. */
+static ej_value term_of(const building *b) {
+    ej_op op = b->form->op;
+    ej_dtype dtype = b->form->slots[1].dtype;
+    ej_value term = ej_build_cast(b->builder, place_of(b, 1), ej_eager_tests(op) ? EJ_U1 : dtype);
+    return ej_build_cast(b->builder, term, ej_eager_running_type(op, dtype));
+}
+
 /* The threads share the axes that the result keeps, or if it keeps none, those that it drops. */
 static void build_reduction(building *b) {
     ej_builder *builder = b->builder;
     const ej_eager_form *form = b->form;
     const ej_eager_slot *out = &form->slots[0], *in = &form->slots[1];
-    ej_op op = form->op, step = op == EJ_OP_SUM                        ? EJ_OP_ADD
-                                : op == EJ_OP_LEAST || op == EJ_OP_ALL ? EJ_OP_MIN
-                                                                       : EJ_OP_MAX;
+    ej_op op = form->op;
     ej_dtype running = ej_eager_running_type(op, in->dtype), kept = running;
     if (op != EJ_OP_SUM && ej_dtype_is_float(running)) kept = running == EJ_F64 ? EJ_I64 : EJ_I32;
     if (out->axes) begin_loop(b, EJ_FOR_PARALLEL, 0, out->axes);
@@ -179,8 +191,7 @@ static void build_reduction(building *b) {
 
     begin_loop(b, out->axes ? EJ_FOR_SERIAL : EJ_FOR_PARALLEL, 1, in->axes & ~out->axes);
     if (form->split) begin_part(b);
-    ej_value term = ej_build_cast(builder, place_of(b, 1), is_test(op) ? EJ_U1 : in->dtype);
-    term = ej_build_cast(builder, term, running);
+    ej_value term = term_of(b);
     if (kept != running)
         term = ej_build_op(builder, EJ_OP_SELECT,
                            (ej_value[]){ej_build_unary(builder, EJ_OP_ISNAN, term), start,
@@ -188,7 +199,7 @@ static void build_reduction(building *b) {
                            3);
     if (in->is_wide && !out->is_wide)
         term = ej_build_cast(builder, ej_build_unary(builder, op, term), kept);
-    ej_build_update(builder, step, total, term);
+    ej_build_update(builder, step_of(op), total, term);
     for (int open = form->split ? 3 : 1; open; open--) ej_build_end(builder);
 
     if (kept != running) total = ej_build_bit_cast(builder, reorder(builder, total), running);
@@ -200,17 +211,20 @@ static void build_reduction(building *b) {
     if (out->axes) ej_build_end(builder);
 }
 
-/* Each part adds its rows, a few at a time, into a row that stays in the cache. A sum for each lane
- * would read more rows at once than a CPU can follow. */
+/* Each part folds its rows, a few at a time, into a row that stays in the cache. A total for each
+ * lane would read more rows at once than a CPU can follow. */
 static void build_row_folding(building *b) {
     enum { ROWS = 4 };
     ej_builder *builder = b->builder;
     const ej_eager_slot *out = &b->form->slots[0], *in = &b->form->slots[1];
     uint32_t axis = (uint32_t)__builtin_ctz(b->form->split), row = 1u << (b->form->ndim - 1);
-    ej_value zero = identity(builder, EJ_OP_SUM, out->dtype), group;
+    ej_op op = b->form->op;
+    ej_value group, start = op != EJ_OP_SUM && ej_dtype_is_float(out->dtype)
+                                ? ej_build_float(builder, out->dtype, NAN)
+                                : identity(builder, op, out->dtype);
     begin_loop(b, EJ_FOR_PARALLEL, 0, out->axes & ~row);
     begin_loop(b, EJ_FOR_SERIAL, 0, row);
-    ej_build_assign(builder, place_of(b, 0), zero);
+    ej_build_assign(builder, place_of(b, 0), start);
     ej_build_end(builder);
 
     ej_value part = b->indices[axis], length = extent_of(b, 1, axis),
@@ -222,13 +236,13 @@ static void build_row_folding(building *b) {
                  &group);
     begin_loop(b, EJ_FOR_SERIAL, 0, row);
     ej_value result = place_of(b, 0), total = result;
-    for (int i = 0; i < ROWS; i++) { /* a row past the end is the first again, and is not added */
+    for (int i = 0; i < ROWS; i++) { /* a row past the end is the first again, and is left out */
         ej_value step = BUILD(ADD, BUILD(MUL, group, rows), ej_build_int(builder, EJ_I32, i));
         ej_value exists = BUILD(LT, step, count);
         b->indices[axis] = BUILD(ADD, first, BUILD(MUL, step, exists));
-        ej_value term = ej_build_cast(builder, place_of(b, 1), out->dtype);
-        total = BUILD(ADD, total,
-                      ej_build_op(builder, EJ_OP_SELECT, (ej_value[]){exists, term, zero}, 3));
+        ej_value term =
+            ej_build_op(builder, EJ_OP_SELECT, (ej_value[]){exists, term_of(b), start}, 3);
+        total = ej_build_binary(builder, step_of(op), total, term);
     }
     ej_build_assign(builder, result, total);
     for (int open = 4; open; open--) ej_build_end(builder);

@@ -34,11 +34,13 @@ typedef struct {
     /* A bit for an axis that a reduction only shortens, to the extent that the result has there.
      * Each part takes every so-many-th element of the loop's last axis, or a run of any other. */
     uint16_t split;
-    uint16_t folds_rows; /* it is a sum whose parts are long runs, each added up row by row */
+    uint16_t folds_rows; /* its parts are long runs, each reduced row by row */
     ej_eager_slot slots[EJ_EAGER_SLOTS];
 } ej_eager_form;
 
 static inline bool ej_eager_reduces(ej_op op) { return op >= EJ_OP_SUM && op <= EJ_OP_ALL; }
+
+static inline bool ej_eager_tests(ej_op op) { return op == EJ_OP_ANY || op == EJ_OP_ALL; }
 
 /* What the language's rules give for the form's operands. */
 ej_status ej_eager_result_type(const ej_eager_form *form, const ej_options *options,

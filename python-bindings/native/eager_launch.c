@@ -92,7 +92,7 @@ static bool is_same_memory(const ej_array *a, const ej_array *b) {
            memcmp(a->strides_bytes, b->strides_bytes, bytes) == 0;
 }
 
-/* The common case, at less cost: arrays of ours, row-major, and all of one size. */
+/* The common case, at less cost: row-major arrays, all of one size. */
 static bool plan_flat(ej_eager_form *form, const ej_eager_value *values, ej_array *arrays) {
     int64_t count = values[0].flat_count;
     for (uint32_t i = 1; i <= form->operand_count; i++)
@@ -253,8 +253,8 @@ static bool reduce_in_stages(PyObject *session, ej_eager_form *form, ej_eager_va
     int64_t *parts = &axes->axes[split].extent, runs = ej_divide_up(*parts, EJ_EAGER_RUN);
     bool has_device = ej_context_machine(ej_session_context(session))->device;
     uint32_t last = form->ndim - 1;
-    form->folds_rows = !has_device && form->op == EJ_OP_SUM && split < last && !form->width &&
-                       form->slots[0].axes >> last & 1;
+    form->folds_rows =
+        !has_device && split < last && !form->width && form->slots[0].axes >> last & 1;
     if (split == last)
         *parts = has_device ? EJ_MIN(runs, MOST_DEVICE_PARTS) : EJ_EAGER_HOST_PARTS;
     else if (form->folds_rows) /* as many as it takes, so that none is empty */
@@ -311,10 +311,30 @@ static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager
     return is_done;
 }
 
+/* `any` and `all` take ever longer pieces of the first axis, and stop when one decides. */
+static bool test_until_known(PyObject *session, const ej_eager_form *form, ej_eager_value *values,
+                             ej_array *arrays) {
+    enum { FIRST_PIECE_BYTES = 1 << 10, GROWTH = 32 };
+    ej_array *piece = &arrays[1];
+    int64_t left = piece->shape[0], bytes = (int64_t)ej_array_bytes(piece);
+    int64_t length = bytes ? ej_divide_up(FIRST_PIECE_BYTES * left, bytes) : left;
+    do {
+        piece->shape[0] = EJ_MIN(length, left);
+        if (!run(session, form, values, arrays)) return false;
+        piece->data = (char *)piece->data + piece->shape[0] * piece->strides_bytes[0];
+        left -= piece->shape[0];
+        length *= GROWTH;
+    } while (left && (values[0].number & 1) == (form->op == EJ_OP_ALL));
+    return true;
+}
+
 static bool reduce_to_number(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
     ej_array arrays[EJ_EAGER_SLOTS];
     loop axes;
     plan(form, values, 1, &axes, arrays);
+    if (ej_eager_tests(form->op) && form->ndim &&
+        !ej_context_machine(ej_session_context(session))->device)
+        return test_until_known(session, form, values, arrays);
     return run(session, form, values, arrays);
 }
 

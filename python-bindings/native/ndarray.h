@@ -20,7 +20,8 @@ extern PyTypeObject ej_ndarray_class;
 
 /* NULL, with no exception, for any other object. */
 static inline ej_ndarray *ej_as_ndarray(PyObject *object) {
-    return PyObject_TypeCheck(object, &ej_ndarray_class) ? (ej_ndarray *)object : NULL;
+    bool is_large = (size_t)Py_TYPE(object)->tp_basicsize >= sizeof(ej_ndarray); /* as few are */
+    return is_large && PyObject_TypeCheck(object, &ej_ndarray_class) ? (ej_ndarray *)object : NULL;
 }
 
 /* An Ndarray that starts with any values. `shape` ends with the element's axes, after `axes`

@@ -1,6 +1,7 @@
 """Operators and functions on whole arrays, outside kernels."""
 
 import inspect
+import itertools
 import operator
 import pickle
 import pydoc
@@ -419,3 +420,25 @@ def test_constants_are_rounded_once(native):
 def test_an_empty_result_can_be_pickled(native):
     empty = own(floats(3)) + np.zeros((0, 3), np.float32)
     assert pickle.loads(pickle.dumps(empty)).shape == (0, 3)
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (30, 40, 50), (3, 0, 5)], ids=str)
+def test_a_result_for_numpy_has_its_operands_order(native, shape):
+    for axes in itertools.permutations(range(3)):
+        values = floats(shape).transpose(axes)[::-1]
+        result = ti.abs(values)
+        assert_gives(result, np.abs(values))
+        assert result.flags.writeable
+        if values.size and ti.cfg.arch == ti.cpu:
+            assert result.strides == np.abs(values).strides
+
+
+@pytest.mark.parametrize("shape", [(70_000,), (700, 100), (23_000, 3)], ids=str)
+def test_any_and_all_see_one_element_anywhere(native, shape):
+    for place in 0, 255, 256, 1023, 1024, 8447, 8448, 33_792, -1:
+        values = np.zeros(shape, np.float32)
+        values.flat[place] = 1
+        assert own(values).any()
+        assert not own(1 - values).all()
+    assert not own(0 * values).any()
+    assert own(1 + values).all()
