@@ -19,13 +19,12 @@ typedef struct {
     polynomial log2_tail; /* (log2((1 + s) / (1 - s)) - 2 s / ln 2) / s^3, in s^2 <= 0.02944 */
 } format;
 
-static const format F32 = {
-    23,
-    127,
-    {0.6931472f, -1.9046542e-09f},
-    {2.88539f, 3.851926e-08f},
-    {1.5290949e-05f, 0.00015453163f, 0.0013333522f, 0.009618083f, 0.05550411f, 0.2402265f},
-    {0.3365875f, 0.41190127f, 0.5770798f, 0.9617967f}};
+static const format F32 = {23,
+                           127,
+                           {0.6931472f, -1.9046542e-09f},
+                           {2.88539f, 3.851926e-08f},
+                           {0.00015444883f, 0.0013381302f, 0.0096181035f, 0.05550381f, 0.2402265f},
+                           {0.3365875f, 0.41190127f, 0.5770798f, 0.9617967f}};
 
 static const format F64 = {
     52,
@@ -145,8 +144,7 @@ static LLVMValueRef exp2_of(formula *c, LLVMValueRef f, LLVMValueRef f_low) {
     LLVMValueRef tail =
         mul_add(c, evaluate(c, c->format->exp2_tail, f), f, REAL(c->format->ln2[1]));
     tail = mul_add(c, tail, f, line.low);
-    LLVMValueRef slope = OP(FMul, OP(FAdd, line.high, tail), ln2);
-    return OP(FAdd, line.high, mul_add(c, slope, f_low, tail));
+    return OP(FAdd, line.high, mul_add(c, OP(FAdd, line.high, tail), OP(FMul, f_low, ln2), tail));
 }
 
 /* x^y = 2^(y log2 x). It is within 1 ulp, so that a power such as 10^3 or 9^0.5 is exact. */
