@@ -156,8 +156,9 @@ ej_device *ej_buffer_device(const ej_buffer *buffer) { return buffer->device; }
 void ej_buffer_note_export(ej_buffer *buffer) { buffer->was_exported = true; }
 
 void ej_buffer_release(ej_buffer *buffer) {
+    if (!buffer) return;
     /* The last user needs no locked instruction, which is much of a small array's cost. */
-    if (!buffer || (buffer->references != 1 && --buffer->references)) return;
+    if (buffer->references != 1 && atomic_fetch_sub(&buffer->references, 1) != 1) return;
     if (buffer->device) {
         ej_device_free(buffer->device, buffer->device_memory, buffer->was_exported);
         ej_device_release(buffer->device);

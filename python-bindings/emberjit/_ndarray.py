@@ -87,6 +87,11 @@ class Viewable:
 
         return _device.export_interface(self._memory())
 
+    def __dir__(self) -> list[str]:
+        """Programs read each attribute that this names."""
+        absent = () if _native.device() else ("__cuda_array_interface__",)
+        return [name for name in super().__dir__() if name not in absent]
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         memory = self._memory()
         if memory._on_device and copy is not False:

@@ -414,7 +414,7 @@ PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
     if (applies > 0 && perform(&self, options)) {
         bool is_for_numpy = !options->out && self.buffers[0] && self.has_only_numpy;
         result = is_for_numpy ? give_to_numpy(self.objects[0])
-                              : Py_NewRef(options->out ?: self.objects[0]);
+                              : Py_XNewRef(options->out ?: self.objects[0]);
     }
     for (uint32_t i = 0; i <= self.count; i++) {
         ej_buffer_release(self.buffers[i]);

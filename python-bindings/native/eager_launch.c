@@ -228,11 +228,15 @@ static bool run(PyObject *session, const ej_eager_form *form, ej_eager_value *va
     return is_done;
 }
 
+static ej_device *device_of(PyObject *session) {
+    return ej_context_machine(ej_session_context(session))->device;
+}
+
 static bool reserve(PyObject *session, ej_dtype dtype, const ej_array *like, ej_array *array,
                     ej_buffer **buffer) {
     ej_diag diag;
-    if (ej_array_reserve(ej_context_machine(ej_session_context(session))->device, dtype, like->ndim,
-                         like->shape, array, buffer, &diag) != EJ_OK)
+    if (ej_array_reserve(device_of(session), dtype, like->ndim, like->shape, array, buffer,
+                         &diag) != EJ_OK)
         return ej_raise(&diag);
     if (EJ_RECORD("hold", "(N)", ej_buffer_owner(*buffer))) return true;
     ej_buffer_release(*buffer);
@@ -251,7 +255,7 @@ static bool reduce_in_stages(PyObject *session, ej_eager_form *form, ej_eager_va
         out.shape[axis] = out.strides_bytes[axis] ? axes->axes[axis].extent : 1;
     }
     int64_t *parts = &axes->axes[split].extent, runs = ej_divide_up(*parts, EJ_EAGER_RUN);
-    bool has_device = ej_context_machine(ej_session_context(session))->device;
+    bool has_device = device_of(session);
     uint32_t last = form->ndim - 1;
     form->folds_rows =
         !has_device && split < last && !form->width && form->slots[0].axes >> last & 1;
@@ -313,15 +317,15 @@ static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager
 
 /* `any` and `all` take ever longer pieces of the first axis, and stop when one decides. */
 static bool test_until_known(PyObject *session, const ej_eager_form *form, ej_eager_value *values,
-                             ej_array *arrays) {
+                             ej_array *arrays, loop_axis first) {
     enum { FIRST_PIECE_BYTES = 1 << 10, GROWTH = 32 };
     ej_array *piece = &arrays[1];
-    int64_t left = piece->shape[0], bytes = (int64_t)ej_array_bytes(piece);
+    int64_t left = first.extent, bytes = (int64_t)ej_array_bytes(piece);
     int64_t length = bytes ? ej_divide_up(FIRST_PIECE_BYTES * left, bytes) : left;
     do {
         piece->shape[0] = EJ_MIN(length, left);
         if (!run(session, form, values, arrays)) return false;
-        piece->data = (char *)piece->data + piece->shape[0] * piece->strides_bytes[0];
+        piece->data = (char *)piece->data + piece->shape[0] * first.strides_bytes[1];
         left -= piece->shape[0];
         length *= GROWTH;
     } while (left && (values[0].number & 1) == (form->op == EJ_OP_ALL));
@@ -332,9 +336,8 @@ static bool reduce_to_number(PyObject *session, ej_eager_form *form, ej_eager_va
     ej_array arrays[EJ_EAGER_SLOTS];
     loop axes;
     plan(form, values, 1, &axes, arrays);
-    if (ej_eager_tests(form->op) && form->ndim &&
-        !ej_context_machine(ej_session_context(session))->device)
-        return test_until_known(session, form, values, arrays);
+    if (ej_eager_tests(form->op) && form->ndim && !device_of(session))
+        return test_until_known(session, form, values, arrays, axes.axes[0]);
     return run(session, form, values, arrays);
 }
 

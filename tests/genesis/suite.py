@@ -1,4 +1,4 @@
-"""Genesis's own tests. gstaichi is slow to compile them, so it runs only those that we fail."""
+"""Genesis's own tests. gstaichi is slow to compile them, so it runs only our new failures."""
 
 import collections
 import csv
@@ -33,21 +33,26 @@ def _run(system, checkout, selection):
     return results
 
 
+def _known_reason(case, message):
+    with (HERE / "known_failures.tsv").open(newline="") as table:
+        rows = csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE)
+        matches = (r for r in rows if r["test"] == case and r["evidence"] in message)
+        return next((row["reason"] for row in matches), None)
+
+
 def suite(ours, theirs, checkout):
     results = _run(ours, checkout, [f"tests/test_{name}.py" for name in FILES.split()])
-    failed = [case for case, (how, _) in results.items() if how not in ("passed", "skipped")]
-    reference = _run(theirs, checkout, failed)
-    missed = [case for case in failed if reference.get(case, ("passed",))[0] == "passed"]
+    reasons = {
+        case: _known_reason(case, message)
+        for case, (how, message) in results.items()
+        if how not in ("passed", "skipped")
+    }
+    reference = _run(theirs, checkout, [case for case, reason in reasons.items() if not reason])
+    missed = [case for case in reasons if reference.get(case, ("passed",))[0] == "passed"]
     counts = collections.Counter(how for how, _ in results.values())
     print(f"Genesis's tests: {counts['passed']}/{counts['passed'] + len(missed)}")
-    print(f"  {counts['skipped']} are skipped, and {len(failed) - len(missed)} fail on both")
-    with (HERE / "known_failures.tsv").open(newline="") as table:
-        known = list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
-    is_as_expected = counts["passed"] > 0
+    print(f"  {counts['skipped']} are skipped, and {len(reasons) - len(missed)} fail on both")
     for case in missed:
         how, message = results[case]
-        rows = (row for row in known if row["test"] == case.partition("[")[0])
-        reason = next((row["reason"] for row in rows if row["evidence"] in message), None)
-        print(f"  {case}: {reason or f'UNEXPLAINED, {how}: {message[-200:]!r}'}")
-        is_as_expected &= reason is not None
-    return is_as_expected
+        print(f"  {case}: {reasons[case] or f'UNEXPLAINED, {how}: {message[-200:]!r}'}")
+    return counts["passed"] > 0 and all(reasons[case] for case in missed)

@@ -193,3 +193,10 @@ def test_from_numpy_names_what_numpy_cannot_read(native):
 
     with raises_mentioning(TypeError, "NumPy cannot read a Foreign", "ti.cast"):
         ti.ndarray(ti.f32, 3).from_numpy(Foreign())
+
+
+def test_every_attribute_that_dir_names_can_be_read(native):
+    vector, pair = ti.types.vector(2, ti.f32), ti.types.struct(a=ti.i32, b=ti.f32)
+    arrays = [make(kind, 3) for make in (ti.ndarray, ti.field) for kind in (ti.f32, vector)]
+    for thing in *arrays, pair.field(shape=2), pair(), pair, vector(0), vector, ti.f32:
+        assert [name for name in dir(thing) if not hasattr(thing, name)] == []
