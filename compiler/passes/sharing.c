@@ -11,6 +11,7 @@ enum { UPDATES_PER_LOOP = 8 };     /* a guess at the length of an inner loop */
 typedef struct {
     const ej_node *node;
     bool is_in_callee, is_in_while, is_in_loop;
+    bool is_singled_out; /* it is under a test that a counter has one value */
 } shared_access;
 
 /* An array, or a variable declared outside the task. */
@@ -77,6 +78,31 @@ static void note_control(ej_sharing *s, const ej_node *node) {
     s->leaves |= node->op == EJ_OP_BREAK || node->target != s->task;
 }
 
+/* The task's counter of which `index` is a one-to-one function, or NULL. */
+static const ej_node *sole_counter(const ej_sharing *s, const ej_node *index) {
+    for (;;) {
+        if (index->op == EJ_OP_INDEX) return index->target == s->task ? index : NULL;
+        ej_node *const *operands = index->operands;
+        bool widens =
+            index->op == EJ_OP_CAST && operands[0]->type == EJ_I32 && index->type == EJ_I64;
+        bool scales = index->op == EJ_OP_MUL && ej_node_is_const(operands[1]) &&
+                      operands[1]->integer > 0 && operands[1]->integer <= EJ_MAX_COMPONENTS;
+        bool shifts = index->op == EJ_OP_ADD || index->op == EJ_OP_SUB;
+        if (widens || scales || (shifts && !facts(s, operands[1])->varies))
+            index = operands[0];
+        else if (shifts && !facts(s, operands[0])->varies)
+            index = operands[1];
+        else
+            return NULL;
+    }
+}
+
+static bool singles_out(const ej_sharing *s, const ej_node *node) {
+    const ej_node *test = node->op == EJ_OP_IF ? node->operands[0] : NULL;
+    return test && test->op == EJ_OP_EQ &&
+           (sole_counter(s, test->operands[0]) || sole_counter(s, test->operands[1]));
+}
+
 static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
     EJ_EACH(item, *region) {
         const ej_node *node = around.node = *item;
@@ -104,26 +130,8 @@ static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
             scan(s, &node->regions[i],
                  (shared_access){NULL, around.is_in_callee,
                                  around.is_in_while || node->op == EJ_OP_LOOP,
-                                 around.is_in_loop || ej_node_is_loop(node)});
-    }
-}
-
-/* The task's counter of which `index` is a one-to-one function, or NULL. */
-static const ej_node *sole_counter(const ej_sharing *s, const ej_node *index) {
-    for (;;) {
-        if (index->op == EJ_OP_INDEX) return index->target == s->task ? index : NULL;
-        ej_node *const *operands = index->operands;
-        bool widens =
-            index->op == EJ_OP_CAST && operands[0]->type == EJ_I32 && index->type == EJ_I64;
-        bool scales = index->op == EJ_OP_MUL && ej_node_is_const(operands[1]) &&
-                      operands[1]->integer > 0 && operands[1]->integer <= EJ_MAX_COMPONENTS;
-        bool shifts = index->op == EJ_OP_ADD || index->op == EJ_OP_SUB;
-        if (widens || scales || (shifts && !facts(s, operands[1])->varies))
-            index = operands[0];
-        else if (shifts && !facts(s, operands[0])->varies)
-            index = operands[1];
-        else
-            return NULL;
+                                 around.is_in_loop || ej_node_is_loop(node),
+                                 around.is_singled_out || (!i && singles_out(s, node))});
     }
 }
 
@@ -295,21 +303,26 @@ static bool folds(const ej_sharing *s, const ej_node *load, const ej_node *store
             (update->operands[1] == load && update->op != EJ_OP_SUB));
 }
 
+static bool is_same_place(const ej_node *a, const ej_node *b) {
+    return ej_access_same_element(a, b) && ej_access_component(a) == ej_access_component(b);
+}
+
 static const ej_node *folded_load(const ej_sharing *s, const ej_node *store) {
     if (store->op != EJ_OP_STORE) return NULL;
     const ej_node *update = ej_access_value(store);
     for (uint32_t i = 0; i < update->operand_count; i++) {
         const ej_node *load = update->operands[i];
-        if (folds(s, load, store) && ej_access_same_element(store, load) &&
-            ej_access_component(store) == ej_access_component(load))
-            return load;
+        if (folds(s, load, store) && is_same_place(store, load)) return load;
     }
     return NULL;
 }
 
 const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store) {
     const shared_storage *storage = facts(s, ej_access_storage(store))->storage;
-    if (!storage || storage->accesses.count > MOST_COMPARED || !has_fixed_address(s, store))
+    bool may_be_aliased =
+        s->module->arrays_may_overlap && ej_access_storage(store)->op == EJ_OP_ARRAY;
+    if (!storage || storage->accesses.count > MOST_COMPARED || may_be_aliased ||
+        !has_fixed_address(s, store))
         return NULL;
     int other_loads = 0;
     EJ_EACH(other, storage->accesses)
@@ -379,18 +392,22 @@ bool ej_sharing_may_wait(const ej_sharing *s) {
     return false;
 }
 
-static bool rewrites_one_location(const ej_sharing *s, const shared_storage *storage,
-                                  const ej_node *node) {
-    return node->op == EJ_OP_STORE && has_fixed_address(s, node) && is_read_back(storage, node);
+/* To store one value, as a flag does, loses nothing; nor does one iteration alone. */
+static bool is_contested(const ej_sharing *s, const shared_storage *storage,
+                         const shared_access *access) {
+    const ej_node *store = access->node;
+    if (store->op != EJ_OP_STORE || access->is_singled_out || !has_fixed_address(s, store) ||
+        !facts(s, ej_access_value(store))->varies || storage->accesses.count > MOST_COMPARED)
+        return false;
+    EJ_EACH(other, storage->accesses)
+        if (other->node->op == EJ_OP_LOAD && is_same_place(store, other->node)) return true;
+    return false;
 }
 
-/* To store one value, as a flag does, loses nothing. */
 bool ej_sharing_loses_updates(const ej_sharing *s) {
     EJ_EACH(storage, s->storages)
         EJ_EACH(access, (*storage)->accesses)
-            if (rewrites_one_location(s, *storage, access->node) &&
-                facts(s, ej_access_value(access->node))->varies)
-                return !ej_sharing_may_wait(s);
+            if (is_contested(s, *storage, access)) return !ej_sharing_may_wait(s);
     return false;
 }
 
@@ -403,7 +420,8 @@ const char *ej_sharing_scalar_reason(const ej_sharing *s) {
             const ej_node *node = access->node;
             if (is_ordered && node->op != EJ_OP_LOAD && !ej_sharing_is_reduction(s, node))
                 return "it is ordered, and its iterations may depend on each other";
-            if (rewrites_one_location(s, storage, node))
+            if (node->op == EJ_OP_STORE && has_fixed_address(s, node) &&
+                is_read_back(storage, node))
                 return "every iteration reads and rewrites one location";
         }
     }

@@ -88,6 +88,24 @@ def test_the_report_says_how_each_loop_runs_and_why_from_the_cache_too(capsys):
         assert "because lanes would mostly gather" in sparse
 
 
+def test_only_a_loop_that_would_lose_updates_is_kept_to_one_thread(capsys):
+    @ti.kernel
+    def rewrite(x: Ints, out: Ints):
+        for i in x:
+            if x[i] > out[0]:
+                out[0] = x[i]
+        for i in x:
+            if x[i] and not out[1]:
+                out[1] = 1
+        for i in x:
+            if i == 0:
+                out[2] = out[2] // 2 + x[i]
+
+    ti.init(kernel_profiler=True)
+    rewrite(ints(9), zeros(3))
+    assert ["on one thread" in how for _, how in report(capsys)] == [True, False, False]
+
+
 def test_an_axis_of_one_element_is_not_what_crosses_the_lanes(capsys):
     @ti.kernel
     def scale(x: FloatGrid, widths: Ints):
