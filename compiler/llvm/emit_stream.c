@@ -4,7 +4,7 @@
 
 enum {
     CACHE_LINE_BYTES = 64,
-    AHEAD_BYTES = 2048,
+    AHEAD_BYTES = 4096,
     MOST_PREFETCHED = 32, /* a body with more accesses has time to spare */
     LEAST_STREAM_BYTES = 8 << 20,
     LEAST_UNCACHED_BYTES = 64 << 20, /* the next kernel may well find less in a cache */
