@@ -288,14 +288,22 @@ static bool reduce_in_stages(PyObject *session, ej_eager_form *form, ej_eager_va
     return is_done;
 }
 
+/* On x64 the compiler gives a row of narrow integers more lanes than its parts would have. */
+static bool has_lanes_along(PyObject *session, const ej_eager_form *form, uint32_t axis) {
+    ej_dtype dtype = form->slots[1].dtype;
+    return axis + 1 == form->ndim && !form->width && !device_of(session) &&
+           !ej_dtype_is_float(dtype) && ej_dtype_bytes(dtype) < 4;
+}
+
 static bool launch_directly(PyObject *session, ej_eager_form *form, ej_eager_value *values) {
     ej_array arrays[EJ_EAGER_SLOTS];
     if (plan_flat(form, values, arrays)) return run(session, form, values, arrays);
     loop axes;
     plan(form, values, ej_eager_reduces(form->op), &axes, arrays);
-    uint32_t kept = form->slots[0].axes;
+    uint32_t kept = values[0].array ? form->slots[0].axes : 0;
     for (uint32_t axis = form->ndim; kept && axis-- > 0;)
-        if (!(kept >> axis & 1) && axes.axes[axis].extent >= LEAST_SPLIT_EXTENT)
+        if (!(kept >> axis & 1) && axes.axes[axis].extent >= LEAST_SPLIT_EXTENT &&
+            !has_lanes_along(session, form, axis))
             return reduce_in_stages(session, form, values, &axes, arrays, axis);
     return run(session, form, values, arrays);
 }

@@ -219,6 +219,13 @@ def test_sums_of_columns_take_each_row_once(native, rows):
             )
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16])
+def test_long_rows_of_narrow_integers(target, dtype):
+    values = ints((5, 333), -128, 128).astype(dtype)
+    for name in "sum", "min", "max":
+        assert_gives(getattr(own(values), name)(1), getattr(values, name)(1))
+
+
 def test_choices_among_floats(native):
     values = floats((70, 90)).astype(np.float64)
     values[::3, ::2] = np.nan
