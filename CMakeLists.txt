@@ -24,7 +24,7 @@ include(GNUInstallDirs)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers
-                    -ffunction-sections -fdata-sections -fno-semantic-interposition)
+                    -ffunction-sections -fdata-sections -fno-semantic-interposition -fno-plt)
 add_link_options(LINKER:--gc-sections)
 if(EMBERJIT_SANITIZE)
   add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all)

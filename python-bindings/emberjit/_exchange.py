@@ -91,9 +91,7 @@ def operand(source: Any) -> _native.Storage | Array | _native.DeviceView | None:
 
 def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
     """What an eager operation writes. It is never a copy, as what `__array__` gives may be."""
-    if isinstance(out, Viewable):
-        return out._memory()
-    return out if isinstance(out, np.ndarray) else view(out)
+    return out._memory() if isinstance(out, Viewable) else view(out)
 
 
 def has_grad(source: Any) -> bool:

@@ -224,13 +224,10 @@ static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t 
     bool is_odd = ej_op_rounds(self->op);
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *item = items[i];
-        ej_array array;
+        if (ej_is_numpy_floats(item)) continue;
         if (ej_as_ndarray(item) || !(ej_is_numpy_array(item) || ej_eager_is_constant(item)))
             return false;
-        bool holds_floats = Py_IS_TYPE(item, ej_numpy_array_class) &&
-                            ej_array_from_numpy(item, &array) && array.ndim &&
-                            ej_dtype_is_float(array.dtype);
-        is_odd |= !holds_floats && !ej_number_kind(item);
+        is_odd |= !ej_number_kind(item);
     }
     return is_odd && host_form(self);
 }

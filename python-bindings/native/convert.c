@@ -13,12 +13,16 @@ static const int numpy_numbers[EJ_DTYPE_COUNT] = {
 
 static ej_dtype dtypes[NPY_HALF + 1] = {[NPY_LONGLONG] = EJ_I64, [NPY_ULONGLONG] = EJ_U64};
 
+static PyObject *numpy_classes[EJ_DTYPE_COUNT];
+
 PyTypeObject *ej_numpy_array_class;
 
 bool ej_convert_init(void) {
-    for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++)
-        dtypes[numpy_numbers[dtype]] = (ej_dtype)dtype;
     if (PyArray_ImportNumPyAPI() < 0) return false;
+    for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++) {
+        dtypes[numpy_numbers[dtype]] = (ej_dtype)dtype;
+        numpy_classes[dtype] = PyArray_TypeObjectFromType(numpy_numbers[dtype]);
+    }
     ej_numpy_array_class = &PyArray_Type;
     return true;
 }
@@ -42,14 +46,9 @@ static ej_dtype dtype_of(const PyArray_Descr *descriptor) {
 }
 
 ej_dtype ej_dtype_of_numpy_type(PyObject *object) {
-    if (PyArray_DescrCheck(object)) return dtype_of((PyArray_Descr *)object);
-    for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++) {
-        PyArray_Descr *descriptor = PyArray_DescrFromType(numpy_numbers[dtype]);
-        bool is_its_class = (PyObject *)descriptor->typeobj == object;
-        Py_DECREF(descriptor);
-        if (is_its_class) return (ej_dtype)dtype;
-    }
-    return EJ_VOID;
+    for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++)
+        if (numpy_classes[dtype] == object) return (ej_dtype)dtype;
+    return PyArray_DescrCheck(object) ? dtype_of((PyArray_Descr *)object) : EJ_VOID;
 }
 
 PyObject *ej_numpy_type_of(ej_dtype dtype) {
@@ -69,6 +68,21 @@ bool ej_array_from_numpy(PyObject *object, ej_array *array) {
         array->strides_bytes[axis] = PyArray_STRIDES(source)[axis];
     }
     return true;
+}
+
+bool ej_is_numpy_floats(PyObject *object) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_CheckExact(object) && PyArray_NDIM(array) &&
+           PyArray_NDIM(array) <= EJ_MAX_AXES + 2 &&
+           ej_dtype_is_float(dtype_of(PyArray_DESCR(array)));
+}
+
+int64_t ej_numpy_flat_count(PyObject *object) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    int64_t count = PyArray_ISCARRAY_RO(array) ? 1 : -PyArray_ISFARRAY_RO(array);
+    for (int axis = 0; count && axis < PyArray_NDIM(array); axis++)
+        count *= PyArray_DIM(array, axis);
+    return llabs(count) <= EJ_MAX_EXTENT ? count : 0;
 }
 
 PyObject *ej_view_foreign(PyObject *object) {

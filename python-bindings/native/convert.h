@@ -23,6 +23,13 @@ PyObject *ej_numpy_type_of(ej_dtype dtype);
 /* False, with no exception, unless it is a NumPy array whose type and rank kernels can take. */
 bool ej_array_from_numpy(PyObject *object, ej_array *array);
 
+/* Whether it is a NumPy array, of no subclass, with axes and with floats that kernels have. */
+bool ej_is_numpy_floats(PyObject *object);
+
+/* How many components a NumPy array has, if its layout is compact; minus that, if only its
+ * transpose's is; else 0. */
+int64_t ej_numpy_flat_count(PyObject *object);
+
 /* A NumPy view of a PyTorch, DLPack or buffer object. Anything else is given back as it is. */
 PyObject *ej_view_foreign(PyObject *object);
 

@@ -19,11 +19,11 @@ typedef struct {
     ej_device *device;
     ej_eager_form form;
     /* For each slot. */
-    PyObject *objects[EJ_EAGER_SLOTS];  /* owned */
-    ej_buffer *buffers[EJ_EAGER_SLOTS]; /* held, since another thread may reset */
+    PyObject *objects[EJ_EAGER_SLOTS]; /* owned */
+    ej_ndarray *held[EJ_EAGER_SLOTS];  /* those that are ours */
     ej_eager_value values[EJ_EAGER_SLOTS];
     bool has_only_numpy; /* among the operands that are arrays */
-    ej_array *foreign;
+    ej_array foreign[EJ_EAGER_SLOTS];
 } operation;
 
 bool ej_eager_is_constant(PyObject *object) {
@@ -86,21 +86,21 @@ static bool refuse_again(const operation *self) {
 static bool read_array(operation *self, uint32_t slot) {
     ej_eager_value *value = &self->values[slot];
     PyObject *object = value->object = self->objects[slot];
-    const ej_ndarray *own = ej_as_ndarray(object);
+    ej_ndarray *own = ej_as_ndarray(object);
     if (own) {
         if (!ej_ndarray_require_live(own)) return false;
-        ej_buffer_retain(self->buffers[slot] = own->buffer);
+        ej_ndarray_hold(self->held[slot] = own);
         value->array = &own->array;
         value->flat_count = own->layout <= EJ_LAYOUT_COLUMN;
+        for (uint32_t axis = 0; axis < own->array.ndim; axis++)
+            value->flat_count *= own->array.shape[axis];
     } else if ((value->view = ej_as_device_view(object))) {
         value->array = &value->view->array;
     } else if (ej_array_from_numpy(object, &self->foreign[slot])) {
         self->foreign[slot].on_device = false;
         value->array = &self->foreign[slot];
-        value->flat_count = !self->device && ej_array_layout(value->array) == EJ_LAYOUT_COMPACT;
+        if (!self->device) value->flat_count = ej_numpy_flat_count(object);
     }
-    for (uint32_t axis = 0; value->flat_count && axis < value->array->ndim; axis++)
-        value->flat_count *= value->array->shape[axis];
     if (value->array) self->form.slots[slot].dtype = value->array->dtype;
     return true;
 }
@@ -206,8 +206,8 @@ static bool broadcast(const operation *self, shape *whole) {
 static ej_type result_element(const operation *self, ej_dtype dtype, const shape *whole) {
     ej_type element = ej_scalar_type(dtype);
     for (uint32_t i = 1; i <= self->count; i++) {
-        if (!self->buffers[i]) continue;
-        const ej_ndarray *own = (ej_ndarray *)self->objects[i];
+        const ej_ndarray *own = self->held[i];
+        if (!own) continue;
         uint32_t rank = own->element.rank;
         if (rank > element.rank && rank <= whole->ndim &&
             memcmp(&own->array.shape[own->array.ndim - rank], &whole->extents[whole->ndim - rank],
@@ -270,7 +270,7 @@ static bool tell_observer(const operation *self) {
                           "an operand has a gradient, and only kernels are differentiated");
         if (!has_grad) return false;
     }
-    if (!self->buffers[0]) return true;
+    if (!self->held[0]) return true;
     PyObject *name = PyUnicode_FromString(ej_ops[self->op].name);
     PyObject *source = name ? PyTuple_Pack(self->count + 1, name, self->objects[1],
                                            self->objects[2], self->objects[3])
@@ -352,7 +352,7 @@ static bool reduce(operation *self, ej_dtype dtype, const ej_eager_options *opti
 /* ---- The whole ---- */
 
 static bool perform(operation *self, const ej_eager_options *options) {
-    if (ej_lowerings_under_way && ej_lowering_current())
+    if (ej_lowering_current())
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "a kernel cannot work on whole arrays; loop over their elements");
     if (!(self->session = Py_XNewRef(ej_session()))) return false;
@@ -392,7 +392,8 @@ static int find_operands(operation *self, PyObject *const *items, PyObject *out)
     }
     if (!out) return has_array;
     self->has_only_numpy &= !ej_as_ndarray(out);
-    self->objects[0] = ej_as_ndarray(out) ? Py_NewRef(out) : call_package("target", out, NULL);
+    bool is_direct = ej_as_ndarray(out) || ej_is_numpy_array(out);
+    self->objects[0] = is_direct ? Py_NewRef(out) : call_package("target", out, NULL);
     return self->objects[0] ? 1 : -1;
 }
 
@@ -407,17 +408,27 @@ static PyObject *give_to_numpy(PyObject *result) {
 
 PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
                          const ej_eager_options *options) {
-    ej_array foreign[EJ_EAGER_SLOTS];
-    operation self = {op, (uint32_t)count, items, .form = {op, (uint8_t)count}, .foreign = foreign};
+    operation self; /* most of it is room for axes, and clearing that takes long */
+    self.op = op;
+    self.count = (uint32_t)count;
+    self.items = items;
+    self.session = NULL;
+    self.form = (ej_eager_form){op, (uint8_t)count};
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++) {
+        self.objects[i] = NULL;
+        self.held[i] = NULL;
+        self.values[i] = (ej_eager_value){0};
+    }
     int applies = find_operands(&self, items, options->out);
     PyObject *result = applies ? NULL : Py_NewRef(Py_NotImplemented);
     if (applies > 0 && perform(&self, options)) {
-        bool is_for_numpy = !options->out && self.buffers[0] && self.has_only_numpy;
+        bool is_for_numpy = !options->out && self.held[0] && self.has_only_numpy;
         result = is_for_numpy ? give_to_numpy(self.objects[0])
                               : Py_XNewRef(options->out ?: self.objects[0]);
     }
     for (uint32_t i = 0; i <= self.count; i++) {
-        ej_buffer_release(self.buffers[i]);
+        if (self.held[i]) ej_ndarray_let_go(self.held[i]);
         Py_XDECREF(self.objects[i]);
     }
     Py_XDECREF(self.session);

@@ -22,46 +22,53 @@ typedef struct {
 
 typedef struct {
     uint32_t ndim;
-    loop_axis axes[EJ_MAX_AXES + 2];
+    loop_axis *axes; /* the last `ndim` of `room` */
+    loop_axis room[EJ_MAX_AXES + 2];
 } loop;
 
 /* ---- Planning ---- */
 
-/* The axes of the slot `lead` that have more than one element, slowest in its memory first. */
-static void gather_axes(const ej_eager_form *form, const ej_eager_value *values, uint32_t lead,
-                        loop *to) {
+/* Along the axis that is `back` from the end, counting from 1; or 0 if the array is broadcast. */
+static int64_t stride_of(const ej_array *array, uint32_t back) {
+    bool varies = array && array->ndim >= back && array->shape[array->ndim - back] != 1;
+    return varies ? array->strides_bytes[array->ndim - back] : 0;
+}
+
+/* Its axes that have more than one element, counted likewise, fastest first. Gives how many. */
+static uint32_t order_axes(const ej_array *array, uint32_t *order) {
+    uint32_t count = 0;
+    for (uint32_t back = 1; back <= array->ndim; back++) {
+        if (array->shape[array->ndim - back] == 1) continue;
+        int64_t stride = llabs(stride_of(array, back));
+        uint32_t at = count++;
+        for (; at && llabs(stride_of(array, order[at - 1])) > stride; at--)
+            order[at] = order[at - 1];
+        order[at] = back;
+    }
+    return count;
+}
+
+/* The axes of the slot `lead`, slowest in its memory first. Two are one if in every slot the
+ * slower goes on where the faster ends. */
+static void gather_axes(const ej_eager_value *values, uint32_t lead, loop *to) {
     const ej_array *whole = values[lead].array;
-    to->ndim = 0;
-    for (uint32_t back = whole->ndim; back > 0; back--) {
-        loop_axis axis = {whole->shape[whole->ndim - back]};
-        if (axis.extent == 1) continue;
-        for (uint32_t i = 0; i <= form->operand_count; i++) {
-            const ej_array *array = values[i].array;
-            if (array && array->ndim >= back && array->shape[array->ndim - back] != 1)
-                axis.strides_bytes[i] = array->strides_bytes[array->ndim - back];
+    uint32_t order[EJ_COUNT_OF(to->room)], count = order_axes(whole, order);
+    loop_axis *end = to->room + EJ_COUNT_OF(to->room), *inner = end;
+    for (uint32_t next = 0; next < count; next++) {
+        loop_axis *axis = inner - 1;
+        axis->extent = whole->shape[whole->ndim - order[next]];
+        bool continues = next && (double)axis->extent * (double)inner->extent <= EJ_MAX_EXTENT;
+        for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++) {
+            int64_t stride = axis->strides_bytes[i] = stride_of(values[i].array, order[next]);
+            continues = continues && stride == inner->strides_bytes[i] * inner->extent;
         }
-        uint32_t at = to->ndim++;
-        for (; at && llabs(to->axes[at - 1].strides_bytes[lead]) < llabs(axis.strides_bytes[lead]);
-             at--)
-            to->axes[at] = to->axes[at - 1];
-        to->axes[at] = axis;
+        if (continues)
+            inner->extent *= axis->extent;
+        else
+            inner = axis;
     }
-}
-
-static bool continues(const loop_axis *outer, const loop_axis *inner) {
-    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++)
-        if (outer->strides_bytes[i] != inner->strides_bytes[i] * inner->extent) return false;
-    return (double)outer->extent * (double)inner->extent <= EJ_MAX_EXTENT;
-}
-
-static void collapse(loop *self) {
-    uint32_t kept = EJ_MIN(self->ndim, 1);
-    for (uint32_t i = 1; i < self->ndim; i++) {
-        loop_axis axis = self->axes[i];
-        if (continues(&self->axes[kept - 1], &axis)) axis.extent *= self->axes[--kept].extent;
-        self->axes[kept++] = axis;
-    }
-    self->ndim = kept;
+    to->axes = inner;
+    to->ndim = (uint32_t)(end - inner);
 }
 
 /* Gives slot `i` the axes along which it varies; or all of them, if it is the lead. */
@@ -92,7 +99,7 @@ static bool is_same_memory(const ej_array *a, const ej_array *b) {
            memcmp(a->strides_bytes, b->strides_bytes, bytes) == 0;
 }
 
-/* The common case, at less cost: row-major arrays, all of one size. */
+/* The common case, at less cost: arrays with no gaps, all of one size and order. */
 static bool plan_flat(ej_eager_form *form, const ej_eager_value *values, ej_array *arrays) {
     int64_t count = values[0].flat_count;
     for (uint32_t i = 1; i <= form->operand_count; i++)
@@ -107,7 +114,7 @@ static bool plan_flat(ej_eager_form *form, const ej_eager_value *values, ej_arra
         } else {
             form->slots[i].axes = 1;
             arrays[i].data = values[i].array->data;
-            arrays[i].shape[0] = count;
+            arrays[i].shape[0] = llabs(count);
         }
     }
     return true;
@@ -116,8 +123,7 @@ static bool plan_flat(ej_eager_form *form, const ej_eager_value *values, ej_arra
 /* Fills in the form, the loop and the slots' arrays. The slot `lead` has every axis. */
 static void plan(ej_eager_form *form, const ej_eager_value *values, uint32_t lead, loop *axes,
                  ej_array *arrays) {
-    gather_axes(form, values, lead, axes);
-    collapse(axes);
+    gather_axes(values, lead, axes);
     int64_t last = axes->ndim > 1 ? axes->axes[axes->ndim - 1].extent : 0;
     form->width = last <= MOST_WIDTH ? (uint8_t)last : 0;
     form->ndim = (uint8_t)(axes->ndim - (form->width > 0));

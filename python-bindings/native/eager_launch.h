@@ -9,7 +9,9 @@
 typedef struct {
     const ej_array *array;      /* NULL for a number */
     const ej_device_view *view; /* if it is another library's, on the device */
-    int64_t flat_count; /* its components, if it is known to have the compact layout; else 0 */
+    /* Its components, if it is known to have the compact layout; minus that, if it would with its
+     * axes reversed; else 0. */
+    int64_t flat_count;
     uint64_t number;
     bool may_overlap; /* it is a result that the caller gave */
     PyObject *object; /* that it came from; NULL for memory of the launch's own */

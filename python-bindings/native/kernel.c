@@ -182,7 +182,7 @@ static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t 
                              PyObject *keywords) {
     ej_function_object *function = &SELF->base;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    if (ej_lowerings_under_way && ej_lowering_current())
+    if (ej_lowering_current())
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "a kernel cannot call the kernel %U; make that a @ti.func",
                             ej_function_code(function)->co_name);

@@ -16,10 +16,13 @@ typedef struct {
 bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
                      const ej_options *options, ej_record *record, ej_lowered *lowered);
 
-/* The lowering that this thread is in, or NULL. There is none while the count, of all threads', is
- * 0. */
-ej_lowering *ej_lowering_current(void);
-extern size_t ej_lowerings_under_way;
+extern size_t ej_lowerings_under_way; /* in all threads; it is quicker to ask than this one's */
+ej_lowering *ej_lowering_of_thread(void);
+
+/* The lowering that this thread is in, or NULL. */
+static inline ej_lowering *ej_lowering_current(void) {
+    return ej_lowerings_under_way ? ej_lowering_of_thread() : NULL;
+}
 
 /* Adds the classes, builtins and functions of the kernel language to the module, and makes types
  * callable. */

@@ -14,7 +14,7 @@ static ej_link *live_arrays;
 
 static void release(ej_ndarray *self) {
     ej_link_leave(&self->link);
-    if (self->buffer) ej_buffer_release(self->buffer);
+    if (!self->holds) ej_buffer_release(self->buffer);
     self->buffer = NULL;
 }
 
@@ -31,7 +31,7 @@ bool ej_ndarray_require_live(const ej_ndarray *self) {
 }
 
 bool ej_ndarray_require_readable(const ej_ndarray *self) {
-    if (ej_lowerings_under_way && ej_lowering_current())
+    if (ej_lowering_current())
         return PyErr_Format(
             ej_py.KernelSyntaxError,
             "Python code cannot read an ndarray's elements while a kernel compiles; "

@@ -14,14 +14,18 @@ typedef struct {
     bool is_comparison; /* it holds the results of tests, and so has no truth value */
     ej_array array;     /* its last axes are the element's */
     ej_link link;
+    uint32_t holds;
+    ej_buffer *held; /* while there are holds */
 } ej_ndarray;
 
 extern PyTypeObject ej_ndarray_class;
 
 /* NULL, with no exception, for any other object. */
 static inline ej_ndarray *ej_as_ndarray(PyObject *object) {
-    bool is_large = (size_t)Py_TYPE(object)->tp_basicsize >= sizeof(ej_ndarray); /* as few are */
-    return is_large && PyObject_TypeCheck(object, &ej_ndarray_class) ? (ej_ndarray *)object : NULL;
+    const PyTypeObject *class = Py_TYPE(object);
+    if ((size_t)class->tp_basicsize < sizeof(ej_ndarray)) return NULL; /* as most are */
+    while (class && class != &ej_ndarray_class) class = class->tp_base;
+    return class ? (ej_ndarray *)object : NULL;
 }
 
 /* An Ndarray that starts with any values. `shape` ends with the element's axes, after `axes`
@@ -30,6 +34,17 @@ PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *
                              uint32_t axes);
 
 void ej_ndarrays_release(void);
+
+/* Between these, the memory of a live ndarray outlasts a reset, which another thread may make. Both
+ * need the GIL, and so no locked instruction. */
+static inline void ej_ndarray_hold(ej_ndarray *self) {
+    self->holds++;
+    self->held = self->buffer;
+}
+
+static inline void ej_ndarray_let_go(ej_ndarray *self) {
+    if (!--self->holds && !self->buffer) ej_buffer_release(self->held);
+}
 
 /* An object that holds a reference to the buffer. */
 PyObject *ej_buffer_owner(ej_buffer *buffer);

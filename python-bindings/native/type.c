@@ -2,7 +2,7 @@
 
 #include "python-bindings/native/convert.h"
 
-static PyObject *intern(ej_type type, char default_kind) {
+static PyObject *find_or_make(ej_type type, char default_kind) {
     static PyObject *known;
     if (!known && !(known = PyDict_New())) return NULL;
     uint32_t fields[] = {type.dtype, type.rank, type.rows, type.columns, (uint32_t)default_kind};
@@ -17,6 +17,14 @@ static PyObject *intern(ej_type type, char default_kind) {
     }
     Py_XDECREF(key);
     return found;
+}
+
+static PyObject *intern(ej_type type, char default_kind) {
+    static PyObject *scalars[EJ_DTYPE_COUNT], *defaults[3]; /* which save making a key */
+    if (type.rank) return find_or_make(type, default_kind);
+    PyObject **known = !default_kind ? &scalars[type.dtype]
+                                     : &defaults[(default_kind == 'i') + 2 * (default_kind == 'u')];
+    return *known ?: (*known = find_or_make(type, default_kind));
 }
 
 PyObject *ej_type_object_of(ej_type type) { return intern(type, 0); }

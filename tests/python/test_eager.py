@@ -128,6 +128,14 @@ def test_any_strides(native, seed):
     assert_gives(ti.sum(a, axis=axis, keepdims=True), a.sum(axis, keepdims=True))
 
 
+@pytest.mark.parametrize("orders", map("".join, itertools.product("CF", repeat=3)))
+def test_rows_first_and_columns_first_may_be_mixed(native, orders):
+    a, b, out = (np.asarray(floats((3, 1, 7), seed=i), order=orders[i]) for i in range(3))
+    assert_gives(ti.max(a, b), np.maximum(a, b))
+    assert_gives(ti.max(a, own(b), out=out), np.maximum(a, b))
+    assert_gives(ti.max(a, b, out=out), np.maximum(a, b))
+
+
 @pytest.mark.x64_only("it relies on a page of the host's that cannot be touched")
 def test_nothing_past_an_operand_is_touched(target):
     a, out = fenced(floats((7, 3))), fenced(floats((7, 3)))
@@ -301,6 +309,18 @@ def test_freed_arrays_and_kernels_are_refused(native):
     with raises_mentioning(RuntimeError, "freed"):
         result + 1
     assert repr(result) == "<ndarray of f64 with shape None>"
+
+
+def test_an_operand_outlasts_a_reset_during_the_operation(native):
+    class Resets(list):
+        def __array__(self, dtype=None, copy=None):
+            ti.reset()
+            return np.ones(1, np.float32)
+
+    a, out = own(np.full(1 << 19, 2, np.float32)), np.zeros(1 << 19, np.float32)
+    ti.min(a, Resets(), out=out)
+    assert a.shape is None
+    assert (out == 1).all()
 
 
 def test_an_observer_is_told_of_each_operation(native):
