@@ -210,7 +210,7 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
 bool ej_emit_has_formula(const ej_emitter *e, ej_op op);
 
 /* `is_wrong` tells the lanes that a formula does not serve. For pow, those are where x is not
- * positive and normal, where the result is near an end of the range, and where y is too large for
+ * positive, where x or the result is near an end of the range, and where y is too large for
  * its accuracy; for fmod, where the quotient is huge or an operand is not finite. */
 LLVMValueRef ej_emit_tanh(ej_emitter *e, ej_dtype dtype, LLVMValueRef x);
 LLVMValueRef ej_emit_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,

@@ -124,16 +124,18 @@ static pair log2_of(formula *c, LLVMValueRef x) {
     k = LLVMBuildTrunc(c->e->builder, k, ej_emit_type_like(x, c->e->i32), "");
     k = LLVMBuildSIToFP(c->e->builder, k, c->real, "");
 
-    LLVMValueRef above = OP(FSub, m, REAL(1)), inverse = OP(FDiv, REAL(1), OP(FAdd, m, REAL(1)));
-    LLVMValueRef s = OP(FMul, above, inverse), square = OP(FMul, s, s);
-    LLVMValueRef s_low = mul_add(c, NEGATED(s), above, mul_add(c, REAL(-2), s, above));
-    s_low = OP(FMul, s_low, inverse);
+    LLVMValueRef above = OP(FSub, m, REAL(1));
+    LLVMValueRef s = OP(FDiv, above, OP(FAdd, m, REAL(1))), square = OP(FMul, s, s);
+    LLVMValueRef remainder = mul_add(c, NEGATED(s), above, mul_add(c, REAL(-2), s, above));
 
     LLVMValueRef scale = REAL(c->format->two_over_ln2[0]);
     pair sum = exact_mul_add(c, scale, s, k);
     LLVMValueRef tail = mul_add(c, evaluate(c, c->format->log2_tail, square), square,
                                 REAL(c->format->two_over_ln2[1]));
-    sum.low = mul_add(c, mul_add(c, scale, square, scale), s_low, sum.low);
+    /* The division's remainder counts 1 / ((1 + s) ln 2) times. */
+    double slope = c->format->two_over_ln2[0] / 2;
+    LLVMValueRef weight = evaluate(c, (polynomial){slope, -slope, slope}, s);
+    sum.low = mul_add(c, weight, remainder, sum.low);
     return (pair){sum.high, mul_add(c, tail, s, sum.low)};
 }
 
@@ -156,13 +158,13 @@ LLVMValueRef ej_emit_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValu
     exponent t = split_product(c, y, log.high);
     LLVMValueRef power = OP(FMul, exp2_of(c, t.rest, OP(FMul, y, log.low)), t.power);
 
-    /* The series' rounding errors grow with y, as its low part does. */
-    LLVMValueRef holds = COMPARE(OLE, ABS(OP(FMul, y, rough.low)), REAL(0.25));
-    holds = OP(And, holds, COMPARE(OLT, ABS(t.whole), REAL(c->format->bias - 1)));
-    LLVMValueRef least = AS(bits, REAL(ldexp(1, 1 - c->format->bias)));
-    LLVMValueRef is_normal = LLVMBuildICmp(e->builder, LLVMIntULT, OP(Sub, AS(bits, x), least),
-                                           OP(Sub, AS(bits, REAL(INFINITY)), least), "");
-    *is_wrong = LLVMBuildNot(e->builder, OP(And, holds, is_normal), "");
+    /* One test, since each costs as much as several steps: (y^2 + 1) (log^2 + drift^2) < most^2.
+     * That bounds the result. It bounds y times the series' low part by 1/6, and so its rounding
+     * errors. And an x that is not positive and normal has a log of more than `most`. */
+    double most = c->format->bias - 2;
+    LLVMValueRef drift = OP(FMul, rough.low, REAL(6 * most));
+    LLVMValueRef size = mul_add(c, drift, drift, OP(FMul, log.high, log.high));
+    *is_wrong = COMPARE(UGE, OP(FMul, mul_add(c, y, y, REAL(1)), size), REAL(most * most));
     return power;
 }
 
