@@ -32,19 +32,25 @@ static LLVMValueRef divide_as_integers(ej_emitter *e, ej_dtype dtype, LLVMValueR
     return LLVMBuildBinOp(e->builder, ej_dtype_is_signed(dtype) ? LLVMSDiv : LLVMUDiv, a, b, "");
 }
 
-/* Exact, if the floats have a bit to spare. */
-static LLVMValueRef divide_as_floats(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
-                                     LLVMValueRef b) {
+/* A quotient of up to 32 bits, by a reciprocal, which leaves the loop if the divisor is the same
+ * throughout. It is a few ulp too large: enough to reach a whole quotient, and never the next. */
+static LLVMValueRef divide_by_reciprocal(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
+                                         LLVMValueRef b) {
     ej_dtype real = ej_dtype_bits(dtype) <= 16 ? EJ_F32 : EJ_F64;
-    a = convert(e, a, dtype, real);
-    return convert(e, LLVMBuildFDiv(e->builder, a, convert(e, b, dtype, real), ""), real, dtype);
+    b = convert(e, b, dtype, real);
+    LLVMValueRef one = ej_emit_real(LLVMTypeOf(b), 1 + (real == EJ_F32 ? 0x1p-21 : 0x1p-50));
+    LLVMValueRef reciprocal = LLVMBuildFDiv(e->builder, one, b, "");
+    return convert(e, LLVMBuildFMul(e->builder, convert(e, a, dtype, real), reciprocal, ""), real,
+                   dtype);
 }
 
 /* x86 has no vector division of integers. AVX-512 converts those of 64 bits, and most are small. */
 static LLVMValueRef divide_vectors(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
-    if (ej_dtype_bits(dtype) <= 32) return divide_as_floats(e, dtype, a, b);
+    if (ej_dtype_bits(dtype) <= 32) return divide_by_reciprocal(e, dtype, a, b);
     if (e->options->cpu_target != EJ_CPU_AVX512) return divide_as_integers(e, dtype, a, b);
-    LLVMValueRef result = ej_emit_spill(e, divide_as_floats(e, dtype, a, b));
+    LLVMValueRef exact_if_small =
+        LLVMBuildFDiv(e->builder, convert(e, a, dtype, EJ_F64), convert(e, b, dtype, EJ_F64), "");
+    LLVMValueRef result = ej_emit_spill(e, convert(e, exact_if_small, EJ_F64, dtype));
     LLVMValueRef size = ej_emit_operation(e, EJ_OP_ABS, dtype, a, NULL);
     size = LLVMBuildOr(e->builder, size, ej_emit_operation(e, EJ_OP_ABS, dtype, b, NULL), "");
     LLVMValueRef is_large = LLVMBuildICmp(e->builder, LLVMIntUGE, size,

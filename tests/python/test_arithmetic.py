@@ -417,7 +417,7 @@ def test_every_augmented_assignment_applies_its_operator():
     assert_integer_table(ti.func(chain), chain, ints(35), ints(35, seed=1))
 
 
-@pytest.mark.parametrize("bits", [7, 8, 15, 16, 51, 52, 53, 54, 63])
+@pytest.mark.parametrize("bits", [7, 8, 15, 16, 31, 32, 51, 52, 53, 54, 63])
 def test_integer_division_is_exact_next_to_each_multiple(bits):
     def divide(a, b):
         return a // b, a % b
@@ -427,7 +427,7 @@ def test_integer_division_is_exact_next_to_each_multiple(bits):
     a = random.integers(2 ** (bits - 1), 2**bits - 1, len(b)) // b * b - random.integers(
         0, 2, len(b)
     )
-    numpy_type = {7: np.int8, 8: np.uint8, 15: np.int16, 16: np.uint16}.get(bits, np.int64)
-    for sign in (1,) if bits in (8, 16) else (1, -1):
+    numpy_type = np.dtype(f"{'iu'[bits % 8 == 0]}{(bits + 1) // 8}" if bits <= 32 else np.int64)
+    for sign in (1,) if numpy_type.kind == "u" else (1, -1):
         x, y = (sign * a).astype(numpy_type), b.astype(numpy_type)
         np.testing.assert_array_equal(table(ti.func(divide), 2, x, y), divide(x, y))
