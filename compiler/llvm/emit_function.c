@@ -168,9 +168,29 @@ void ej_emit_print(ej_emitter *e, const ej_node *node) {
                      node->operand_count);
 }
 
+/* Where the lanes that are on are the first so many, and have consecutive indices. */
+static void check_run_of_indices(ej_emitter *e, const ej_node *node) {
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef first = ej_emit_value(e, node->operands[0]),
+                 extent = ej_emit_value(e, node->operands[1]);
+    LLVMValueRef count = e->f.mask ? e->f.tail_lanes : ej_emit_int(e->i32, e->f.lanes);
+    LLVMValueRef end = LLVMBuildAdd(b, LLVMBuildZExt(b, first, e->i64, ""),
+                                    LLVMBuildZExt(b, count, e->i64, ""), "");
+    LLVMBasicBlockRef next = ej_emit_branch_aside(
+        e, LLVMBuildICmp(b, LLVMIntUGT, end, LLVMBuildZExt(b, extent, e->i64, ""), ""));
+    LLVMValueRef wrong = ej_emit_operation(e, EJ_OP_MAX, EJ_U32, first, extent);
+    report_fault(e, site_of(e, node), LLVMBuildSExt(b, wrong, e->i64, ""));
+    LLVMPositionBuilderAtEnd(b, next);
+}
+
 void ej_emit_check(ej_emitter *e, const ej_node *node) {
     LLVMBuilderRef b = e->builder;
     const ej_node *tested = node->operands[0];
+    if (node->op == EJ_OP_CHECK_INDEX && tested->type == EJ_I32 && ej_emit_stride(e, tested) == 1 &&
+        !ej_emit_stride(e, node->operands[1]) && (!e->f.mask || e->f.mask == e->f.tail_mask)) {
+        check_run_of_indices(e, node);
+        return;
+    }
     bool varies = ej_emit_stride(e, tested);
     LLVMValueRef value = ej_emit_as(e, tested, varies ? EJ_VARYING : 0), failed;
     if (node->op == EJ_OP_CHECK) {

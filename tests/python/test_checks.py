@@ -66,6 +66,22 @@ def test_a_linear_store_that_overruns_writes_nothing_outside(offset):
         assert not memory[-32:].any()
 
 
+@pytest.mark.parametrize("length", [1, 15, 16, 17, 63, 64, 65, 100])
+def test_the_first_bad_index_of_a_run_is_reported(length):
+    @ti.kernel
+    def add_rows(rows: IntGrid, out: Ints, offset: ti.i32):
+        for i in out:
+            for row in range(rows.shape[0]):
+                out[i] += rows[row, i + offset]
+
+    rows, out = fenced(zeros((2, length)) + 1), zeros(length)
+    add_rows(rows, out, 0)
+    assert (out == 2).all()
+    for offset, bad in (1, length), (-3, -3), (1000, 1000), (2**31 - 1, 2**31 - 1):
+        with pytest.raises(IndexError, match=f"index {bad} "):
+            add_rows(rows, out, offset)
+
+
 def test_an_empty_array_has_no_element_to_fall_back_on():
     empty = fenced(zeros(0))
     mark(empty, 0, 99)
