@@ -20,20 +20,22 @@ enum {
 
 typedef struct {
     const ej_emitter *e;
-    bool has_loop, has_wide_work, has_reduction, has_power;
-    uint32_t nodes, variables;
+    bool has_loop, has_wide_work, has_doubles, has_reduction;
+    uint32_t nodes, variables, power_bytes; /* the last, of the widest power that is in line */
 } body_survey;
 
 static void note_node(ej_node *node, void *user) {
     body_survey *found = user;
     found->nodes++;
     found->has_loop |= ej_node_is_loop(node);
-    found->has_power |= node->op == EJ_OP_POW && ej_emit_has_formula(found->e, node->op);
+    if (node->op == EJ_OP_POW && ej_emit_has_formula(found->e, node->op))
+        found->power_bytes = EJ_MAX(found->power_bytes, node->type == EJ_F64 ? 8 : 4);
     found->variables += node->op == EJ_OP_VAR ? node->position : 0;
     bool reduces = node->op == EJ_OP_ATOMIC && ej_sharing_is_reduction(found->e->sharing, node);
     found->has_reduction |= reduces;
     found->has_wide_work |= node->op == EJ_OP_CALL || (node->op == EJ_OP_ATOMIC && !reduces) ||
-                            node->type == EJ_F64 || ej_ops[node->op].group == EJ_GROUP_MATH;
+                            ej_ops[node->op].group == EJ_GROUP_MATH;
+    found->has_doubles |= node->type == EJ_F64;
     for (uint32_t axis = 0; ej_op_has(node->op, EJ_ACCESS) && axis <= ej_access_axes(node); axis++)
         found->has_wide_work |=
             ej_lanes_stride(found->e->analysis, node->operands[1 + axis]) == EJ_VARYING ||
@@ -48,17 +50,21 @@ static body_survey survey(const ej_emitter *e, const ej_node *loop) {
 
 /* A reduction or a small inner loop of plain arithmetic waits on its own results, and a second
  * vector of iterations fills those waits. Gathers, calls and doubles give the CPU enough to overlap
- * already, but for a power, which is one long chain.
+ * already. A power is one long chain, and a tiny loop may read a row each time: both get four
+ * registers.
  */
 static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     body_survey found = survey(e, loop);
     uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
     if (ej_for_length_up_to(loop, 2 * lanes) < 2 * lanes) return lanes;
-    if (found.has_power && found.nodes <= MOST_QUADRUPLED_NODES) return 2 * lanes;
+    if (found.power_bytes && found.nodes <= MOST_QUADRUPLED_NODES)
+        return 16 * lanes / found.power_bytes;
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
     if (found.has_wide_work || !waits || found.nodes > MOST_PAIRED_NODES) return lanes;
-    return lanes * (found.nodes <= MOST_QUADRUPLED_NODES && found.variables <= 1 ? 4 : 2);
+    bool is_tiny = found.nodes <= MOST_QUADRUPLED_NODES && found.variables <= 1;
+    if (found.has_doubles) return is_tiny && found.has_loop ? 2 * lanes : lanes;
+    return lanes * (is_tiny ? 4 : 2);
 }
 
 ej_lane_choice ej_emit_row_lanes(ej_emitter *e, const ej_node *loop, uint64_t stack_bytes) {

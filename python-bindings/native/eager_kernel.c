@@ -111,8 +111,7 @@ static ej_dtype reduced_type(ej_op op, ej_dtype dtype) {
 ej_dtype ej_eager_running_type(ej_op op, ej_dtype dtype) {
     dtype = reduced_type(op, dtype);
     if (ej_dtype_is_float(dtype) && op == EJ_OP_SUM) return EJ_F64;
-    if (ej_dtype_bits(dtype) >= 32) return dtype;
-    return ej_dtype_is_float(dtype) ? EJ_F32 : EJ_I32;
+    return dtype == EJ_F16 ? EJ_F32 : dtype == EJ_U1 ? EJ_U8 : dtype;
 }
 
 /* Floats are chosen among as integers of the same order, which takes one instruction and not a
@@ -183,7 +182,9 @@ static void build_reduction(building *b) {
     const ej_eager_slot *out = &form->slots[0], *in = &form->slots[1];
     ej_op op = form->op;
     ej_dtype running = ej_eager_running_type(op, in->dtype), kept = running;
-    if (op != EJ_OP_SUM && ej_dtype_is_float(running)) kept = running == EJ_F64 ? EJ_I64 : EJ_I32;
+    bool reorders = op != EJ_OP_SUM && ej_dtype_is_float(running);
+    if (reorders) kept = running == EJ_F64 ? EJ_I64 : EJ_I32;
+    if (!out->axes && ej_dtype_bits(kept) < 32) kept = EJ_I32; /* which threads can share */
     if (out->axes) begin_loop(b, EJ_FOR_PARALLEL, 0, out->axes);
     ej_value result = place_of(b, 0), start = identity(builder, op, kept),
              total = ej_build_var(builder,
@@ -192,17 +193,16 @@ static void build_reduction(building *b) {
     begin_loop(b, out->axes ? EJ_FOR_SERIAL : EJ_FOR_PARALLEL, 1, in->axes & ~out->axes);
     if (form->split) begin_part(b);
     ej_value term = term_of(b);
-    if (kept != running)
+    if (reorders)
         term = ej_build_op(builder, EJ_OP_SELECT,
                            (ej_value[]){ej_build_unary(builder, EJ_OP_ISNAN, term), start,
                                         reorder(builder, ej_build_bit_cast(builder, term, kept))},
                            3);
-    if (in->is_wide && !out->is_wide)
-        term = ej_build_cast(builder, ej_build_unary(builder, op, term), kept);
-    ej_build_update(builder, step_of(op), total, term);
+    if (in->is_wide && !out->is_wide) term = ej_build_unary(builder, op, term);
+    ej_build_update(builder, step_of(op), total, ej_build_cast(builder, term, kept));
     for (int open = form->split ? 3 : 1; open; open--) ej_build_end(builder);
 
-    if (kept != running) total = ej_build_bit_cast(builder, reorder(builder, total), running);
+    if (reorders) total = ej_build_bit_cast(builder, reorder(builder, total), running);
     total = ej_build_cast(builder, total, out->dtype);
     if (out->source == EJ_EAGER_NUMBER)
         ej_build_return(builder, &total, 1);

@@ -128,7 +128,7 @@ def test_any_strides(native, seed):
     assert_gives(ti.sum(a, axis=axis, keepdims=True), a.sum(axis, keepdims=True))
 
 
-@pytest.mark.parametrize("orders", map("".join, itertools.product("CF", repeat=3)))
+@pytest.mark.parametrize("orders", list(itertools.product("CF", repeat=3)))
 def test_rows_first_and_columns_first_may_be_mixed(native, orders):
     a, b, out = (np.asarray(floats((3, 1, 7), seed=i), order=orders[i]) for i in range(3))
     assert_gives(ti.max(a, b), np.maximum(a, b))
