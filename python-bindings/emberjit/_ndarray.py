@@ -87,6 +87,13 @@ class Viewable:
 
         return _device.export_interface(self._memory())
 
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        """PyTorch works on a view. Without this, `tensor += x` would not write the tensor."""
+        return function(*viewed(arguments), **dict(viewed([*(options or {}).items()])))
+
     def __dir__(self) -> list[str]:
         """Programs read each attribute that this names."""
         absent = () if _native.device() else ("__cuda_array_interface__",)
@@ -108,6 +115,15 @@ def import_torch() -> Any:
     import torch  # type: ignore[import-not-found, unused-ignore]
 
     return torch
+
+
+def viewed(value: Any) -> Any:
+    """With each ndarray and field in it as a tensor over the same memory."""
+    if isinstance(value, Viewable):
+        return import_torch().from_dlpack(value)
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(viewed, value))
+    return value
 
 
 def as_tensor(values: Array, device: Any) -> Any:

@@ -128,6 +128,16 @@ def test_torch_views_our_memory(torch, ours):
     assert np.array_equal(ours, ints((4, 5, 3)) + 2)
 
 
+def test_an_update_of_a_tensor_writes_the_tensor(torch, ours):
+    tensor = alias = torch.ones(4, 5, 3)
+    tensor += ours
+    assert tensor is alias
+    assert np.array_equal(alias.numpy(), ints((4, 5, 3)) + 1)
+    assert torch.cat([ours, ours]).shape == (8, 5, 3)
+    torch.neg(ours.to_torch(), out=ours)
+    assert np.array_equal(ours, -ints((4, 5, 3)))
+
+
 def test_a_kernel_writes_a_tensor_in_place(torch):
     @ti.kernel
     def number(values: ti.types.ndarray(ti.f32, 2)):
