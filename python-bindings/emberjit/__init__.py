@@ -3,7 +3,7 @@
 import enum as _enum
 import typing as _typing
 
-from emberjit import _host, _lazy, _matrix, _native, cache, types
+from emberjit import _host, _lazy, _matrix, _native, _ndarray, cache, types
 from emberjit._annotations import Template, ref, template
 from emberjit._definition import data_oriented, func, kernel, pure, pyfunc, real_func
 from emberjit._errors import (
@@ -221,6 +221,7 @@ _native.register(
     construct=_matrix.construct,
     grouped=grouped,
     ndrange=ndrange,
+    Viewable=_ndarray.Viewable,
     host_ops=_host.OPS,
     ndarray_classes=(ScalarNdarray, VectorNdarray, MatrixNdarray),
     start=init,

@@ -26,6 +26,15 @@ def _from_cuda_tensor(torch: Any, tensor: Any) -> _native.DeviceView:
     return _native.DeviceView(torch.utils.dlpack.to_dlpack(tensor.detach()), _native.stream(None))
 
 
+def _from_tensor(torch: Any, source: Any) -> Array | _native.DeviceView:
+    if type(source) is not torch.Tensor:  # a subclass's methods may copy
+        source = torch.Tensor.as_subclass(source, torch.Tensor)
+    if source.is_cuda:
+        return _from_cuda_tensor(torch, source)
+    # Unlike DLPack, this refuses a lazily negated tensor rather than dropping its sign.
+    return _on_host(source, lambda tensor: tensor.detach().numpy())
+
+
 def _from_interface(source: Any, interface: dict[str, Any]) -> _native.DeviceView:
     if interface.get("mask") is not None:
         raise ValueError("an array with a mask cannot be used in place")
@@ -46,14 +55,10 @@ def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.Tensor):
+        viewed = _from_tensor(torch, source)
         if source.requires_grad:
             gradient_of(source)  # as in gstaichi, it has a `grad` once a kernel has seen it
-        if type(source) is not torch.Tensor:  # a subclass's methods may copy
-            source = torch.Tensor.as_subclass(source, torch.Tensor)
-        if source.is_cuda:
-            return _from_cuda_tensor(torch, source)
-        # Unlike DLPack, this refuses a lazily negated tensor rather than dropping its sign.
-        return _on_host(source, lambda tensor: tensor.detach().numpy())
+        return viewed
     # This comes before DLPack, since it names the stream that must wait for the launch.
     if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
         return _from_interface(source, interface)
@@ -66,32 +71,16 @@ def view(source: Any) -> Array | _native.DeviceView:
     return _on_host(source, lambda buffer: np.asarray(memoryview(buffer)))
 
 
-def operand(source: Any) -> _native.Storage | Array | _native.DeviceView | None:
-    """What an eager operation reads, or None if `source` is nothing like an array."""
-    if isinstance(source, Viewable):
-        return source._memory()
-    if isinstance(source, np.generic):
-        return None
-    if isinstance(source, np.ndarray):
-        if hasattr(source, "mask"):
-            raise TypeError("an eager operation would ignore a masked array's mask; use filled()")
-        return source
-    if getattr(source, "requires_grad", False):
-        source = source.detach()  # or it would be given a gradient, as a kernel's argument is
-    is_shared = hasattr(source, "__dlpack__") or hasattr(source, "__cuda_array_interface__")
-    if not is_shared and hasattr(source, "__array__"):
-        return np.asarray(source)
-    try:
-        return view(source)
-    except TypeError:
-        if is_shared:
-            raise
-        return None
+def detached_view(source: Any) -> Array | _native.DeviceView:
+    """A view that gives a tensor no gradient, as a kernel's argument is given."""
+    return view(source.detach() if getattr(source, "requires_grad", False) else source)
 
 
 def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
     """What an eager operation writes. It is never a copy, as what `__array__` gives may be."""
-    return out._memory() if isinstance(out, Viewable) else view(out)
+    if isinstance(out, Viewable):
+        return out._memory()
+    return out if isinstance(out, np.ndarray) else view(out)
 
 
 def has_grad(source: Any) -> bool:
@@ -100,21 +89,6 @@ def has_grad(source: Any) -> bool:
     return isinstance(source, Viewable) and any(
         getattr(derivative, "shape", None) is not None for derivative in derivatives
     )
-
-
-def constant(source: Any, types: dict[str, np.dtype[Any]]) -> Array:
-    """A vector, matrix or list as an array, of the type that is given for its kind of number."""
-    values = np.asarray(source)
-    kind = values.dtype.kind.replace("u", "i")
-    if kind not in types:
-        raise TypeError("needs to hold numbers")
-    if kind == "f" and all(isinstance(x, int) for x in np.asarray(source, object).flat):
-        kind = "i" if values.size else kind  # NumPy makes floats of integers that no type holds
-    with np.errstate(invalid="ignore"):
-        converted = values.astype(types[kind])
-    if converted.dtype.kind != "f" and (converted != values).any():
-        raise TypeError(f"does not fit {converted.dtype}")
-    return converted
 
 
 def _on_host(source: Any, make_view: Callable[[Any], Array]) -> Array:

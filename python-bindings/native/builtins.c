@@ -219,16 +219,34 @@ PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments argume
     return ej_keep(lw, PyObject_Vectorcall(host_form(self), arguments.items, (size_t)total, NULL));
 }
 
-/* NumPy's arrays go to a kernel only where that gives what NumPy would. */
-static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t count) {
-    bool is_odd = ej_op_rounds(self->op);
+/* NumPy's arrays go to a kernel only where that gives what NumPy would: floats, unless halves are
+ * rounded or the result is cast; and integers of one type that are compared or chosen among. */
+static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t count, bool casts) {
+    ej_op op = self->op;
+    bool takes_integers =
+        chooses(op) || op == EJ_OP_ABS || op == EJ_OP_SELECT || ej_op_has(op, EJ_COMPARES);
+    bool is_odd = op == EJ_OP_ROUND || casts, has_fraction = false;
+    ej_dtype met = EJ_VOID;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *item = items[i];
-        if (ej_is_numpy_floats(item)) continue;
-        if (ej_as_ndarray(item) || !(ej_is_numpy_array(item) || ej_eager_is_constant(item)))
+        ej_dtype dtype = ej_plain_numpy_dtype(item);
+        if (!dtype &&
+            (ej_as_ndarray(item) || !(ej_is_numpy_array(item) || ej_eager_is_constant(item))))
             return false;
-        is_odd |= !ej_number_kind(item);
+        if (op == EJ_OP_SELECT && !i) {
+            is_odd |= dtype != EJ_U1;
+        } else if (dtype) {
+            is_odd |= met && met != dtype && !(ej_dtype_is_float(met) && ej_dtype_is_float(dtype));
+            met = dtype;
+        } else {
+            is_odd |= !ej_number_kind(item);
+            has_fraction |= !PyLong_Check(item);
+        }
     }
+    for (Py_ssize_t i = 0; i < count && !is_odd; i++) /* NumPy's numbers may widen the result */
+        is_odd = !Py_IS_TYPE(items[i], ej_numpy_array_class) && ej_is_numpy_generic(items[i]) &&
+                 ej_dtype_of_numpy_type((PyObject *)Py_TYPE(items[i])) != met;
+    is_odd |= !ej_dtype_is_float(met) && (!takes_integers || has_fraction || met <= EJ_U1);
     return is_odd && host_form(self);
 }
 
@@ -255,9 +273,10 @@ static PyObject *call_on_arrays(const builtin *self, ej_arguments arguments) {
     bool is_whole =
         count == ej_ops[op].least_operands && (self->lower == lower_op || options.dtype);
     bool is_reduction = ej_op_has(op, EJ_METHOD);
-    PyObject *result = is_whole && (options.out || is_reduction || !is_for_host(self, items, count))
-                           ? ej_eager_apply(op, items, count, &options)
-                           : Py_NewRef(Py_NotImplemented);
+    PyObject *result =
+        is_whole && (options.out || is_reduction || !is_for_host(self, items, count, options.dtype))
+            ? ej_eager_apply(op, items, count, &options)
+            : Py_NewRef(Py_NotImplemented);
     if (result != Py_NotImplemented || !(options.out || options.axis)) return result;
     Py_DECREF(result);
     return PyErr_Format(PyExc_TypeError, "ti.%U%U needs arrays, and numbers beside them",

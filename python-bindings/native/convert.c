@@ -37,6 +37,7 @@ bool ej_is_numpy_array(PyObject *object) { return PyArray_Check(object); }
 bool ej_is_numpy_scalar(PyObject *object) {
     return PyArray_CheckAnyScalarExact(object) && ej_number_kind(object);
 }
+bool ej_is_numpy_generic(PyObject *object) { return PyArray_IsScalar(object, Generic); }
 bool ej_is_numpy_dtype(PyObject *object) { return PyArray_DescrCheck(object); }
 
 static ej_dtype dtype_of(const PyArray_Descr *descriptor) {
@@ -70,11 +71,10 @@ bool ej_array_from_numpy(PyObject *object, ej_array *array) {
     return true;
 }
 
-bool ej_is_numpy_floats(PyObject *object) {
-    PyArrayObject *array = (PyArrayObject *)object;
-    return PyArray_CheckExact(object) && PyArray_NDIM(array) &&
-           PyArray_NDIM(array) <= EJ_MAX_AXES + 2 &&
-           ej_dtype_is_float(dtype_of(PyArray_DESCR(array)));
+ej_dtype ej_plain_numpy_dtype(PyObject *object) {
+    int ndim = PyArray_CheckExact(object) ? PyArray_NDIM((PyArrayObject *)object) : 0;
+    return ndim && ndim <= EJ_MAX_AXES + 2 ? dtype_of(PyArray_DESCR((PyArrayObject *)object))
+                                           : EJ_VOID;
 }
 
 int64_t ej_numpy_flat_count(PyObject *object) {
@@ -106,6 +106,10 @@ PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner) {
     else if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(owner)) < 0)
         Py_CLEAR(view);
     return view;
+}
+
+PyObject *ej_numpy_from_any(PyObject *object) {
+    return PyArray_FROM_OF(object, NPY_ARRAY_ENSUREARRAY);
 }
 
 PyObject *ej_numpy_reserve(const ej_array *layout) {

@@ -14,6 +14,7 @@ char ej_number_kind(PyObject *object);
 
 bool ej_is_numpy_array(PyObject *object);
 bool ej_is_numpy_scalar(PyObject *object);
+bool ej_is_numpy_generic(PyObject *object); /* a scalar of any kind */
 bool ej_is_numpy_dtype(PyObject *object);
 
 /* For a NumPy dtype or scalar class; EJ_VOID for anything else, with no exception. */
@@ -23,8 +24,8 @@ PyObject *ej_numpy_type_of(ej_dtype dtype);
 /* False, with no exception, unless it is a NumPy array whose type and rank kernels can take. */
 bool ej_array_from_numpy(PyObject *object, ej_array *array);
 
-/* Whether it is a NumPy array, of no subclass, with axes and with floats that kernels have. */
-bool ej_is_numpy_floats(PyObject *object);
+/* That of a NumPy array, of no subclass, that has axes and that kernels take; or EJ_VOID. */
+ej_dtype ej_plain_numpy_dtype(PyObject *object);
 
 /* How many components a NumPy array has, if its layout is compact; minus that, if only its
  * transpose's is; else 0. */
@@ -35,6 +36,9 @@ PyObject *ej_view_foreign(PyObject *object);
 
 /* A NumPy view that keeps `owner` alive, or with no owner, a copy. */
 PyObject *ej_array_to_numpy(const ej_array *array, PyObject *owner);
+
+/* As `np.asarray`. */
+PyObject *ej_numpy_from_any(PyObject *object);
 
 /* A NumPy array of any values, with a dtype, a shape and strides that leave no gaps. */
 PyObject *ej_numpy_reserve(const ej_array *layout);

@@ -5,6 +5,7 @@
 #include "python-bindings/native/convert.h"
 #include "python-bindings/native/eager_launch.h"
 #include "python-bindings/native/eager_numpy.h"
+#include "python-bindings/native/eager_operand.h"
 #include "python-bindings/native/lower.h"
 #include "python-bindings/native/ndarray.h"
 #include "python-bindings/native/observer.h"
@@ -30,12 +31,6 @@ bool ej_eager_is_constant(PyObject *object) {
     if (Py_IS_TYPE(object, ej_numpy_array_class)) return false; /* sooner */
     return ej_number_kind(object) || PyList_Check(object) || PyTuple_Check(object) ||
            ej_is_instance(object, ej_py.Matrix);
-}
-
-static PyObject *call_package(const char *name, PyObject *first, PyObject *second) {
-    PyObject *function = ej_package_object("emberjit._exchange", name);
-    if (function) Py_SETREF(function, PyObject_CallFunctionObjArgs(function, first, second, NULL));
-    return function;
 }
 
 /* ---- Errors ---- */
@@ -73,9 +68,10 @@ static bool refuse(const operation *self, PyObject *class, const char *problem) 
 
 /* Raises the current exception again in those words. */
 static bool refuse_again(const operation *self) {
-    if (!PyErr_ExceptionMatches(PyExc_TypeError)) return false;
+    PyObject *class = PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError;
+    if (!PyErr_ExceptionMatches(class)) return false;
     PyObject *cause = ej_exception_take(), *text = PyUnicode_FromFormat("an operand %S", cause);
-    if (text) refuse(self, PyExc_TypeError, PyUnicode_AsUTF8(text));
+    if (text) refuse(self, class, PyUnicode_AsUTF8(text));
     Py_XDECREF(text);
     Py_DECREF(cause);
     return false;
@@ -153,16 +149,15 @@ static bool read_constant(operation *self, uint32_t slot) {
     if (kind) return read_number(self, slot, kind);
     if (!ej_eager_is_constant(*object))
         return refuse(self, PyExc_TypeError, "kernels take no such array");
-    PyObject *types =
-        Py_BuildValue("{sNsNsN}", "b", ej_numpy_type_of(constant_type(self, slot, 'b')), "i",
-                      ej_numpy_type_of(constant_type(self, slot, 'i')), "f",
-                      ej_numpy_type_of(constant_type(self, slot, 'f')));
-    PyObject *array = types ? call_package("constant", *object, types) : NULL;
-    Py_XDECREF(types);
+    ej_eager_constant constant;
+    PyObject *array =
+        ej_eager_constant_init(&constant, *object)
+            ? ej_eager_constant_array(&constant, constant_type(self, slot, constant.kind))
+            : NULL;
+    ej_eager_constant_fini(&constant);
     if (!array) return refuse_again(self);
     Py_SETREF(*object, array);
-    return read_array(self, slot) &&
-           (self->values[slot].array || refuse(self, PyExc_TypeError, "it has too many axes"));
+    return read_array(self, slot);
 }
 
 static bool read_operands(operation *self) {
@@ -263,7 +258,8 @@ static bool settle_result(operation *self, ej_type element, const shape *whole) 
 /* To an observer it is a write of the result from (operation, *operands). */
 static bool tell_observer(const operation *self) {
     for (uint32_t i = 1; i <= self->count; i++) {
-        PyObject *has_grad = call_package("has_grad", self->items[i - 1], NULL);
+        PyObject *has_grad = ej_package_object("emberjit._exchange", "has_grad");
+        if (has_grad) Py_SETREF(has_grad, PyObject_CallOneArg(has_grad, self->items[i - 1]));
         Py_XDECREF(has_grad); /* a bool */
         if (has_grad == Py_True)
             return refuse(self, PyExc_NotImplementedError,
@@ -384,7 +380,7 @@ static int find_operands(operation *self, PyObject *const *items, PyObject *out)
         PyObject *item = items[i - 1];
         bool is_own = ej_as_ndarray(item), is_array = is_own || !ej_eager_is_constant(item),
              is_other = is_array && !is_own && !Py_IS_TYPE(item, ej_numpy_array_class);
-        self->objects[i] = is_other ? call_package("operand", item, NULL) : Py_NewRef(item);
+        self->objects[i] = is_other ? ej_eager_array_to_read(item) : Py_NewRef(item);
         if (!self->objects[i]) return -1;
         if (self->objects[i] == Py_None) return 0;
         has_array |= is_array;
@@ -392,8 +388,7 @@ static int find_operands(operation *self, PyObject *const *items, PyObject *out)
     }
     if (!out) return has_array;
     self->has_only_numpy &= !ej_as_ndarray(out);
-    bool is_direct = ej_as_ndarray(out) || ej_is_numpy_array(out);
-    self->objects[0] = is_direct ? Py_NewRef(out) : call_package("target", out, NULL);
+    self->objects[0] = ej_eager_array_to_write(out);
     return self->objects[0] ? 1 : -1;
 }
 

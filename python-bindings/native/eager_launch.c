@@ -331,15 +331,15 @@ static bool launch_through_copy(PyObject *session, ej_eager_form *form, ej_eager
 
 /* `any` and `all` take ever longer pieces of the first axis, and stop when one decides. */
 static bool test_until_known(PyObject *session, const ej_eager_form *form, ej_eager_value *values,
-                             ej_array *arrays, loop_axis first) {
+                             ej_array *arrays) {
     enum { FIRST_PIECE_BYTES = 1 << 10, GROWTH = 32 };
     ej_array *piece = &arrays[1];
-    int64_t left = first.extent, bytes = (int64_t)ej_array_bytes(piece);
+    int64_t left = piece->shape[0], bytes = (int64_t)ej_array_bytes(piece);
     int64_t length = bytes ? ej_divide_up(FIRST_PIECE_BYTES * left, bytes) : left;
     do {
         piece->shape[0] = EJ_MIN(length, left);
         if (!run(session, form, values, arrays)) return false;
-        piece->data = (char *)piece->data + piece->shape[0] * first.strides_bytes[1];
+        piece->data = (char *)piece->data + piece->shape[0] * piece->strides_bytes[0];
         left -= piece->shape[0];
         length *= GROWTH;
     } while (left && (values[0].number & 1) == (form->op == EJ_OP_ALL));
@@ -351,7 +351,7 @@ static bool reduce_to_number(PyObject *session, ej_eager_form *form, ej_eager_va
     loop axes;
     plan(form, values, 1, &axes, arrays);
     if (ej_eager_tests(form->op) && form->ndim && !device_of(session))
-        return test_until_known(session, form, values, arrays, axes.axes[0]);
+        return test_until_known(session, form, values, arrays);
     return run(session, form, values, arrays);
 }
 

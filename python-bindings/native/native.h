@@ -14,6 +14,7 @@
 /* clang-format off */
 #define EJ_NAMES(X) \
     X(__code__) X(__func__) X(__getattribute__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
+    X(__array__) X(__cuda_array_interface__) X(__dlpack__) X(_memory) X(mask) X(tolist) \
     X(_entries) X(_mapping) X(_members) X(_storage) X(_type) X(conversion) X(format_spec) \
     X(host) X(members) X(methods) X(name) X(shape) \
     X(annotation) X(arg) X(args) X(attr) X(body) X(bounds) X(col_offset) X(comparators) X(elt) \
@@ -26,7 +27,7 @@
 #define EJ_HOOKS(X) \
     X(ArgumentError) X(KernelNameError) X(KernelSyntaxError) X(KernelTypeError) \
     X(CallError) X(KernelIndexError) X(KernelAssertionError) X(CompilationError) X(Enum) X(Matrix) X(MatrixView) X(grouped) \
-    X(construct) X(host_ops) X(ndarray_classes) X(ndrange) X(start)
+    X(Viewable) X(construct) X(host_ops) X(ndarray_classes) X(ndrange) X(start)
 /* clang-format on */
 
 #define EJ_AS_NAME_FIELD(name) PyObject *name_##name;

@@ -66,6 +66,7 @@ def test_a_linear_store_that_overruns_writes_nothing_outside(offset):
         assert not memory[-32:].any()
 
 
+@pytest.mark.x64_only("on a GPU any thread may be first")
 @pytest.mark.parametrize("length", [1, 15, 16, 17, 63, 64, 65, 100])
 def test_the_first_bad_index_of_a_run_is_reported(length):
     @ti.kernel

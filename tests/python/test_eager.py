@@ -190,6 +190,32 @@ def test_numpy_keeps_its_own_results(native):
     assert_gives(ti.sqrt(np.zeros((0, 3))), np.zeros((0, 3)))
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [(ti.max, np.fmax), (ti.eq, np.equal), (ti.select, np.where)]
+)
+def test_numpys_arrays_alone_give_numpys_types(native, ours, theirs):
+    arrays = [np.arange(5).astype(dtype) for dtype in (bool, np.uint8, np.int32, "f4", "f8")]
+    others = [*arrays, True, 2, 2.5, np.int64(2), np.float32(2), np.float64(2)]
+    for operands in itertools.product(arrays, *[others] * (2 if ours is ti.select else 1)):
+        assert_gives(ours(*operands), theirs(*operands))
+
+
+def test_constants_may_nest_lists_vectors_and_arrays(native):
+    rows = [[1, True], (2.5, np.float16(3)), ti.Vector([4, 5]), np.uint8([6, 7]), own([8, 9])]
+    assert_gives(own(np.float32(0)) + rows, np.float32([[1, 1], [2.5, 3], [4, 5], [6, 7], [8, 9]]))
+    endless = []
+    endless.append(endless)
+    for error, words, bad in (
+        (ValueError, "different lengths", [[1], [1, 2]]),
+        (ValueError, "different lengths", [1, [2]]),
+        (ValueError, "different lengths", [[1], 2]),
+        (TypeError, "numbers", [1, "2"]),
+        (TypeError, "too many axes", endless),
+    ):
+        with raises_mentioning(error, "`+` of", words):
+            own([1]) + bad
+
+
 def test_out_may_share_memory_with_the_operands(native):
     for pick in (lambda x: x), (lambda x: x[::-1]), np.transpose, (lambda x: x[:1]):
         values = ints((20, 20))
@@ -312,13 +338,13 @@ def test_freed_arrays_and_kernels_are_refused(native):
 
 
 def test_an_operand_outlasts_a_reset_during_the_operation(native):
-    class Resets(list):
+    class Resets:
         def __array__(self, dtype=None, copy=None):
             ti.reset()
-            return np.ones(1, np.float32)
+            return np.float32(1)[...]
 
     a, out = own(np.full(1 << 19, 2, np.float32)), np.zeros(1 << 19, np.float32)
-    ti.min(a, Resets(), out=out)
+    ti.min(a, [Resets()], out=out)
     assert a.shape is None
     assert (out == 1).all()
 
