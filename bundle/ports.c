@@ -100,6 +100,11 @@ ej_status ej_pipeline_bind(ej_pipeline *p, uint32_t index, const ej_array *array
     ej_memory *memory = p->port_memories[index];
     if (port->role != EJ_PORT_INPUT && !is_output(port))
         return REFUSE(port, "is fed by an output; bind that, or copy with ej_pipeline_write");
+    if (memory->data != memory->own && memory->binder != index) {
+        if (!array || array->data == memory->data) return EJ_OK;
+        return REFUSE(port, "is the same array as `%s`, which is bound already",
+                      p->ports[memory->binder].name);
+    }
     if (array) EJ_TRY(check_binding(p, index, array, diag));
     ej_array moved = port->array;
     moved.data = array && memory->size_bytes ? array->data : memory->own;
@@ -107,6 +112,7 @@ ej_status ej_pipeline_bind(ej_pipeline *p, uint32_t index, const ej_array *array
     port->array.read_only = array && array->read_only;
     if (moved.data == memory->data) return EJ_OK;
     memory->data = moved.data;
+    memory->binder = index;
     for (uint32_t i = 0; i < p->port_count; i++) p->ports[i].array.data = p->port_memories[i]->data;
     p->is_linked = false;
     return EJ_OK;

@@ -4,8 +4,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 
@@ -82,12 +85,21 @@ bool ej_npy_write(const char *path, const ej_array *row, int64_t count, const vo
                        dtypes[row->dtype].kind, dtypes[row->dtype].bytes, count);
     for (uint32_t axis = 0; axis < row->ndim; axis++)
         used += sprintf(header + used, " %" PRId64 ",", row->shape[axis]);
-    FILE *file = fopen(path, "wb");
+    /* A file is replaced once the new one is whole. A link, a pipe or a device is written through.
+     */
+    struct stat there;
+    char draft[PATH_MAX + 32];
+    snprintf(draft, sizeof draft, "%s.%d.tmp", path, (int)getpid());
+    bool is_direct = lstat(path, &there) == 0 && !S_ISREG(there.st_mode);
+    FILE *file = fopen(is_direct ? path : draft, is_direct ? "wb" : "wbx");
     if (!file) return ej_cli_fail(diag, "cannot write %s: %s", path, strerror(errno));
     size_t bytes = ej_npy_bytes(row) * (size_t)count;
     bool is_written = fprintf(file, MAGIC "%c%c%c%c%s%-*s\n", 1, 0, HEADER_BYTES % 256,
                               HEADER_BYTES / 256, header, HEADER_BYTES - used - 1, ")}") > 0 &&
                       fwrite(data, 1, bytes, file) == bytes;
     is_written &= fclose(file) == 0;
-    return is_written || ej_cli_fail(diag, "cannot write %s: %s", path, strerror(errno));
+    if (is_written && (is_direct || rename(draft, path) == 0)) return true;
+    ej_cli_fail(diag, "cannot write %s: %s", path, strerror(errno));
+    if (!is_direct) unlink(draft);
+    return false;
 }

@@ -101,6 +101,10 @@ static bool take_file(replay *r, const ej_port_flag *flag, uint32_t *port, ej_di
     if (r->files[*port].path) return ej_cli_fail(diag, "`%s` is given twice", found->name);
     if (flag->is_input && found->role != EJ_PORT_INPUT)
         return ej_cli_fail(diag, "`%s` is fed by a stage, and cannot be given", found->name);
+    for (uint32_t i = 0; !flag->is_input && i < r->port_count; i++)
+        if (r->files[i].path && !is_input(ej_pipeline_port(r->pipeline, i)) &&
+            strcmp(r->files[i].path, path) == 0)
+            return ej_cli_fail(diag, "two outputs would go to %s", path);
     r->files[*port].path = path;
     return true;
 }

@@ -73,7 +73,8 @@ EJ_API ej_status ej_pipeline_find_output(const ej_pipeline *pipeline, const char
 /* Makes ticks read an input of the pipeline from your memory, or write a stage's output to it, with
  * no copy. It must have the port's dtype and shape, be row-major, be where the kernels run, and
  * stay valid until it is replaced; NULL goes back to the pipeline's own. An output takes its
- * present values along, and may share memory with no other port. Inputs are never written. */
+ * present values along, and may share memory with no other port. Of ports that were recorded as one
+ * array, one can be bound. A tick never writes an input. */
 EJ_API ej_status ej_pipeline_bind(ej_pipeline *pipeline, uint32_t port, const ej_array *array,
                                   ej_diag *diag);
 
