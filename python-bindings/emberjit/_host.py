@@ -25,6 +25,8 @@ def _per_element(
     def apply(*operands: Any) -> Any:
         if on_numbers and not any(isinstance(x, Matrix | np.ndarray) for x in operands):
             return on_numbers(*operands)
+        if recorder := _native.recorder():
+            recorder.leave_to_numpy(operands)
         with np.errstate(all="ignore"):
             return _like(operands, on_arrays(*map(unwrap, operands)))
 

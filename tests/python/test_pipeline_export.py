@@ -3,6 +3,7 @@
 import pathlib
 import re
 import shutil
+import subprocess
 import sys
 from xml.etree import ElementTree
 
@@ -108,11 +109,16 @@ def test_without_graphviz_there_is_still_dot(native, tmp_path, monkeypatch):
 
 def test_an_export_replaces_its_own_files_and_no_others(native, tmp_path):
     path = export(tmp_path, summing("old"), visualize=True)
-    (path.parent / "notes.txt").write_text("mine")
+    mine = {"notes.txt", "test.png", "old.operator.onnx"}
+    for name in mine:
+        (path.parent / name).write_text("mine")
     export(tmp_path, summing("new"))
-    names = {re.sub(r"\.\w{8}\.", ".", x.name) for x in path.parent.iterdir()}
+    names = {re.sub(r"\.[0-9a-f]{8}\.", ".", x.name) for x in path.parent.iterdir()}
     ours = {"test.yaml", "test.dot", "test_initial_values.safetensors", "new.ejstage"}
-    assert names == ours | {"notes.txt"}
+    assert names == ours | mine
+    record(tmp_path, summing("new"), dry_run=True)
+    with pytest.raises(ExportError, match="dry run would replace"):
+        compile_quickly()
     (swapped := next(path.parent.glob("*.ejstage"))).write_text("retrained")
     export(tmp_path, summing("newer"))
     assert swapped.read_text() == "retrained"
@@ -126,7 +132,7 @@ def test_an_export_replaces_its_own_files_and_no_others(native, tmp_path):
 def test_a_failed_export_changes_nothing(native, tmp_path, monkeypatch):
     export(tmp_path, summing("old"))
     before, rename, moves = contents(tmp_path), pathlib.Path.rename, []
-    with pytest.raises(ExportError, match="does not run"):
+    with pytest.raises(ExportError, match="not a whole ONNX model"):
         export(tmp_path, summing(backend_params={"model_path": __file__}))
     assert contents(tmp_path) == before
 
@@ -162,12 +168,41 @@ def test_inference_manager(native, tmp_path):
         bound, out = own(x), ti.ndarray(ti.f32, SIZE)
         manager.bind_input("a/x", bound)
         manager.bind_output("a/out", out)
+        with raises_mentioning(ValueError, "a/x", "is bound"):
+            manager.run_policy({"a/x": x})
         bound.fill(3)
         del bound
         manager.run()
         assert (out.to_numpy() == 6).all()
     with pytest.raises(RuntimeError, match="closed"):
         manager.run()
+
+
+def test_of_outputs_that_are_one_array_one_can_be_bound(native, tmp_path):
+    def tick(x):
+        y = annotate.input_tensors("a", {"x": own(x)}) * 2
+        annotate.output_tensors("a", {"y": y, "again": y})
+
+    manager, out = InferenceManager(export(tmp_path, tick)), ti.ndarray(ti.f32, SIZE)
+    manager.bind_output("a/y", out)
+    with raises_mentioning(ValueError, "`a/again` is the same array as `a/y`"):
+        manager.bind_output("a/again", ti.ndarray(ti.f32, SIZE))
+    manager.bind_output("a/again", None)
+    assert (manager({"a/x": [1] * SIZE})["a/again"] == 2).all()
+    assert (out.to_numpy() == 2).all()
+
+
+def test_a_failed_write_of_an_output_keeps_the_old_file(native, tmp_path):
+    path, saved = export(tmp_path, summing()), tmp_path / "out.npy"
+    saved.write_text("mine")
+    command = ["emberjit", "run", path, "--output", f"a/out={saved}", "--ticks", "1000"]
+    before = contents(tmp_path)
+    for line, words in (
+        (["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh", *command], "cannot write"),
+        ([*command, "--output", f"a/total_out={saved}"], "two outputs"),
+    ):
+        assert words in subprocess.run(line, capture_output=True, text=True, check=False).stderr
+        assert contents(tmp_path) == before
 
 
 def test_a_fault_in_a_bundle_names_its_line(native, tmp_path):
@@ -194,6 +229,39 @@ def test_a_stage_as_an_onnx_operator(onnxruntime, native, tmp_path):
     for x in readings(4):
         out, total = session.run(["out", "total_out"], {"x": x, "total": total})
         np.testing.assert_array_equal(out, 2 * (expected := expected + x))
+
+
+@pytest.mark.x64_only("the operator runs on the CPU")
+def test_the_operator_keeps_the_name_of_a_states_output(onnxruntime, native, tmp_path):
+    from onnx import load
+
+    level = ti.ndarray(ti.f32, SIZE)
+
+    def tick(x):
+        annotate.input_tensors("a", {"x": x})
+        ti.max(annotate.state_tensors("a", {"level": level}), x, out=level)
+        annotate.output_tensors("a", {"level": level * 2}, export_with="onnx")
+
+    graph = load(export(tmp_path, tick).with_name("a.operator.onnx")).graph
+    assert [output.name for output in graph.output] == ["level_out_out", "level_out"]
+
+
+def test_a_models_weights_in_another_file_go_into_the_bundle(onnxruntime, native, tmp_path):
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [SIZE]) for n in "xy")
+    weights = numpy_helper.from_array(np.full(SIZE, 3, np.float32), "w")
+    graph = helper.make_graph([helper.make_node("Mul", "xw", "y")], "scale", [x], [y], [weights])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    save(model, tmp_path / "m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+
+    def tick(x):
+        y = annotate.input_tensors("a", {"x": x}) * 3
+        annotate.output_tensors("a", {"y": y}, backend_params={"model_path": tmp_path / "m.onnx"})
+
+    path = export(tmp_path, tick)
+    (tmp_path / "w").unlink()
+    assert (InferenceManager(path)({"a/x": [2] * SIZE})["a/y"] == 6).all()
 
 
 def test_an_onnx_stage_with_state_is_checked_against_the_recording(onnxruntime, native, tmp_path):

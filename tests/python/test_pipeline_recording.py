@@ -1,5 +1,6 @@
 """What a recording captures: each bundle is replayed beside the program that it came from."""
 
+import collections
 import dataclasses
 import subprocess
 import sys
@@ -205,6 +206,77 @@ def test_scratch_fills_copies_and_new_arrays(tmp_path):
         return tick
 
     assert_replays(tmp_path, program)
+
+
+@pytest.mark.parametrize("start", [0, 5])
+@pytest.mark.parametrize("is_new", [False, True])
+def test_an_output_that_starts_afresh_each_tick_does_so_in_the_bundle(tmp_path, is_new, start):
+    @ti.kernel
+    def raise_alarms(x: AnyArray, alarms: AnyArray):
+        for i in x:
+            if x[i] > 1e6:
+                alarms[i] = 1
+
+    kept = ti.ndarray(ti.f32, SIZE)
+
+    def tick(x):
+        alarms = np.zeros(SIZE, np.float32) if is_new else kept
+        alarms.fill(start)
+        raise_alarms(annotate.input_tensors("a", {"x": x}), alarms)
+        annotate.output_tensors("a", {"alarms": alarms})
+
+    manager = InferenceManager(export(tmp_path, tick))
+    for value, expected in (1e9, 1), (0, start):
+        assert (manager({"a/x": [value] * SIZE})["a/alarms"] == expected).all()
+
+
+def test_columns_of_one_array_are_separate_ports(tmp_path):
+    def tick(x):
+        both = np.stack([x, -2 * x], axis=1)
+        u, v = annotate.input_tensors("a", {"u": both[:, 0], "v": both[:, 1]})
+        annotate.output_tensors("a", {"out": ti.ndarray(ti.f32, SIZE) + u - v})
+
+    results = InferenceManager(export(tmp_path, tick))({"a/u": [5] * SIZE, "a/v": [3] * SIZE})
+    assert (results["a/out"] == 2).all()
+
+
+def test_a_module_with_a_deque_may_give_its_oldest_array(tmp_path):
+    def program():
+        history = collections.deque([own(floats(SIZE, seed=i)) for i in range(2)], 2)
+        annotate.module("a", history)
+
+        def tick(x):
+            x, oldest = annotate.input_tensors("a", {"x": own(x)}), history[0]
+            history.append(x * 2)
+            return annotate.output_tensors("a", {"out": oldest})
+
+        return tick
+
+    assert_replays(tmp_path, program)
+
+
+def test_an_argument_that_is_partly_written_stays_an_input(tmp_path):
+    @ti.kernel
+    def pin(values: AnyArray):
+        values[0] = 0
+
+    @annotate.method("a")
+    def step(x):
+        pin(x)
+        return {"out": x * 2}
+
+    manager = InferenceManager(export(tmp_path, lambda _: step(ti.ndarray(ti.f32, 3))))
+    assert manager({"a/x": [1, 2, 3]})["a/out"].tolist() == [0, 4, 6]
+
+
+def test_a_large_integer_is_an_input_of_64_bits(tmp_path):
+    times = iter(range(17 * 10**11, 18 * 10**11))
+
+    def tick(x):
+        time = annotate.input_tensors("a", {"time": next(times)})
+        annotate.output_tensors("a", {"out": ti.ndarray(ti.i64, 1) + time})
+
+    assert InferenceManager(export(tmp_path, tick))({"a/time": 2**40})["a/out"] == 2**40
 
 
 def test_a_number_can_be_an_input(tmp_path):

@@ -1,5 +1,6 @@
 """What replay could not reproduce stops the export, and the error says where it is."""
 
+import math
 import re
 
 import numpy as np
@@ -69,11 +70,11 @@ def test_state_that_is_declared_as_scratch(refuses, ticks):
     refuses(staged(body), "`a/out`", "tick 1 again", "`total` of kernel `accumulate`", ticks=ticks)
 
 
-def test_an_output_that_is_cleared_outside_the_stage(refuses):
+def test_an_output_that_is_given_other_values_outside_the_stage(refuses):
     out = ti.ndarray(ti.f32, SIZE)
 
     def tick(x):
-        out.fill(0)
+        out.fill(x[0])
         accumulate(annotate.input_tensors("a", {"x": x}), out)  # here
         annotate.output_tensors("a", {"out": out})
 
@@ -217,7 +218,106 @@ def test_an_edge_that_is_not_declared(refuses):
         annotate.input_tensors("b", {})
         annotate.output_tensors("b", {"out": out + 1})  # here
 
-    refuses(tick, "stage `b`", "is `a/y`", "constant", ticks=1)
+    refuses(tick, "stage `b`", "from `a/y`", "constant", ticks=1)
+
+
+@ti.kernel
+def clamp(values: AnyArray):
+    """It changes nothing that is recorded here."""
+    for i in values:
+        if values[i] > 1e6:
+            values[i] = 1e6
+
+
+@pytest.mark.parametrize("way", ["copy", "kernel", "in place", "passed on"])
+def test_an_undeclared_result_that_never_changes(refuses, way):
+    y, other = ti.ndarray(ti.f32, SIZE), ti.ndarray(ti.f32, SIZE)
+
+    def tick(x):
+        scale(annotate.input_tensors("a", {"x": x}), y, 0.0)
+        annotate.output_tensors("a", {"y": y})
+        if way == "copy":
+            other.copy_from(y)
+        if way == "kernel":
+            scale(y, other, 2.0)
+        annotate.input_tensors("b", {})
+        if way == "in place":
+            clamp(y)  # here
+        is_y = way in ("in place", "passed on")
+        outputs = {"out": (y if is_y else other) + 1}  # here
+        annotate.output_tensors("b", outputs | ({"y": y} if is_y else {}))
+
+    refuses(tick, "stage `b`", "declare it with input_tensors")
+
+
+@pytest.mark.parametrize("ticks", [1, 3])
+def test_a_later_stage_writes_state_and_changes_nothing(refuses, ticks):
+    total = ti.ndarray(ti.f32, SIZE)
+
+    def tick(x):
+        annotate.state_tensors("a", {"sum": total})
+        accumulate(annotate.input_tensors("a", {"x": x}), total)
+        annotate.output_tensors("a", {"y": total})
+        clamp(annotate.input_tensors("b", {"sum": total}))  # here
+        annotate.output_tensors("b", {"out": total + 1})
+
+    refuses(tick, "its input `sum`", "kernel `clamp` writes it", ticks=ticks)
+
+
+@pytest.mark.parametrize("is_state", [False, True])
+def test_python_writes_between_stages_and_changes_nothing(refuses, is_state):
+    y = ti.ndarray(ti.f32, SIZE)
+
+    def tick(x):
+        if is_state:
+            annotate.state_tensors("a", {"y": y})
+        scale(annotate.input_tensors("a", {"x": x}), y, 2.0)
+        annotate.output_tensors("a", {} if is_state else {"y": y})
+        y[0] = min(y[0], 1e6)  # here
+        if not is_state:
+            annotate.output_tensors("b", {"out": annotate.input_tensors("b", {"y": y}) + 1})
+
+    refuses(tick, "`y`", "Python, which writes")
+
+
+def test_state_that_is_cleared_outside_and_stays_zero(refuses):
+    total = ti.ndarray(ti.f32, SIZE)
+
+    def tick(x):
+        total.fill(0)
+        clamp(annotate.state_tensors("a", {"total": total}))  # here
+        annotate.output_tensors("a", {})
+
+    refuses(tick, "state `total` was changed outside")
+
+
+def test_a_number_that_never_changes(refuses):
+    def tick(x):
+        x, dt = annotate.input_tensors("a", {"x": own(x), "dt": 0.25})  # here
+        annotate.output_tensors("a", {"out": x * dt + math.sqrt(dt)})
+
+    refuses(tick, "`a/dt` is always 0.25", "another value")
+
+
+def test_a_function_that_numpy_computes(refuses):
+    def tick(x):
+        scale(annotate.input_tensors("a", {"x": x}), out := ti.ndarray(ti.f32, SIZE), 1.0)
+        accumulate(ti.round(x) * 0, out)  # here
+        annotate.output_tensors("a", {"out": out})
+
+    refuses(tick, "NumPy computes with `x`")
+
+
+def test_members_that_are_one_array_only_at_first(refuses):
+    history = [ti.ndarray(ti.f32, SIZE)] * 2
+
+    def tick(x):
+        annotate.module("a", history)
+        x = annotate.input_tensors("a", {"x": own(x)})  # here
+        history[:] = history[1], x + history[0]
+        annotate.output_tensors("a", {})
+
+    refuses(tick, "`0` and `1`", "start as one array", ticks=1)
 
 
 def test_state_that_is_changed_outside(refuses):

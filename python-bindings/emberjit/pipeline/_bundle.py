@@ -14,6 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _native
+from ._errors import ExportError
 from ._stage_file import (
     Buffer,
     Code,
@@ -39,7 +40,9 @@ __all__ = [
     "Step",
     "View",
     "check_name",
+    "description_name",
     "file_stem",
+    "onnx_model",
     "onnx_operator_library",
     "onnx_operator_model",
     "onnxruntime_library",
@@ -88,6 +91,10 @@ def file_stem(name: str) -> str:
     if safe == name and name:
         return name
     return f"{safe}.{_native.xxh128sum(name.encode(errors='surrogatepass'))[:12]}"
+
+
+def description_name(name: str) -> str:
+    return f"{file_stem(name)}.yaml"
 
 
 def _plain(value: Any) -> Any:
@@ -149,6 +156,7 @@ def write_bundle(
     random_seed: int = 0,
     random_position: int = 0,
     dry_run: bool = False,
+    other_files: Sequence[Path] = (),
 ) -> Path:
     """Gives the path of the YAML file. Nothing is written unless all of it can be put together."""
     require_writers()
@@ -169,6 +177,8 @@ def write_bundle(
         "random_seed": random_seed % 2**64,
         "random_position": random_position,
     }
+    if other_files:
+        own["other_files"] = {x.name: _native.xxh128sum(x.read_bytes()) for x in other_files}
     if dry_run:
         own["dry_run"] = True
     elif initial_values:
@@ -187,12 +197,24 @@ def write_bundle(
     text = yaml.safe_dump(
         _plain(whole), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
     )
-    described = f"{file_stem(name)}.yaml"
+    described = description_name(name)
     files[described] = text.encode()
     folder.mkdir(parents=True, exist_ok=True)
     for path, contents in files.items():
         (folder / path).write_bytes(contents)
     return folder / described
+
+
+def onnx_model(path: Path) -> bytes:
+    """The model in a file, with the weights that it keeps in other files put inside."""
+    _require("onnx", "onnx")
+    import onnx
+    from google.protobuf.message import Error  # type: ignore[import-untyped, unused-ignore]
+
+    try:
+        return bytes(onnx.load(path, "protobuf").SerializeToString())
+    except (Error, ValueError, onnx.checker.ValidationError) as error:
+        raise ExportError(f"{path} is not a whole ONNX model of under 2 GiB: {error}") from error
 
 
 def onnx_operator_model(stage: KernelStage) -> bytes:
@@ -202,9 +224,11 @@ def onnx_operator_model(stage: KernelStage) -> bytes:
 
     names: list[str] = []
     values = []
-    for port in [*stage.inputs, *stage.outputs]:
+    ports = [*stage.inputs, *stage.outputs]
+    own_names = {port.name for port in ports}
+    for port in ports:
         name = port.name
-        while name in names:
+        while name in names or (name != port.name and name in own_names):
             name += "_out"
         names.append(name)
         element = helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))

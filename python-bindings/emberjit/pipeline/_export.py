@@ -40,43 +40,44 @@ def _write(recording: Recorder, folder: Path, targets: list[str], configs: dict[
         random_seed=random_seed,
         random_position=random_position,
         dry_run=recording.dry_run,
+        other_files=sorted(folder.iterdir()),
     )
 
 
-def _is_as_exported(folder: Path, name: Any) -> bool:
-    """A stage's file has its checksum in its name, unless the user has swapped in another."""
-    if name not in os.listdir(folder):
-        return False
-    return f".{_native.xxh128sum((folder / name).read_bytes())[:8]}." in name
-
-
-def _files_of_bundle(description: Path) -> set[str]:
-    """Those that an earlier export may have made. None, unless the description is one of ours."""
+def _read_description(path: Path) -> tuple[set[str], bool]:
+    """The files that an earlier export left there and that have not changed since, and whether they
+    run. There are none, unless the description is one of ours."""
     import yaml
 
     try:
-        whole = yaml.safe_load(description.read_bytes())
-        if "format" not in whole["emberjit"]:
-            return set()
-        names = {description.name, *(description.stem + x for x in _picture.SUFFIXES)}
-        names.add(whole["pipeline"].get("initial_values"))
-        for stage, model in whole["models"].items():
-            names.add(_bundle.file_stem(stage) + OPERATOR_SUFFIX)
-            if _is_as_exported(description.parent, name := model["parameters"].get("model_path")):
-                names.add(name)
-    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
-        return set()
-    return names.intersection(os.listdir(description.parent))
+        whole = yaml.safe_load(path.read_bytes())
+        own = whole["emberjit"]
+        if "format" not in own:
+            return set(), False
+        sums = dict(own.get("other_files", {}))
+        sums[whole["pipeline"].get("initial_values")] = own.get("initial_values_xxh128sum")
+        for model in whole["models"].values():  # the key may be that of a model swapped in
+            name, checksum = map(model["parameters"].get, ("model_path", "xxh128sum"))
+            sums[name] = checksum if name and f".{checksum[:8]}." in name else None
+        there = (path.parent / name for name in sums.keys() & os.listdir(path.parent))
+        names = {x.name for x in there if _native.xxh128sum(x.read_bytes()) == sums[x.name]}
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError):
+        return set(), False
+    return names | {path.name}, not own.get("dry_run")
 
 
-def _install(made: Path, folder: Path, aside: Path) -> None:
+def _install(made: Path, folder: Path, aside: Path, is_dry: bool) -> None:
     """Replaces the files of the bundle that is there, and no others. A failure puts them back."""
-    old = _files_of_bundle(folder / made.name)
+    old, runs = _read_description(folder / made.name)
+    if runs and is_dry:
+        raise ExportError(f"a dry run would replace the bundle in {folder}; give it another name")
     new = sorted(made.parent.iterdir(), key=lambda path: path == made)  # the description last
     for path in new:
         if path.name not in old and os.path.lexists(there := folder / path.name):
             if not there.is_file() or there.read_bytes() != path.read_bytes():
-                raise ExportError(f"{there} is in the way, and is no part of a bundle; move it")
+                raise ExportError(
+                    f"{there} is in the way, and is not as an export left it; move it"
+                )
     is_new_folder = not folder.exists()
     folder.mkdir(exist_ok=True)
     moves = [(folder / name, aside / name) for name in old]
@@ -113,9 +114,10 @@ def export(
         new, aside = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         aside.mkdir()
+        described = new / _bundle.description_name(recording.name)
+        _picture.write(recording.name, recording.graph, described, renders=visualize)
         made = _write(recording, new, resolved, as_plain_data(configs or {}))
         if tolerance and not recording.dry_run:
             validate(made, recording.graph, resolved, tolerance)
-        _picture.write(recording.name, recording.graph, made, renders=visualize)
-        _install(made, folder, aside)
+        _install(made, folder, aside, recording.dry_run)
     return folder / made.name

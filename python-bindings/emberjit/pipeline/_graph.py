@@ -25,10 +25,20 @@ class Stage:
     last: Program
     sources: dict[str, Edge | None] = dataclasses.field(default_factory=dict)  # by input
     samples: list[Sample] = dataclasses.field(default_factory=list)
+    varied: set[str] = dataclasses.field(default_factory=set)  # numbers that had a second value
+    # Of the buffers that may carry values: those that some tick did not find as the last one left
+    # them, and those that some tick did not find as the first one did.
+    interrupted: set[int] = dataclasses.field(default_factory=set)
+    drifting: set[int] = dataclasses.field(default_factory=set)
 
     @property
     def name(self) -> str:
         return self.program.name
+
+    @property
+    def restarted(self) -> set[int]:
+        """The buffers that the program gives their first values before each tick."""
+        return self.interrupted - self.drifting
 
     def is_constant(self, port: Port) -> bool:
         """Whether an input is a module's array that nothing changes, and so needs no port."""
@@ -74,17 +84,46 @@ class Graph:
             return edge
         own = _own_state(stage.last, port)
         before = own or next(x for x in stage.program.inputs if x.name == port.name)
-        if digest(before.values) != digest(port.values):
+        was_rewritten = own and own.memory == port.memory and not self.origins.is_marked(own.memory)
+        if was_rewritten or digest(before.values) != digest(port.values):
             raise ExportError(
                 f"its state `{port.name}` was changed outside the stages; pass on what the stage "
                 f"left, or declare it with input_tensors{port.place}"
             )
         return Edge(stage.name, own.name, is_feedback=True) if own else None
 
+    def _check_undeclared(self, program: Program) -> None:
+        """What a stage finds in a buffer is saved, and so cannot be another's results."""
+        for buffer in program.buffers:
+            use = buffer.constant or (buffer.carried if buffer.is_read_first else None)
+            for memory in buffer.memories if use else ():
+                if use and (maker := self.origins.maker(memory, not buffer.constant)):
+                    raise ExportError(
+                        f"{use.array} of {use.user} would be saved as a constant; declare it with "
+                        f"input_tensors{use.place}\nsince it comes from {maker}"
+                    )
+
+    def _compare_with_earlier(self, stage: Stage, program: Program) -> None:
+        for first, now in zip(stage.program.inputs, program.inputs):
+            if now.is_number and digest(now.values) != digest(first.values):
+                stage.varied.add(now.name)
+        buffers = zip(stage.program.buffers, stage.last.buffers, program.buffers)
+        for number, (earliest, last, buffer) in enumerate(buffers):
+            if not buffer.carried:
+                continue
+            is_same = buffer.memories == last.memories and hash(buffer.initial) == last.left
+            if not (is_same and any(map(self.origins.is_marked, buffer.memories))):
+                stage.interrupted.add(number)
+            if buffer.initial != earliest.initial:
+                stage.drifting.add(number)
+
     def add(self, program: Program) -> None:
         stage = self.stages.setdefault(program.name, Stage(program, program))
         if self.tick and (difference := stage.program.difference(program)):
             raise ExportError(difference)
+        if self.tick:
+            self._compare_with_earlier(stage, program)
+        self._check_undeclared(program)
         for port in program.inputs:
             edge = self._source(stage, port)
             known = stage.sources.setdefault(port.name, edge)
@@ -101,7 +140,7 @@ class Graph:
         stage.last = program
         self._done += 1
 
-    def finish(self) -> None:
+    def finish(self, checks_numbers: bool) -> None:
         if not self.stages:
             raise ExportError("no stage was recorded; see annotate.input_tensors")
         if self._done < len(self.stages):
@@ -109,8 +148,21 @@ class Graph:
             raise ExportError(f"the recording stops in the middle of a tick, before `{missing}`")
         self.origins.advance()
         self._check_constants()
+        if checks_numbers:
+            self._check_numbers()
         for stage in () if self.tick else self.stages.values():
             self._join_state(stage)
+
+    def _check_numbers(self) -> None:
+        """Python can use a number unseen, as math.sqrt does. Only a second value shows that."""
+        for stage in self.stages.values():
+            for port in stage.program.inputs:
+                if port.is_number and port.name not in stage.varied:
+                    raise ExportError(
+                        f"the number `{stage.name}/{port.name}` is always {port.values}, so "
+                        "whatever Python makes of it would be frozen unnoticed; record a tick "
+                        f"with another value, or leave it out of the inputs{port.place}"
+                    )
 
     def _join_state(self, stage: Stage) -> None:
         """With one tick, state must be followed to where a second would have found it."""

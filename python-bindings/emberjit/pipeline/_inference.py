@@ -77,6 +77,7 @@ class InferenceManager:
         self.outputs = [name for name, x in self._outputs.items() if x.role is Role.OUTPUT]
         self._settable = {name: self._inputs[name] for name in self.inputs + self.feedback_inputs}
         self._missing = set(self.inputs)
+        self._bound: set[str] = set()
 
     def _write(self, name: str, value: Any) -> None:
         port = self._inputs[name]
@@ -94,6 +95,10 @@ class InferenceManager:
         """Copies into an input, or into a feedback input to change the state."""
         name = "/".join(arguments[:-1])
         _find(self._settable, name, "input")
+        if name in self._bound:
+            raise ArgumentError(
+                f"`{name}` is bound to an array of yours; write to that, or bind None"
+            )
         self._write(name, arguments[-1])
         self._missing.discard(name)
 
@@ -113,6 +118,7 @@ class InferenceManager:
         port = _find(self._settable, name, "input")
         self._replay.bind(port.number, None if array is None else _settled(array))
         self._missing.discard(name)
+        (self._bound.discard if array is None else self._bound.add)(name)
 
     def bind_output(self, name: str, array: Any) -> None:
         """Has each tick write a row-major array in place. None undoes that."""

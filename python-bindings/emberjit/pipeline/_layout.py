@@ -38,7 +38,10 @@ class Layout:
             if region.first and region.initial is not None:
                 buffer.initial = _without_gaps(region, region.initial)
                 buffer.constant = None if region.writer else region.reader
-                buffer.carried = region.first if region.writer else None
+                buffer.is_read_first = region.reader is region.first
+                if region.writer:
+                    buffer.carried = region.first
+                    buffer.left = hash(_without_gaps(region, region.peek()))
             self._numbers[region] = self._add(buffer)
         offset = memory.address - region.begin
         return View(self._numbers[region], offset, memory.dtype, memory.shape, memory.strides_bytes)

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Iterable
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -77,7 +78,16 @@ class Memory:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def overlaps(self, other: "Memory") -> bool:
-        return self.begin < other.end and other.begin < self.end
+        """Whether they have a byte in common, which two columns of one array do not."""
+        if not (self.begin < other.end and other.begin < self.end):
+            return False
+        return self == other or np.shares_memory(self._untouchable(), other._untouchable())
+
+    def _untouchable(self) -> Array:
+        form = {"typestr": self.dtype.str, "shape": self.shape, "strides": self.strides_bytes}
+        return np.asarray(
+            SimpleNamespace(__array_interface__={"data": (self.address, True), **form})
+        )
 
     def within(self, content: bytes | bytearray, begin: int) -> Array:
         """Its values in a copy of the memory that starts at `begin`."""

@@ -57,6 +57,20 @@ class Origins:
         marks = (mark for _, mark in self._marks.overlapping(memory))
         return any(mark.tick == self._tick and not mark.is_borrowed for mark in marks)
 
+    def is_marked(self, memory: Memory) -> bool:
+        """It is not, once the host has been seen to write it."""
+        return bool(self._marks.overlapping(memory))
+
+    def maker(self, memory: Memory, of_results_now: bool) -> str | None:
+        """Where its values come from, if that is a stage. `of_results_now` leaves out the tick
+        before, and what a stage wrote only for itself."""
+        for _, mark in self._marks.overlapping(memory):
+            name = mark.output or mark.state
+            is_result_now = mark.tick == self._tick and (name or not mark.stage)
+            if not mark.is_borrowed and (is_result_now or not of_results_now):
+                return f"`{mark.stage}/{name}`" if name else mark.story
+        return None
+
     def compute(self, read: Iterable[Memory], written: Iterable[Memory], story: str) -> None:
         """Work between stages. In the same tick, what it makes of their results is not replayed."""
         is_fresh = any(map(self.is_fresh, read))
@@ -66,8 +80,8 @@ class Origins:
                 self._marks[memory] = _Mark(self._tick, "", None, story=story)
 
     def hide(self, stage: str, memory: Memory, story: str, has_changed: bool) -> None:
-        """A stage has written an array that it does not give out. If that changed nothing, the same
-        values on the next tick do not show that it is state."""
+        """A stage has written an array that it does not give out. If that was the host's and did
+        not change, the same values on the next tick do not show that it is state."""
         left = digest(memory.values()) if has_changed else None
         self._marks[memory] = _Mark(self._tick, stage, left, story=story)
 
@@ -95,9 +109,9 @@ class Origins:
         if is_feedback and mark.is_borrowed:
             return None
         is_intact = mark.digest == digest(port.values)
-        if mark.story and (is_intact or not is_feedback):
-            raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")
         wants_state = port.kind in (Kind.STATE, Kind.MEMBER)
+        if mark.story and (is_intact or wants_state or not is_feedback):
+            raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")
         name = (mark.state or mark.output) if wants_state else (mark.output or mark.state)
         if name and not is_intact and not is_feedback:
             raise ExportError(

@@ -1,5 +1,6 @@
 """What annotations are given: names, arrays and the objects that hold them, numbers, semantics."""
 
+import collections
 import dataclasses
 import enum
 import json
@@ -128,6 +129,7 @@ def stand_in(name: str, value: Any) -> Number:
         dtype = type(value)
     else:
         dtype = _native.numpy_type(_native.option("default_fp" if is_real else "default_ip"))
+        dtype = dtype if is_real or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max else "i8"
     number.port, number.cell = name, np.array(value, dtype)
     return number
 
@@ -148,7 +150,7 @@ def _members(holder: Any) -> Iterable[tuple[object, Any]]:
         return holder._members.items()
     if isinstance(holder, Mapping):
         return holder.items()
-    if isinstance(holder, list | tuple):
+    if isinstance(holder, list | tuple | collections.deque):
         return zip(getattr(holder, "_fields", range(len(holder))), holder)
     if isinstance(holder, type | ModuleType | Field | Matrix):
         return ()
@@ -161,13 +163,15 @@ def _members(holder: Any) -> Iterable[tuple[object, Any]]:
     return (found | dict(getattr(holder, "__dict__", {}))).items()
 
 
-def arrays_in(root: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Each array that `root` is or holds, once, under a path such as "links.0.mass"."""
+def arrays_in(root: Any, name: str, repeats: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each array that `root` is or holds, under a path such as "links.0.mass". Unless it `repeats`,
+    only under the first."""
     pending, seen = [(name, root)], {}
     for path, value in pending:
         if id(value) in seen or isinstance(value, str | int | float | None):
             continue
-        seen[id(value)] = value
+        if not (repeats and is_array(value)):
+            seen[id(value)] = value
         if is_array(value):
             yield path, value
         else:

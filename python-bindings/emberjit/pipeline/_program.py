@@ -90,6 +90,7 @@ class Port:
     semantics: dict[str, Any]
     place: Place
     buffer: int = 0
+    is_number: bool = False
 
     def form(self) -> str:
         return f"`{self.name}`, {self.memory}"
@@ -101,7 +102,9 @@ class Buffer:
     initial: bytes | None = None
     constant: Use | None = None  # if the stage only reads it
     carried: Use | None = None  # if it is no input, and yet may hold values of the tick before
+    left: int = 0  # if it is carried: a hash of what the stage left in it
     is_written: bool = False
+    is_read_first: bool = False
     memories: set[Memory] = dataclasses.field(default_factory=set)
 
 

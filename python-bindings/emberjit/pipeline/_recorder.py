@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from emberjit import _native, _observer
 from emberjit.pipeline._errors import ExportError, caller
 from emberjit.pipeline._graph import Graph
@@ -89,6 +91,7 @@ class Recorder(_native.RecorderBase):
                     f"output or state of that stage{use.place}"
                 )
                 has_changed = region.initial is None or hash(region.initial) != region.checksum
+                has_changed = has_changed or any(map(origins.is_fresh, region.memories))
                 for memory in region.memories:
                     origins.clear(memory)
                 for memory in () if region.memories & published else region.memories:
@@ -105,7 +108,7 @@ class Recorder(_native.RecorderBase):
                     f"output_tensors never ended stage `{self._trace.name}`{self._trace.place}"
                 )
             if not self.problem:
-                self.graph.finish()
+                self.graph.finish(checks_numbers=not self.dry_run)
         self._kernels.clear()
 
     # ---- What the extension tells ----
@@ -191,9 +194,24 @@ class Recorder(_native.RecorderBase):
             self.graph.origins.copy(Memory.of(target), Memory.of(storage))
 
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
-        if self._trace and key is not Ellipsis:  # which is a fill or a copy
-            name = self._trace.name_of(Memory.of(storage))
+        if key is Ellipsis:  # which is a fill or a copy
+            return
+        memory = Memory.of(storage)
+        if self._trace:
+            name = self._trace.name_of(memory)
             self._trace.refuse(f"Python writes to {name}; do that in a kernel{caller()}")
+        else:
+            story = f"Python, which writes to an earlier stage's results in no stage{caller()}"
+            self.graph.origins.compute([memory], [memory], story)
+
+    def leave_to_numpy(self, operands: tuple[Any, ...]) -> None:
+        """One of the language's functions is about to run on the host."""
+        for array in operands:
+            if self._trace and isinstance(array, np.ndarray) and self.follows(array):
+                self._trace.refuse(
+                    f"NumPy computes with {self._trace.name_of(Memory.of(array))}; do that in a "
+                    f"kernel, or on an ndarray{caller()}"
+                )
 
     def compute(self, number: Number) -> None:
         if self._trace and self._trace.regions.find(Memory.of(number.cell)):

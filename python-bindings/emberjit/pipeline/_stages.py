@@ -88,6 +88,14 @@ class _Simplifier:
             arguments = Argument("target", target), Argument("source", source)
             yield step._replace(kernel=Kernel(lowered), arguments=arguments)
 
+    def restart(self, number: int) -> _bundle.Step:
+        """Gives a buffer its first values again."""
+        size_bytes, initial = self._buffers[number].size_bytes, self._buffers[number].initial or b""
+        self._buffers[number] = _bundle.Buffer(size_bytes)
+        if initial.count(0) == len(initial):
+            return _bundle.Fill(number, 0, size_bytes, bytes(1))
+        return _bundle.Copy(number, 0, self._add(size_bytes, initial), 0, size_bytes)
+
     def simplify(self, step: Step) -> Iterator[Step | _bundle.Step]:
         if step.kernel:
             yield step
@@ -146,13 +154,14 @@ class Compiler:
         program = stage.program
         inputs, outputs = list(map(_port, stage.inputs)), list(map(_port, program.outputs))
         if path := program.backend.model_path:
-            model = path.read_bytes() if self._targets else b""
+            model = _bundle.onnx_model(path) if self._targets else b""
             return _bundle.OnnxStage(stage.name, inputs, outputs, model)
         buffers = [_bundle.Buffer(x.size_bytes, x.initial) for x in program.buffers]
         for port in filter(stage.is_constant, program.inputs if buffers else ()):
             buffers[port.buffer] = _bundle.Buffer(port.memory.size_bytes, port.values.tobytes())
         simplifier = _Simplifier(buffers)
-        simple = [part for step in program.steps for part in simplifier.simplify(step)]
+        simple: list[Step | _bundle.Step] = [simplifier.restart(x) for x in sorted(stage.restarted)]
+        simple += [part for step in program.steps for part in simplifier.simplify(step)]
         steps = {
             target: [self._launch(x, target) if isinstance(x, Step) else x for x in simple]
             for target in self._targets

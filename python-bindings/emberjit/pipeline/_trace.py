@@ -47,7 +47,7 @@ class Launch:
 
 def _member_arrays(owner: object) -> dict[str, Memory]:
     found = {}
-    for path, array in _ports.arrays_in(owner, ""):
+    for path, array in _ports.arrays_in(owner, "", repeats=True):
         try:
             found[path or "state"] = Memory.of(array)
         except TypeError:  # no kernel can have used it
@@ -68,6 +68,7 @@ class Trace:
         self._updates: dict[str, Memory] = {}
         self._modules: dict[int, tuple[object, dict[str, Memory]]] = {}
         self._steps: list[Step] = []
+        self._assigned: set[Memory] = set()  # written whole before anything read them
         self._random_state = _native.random_state()
 
     def name_of(self, memory: Memory) -> str:
@@ -105,6 +106,7 @@ class Trace:
                     f"which the stage has already declared or written{caller()}"
                 )
             port = self._add(self._inputs, tensor, kind)
+            port.is_number = value is not given
             self.regions.touch(port.memory, Use("its declaration", f"`{port.name}`", port.place))
             if not tensor.is_ours:
                 self._unwatched.append(port)
@@ -134,6 +136,10 @@ class Trace:
                 self._add(self._outputs, tensor, Kind.STATIC)
 
     # ---- Steps ----
+
+    def _touch(self, memory: Memory, use: Use, reads: bool, writes: bool, overwrites: bool) -> None:
+        if not self.regions.touch(memory, use, reads, writes, overwrites).reader and overwrites:
+            self._assigned.add(memory)
 
     def _value(self, use: Use, given: object, packed: bytes, dtype: Any) -> Memory | bytes:
         """An argument that is passed by value is frozen, unless it comes from a known array."""
@@ -167,7 +173,7 @@ class Trace:
                 value = self._value(use, leaf.given, value, leaf.dtype)
             elif value.size_bytes:
                 overwrites = is_eager and leaf.is_written and not leaf.is_read
-                self.regions.touch(value, use, leaf.is_read, leaf.is_written, overwrites)
+                self._touch(value, use, leaf.is_read, leaf.is_written, overwrites)
             arguments[number] = Argument(use.array, value, leaf.dtype)
         self._steps.append(Step(title, place, kernel, tuple(arguments)))
 
@@ -175,7 +181,7 @@ class Trace:
         place = caller()
         if isinstance(source, Memory):
             self.regions.touch(source, Use(title, "the source", place), reads=True)
-        self.regions.touch(target, Use(title, "the target", place), writes=True, overwrites=True)
+        self._touch(target, Use(title, "the target", place), False, True, overwrites=True)
         arguments = Argument("the target", target), Argument("the source", source, target.dtype)
         self._steps.append(Step(title, place, None, arguments))
 
@@ -194,7 +200,7 @@ class Trace:
             region = self.regions[port.memory]
             if region.writer and port.memory not in returned:
                 self._add(self._outputs, Tensor(port.name, port.memory, {}), Kind.OUTPUT)
-            is_result = region.writer and region.reader is not region.first
+            is_result = region.writer and (not region.reader or port.memory in self._assigned)
             if is_result or not (region.first or port.memory in returned):
                 del self._inputs[port.name]
 
@@ -203,6 +209,15 @@ class Trace:
         moved = {
             after[path] for path in before.keys() & after.keys() if after[path] != before[path]
         }
+        moved |= {port.memory for port in self._outputs.values()}
+        first_paths: dict[Memory, str] = {}
+        for path, memory in before.items():
+            first = first_paths.setdefault(memory, path)
+            if after.get(path, memory) != after.get(first, memory):
+                self.refuse(
+                    f"`{first}` and `{path}` of its module start as one array and end as two; "
+                    f"give each an array of its own{self.place}"
+                )
         taken = {self.regions[port.memory] for port in self._inputs.values()}
         for path, memory in sorted(before.items(), key=lambda item: -item[1].size_bytes):
             if memory in moved and not self.regions.find(memory):

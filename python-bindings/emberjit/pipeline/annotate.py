@@ -72,6 +72,10 @@ def output_tensors(
     if recorder := _recorder.current():
         with _observer.suspended():
             backend = Backend.of(export_with, backend_params)
+            if backend.model_path and static_outputs:
+                raise ValueError(
+                    "an ONNX model gives all of its stage's outputs, so none is static"
+                )
             trace = recorder.enter(node_name)
             trace.publish(_ports.entries(tensors), _ports.entries(static_outputs or {}))
             recorder.leave(backend)
