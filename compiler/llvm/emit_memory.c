@@ -64,7 +64,10 @@ LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValu
                                  ej_emit_attribute(e, "align", address->alignment));
     }
     if (address->alias_tag) ej_emit_metadata(e, done, "tbaa", address->alias_tag);
-    return done;
+    /* LLVM 22 folds a select into a masked load by moving the load down to it, even past a store
+     * (llvm-project pull request 216730). It does not look through this. */
+    bool may_be_overtaken = mask && !value && !address->is_constant && !ej_emit_length(pointer);
+    return may_be_overtaken ? LLVMBuildFreeze(e->builder, done, "") : done;
 }
 
 /* Where masked accesses are not instructions, LLVM emits a branch for each component. */

@@ -275,6 +275,7 @@ class Generator:
                 self.declare_vector: 1,
                 self.assign: bool(scope.writable) and 7,
                 self.assign_component: bool(scope.vectors) and 3,
+                self.exchange: bool(scope.writable) and scope.may_store and 3,
                 self.store: scope.may_store and 3,
                 self.accumulate: scope.may_store and 2,
                 self.call_for_effect: scope.may_store and self.has_procedure() and 5,
@@ -315,6 +316,18 @@ class Generator:
     def assign_component(self, scope):
         name, dtype = self.pick(*scope.vectors.items())
         return self.write(scope, f"{name}[{self.below(scope, VECTOR_LENGTH)}]", dtype)
+
+    def exchange(self, scope):
+        """A value that is loaded before a store, and used after it."""
+        variable, dtype = self.pick(*scope.writable.items())
+        places = [f"d.{x}[i]" for x in ("own", "own_bytes", "own_floats") if ARRAYS[x][0] == dtype]
+        vectors = [name for name, kind in scope.vectors.items() if kind == dtype]
+        places += [f"{name}[i % {VECTOR_LENGTH}]" for name in vectors]
+        if not places:
+            return self.assign(scope)
+        place = self.pick(*places)
+        pairs = self.pick((place, variable), (variable, place))
+        return [f"{pairs[0]}, {pairs[1]} = {pairs[1]}, {pairs[0]}"]
 
     def store(self, scope):
         places = [("own", "i"), ("own_bytes", "i"), ("own_floats", "i"), ("backwards", "n - 1 - i")]

@@ -347,3 +347,18 @@ def test_components_that_are_stored_one_at_a_time():
     fill(apart, chained, same)
     np.testing.assert_array_equal(apart, ints((67, 3)) + np.outer(same, [1, 2, 3]))
     np.testing.assert_array_equal(chained, same[:, None] + [0, 1, 2])
+
+
+def test_a_masked_load_stays_before_a_store_to_its_place():
+    @ti.kernel
+    def take(x: Ints, wanted: Ints, out: Ints):
+        for i in x:
+            taken = -1
+            if wanted[i] > 0:
+                x[i], taken = 0, x[i]
+            out[i] = taken
+
+    x, wanted, out = ints(67, 1, 9), ints(67, 0, 2, seed=1), zeros(67)
+    expected = np.where(wanted, x, -1)
+    take(x, wanted, out)
+    np.testing.assert_array_equal(out, expected)
