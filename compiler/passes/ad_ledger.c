@@ -33,7 +33,12 @@ static void assign_column(ej_node *node, void *user) {
     if (!others) l->entries[*column - 1].location = node->location;
 }
 
-/* The value's bits, with the high ones folded in, times an odd number that tells where it is. */
+static ej_node *fold_down(const ej_cursor *at, ej_node *bits, uint32_t distance) {
+    return ej_ad_binary(at, EJ_OP_XOR, bits, ej_ad_with(at, EJ_OP_SHR, bits, distance));
+}
+
+/* The value's bits and its place, mixed. The last step is not linear, or a sum of these would miss
+ * values that only trade places, and a change to all of 2^n equal ones. */
 static ej_node *hash_load(const ej_cursor *at, ej_node *load, uint32_t salt) {
     ej_node *bits = load;
     uint32_t width = ej_dtype_bits(load->type);
@@ -47,15 +52,13 @@ static ej_node *hash_load(const ej_cursor *at, ej_node *load, uint32_t salt) {
         ej_node *high = ej_ad_with(at, EJ_OP_MUL, ej_ad_with(at, EJ_OP_SHR, bits, 32), 0x2545f491);
         bits = ej_ad_binary(at, EJ_OP_ADD, bits, high);
     }
-    bits = ej_append_cast(at, bits, EJ_U32);
-    bits = ej_ad_binary(at, EJ_OP_XOR, bits, ej_ad_with(at, EJ_OP_SHR, bits, 15));
-    ej_node *place = ej_const_int(at->module, EJ_U32, 0);
+    bits = ej_ad_with(at, EJ_OP_ADD, ej_append_cast(at, bits, EJ_U32), salt);
     for (uint32_t axis = 0; axis < ej_access_axes(load); axis++) {
         ej_node *index = ej_append_cast(at, ej_access_index(load, axis), EJ_U32);
-        index = ej_ad_with(at, EJ_OP_MUL, index, 0x9e3779b2u + 0x85ebca6cu * axis);
-        place = ej_ad_binary(at, EJ_OP_ADD, place, index);
+        index = ej_ad_with(at, EJ_OP_MUL, index, 0x9e3779b1u + 0x85ebca6cu * axis);
+        bits = ej_ad_binary(at, EJ_OP_ADD, bits, index);
     }
-    return ej_ad_binary(at, EJ_OP_MUL, bits, ej_ad_with(at, EJ_OP_ADD, place, salt));
+    return fold_down(at, ej_ad_with(at, EJ_OP_MUL, fold_down(at, bits, 16), 0x7feb352d), 15);
 }
 
 static void count_load(const ledger *l, account *a, const ej_cursor *at, ej_node *node) {

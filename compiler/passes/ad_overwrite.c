@@ -29,6 +29,7 @@ typedef struct {
     ej_region *rivals; /* by a write's id: the uncertain loads that it would spoil */
     ej_node **flags;   /* by such a load's id: a variable that says that it ran */
     bool has_rivals;
+    uint32_t first_in_while; /* of `loads`, in the outermost open `while`; else UINT32_MAX */
 } search;
 
 static bool are_equal(const ej_node *a, const ej_node *b, int depth) {
@@ -56,7 +57,9 @@ static ej_status check_write(search *s, const ej_node *write, uint32_t depth) {
     for (uint32_t back = 1; back <= EJ_MIN(s->loads.count, MOST_COMPARED); back++) {
         const earlier_load *earlier = &s->loads.items[s->loads.count - back];
         const ej_node *load = earlier->load;
-        bool meets = !(has_ledger && (earlier->is_uncertain || depth > earlier->depth)) &&
+        /* Without its writes a `while` may never end, and so never reach the ledger's check. */
+        bool can_wait = has_ledger && s->loads.count - back < s->first_in_while;
+        bool meets = !(can_wait && (earlier->is_uncertain || depth > earlier->depth)) &&
                      ej_access_storage(load) == ej_access_storage(write);
         for (uint32_t k = 1; meets && k <= ej_access_axes(write) + 1; k++)
             meets = are_equal(load->operands[k], write->operands[k], MOST_DEPTH);
@@ -80,7 +83,10 @@ static ej_status search_region(search *s, const ej_region *region, uint32_t dept
         if (s->is_needed[node->id]) EJ_PUSH(&s->ad->scratch, s->loads, (earlier_load){node, depth});
         if (ej_ad_writes(node, EJ_OP_ARRAY)) EJ_TRY(check_write(s, node, depth));
         if (ej_node_is_loop(node)) {
+            uint32_t outer_first = s->first_in_while;
+            if (node->op == EJ_OP_LOOP) s->first_in_while = EJ_MIN(outer_first, before);
             EJ_TRY(search_region(s, &node->regions[0], depth));
+            s->first_in_while = outer_first;
             uint32_t kept = before; /* a flag lasts for one iteration */
             for (uint32_t i = before; i < s->loads.count; i++)
                 if (!s->loads.items[i].is_uncertain) s->loads.items[kept++] = s->loads.items[i];
@@ -132,7 +138,7 @@ static void rehearse_iteration(const search *s, ej_region *region, uint32_t axes
 ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_needed) {
     ej_module *module = ad->module;
     search s = {ad, is_needed, .rivals = EJ_NEW(&ad->scratch, ej_region, ad->primal_ids),
-                EJ_NEW(&ad->scratch, ej_node *, ad->primal_ids)};
+                EJ_NEW(&ad->scratch, ej_node *, ad->primal_ids), .first_in_while = UINT32_MAX};
     EJ_TRY(search_region(&s, primal, 0));
     if (!s.has_rivals) return EJ_OK;
     rehearse_iteration(&s, primal, 0);
