@@ -25,6 +25,17 @@ def gradient_of(array: Any) -> Any:
         return array.grad
 
 
+def gradients_of_results(forward: Any, reverse: Any) -> list[Any]:
+    """Given a launch and its gradient's, the gradients of the arrays that it writes."""
+    wanted = {f"{path}.grad" for path, _, is_written in forward.arrays() if is_written}
+    return [array for path, array, _ in reverse.arrays() if path in wanted]
+
+
+def set_to_zero(array: Any) -> None:
+    """It takes any library's array of floats, on either device."""
+    _native.cast(0, _native.f32, out=array)
+
+
 @functools.cache
 def _function_class() -> Any:
     torch = import_torch()
@@ -38,12 +49,16 @@ def _function_class() -> Any:
         differentiable = {i for i in (*wanted, *written) if values[i].is_floating_point()}
         for i in differentiable:
             values[i].requires_grad_()
-        context.held = _hold(kernel, values, written)
-        context.values, context.written, context.wanted = values, written, wanted
+        context.held = values, *_hold(kernel, values, written)
+        context.written, context.wanted = written, wanted
         return tuple(values[i].detach() for i in written)
 
     def backward(context: Any, *seeds: Any) -> Any:
-        values, (reverse, ledger, balance) = context.values, context.held
+        if context.held is None:
+            raise RuntimeError("to run backward through a kernel twice, pass retain_graph=True")
+        values, reverse, ledger, balance, scratch = context.held
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
+            context.held = None  # as PyTorch frees what its own functions saved
         for value in values:
             if torch.is_tensor(value) and value.requires_grad:
                 gradient_of(value).zero_()
@@ -51,6 +66,8 @@ def _function_class() -> Any:
             if values[i].requires_grad:
                 values[i].grad.copy_(seed)
         with _observer.suspended():
+            for gradient in scratch:
+                set_to_zero(gradient)
             ledger.copy_from(balance)  # a graph may be run backwards more than once
             reverse.run()
         found = [v.grad.clone() if i in context.wanted else None for i, v in enumerate(values)]
@@ -63,8 +80,10 @@ def _function_class() -> Any:
     return type("Kernel", (torch.autograd.Function,), methods)
 
 
-def _hold(kernel: Any, values: list[Any], written: list[int]) -> tuple[Any, Any, Any]:
-    """Runs the kernel. Gives its gradient's launch, the ledger of that and a copy of the ledger."""
+def _hold(kernel: Any, values: list[Any], written: list[int]) -> tuple[Any, ...]:
+    """Runs the kernel. Gives its gradient's launch, the ledger of that, a copy of the ledger, and
+    the gradients of the fields and ndarrays that it writes."""
+
     ledger, balance = (ndarray(_native.u32, (1, _native.LEDGER_COLUMNS)) for _ in range(2))
     arguments = *values, ledger, 0
     forward = kernel._hold(_native.CHECKED_PRIMAL, arguments)
@@ -73,10 +92,15 @@ def _hold(kernel: Any, values: list[Any], written: list[int]) -> tuple[Any, Any,
         if is_written and path in names and names.index(path) not in written:
             raise ArgumentError(f"{kernel.__name__} writes `{path}`, so list it among the outputs")
     reverse = kernel._hold(_native.CHECKED_REVERSE, arguments)
+    for path, array, _ in reverse.arrays():
+        primal = path.removesuffix(".grad")
+        if primal != path and primal not in names and not isinstance(array, _native.Storage):
+            raise ArgumentError(f"autograd cannot see the tensor `{primal}`; make it a parameter")
+    scratch = [x for x in gradients_of_results(forward, reverse) if isinstance(x, _native.Storage)]
     with _observer.suspended():
         forward.run()
         balance.copy_from(ledger)
-    return reverse, ledger, balance
+    return reverse, ledger, balance, scratch
 
 
 def torch_function(kernel: Any, outputs: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:

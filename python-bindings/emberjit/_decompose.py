@@ -127,6 +127,27 @@ def _constant(x: Any) -> Any:
     )
 
 
+def _least_gap(x: Any) -> float:
+    """Relative. Derivatives are off by about this much, and by the roundoff divided by it."""
+    return 2.0**-26 if x.dtype == f64 else 2.0**-16
+
+
+@func
+def _apart(values: Any) -> Any:
+    """Falling values, moved so that none are nearly equal.
+
+    Between equal ones the vectors have no derivative, though what a program makes of the vectors
+    and the values together usually has, and it is about the same nearby. The launch that a tape
+    records keeps its values, and only its gradient is taken nearby.
+    """
+    moved, last = values, static(values.n - 1)
+    if static(_native.derivative_mode() != _native.CHECKED_PRIMAL):
+        middle = (values[last // 2] + values[values.n // 2]) / 2
+        gap = _least_gap(middle) * abs(middle)
+        moved[0], moved[last] = max(values[0], middle + gap), min(values[last], middle - gap)
+    return moved
+
+
 @func
 def _turns(change: Any, values: Any, sign: Ref) -> Any:
     """The skew matrix whose element (p, q) is (change[p, q] + sign * change[q, p]) over twice
@@ -134,7 +155,7 @@ def _turns(change: Any, values: Any, sign: Ref) -> Any:
     turns = Matrix.zero(change.dtype, change.n, change.n)
     for p, q in static(_pairs(change.n)):
         gap = values[q] - sign * values[p]
-        is_clear = abs(gap) > _roundoff(gap) ** 0.5 * max(abs(values[p]), abs(values[q]))
+        is_clear = abs(gap) > _least_gap(gap) / 2 * max(abs(values[p]), abs(values[q]))
         turns[p, q] = (change[p, q] + sign * change[q, p]) * select(is_clear, 0.5 / gap, 0)
         turns[q, p] = -turns[p, q]
     return turns
@@ -147,16 +168,18 @@ def svd(A: Ref, dt: Ref = None) -> Any:
     V is a rotation. A negative determinant goes to U in 2D, and to the last of S in 3D.
     """
     M = _square("svd", A, dt)
-    U, values, V = _rotation_svd(_constant(M) if static(_native.is_differentiating()) else M)
+    U, values, V = _rotation_svd(_constant(M) if static(_native.derivative_mode()) else M)
     if static(M.n == 2):
         U[:, 1] = select(values[1] < 0, -U[:, 1], U[:, 1])
         values = abs(values)
+    if static(_native.derivative_mode()):
+        values = select(values < 0, -1, 1) * _apart(abs(values))
     S = _diagonal(values)
-    if static(_native.is_differentiating()):
+    if static(_native.derivative_mode()):
         change = U.transpose() @ (M - _constant(M)) @ V
         together, apart = _turns(change, values, 1), _turns(change, values, -1)
         left, right = together + apart, together - apart
-        # Between equal singular values, what U and V cannot take goes off the diagonal of S.
+        # Between singular values of zero, what U and V cannot take goes off the diagonal of S.
         U, S, V = U + U @ left, S + change - left @ S + S @ right, V + V @ right
     return U, S, V
 
@@ -174,7 +197,7 @@ def polar_decompose(A: Ref, dt: Ref = None) -> Any:
         hand = select(B.determinant() < 0, -1, 1)
         c, s = _direction(B[0, 0] + hand * B[1, 1], B[1, 0] - hand * B[0, 1])
         R = Matrix([[c, -hand * s], [s, hand * c]])
-    elif static(_native.is_differentiating()):
+    elif static(_native.derivative_mode()):
         U, values, V = _rotation_svd(_constant(M))
         change = U.transpose() @ (M - _constant(M)) @ V
         R = (U + 2 * U @ _turns(change, values, -1)) @ V.transpose()
@@ -190,7 +213,7 @@ def sym_eig(A: Ref, dt: Ref = None) -> Any:
     """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
     columns are the eigenvectors."""
     given = _square("sym_eig", A, dt)
-    M = _constant(given) if static(_native.is_differentiating()) else given
+    M = _constant(given) if static(_native.derivative_mode()) else given
     size = _size(M)
     D = M / size
     assert not abs(D - D.transpose()).max() > 1e-4, "ti.sym_eig needs a symmetric matrix"
@@ -211,7 +234,8 @@ def sym_eig(A: Ref, dt: Ref = None) -> Any:
         swaps = a < b if static(M.n == 2) else a > b
         values[p], values[q] = select(swaps, b, a), select(swaps, a, b)
         _swap_if(swaps, V, p, q)
-    if static(_native.is_differentiating()):
+    if static(_native.derivative_mode()):
+        values = _apart(values) if static(M.n == 2) else -_apart(-values)
         change = V.transpose() @ (given - M) @ V
         V += V @ _turns(change, values, 1)
         values += Vector([change[i, i] for i in range(M.n)])

@@ -27,6 +27,9 @@ def frexp(x: Any) -> tuple[Any, Any]:
     mantissa = _native.bit_cast(bits ^ (exponent ^ whole(half)) << fraction_bits, real)
     power = _native.cast(exponent, _native.i32) - half - is_subnormal * fraction_bits
     is_special = (x == 0) | (exponent == most)
+    if _native.derivative_mode():  # a zero, with the derivative that bit_cast drops
+        fixed = _native.bit_cast(_native.bit_cast(x, whole), real)
+        mantissa = mantissa + (x - fixed) / _native.select(is_special, 1, fixed) * mantissa
     return _native.select(is_special, x, mantissa), _native.select(is_special, 0, power)
 
 

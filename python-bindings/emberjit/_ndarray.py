@@ -185,6 +185,7 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
     """
 
     grad: "Ndarray[Element, Axes] | Any" = None  # unless it was made with needs_grad
+    dual: "Ndarray[Element, Axes] | Any" = None  # or with needs_dual
     __array_priority__ = -1.0  # so that NumPy's numbers defer to it, and NumPy's arrays do not
 
     if TYPE_CHECKING:
@@ -215,18 +216,19 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
             raise ArgumentError(f"expected an ndarray, but got {type(other).__name__}")
         write(self, other)
 
+    def _derivatives(self) -> dict[str, "Ndarray"]:
+        return {kind: x for kind in ("grad", "dual") if (x := getattr(self, kind)) is not None}
+
     def __deepcopy__(self, memo: object = None) -> Self:
         self._form()  # raises after a reset
         copied = type(self)(self.element_type, self.shape)
         copied.copy_from(self)
-        if self.grad is not None:
-            copied.grad = self.grad.__deepcopy__()
+        vars(copied).update({kind: x.__deepcopy__() for kind, x in self._derivatives().items()})
         return copied
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy is made where the process that loads it runs kernels."""
-        state = None if self.grad is None else {"grad": self.grad}
-        return _restore, (self.element_type, self.shape, self.to_numpy()), state
+        return _restore, (self.element_type, self.shape, self.to_numpy()), self._derivatives()
 
     def __iter__(self) -> Any:
         raise TypeError("an ndarray cannot be iterated over in Python; use to_numpy()")
@@ -280,18 +282,19 @@ class MatrixNdarray(Ndarray):
 _CLASSES = ScalarNdarray, VectorNdarray, MatrixNdarray
 
 
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
+def ndarray(dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool = False) -> Ndarray:
     """Allocates zeros. `dtype` is a scalar, vector or matrix type, and `shape` an int or a tuple.
 
-    With `needs_grad`, its `grad` is a second ndarray of the same type and shape.
+    With `needs_grad`, its `grad` is a second ndarray of the same type and shape, and likewise
+    its `dual` with `needs_dual`.
     """
     element = _native.as_type(dtype)
     if element is None:
         raise ArgumentError(f"an ndarray holds scalars, vectors or matrices, but got {dtype!r}")
     array = _CLASSES[element.ndim](element, as_shape(shape))
-    if needs_grad:
+    for kind in ["grad"] * bool(needs_grad) + ["dual"] * bool(needs_dual):
         require_real(element)
-        array.grad = ndarray(element, array.shape)
+        setattr(array, kind, ndarray(element, array.shape))
     return array
 
 

@@ -13,6 +13,9 @@ class Observer(Protocol):
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         """Runs a kernel, and gives its result. There is one argument for each parameter."""
 
+    def read_element(self, storage: _native.Storage, key: Any) -> None:
+        """Comes before the host reads one element."""
+
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
         """Comes before the host writes the element `key`, or with `...` all of them. `source` is
         the array that is copied in, or None."""

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from types import MethodType, TracebackType
 from typing import Any, NamedTuple, Self
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from emberjit import _field, _native, _observer
-from emberjit._autograd import gradient_of, torch_function
-from emberjit._errors import ArgumentError, KernelAssertionError
+from emberjit._autograd import gradient_of, gradients_of_results, set_to_zero, torch_function
+from emberjit._errors import ArgumentError, KernelAssertionError, KernelIndexError
 from emberjit._native import Storage, stop_grad
 from emberjit._ndarray import Ndarray, ndarray, read, write
 
@@ -51,16 +52,30 @@ def _derivative(array: Any, kind: str) -> Any:
     return gradient_of(array) if kind == "grad" else None
 
 
+def _extent(storage: Storage) -> tuple[int, int]:
+    """The address of its first component, and the bytes of them all."""
+    shape, dtype = storage._form()
+    return storage._export()[0], math.prod(shape) * dtype.itemsize
+
+
+def _holds(whole: Storage, part: Storage) -> bool:
+    """Whether `part` is the same array, or one component of each of its elements."""
+    (start, size), (at, part_size) = _extent(whole), _extent(part)
+    return at == start if size == part_size else size > part_size and 0 <= at - start < size
+
+
 def _owner(storage: Any, kind: str) -> Any:
     """The ndarray or field whose memory this is, if that has a derivative; else None."""
     if isinstance(storage, Ndarray):
         return storage if _derivative(storage, kind) is not None else None
     if not isinstance(storage, Storage):
         return None
-    start, size = storage._export()[0], np.prod(storage._form()[0])
     for field, _ in _placed(kind):
-        if field._storage._export()[0] == start and np.prod(field._storage._form()[0]) == size:
+        if _extent(field._storage) == _extent(storage):
             return field
+        if isinstance(field, _field.MatrixField) and _holds(_stored(field), storage):
+            parts = (field.get_scalar_field(*at) for at in np.ndindex(field.n, field.m))
+            return next((x for x in parts if _extent(_stored(x)) == _extent(storage)), None)
     return None
 
 
@@ -102,6 +117,18 @@ class _Scope:
     """Observes this thread inside a `with`, once."""
 
     _has_begun = False
+    _last_read: tuple[Storage | None, Any] = None, None  # since the last launch
+
+    def read_element(self, storage: Storage, key: Any) -> None:
+        self._last_read = storage, copy.deepcopy(key)
+
+    def _refuse_update(self, storage: Storage, key: Any) -> None:
+        """`x[i] /= n` would be taken for the assignment of a constant."""
+        if storage is self._last_read[0] and np.array_equal(key, self._last_read[1]):
+            raise RuntimeError(
+                "Python reads an element and then writes it, and cannot be differentiated; do "
+                "that in a kernel"
+            )
 
     def _begin(self) -> None:
         with _observer.suspended() as outer:
@@ -170,11 +197,18 @@ class Tape(_Scope):
 
     def _add(self, step: _Step) -> None:
         self._steps.append(step)
+        self._last_read = None, None
         for _, array, _ in step.arrays:
             if id(array) not in self._used:
                 self._used[id(array)] = array
                 if self.clear_gradients and isinstance(array, Ndarray) and array.grad is not None:
                     array.grad.fill(0)
+
+    def _has_used(self, storage: Storage) -> bool:
+        others = (x for x in self._used.values() if isinstance(x, Storage) and x.shape is not None)
+        return id(storage) in self._used or any(
+            _holds(x, storage) or _holds(storage, x) for x in others
+        )
 
     def _remember(self, arrays: Sequence[tuple[str, Any, bool]]) -> None:
         for _, array, _ in arrays:
@@ -196,6 +230,9 @@ class Tape(_Scope):
         if self._checked:
             self._remember(arrays)
             self._replays.append(forward.run)
+        for gradient in gradients_of_results(forward, reverse) if self.clear_gradients else ():
+            if not isinstance(gradient, Storage):  # a tensor's, which holds the last tape's
+                set_to_zero(gradient)
         result = forward.run()
         self._add(_Step(kernel.__name__, arrays, reverse.run))
         return result
@@ -210,7 +247,8 @@ class Tape(_Scope):
         if origin is not None:
             arrays.append(("", _stored(origin), False))
             reverse = functools.partial(_move_gradient, target.grad, origin.grad)
-        elif target is not None and id(_stored(target)) in self._used:
+        elif target is not None and self._has_used(_stored(target)):
+            self._refuse_update(storage, key)
             reverse = functools.partial(_set_zero, target.grad, copy.deepcopy(key))
         else:  # an input is being set, and keeps its gradient
             self._steps.append(_Step("Python code", arrays, reverse))
@@ -223,7 +261,7 @@ class Tape(_Scope):
         if self._checked:
             self._replays.append(functools.partial(function.run, *arguments, **keywords))
         # What it writes is noted, but not differentiated.
-        _native.observe(_Bystander(self))
+        _native.observe(_Bystander(self, is_constant=function.grad is _nothing))
         try:
             result = function.run(*arguments, **keywords)
         finally:
@@ -244,7 +282,7 @@ class Tape(_Scope):
             for number in reversed(range(len(steps))):
                 try:
                     steps[number].reverse()
-                except KernelAssertionError as error:
+                except (KernelAssertionError, KernelIndexError) as error:
                     _name_writers(error, steps[number:])
                     raise
             for array in self._checked:
@@ -281,8 +319,11 @@ class Tape(_Scope):
 class _Bystander:
     """Tells a tape which arrays are used by code whose gradient is written by hand."""
 
-    def __init__(self, tape: Tape) -> None:
-        self._tape = tape
+    def __init__(self, tape: Tape, is_constant: bool) -> None:
+        self._tape, self._is_constant = tape, is_constant
+
+    def read_element(self, storage: Storage, key: Any) -> None:
+        pass
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         held = kernel._hold(0, arguments)
@@ -292,7 +333,10 @@ class _Bystander:
         return held.run()
 
     def write(self, storage: Storage, key: Any, source: Any) -> None:
-        self._tape._add(_Step("Python code", [("", storage, True)], tuple))
+        if self._is_constant and not self._tape._checked:
+            self._tape.write(storage, key, None)
+        else:
+            self._tape._add(_Step("Python code", [("", storage, True)], tuple))
 
     def replace(self, function: "_Replaced", *arguments: Any, **keywords: Any) -> Any:
         _native.observe(self)
@@ -300,9 +344,10 @@ class _Bystander:
 
 
 def _name_writers(error: Exception, steps: Sequence[_Step]) -> None:
-    """Adds which steps, from the one that failed on, wrote the arrays that the error names."""
-    for path, array, _ in steps[0].arrays:
-        if f"`{path}`" in str(error):
+    """Adds which steps, from the one that failed on, wrote the arrays that the error names. Any of
+    its arrays may have spoilt an index."""
+    for path, array, is_written in steps[0].arrays:
+        if f"`{path}`" in str(error) or (isinstance(error, IndexError) and not is_written):
             names = (s.name for s in steps if any(a is array and w for _, a, w in s.arrays))
             if writers := ", ".join(dict.fromkeys(names)):
                 error.add_note(f"From that launch on, `{path}` was written by {writers}.")
@@ -320,6 +365,7 @@ class FwdMode(_Scope):
     ) -> None:
         self.loss = loss if isinstance(loss, list) else [loss]
         self.param, self.seed, self.clear_gradients = param, seed, clear_gradients
+        self._has_launched = self._is_constant = False
 
     def __enter__(self) -> Self:
         self._begin()
@@ -339,22 +385,39 @@ class FwdMode(_Scope):
 
     def __exit__(self, *failure: object) -> None:
         _native.observe(None)
-        self.param.dual.fill(0)
+        if not any(array is self.param for array in self.loss):
+            self.param.dual.fill(0)
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
-        return kernel._hold(_native.FORWARD, arguments).run()
+        self._has_launched, self._last_read = True, (None, None)
+        if self._is_constant:
+            return kernel._hold(0, arguments).run()
+        held = kernel._hold(_native.FORWARD, arguments)
+        for path, array, is_written in held.arrays():
+            if is_written and isinstance(array, Ndarray) and array.grad and not array.dual:
+                raise ArgumentError(f"`{path}` has a grad but no dual: give it needs_dual=True")
+        return held.run()
 
     def write(self, storage: Storage, key: Any, source: Any) -> None:
-        target, origin = _owner(storage, "dual"), _owner(source, "dual")
+        target, origin = (
+            _owner(storage, "dual"),
+            _owner(None if self._is_constant else source, "dual"),
+        )
         if target is not None and origin is not None:
             target.dual.copy_from(origin.dual)
-        elif target is not None and target is not self.param:
+        elif target is not None and (self._has_launched or target is not self.param):
+            if self._has_launched and not self._is_constant:
+                self._refuse_update(storage, key)
             _set_zero(target.dual, key)
 
     def replace(self, function: "_Replaced", *arguments: Any, **keywords: Any) -> Any:
-        if function.grad is not _nothing:  # only its reverse was written by hand
-            _native.observe(self)
-        return function.run(*arguments, **keywords)
+        outer = self._is_constant
+        self._is_constant |= function.grad is _nothing  # else only its reverse was written by hand
+        _native.observe(self)
+        try:
+            return function.run(*arguments, **keywords)
+        finally:
+            self._is_constant = outer
 
 
 class _Replaced:

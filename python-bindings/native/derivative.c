@@ -10,7 +10,7 @@
 #include "python-bindings/native/lowering.h"
 #include "python-bindings/native/observer.h"
 
-static _Thread_local bool is_lowering_derivative;
+static _Thread_local ej_ad_mode lowered_mode;
 
 typedef struct {
     const ej_call *call;
@@ -174,10 +174,10 @@ static bool derive(derivation *d) {
 
 bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_record *record,
                              ej_lowered *lowered) {
-    bool outer = is_lowering_derivative;
-    is_lowering_derivative = call->mode != EJ_AD_NONE;
+    ej_ad_mode outer = lowered_mode;
+    lowered_mode = call->mode;
     bool is_lowered = ej_lower_kernel(call->kernel, call->arguments, options, record, lowered);
-    is_lowering_derivative = outer;
+    lowered_mode = outer;
     if (!is_lowered) return false;
     lowered->module->arrays_may_overlap = call->overlaps;
     if (!call->mode) return true;
@@ -208,8 +208,8 @@ static PyObject *before_new_code(PyObject *Py_UNUSED(module), PyObject *check) {
     Py_RETURN_NONE;
 }
 
-static PyObject *is_differentiating(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return PyBool_FromLong(is_lowering_derivative);
+static PyObject *derivative_mode(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyLong_FromLong(lowered_mode);
 }
 
 static PyObject *lower_stop(ej_lowering *lw, PyObject *array);
@@ -241,8 +241,8 @@ bool ej_derivative_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"before_new_code", before_new_code, METH_O,
          "Sets what is called before a kernel's code is loaded or compiled, or None."},
-        {"is_differentiating", is_differentiating, METH_NOARGS,
-         "Whether the kernel that this thread is lowering will be differentiated."},
+        {"derivative_mode", derivative_mode, METH_NOARGS,
+         "How the kernel that this thread is lowering will be differentiated, or 0."},
         {"stop_grad", stop_grad, METH_O,
          "Treats what is read from an array as constant, to the end of the branch, loop or func."},
         {0}};

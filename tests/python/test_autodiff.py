@@ -191,6 +191,61 @@ def test_decompositions_have_exact_derivatives(native, n, function, kind):
     assert A.grad.to_numpy().any()
 
 
+@ti.func
+def logarithm_by_svd(A):
+    U, S, _ = ti.svd(A)
+    logs = ti.Matrix.zero(A.dtype, A.n, A.n)
+    for d in ti.static(range(A.n)):
+        logs[d, d] = ti.log(S[d, d])
+    return U @ logs @ U.transpose()
+
+
+@ti.func
+def logarithm_by_eigenvalues(A):
+    values, V = ti.sym_eig((A + A.transpose()) / 2)
+    logs = ti.Matrix.zero(A.dtype, A.n, A.n)
+    for d in ti.static(range(A.n)):
+        logs[d, d] = ti.log(values[d])
+    return V @ logs @ V.transpose()
+
+
+@pytest.mark.parametrize("n", [2, 3])
+@pytest.mark.parametrize("dtype, tolerance", [(ti.f32, 2e-2), (ti.f64, 1e-6)])
+@pytest.mark.parametrize("function", [logarithm_by_svd, logarithm_by_eigenvalues])
+def test_a_function_of_equal_values_has_its_derivative(native, n, dtype, tolerance, function):
+    A = ti.Matrix.field(n, n, dtype, (), needs_grad=True, needs_dual=True)
+    loss = ti.field(dtype, (), needs_grad=True, needs_dual=True)
+    weights = np.arange(1, n * n + 1).reshape(n, n) / n**2
+    matrix = ti.Matrix(weights.tolist())
+
+    @ti.kernel
+    def run():
+        loss[None] = (function(A[None]) * matrix).sum()
+
+    A.from_numpy(2 * np.eye(n))
+    run()
+    exact, expected = loss[None], (weights + weights.T) / 4
+    with ti.ad.Tape(loss):
+        run()
+    assert loss[None] == pytest.approx(exact, 1e-6)
+    np.testing.assert_allclose(A.grad.to_numpy(), expected, atol=tolerance)
+    with ti.ad.FwdMode(loss, A, seed=np.ones(n * n)):
+        run()
+    assert loss.dual[None] == pytest.approx(expected.sum(), abs=3 * tolerance)
+
+
+def test_the_mantissa_of_frexp_has_a_derivative(native):
+    @ti.kernel
+    def run(x: AnyArray, loss: AnyArray):
+        for i in x:
+            loss[None] += ti.frexp(x[i])[0]
+
+    x, loss = real([3, -0.2, 0]), real(0)
+    with ti.ad.Tape(loss):
+        run(x, loss)
+    np.testing.assert_allclose(x.grad.to_numpy(), [1 / 4, 4, 1])
+
+
 def test_grad_check_finds_a_wrong_gradient(native):
     x, y, loss = real([1, 2]), real([0, 0]), real(0)
     forward = ti.ad.grad_replaced(lambda: square(x, y))
@@ -323,6 +378,48 @@ def test_a_tape_follows_fills_copies_and_elements(native):
     assert x.grad.to_numpy().tolist() == [2, 0, 6]
 
 
+@pytest.mark.parametrize("way", ["component", "whole", "no_grad"])
+def test_what_is_filled_has_no_derivative(native, way):
+    x, loss = (ti.field(ti.f32, (), needs_grad=True, needs_dual=True) for _ in range(2))
+    v = ti.Vector.field(2, ti.f32, (), needs_grad=True, needs_dual=True)
+    part = v.get_scalar_field(1)
+    fills = {"component": part.fill, "whole": v.fill, "no_grad": ti.ad.no_grad(v.fill)}
+
+    @ti.kernel
+    def add(target: ti.template(), source: ti.template()):
+        target[None] += source[None]
+
+    for scope in ti.ad.Tape(loss), ti.ad.FwdMode(loss, x):
+        with scope:
+            add(part, x)
+            add(loss, part)
+            fills[way](7)
+            add(loss, part)
+    assert x.grad[None] == loss.dual[None] == 1
+
+
+def test_forward_mode_on_ndarrays_and_in_place(native):
+    x = ti.ndarray(ti.f32, 2, needs_dual=True)
+    x.from_numpy([1, 2])
+    with ti.ad.FwdMode(x, x, seed=[1, 1]):
+        square(x, x)
+        x[0] = 3
+    assert x.dual.to_numpy().tolist() == [0, 4]
+    with pytest.raises(ti.ArgumentError, match="`y` has a grad but no dual"):
+        with ti.ad.FwdMode(x, x, seed=[1, 1]):
+            square(x, real([0, 0], ti.f32))
+
+
+def test_python_cannot_update_a_result(native):
+    x, loss = (ti.ndarray(ti.f32, shape, True, True) for shape in (1, ()))
+    for scope in ti.ad.Tape(loss), ti.ad.FwdMode(loss, x):
+        with pytest.raises(RuntimeError, match="reads an element and then writes it"), scope:
+            x[0] += 1
+            total(x, loss)
+            loss[None] /= 3
+    assert x[0] == 2
+
+
 def test_a_tape_sees_its_own_thread_alone(native):
     x, loss = real([1, 2]), real(0)
     with ti.ad.Tape(loss):
@@ -448,6 +545,36 @@ def test_overwriting_between_launches_names_the_array_and_the_line(native, dtype
         assert raised.value.__notes__ == [f"From that launch on, `x` was written by {writer}."]
 
 
+@pytest.mark.parametrize("dtype", [ti.f32, ti.f64])
+@pytest.mark.parametrize(
+    "before, after",
+    [([0, 1, 0, 1, 0], [1, 0, 0, 0, 1]), *(([2] * 2**18, [x] * 2**18) for x in (0, -2, 4))],
+    ids=["moved", "cleared", "negated", "doubled"],
+)
+def test_regular_overwrites_are_noticed(native, dtype, before, after):
+    x, y, loss = real(before, dtype), real(before, dtype), real(0, dtype)
+    with pytest.raises(RuntimeError, match="values of `x`"):
+        with ti.ad.Tape(loss):
+            square(x, y)
+            x.from_numpy(after)
+        ti.sync()
+
+
+def test_a_while_that_overwrites_its_test_is_refused_on_a_tape(native):
+    @ti.kernel
+    def run(x: AnyArray, clock: AnyArray, loss: AnyArray):
+        for i in x:
+            value = x[i]
+            while clock[i] < 1:
+                value = ti.sin(value)
+                clock[i] += 0.25
+            loss[None] += value
+
+    with pytest.raises(RuntimeError, match="overwrites a value of `clock`"):
+        with ti.ad.Tape(loss := real(0)):
+            run(real([1]), ti.ndarray(ti.f64, 1), loss)
+
+
 @ti.kernel
 def scales_by_chance(x: AnyArray):
     x[1] = x[0] * ti.random()
@@ -551,6 +678,50 @@ def test_tensors_that_require_gradients_get_them(native):
         square(x, y)
         total(y, loss)
     assert x.grad.tolist() == [2, 4]
+
+
+@pytest.mark.x64_only
+def test_no_gradient_of_an_intermediate_outlives_its_pass(native):
+    torch = pytest.importorskip("torch")
+    scratch = ti.field(ti.f32, (), needs_grad=True)
+
+    @ti.kernel
+    def spread(x: AnyArray, y: AnyArray):
+        for i in x:
+            scratch[None] += x[i]
+        for i in x:
+            y[i] += scratch[None]
+
+    function = ti.ad.torch_function(spread, {"y": torch.zeros_like})
+    y, loss = torch.zeros(2, requires_grad=True), torch.zeros((), requires_grad=True)
+    for _ in range(2):
+        x = torch.ones(2, requires_grad=True)
+        (result := function(x).sum()).backward()
+        assert x.grad.tolist() == [2, 2]
+        with ti.ad.Tape(loss):
+            spread(x, y)
+            total(y, loss)
+        assert x.grad.tolist() == [4, 4]
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        result.backward()
+
+
+@pytest.mark.x64_only
+def test_a_tensor_that_autograd_cannot_see_is_refused(native):
+    torch = pytest.importorskip("torch")
+
+    @dataclasses.dataclass
+    class Model:
+        weights: AnyArray
+
+    @ti.kernel
+    def scale(x: AnyArray, model: Model, y: AnyArray):
+        for i in x:
+            y[i] = model.weights[i] * x[i]
+
+    function = ti.ad.torch_function(scale, {"y": lambda x, _: torch.zeros_like(x)})
+    with pytest.raises(ti.ArgumentError, match=r"`model\.weights`"):
+        function(torch.ones(2), Model(torch.ones(2, requires_grad=True)))
 
 
 @pytest.mark.x64_only

@@ -193,6 +193,9 @@ class Recorder(_native.RecorderBase):
         elif target is not None:
             self.graph.origins.copy(Memory.of(target), Memory.of(storage))
 
+    def read_element(self, storage: _native.Storage, key: Any) -> None:
+        self.read(storage)
+
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
         if key is Ellipsis:  # which is a fill or a copy
             return
