@@ -27,6 +27,8 @@ def binders(library: Any, to_own: Callable[[Array], Any]) -> dict[str, Any]:
         "add": operator.add,
         "scale": operator.mul,
         "broadcast": operator.add,
+        "quotient": operator.floordiv,
+        "cast": operator.methodcaller("astype" if library is np else "cast", np.float64),
         **dict.fromkeys(("pow", "powers", "pow_f64"), operator.pow),
         "sum": operator.methodcaller("sum"),
         "max": operator.methodcaller("max"),
