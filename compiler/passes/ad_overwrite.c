@@ -4,7 +4,7 @@
  * Where the load is sure to have run, that is an error at compile time. Where it is under a branch
  * of its own, the branches decide: the reverse kernel first takes them as the kernel did, and
  * faults if one iteration meets both. A ledger sees all this and more, so it leaves only the
- * certain. */
+ * certain, and what is in a `while`. */
 #include "base/diag.h"
 #include "compiler/passes/ad.h"
 
@@ -18,6 +18,7 @@ typedef struct {
     const ej_node *load;
     uint32_t depth;    /* in branches */
     bool is_uncertain; /* a branch around it has ended */
+    bool is_of_ended_loop;
 } earlier_load;
 
 typedef EJ_VEC(earlier_load) load_list;
@@ -58,13 +59,14 @@ static ej_status check_write(search *s, const ej_node *write, uint32_t depth) {
         const earlier_load *earlier = &s->loads.items[s->loads.count - back];
         const ej_node *load = earlier->load;
         /* Without its writes a `while` may never end, and so never reach the ledger's check. */
-        bool can_wait = has_ledger && s->loads.count - back < s->first_in_while;
-        bool meets = !(can_wait && (earlier->is_uncertain || depth > earlier->depth)) &&
-                     ej_access_storage(load) == ej_access_storage(write);
+        bool may_miss = earlier->is_uncertain || (has_ledger && depth > earlier->depth);
+        bool can_wait =
+            has_ledger && (s->loads.count - back < s->first_in_while || earlier->is_of_ended_loop);
+        bool meets = !(can_wait && may_miss) && ej_access_storage(load) == ej_access_storage(write);
         for (uint32_t k = 1; meets && k <= ej_access_axes(write) + 1; k++)
             meets = are_equal(load->operands[k], write->operands[k], MOST_DEPTH);
         if (!meets) continue;
-        if (!earlier->is_uncertain)
+        if (!may_miss)
             return ej_ad_refuse(s->ad, write, EJ_ERROR_ASSERTION, OVERWRITES,
                                 ej_ad_path(s->ad, write));
         ej_node **flag = &s->flags[load->id];
@@ -88,8 +90,10 @@ static ej_status search_region(search *s, const ej_region *region, uint32_t dept
             EJ_TRY(search_region(s, &node->regions[0], depth));
             s->first_in_while = outer_first;
             uint32_t kept = before; /* a flag lasts for one iteration */
-            for (uint32_t i = before; i < s->loads.count; i++)
+            for (uint32_t i = before; i < s->loads.count; i++) {
+                s->loads.items[i].is_of_ended_loop = true;
                 if (!s->loads.items[i].is_uncertain) s->loads.items[kept++] = s->loads.items[i];
+            }
             s->loads.count = kept;
         }
         if (node->op != EJ_OP_IF) continue;
@@ -100,7 +104,8 @@ static ej_status search_region(search *s, const ej_region *region, uint32_t dept
                 EJ_PUSH(&s->ad->scratch, in_arms, s->loads.items[--s->loads.count]);
         }
         EJ_EACH(earlier, in_arms)
-            EJ_PUSH(&s->ad->scratch, s->loads, (earlier_load){earlier->load, depth, true});
+            EJ_PUSH(&s->ad->scratch, s->loads,
+                    (earlier_load){earlier->load, depth, true, earlier->is_of_ended_loop});
     }
     return EJ_OK;
 }

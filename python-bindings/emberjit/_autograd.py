@@ -36,6 +36,19 @@ def set_to_zero(array: Any) -> None:
     _native.cast(0, _native.f32, out=array)
 
 
+@functools.lru_cache(maxsize=1)
+def _cleared_in(backward_pass: int) -> set[int]:
+    return set()
+
+
+def _clear_once(gradients: list[Any], backward_pass: int) -> None:
+    """A field carries gradients from one call to another in a pass, but not to the next pass."""
+    for gradient in gradients:
+        if (address := gradient._export()[0]) not in _cleared_in(backward_pass):
+            _cleared_in(backward_pass).add(address)
+            set_to_zero(gradient)
+
+
 @functools.cache
 def _function_class() -> Any:
     torch = import_torch()
@@ -66,8 +79,7 @@ def _function_class() -> Any:
             if values[i].requires_grad:
                 values[i].grad.copy_(seed)
         with _observer.suspended():
-            for gradient in scratch:
-                set_to_zero(gradient)
+            _clear_once(scratch, torch._C._current_graph_task_id())
             ledger.copy_from(balance)  # a graph may be run backwards more than once
             reverse.run()
         found = [v.grad.clone() if i in context.wanted else None for i, v in enumerate(values)]

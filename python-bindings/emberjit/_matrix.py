@@ -112,10 +112,16 @@ class Matrix:
 
     @classmethod
     def ndarray(
-        cls, n: int, m: int, dtype: Any, shape: Any, *options: bool, **named: bool
+        cls,
+        n: int,
+        m: int,
+        dtype: Any,
+        shape: Any,
+        needs_grad: bool = False,
+        needs_dual: bool = False,
     ) -> Ndarray:
-        """An ndarray of n by m matrices. The options are those of `ti.ndarray`."""
-        return ndarray(_native.shaped_type(dtype, n, m), shape, *options, **named)
+        """An ndarray of n by m matrices."""
+        return ndarray(_native.shaped_type(dtype, n, m), shape, needs_grad, needs_dual)
 
     @classmethod
     def field(cls, n: int, m: int, dtype: Any, *options: Any, **named: Any) -> Any:
@@ -285,9 +291,11 @@ class Vector(Matrix):
     __slots__ = ()
 
     @classmethod
-    def ndarray(cls, n: int, dtype: Any, shape: Any, *options: bool, **named: bool) -> Ndarray:  # type: ignore[override]
-        """An ndarray of vectors of length n. The options are those of `ti.ndarray`."""
-        return ndarray(_native.shaped_type(dtype, n), shape, *options, **named)
+    def ndarray(  # type: ignore[override]
+        cls, n: int, dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool = False
+    ) -> Ndarray:
+        """An ndarray of vectors of length n."""
+        return ndarray(_native.shaped_type(dtype, n), shape, needs_grad, needs_dual)
 
     @classmethod
     def field(cls, n: int, dtype: Any, *options: Any, **named: Any) -> Any:  # type: ignore[override]

@@ -18,7 +18,7 @@ class Observer(Protocol):
 
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
         """Comes before the host writes the element `key`, or with `...` all of them. `source` is
-        the array that is copied in, or None."""
+        the array that is copied in, or the element's value, or None."""
 
 
 @contextlib.contextmanager

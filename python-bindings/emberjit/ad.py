@@ -113,22 +113,54 @@ class _Step(NamedTuple):
     reverse: Callable[[], object]
 
 
-class _Scope:
-    """Observes this thread inside a `with`, once."""
+def _is_among(storage: Storage, arrays: dict[int, Any]) -> bool:
+    others = (x for x in arrays.values() if isinstance(x, Storage) and x.shape is not None)
+    return id(storage) in arrays or any(_holds(x, storage) or _holds(storage, x) for x in others)
 
-    _has_begun = False
-    _last_read: tuple[Storage | None, Any] = None, None  # since the last launch
+
+def _is_reset(old: Any, new: Any) -> bool:
+    """Whether an element is plainly being cleared. A float 0 may have been computed from a 0."""
+    return not np.any(np.asarray(new)) and (isinstance(new, int | None) or bool(np.any(old)))
+
+
+class _Scope:
+    """Observes this thread inside a `with`, once. `kind` is "grad" or "dual"."""
+
+    def __init__(self, kind: str, losses: Sequence[Any], clear_gradients: bool) -> None:
+        self._kind, self._losses, self.clear_gradients = kind, losses, clear_gradients
+        self._used: dict[int, Any] = {}  # the storages that were used, by id
+        self._results: dict[int, Any] = {}  # those of them that were written
+        self._has_begun = False
+        self._has_read_result = False  # Python has, since the last launch
+
+    def _note(self, arrays: Sequence[tuple[str, Any, bool]], seeded: Any = None) -> None:
+        """There is no list of all ndarrays, so a derivative of one is cleared at its first use."""
+        self._has_read_result = False
+        for _, array, is_written in arrays:
+            is_new = isinstance(array, Ndarray) and id(array) not in self._used
+            if is_new and self.clear_gradients and array is not seeded:
+                if (derivative := _derivative(array, self._kind)) is not None:
+                    derivative.fill(0)
+            self._used[id(array)] = array
+            if is_written:
+                self._results[id(array)] = array
 
     def read_element(self, storage: Storage, key: Any) -> None:
-        self._last_read = storage, copy.deepcopy(key)
+        if not self._has_read_result and _is_among(storage, self._results):
+            self._has_read_result = _owner(storage, self._kind) is not None
 
-    def _refuse_update(self, storage: Storage, key: Any) -> None:
-        """`x[i] /= n` would be taken for the assignment of a constant."""
-        if storage is self._last_read[0] and np.array_equal(key, self._last_read[1]):
+    def _ends_derivative(self, target: Any, key: Any, value: Any) -> bool:
+        """Whether a write from Python does. An input that is being set keeps its own."""
+        is_result = _is_among(_stored(target), self._results)
+        if key is ...:
+            return _is_among(_stored(target), self._used)
+        matters = is_result or any(target is loss for loss in self._losses)
+        if matters and self._has_read_result and not _is_reset(_stored(target)[key], value):
             raise RuntimeError(
-                "Python reads an element and then writes it, and cannot be differentiated; do "
-                "that in a kernel"
+                "Python reads a result and then writes an element, which cannot be differentiated; "
+                "do that in a kernel, or write a constant in a ti.ad.no_grad function"
             )
+        return is_result
 
     def _begin(self) -> None:
         with _observer.suspended() as outer:
@@ -156,12 +188,12 @@ class Tape(_Scope):
         validation: bool = True,
         grad_check: Sequence[Any] | None = None,
     ) -> None:
-        self.loss, self.clear_gradients, self.validation = loss, clear_gradients, validation
+        super().__init__("grad", [loss], clear_gradients)
+        self.loss, self.validation = loss, validation
         self._checked = list(grad_check or ())
         if self._checked and loss is None:
             raise ArgumentError("grad_check needs a loss")
         self._steps: list[_Step] = []
-        self._used: dict[int, Any] = {}  # the storages that the steps used, by id
         self._ledger: Ndarray | None = None
         self._is_spent = False
         self._replays: list[Callable[[], object]] = []  # these two for `grad_check`
@@ -197,18 +229,7 @@ class Tape(_Scope):
 
     def _add(self, step: _Step) -> None:
         self._steps.append(step)
-        self._last_read = None, None
-        for _, array, _ in step.arrays:
-            if id(array) not in self._used:
-                self._used[id(array)] = array
-                if self.clear_gradients and isinstance(array, Ndarray) and array.grad is not None:
-                    array.grad.fill(0)
-
-    def _has_used(self, storage: Storage) -> bool:
-        others = (x for x in self._used.values() if isinstance(x, Storage) and x.shape is not None)
-        return id(storage) in self._used or any(
-            _holds(x, storage) or _holds(storage, x) for x in others
-        )
+        self._note(step.arrays)
 
     def _remember(self, arrays: Sequence[tuple[str, Any, bool]]) -> None:
         for _, array, _ in arrays:
@@ -247,8 +268,7 @@ class Tape(_Scope):
         if origin is not None:
             arrays.append(("", _stored(origin), False))
             reverse = functools.partial(_move_gradient, target.grad, origin.grad)
-        elif target is not None and self._has_used(_stored(target)):
-            self._refuse_update(storage, key)
+        elif target is not None and self._ends_derivative(target, key, source):
             reverse = functools.partial(_set_zero, target.grad, copy.deepcopy(key))
         else:  # an input is being set, and keeps its gradient
             self._steps.append(_Step("Python code", arrays, reverse))
@@ -275,7 +295,7 @@ class Tape(_Scope):
         if not self._has_begun or self._is_spent:
             raise RuntimeError("a tape gives its gradients once, after it has been entered")
         self._is_spent = True
-        steps, self._steps, self._used = self._steps, [], {}
+        steps, self._steps, self._used, self._results = self._steps, [], {}, {}
         with _observer.suspended():
             if self.loss is not None:
                 _fill(_derivative(self.loss, "grad"), 1)
@@ -364,8 +384,8 @@ class FwdMode(_Scope):
         self, loss: Any, param: Any, seed: Any = None, clear_gradients: bool = True
     ) -> None:
         self.loss = loss if isinstance(loss, list) else [loss]
-        self.param, self.seed, self.clear_gradients = param, seed, clear_gradients
-        self._has_launched = self._is_constant = False
+        super().__init__("dual", self.loss, clear_gradients)
+        self.param, self.seed, self._is_constant = param, seed, False
 
     def __enter__(self) -> Self:
         self._begin()
@@ -379,6 +399,7 @@ class FwdMode(_Scope):
             raise ArgumentError(f"the seed needs a number for each component of {self.param!r}")
         if self.clear_gradients:
             _clear("dual")
+        self._note([("", x, False) for x in self.loss if isinstance(x, Ndarray)], self.param)
         write(memory, seed.reshape(shape))
         _native.observe(self)
         return self
@@ -389,26 +410,19 @@ class FwdMode(_Scope):
             self.param.dual.fill(0)
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
-        self._has_launched, self._last_read = True, (None, None)
-        if self._is_constant:
-            return kernel._hold(0, arguments).run()
-        held = kernel._hold(_native.FORWARD, arguments)
-        for path, array, is_written in held.arrays():
-            if is_written and isinstance(array, Ndarray) and array.grad and not array.dual:
-                raise ArgumentError(f"`{path}` has a grad but no dual: give it needs_dual=True")
+        held = kernel._hold(0 if self._is_constant else _native.FORWARD, arguments)
+        self._note(held.arrays(), self.param)
         return held.run()
 
     def write(self, storage: Storage, key: Any, source: Any) -> None:
-        target, origin = (
-            _owner(storage, "dual"),
-            _owner(None if self._is_constant else source, "dual"),
-        )
+        source = None if self._is_constant else source
+        target, origin = _owner(storage, "dual"), _owner(source, "dual")
         if target is not None and origin is not None:
+            self._note([("", _stored(target), True), ("", _stored(origin), False)], self.param)
             target.dual.copy_from(origin.dual)
-        elif target is not None and (self._has_launched or target is not self.param):
-            if self._has_launched and not self._is_constant:
-                self._refuse_update(storage, key)
-            _set_zero(target.dual, key)
+        elif target is not None:
+            if self._ends_derivative(target, key, source) or target is not self.param:
+                _set_zero(target.dual, key)
 
     def replace(self, function: "_Replaced", *arguments: Any, **keywords: Any) -> Any:
         outer = self._is_constant

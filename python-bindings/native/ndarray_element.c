@@ -84,7 +84,7 @@ int ej_ndarray_set(PyObject *self, PyObject *key, PyObject *value) {
         PyErr_SetString(PyExc_TypeError, "an ndarray's elements cannot be deleted");
         return -1;
     }
-    if (!ej_observe_write(self, key, NULL)) return -1;
+    if (!ej_observe_write(self, key, value)) return -1;
     uint64_t converted[EJ_MAX_COMPONENTS];
     char *element = ej_ndarray_convert(SELF, value, converted) ? element_at(SELF, key) : NULL;
     if (!element) return -1;

@@ -19,7 +19,7 @@ PyObject *ej_observer_launch(PyObject *kernel, PyObject *const *arguments, Py_ss
 bool ej_observer_tell_write(PyObject *storage, PyObject *key, PyObject *source);
 
 /* Call before the host writes an ndarray: one element if there is a `key`, else all of it. `source`
- * is what is copied in. Either may be NULL. */
+ * is the array that is copied in, or the element's value. Either may be NULL. */
 static inline bool ej_observe_write(PyObject *storage, PyObject *key, PyObject *source) {
     return !ej_observer() || ej_observer_tell_write(storage, key, source);
 }

@@ -405,19 +405,43 @@ def test_forward_mode_on_ndarrays_and_in_place(native):
         square(x, x)
         x[0] = 3
     assert x.dual.to_numpy().tolist() == [0, 4]
-    with pytest.raises(ti.ArgumentError, match="`y` has a grad but no dual"):
-        with ti.ad.FwdMode(x, x, seed=[1, 1]):
-            square(x, real([0, 0], ti.f32))
+    loss = ti.ndarray(ti.f32, (), needs_dual=True)
+    for _ in range(2):
+        with ti.ad.FwdMode(loss, x, seed=[1, 10]):
+            total(x, loss)
+        assert loss.dual[None] == 11
+
+
+def test_an_input_that_is_set_step_by_step_keeps_its_derivatives(native):
+    @ti.kernel
+    def step(t: ti.i32, control: AnyArray, loss: AnyArray):
+        loss[None] += control[t] ** 2
+
+    control, loss = (ti.ndarray(ti.f32, shape, True, True) for shape in (3, ()))
+    for scope in ti.ad.Tape(loss), ti.ad.FwdMode(loss, control, seed=[1, 1, 1]):
+        with scope:
+            for t in range(3):
+                control[t] = t + 1
+                step(t, control, loss)
+                assert loss[None] > 0
+    assert (control.grad.to_numpy().tolist(), loss.dual[None]) == ([2, 4, 6], 12)
 
 
 def test_python_cannot_update_a_result(native):
     x, loss = (ti.ndarray(ti.f32, shape, True, True) for shape in (1, ()))
     for scope in ti.ad.Tape(loss), ti.ad.FwdMode(loss, x):
-        with pytest.raises(RuntimeError, match="reads an element and then writes it"), scope:
+        with pytest.raises(RuntimeError, match="reads a result and then writes"), scope:
             x[0] += 1
             total(x, loss)
-            loss[None] /= 3
+            if loss[None] > 0:
+                loss[None] = 0
+            total(x, loss)
+            loss[None] /= x[0]
     assert x[0] == 2
+    x[0] = 0
+    with pytest.raises(RuntimeError, match="reads a result"), ti.ad.Tape(loss):
+        total(x, loss)
+        loss[None] /= 3
 
 
 def test_a_tape_sees_its_own_thread_alone(native):
@@ -570,9 +594,16 @@ def test_a_while_that_overwrites_its_test_is_refused_on_a_tape(native):
                 clock[i] += 0.25
             loss[None] += value
 
+    x, clock, loss = real([1]), ti.ndarray(ti.f64, 1), real(0)
     with pytest.raises(RuntimeError, match="overwrites a value of `clock`"):
-        with ti.ad.Tape(loss := real(0)):
-            run(real([1]), ti.ndarray(ti.f64, 1), loss)
+        with ti.ad.Tape(loss):
+            run(x, clock, loss)
+            clock.fill(0)
+        ti.sync()
+    clock.fill(1)
+    with ti.ad.Tape(loss):
+        run(x, clock, loss)
+    assert x.grad[0] == 1
 
 
 @ti.kernel
@@ -704,6 +735,9 @@ def test_no_gradient_of_an_intermediate_outlives_its_pass(native):
         assert x.grad.tolist() == [4, 4]
     with pytest.raises(RuntimeError, match="retain_graph"):
         result.backward()
+    first, second = (torch.ones(2, requires_grad=True) for _ in range(2))
+    (function(first) + function(second)).sum().backward()
+    assert (first.grad.tolist(), second.grad.tolist()) == ([4, 4], [2, 2])
 
 
 @pytest.mark.x64_only
