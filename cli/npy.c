@@ -90,13 +90,15 @@ bool ej_npy_write(const char *path, const ej_array *row, int64_t count, const vo
     struct stat there;
     char draft[PATH_MAX + 32];
     snprintf(draft, sizeof draft, "%s.%d.tmp", path, (int)getpid());
-    bool is_direct = lstat(path, &there) == 0 && !S_ISREG(there.st_mode);
+    bool exists = lstat(path, &there) == 0, is_direct = exists && !S_ISREG(there.st_mode);
     FILE *file = fopen(is_direct ? path : draft, is_direct ? "wb" : "wbx");
     if (!file) return ej_cli_fail(diag, "cannot write %s: %s", path, strerror(errno));
     size_t bytes = ej_npy_bytes(row) * (size_t)count;
-    bool is_written = fprintf(file, MAGIC "%c%c%c%c%s%-*s\n", 1, 0, HEADER_BYTES % 256,
-                              HEADER_BYTES / 256, header, HEADER_BYTES - used - 1, ")}") > 0 &&
-                      fwrite(data, 1, bytes, file) == bytes;
+    bool is_written =
+        (!exists || is_direct || fchmod(fileno(file), there.st_mode & ACCESSPERMS) == 0) &&
+        fprintf(file, MAGIC "%c%c%c%c%s%-*s\n", 1, 0, HEADER_BYTES % 256, HEADER_BYTES / 256,
+                header, HEADER_BYTES - used - 1, ")}") > 0 &&
+        fwrite(data, 1, bytes, file) == bytes;
     is_written &= fclose(file) == 0;
     if (is_written && (is_direct || rename(draft, path) == 0)) return true;
     ej_cli_fail(diag, "cannot write %s: %s", path, strerror(errno));

@@ -203,6 +203,9 @@ def test_a_failed_write_of_an_output_keeps_the_old_file(native, tmp_path):
     ):
         assert words in subprocess.run(line, capture_output=True, text=True, check=False).stderr
         assert contents(tmp_path) == before
+    saved.chmod(0o600)
+    subprocess.run(command, capture_output=True, check=True)
+    assert (np.load(saved).shape, saved.stat().st_mode & 0o777) == ((1000, SIZE), 0o600)
 
 
 def test_a_fault_in_a_bundle_names_its_line(native, tmp_path):

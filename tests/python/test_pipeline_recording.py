@@ -230,6 +230,32 @@ def test_an_output_that_starts_afresh_each_tick_does_so_in_the_bundle(tmp_path, 
         assert (manager({"a/x": [value] * SIZE})["a/alarms"] == expected).all()
 
 
+@pytest.mark.parametrize("between", ["one fill", "a kernel"])
+def test_an_output_that_is_only_sometimes_cleared_is_never_restarted(tmp_path, between):
+    @ti.kernel
+    def latch(x: AnyArray, alarms: AnyArray, level: ti.f32):
+        for i in x:
+            if x[i] > 1e6:
+                alarms[i] = level
+
+    alarms, ticks = ti.ndarray(ti.f32, SIZE), iter(range(4))
+
+    def tick(x):
+        if between == "a kernel":
+            latch(x, alarms, 0)
+        elif next(ticks) == 2:
+            alarms.fill(0)
+        latch(annotate.input_tensors("a", {"x": x}), alarms, 1)
+        annotate.output_tensors("a", {"alarms": alarms})
+
+    if between == "a kernel":
+        with pytest.raises(pipeline.ExportError, match=r"`alarms` .* never changes"):
+            export(tmp_path, tick, 4)
+        return
+    manager = InferenceManager(export(tmp_path, tick, 4))
+    assert all(manager({"a/x": [value] * SIZE})["a/alarms"].all() for value in (1e9, 0))
+
+
 def test_columns_of_one_array_are_separate_ports(tmp_path):
     def tick(x):
         both = np.stack([x, -2 * x], axis=1)

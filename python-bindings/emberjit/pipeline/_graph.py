@@ -1,6 +1,7 @@
 """The stages and edges of a recording, which every tick must repeat."""
 
 import dataclasses
+import enum
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,14 @@ class Sample(NamedTuple):
     random_state: tuple[int, int]
 
 
+class Start(enum.Enum):
+    """How a later tick found a buffer that may carry values."""
+
+    RESTORED = enum.auto()  # the program had given it its first values again
+    OTHER = enum.auto()  # as the tick before had left it, or with new values
+    UNKNOWN = enum.auto()  # with its first values, which work in no stage may have written
+
+
 @dataclasses.dataclass
 class Stage:
     program: Program  # of the first tick
@@ -26,10 +35,7 @@ class Stage:
     sources: dict[str, Edge | None] = dataclasses.field(default_factory=dict)  # by input
     samples: list[Sample] = dataclasses.field(default_factory=list)
     varied: set[str] = dataclasses.field(default_factory=set)  # numbers that had a second value
-    # Of the buffers that may carry values: those that some tick did not find as the last one left
-    # them, and those that some tick did not find as the first one did.
-    interrupted: set[int] = dataclasses.field(default_factory=set)
-    drifting: set[int] = dataclasses.field(default_factory=set)
+    starts: dict[int, set[Start]] = dataclasses.field(default_factory=dict)  # by carried buffer
 
     @property
     def name(self) -> str:
@@ -38,7 +44,8 @@ class Stage:
     @property
     def restarted(self) -> set[int]:
         """The buffers that the program gives their first values before each tick."""
-        return self.interrupted - self.drifting
+        fresh = {Start.RESTORED}, {Start.RESTORED, Start.UNKNOWN}
+        return {number for number, starts in self.starts.items() if starts in fresh}
 
     def is_constant(self, port: Port) -> bool:
         """Whether an input is a module's array that nothing changes, and so needs no port."""
@@ -112,10 +119,13 @@ class Graph:
             if not buffer.carried:
                 continue
             is_same = buffer.memories == last.memories and hash(buffer.initial) == last.left
-            if not (is_same and any(map(self.origins.is_marked, buffer.memories))):
-                stage.interrupted.add(number)
-            if buffer.initial != earliest.initial:
-                stage.drifting.add(number)
+            start = Start.RESTORED if buffer.initial == earliest.initial else Start.OTHER
+            if start is Start.RESTORED and is_same:
+                if any(map(self.origins.doubts.overlapping, buffer.memories)):
+                    start = Start.UNKNOWN
+                elif any(map(self.origins.is_marked, buffer.memories)):
+                    start = Start.OTHER
+            stage.starts.setdefault(number, set()).add(start)
 
     def add(self, program: Program) -> None:
         stage = self.stages.setdefault(program.name, Stage(program, program))
@@ -148,10 +158,21 @@ class Graph:
             raise ExportError(f"the recording stops in the middle of a tick, before `{missing}`")
         self.origins.advance()
         self._check_constants()
+        self._check_starts()
         if checks_numbers:
             self._check_numbers()
         for stage in () if self.tick else self.stages.values():
             self._join_state(stage)
+
+    def _check_starts(self) -> None:
+        for stage in self.stages.values():
+            for number, starts in stage.starts.items():
+                if starts == {Start.UNKNOWN} and (use := stage.program.buffers[number].carried):
+                    raise ExportError(
+                        f"in stage `{stage.name}`, {use.array} of {use.user} never changes, so "
+                        "whether the work on it between ticks clears it is not known; "
+                        f"fill it in the stage, or record a tick that changes it{use.place}"
+                    )
 
     def _check_numbers(self) -> None:
         """Python can use a number unseen, as math.sqrt does. Only a second value shows that."""

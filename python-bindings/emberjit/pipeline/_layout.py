@@ -1,5 +1,7 @@
 """Turns the addresses that a stage used into buffers, and views of them."""
 
+from collections.abc import Container
+
 from emberjit.pipeline._errors import Place
 from emberjit.pipeline._memory import Memory, is_dense, row_major
 from emberjit.pipeline._program import Argument, Buffer, Kind, Port, Program, Step, View
@@ -19,8 +21,10 @@ def _without_gaps(region: Region, content: bytes) -> bytes:
 class Layout:
     """Numbers the regions in the order of their first use, so that every tick gives the same."""
 
-    def __init__(self, program: Program, regions: Regions) -> None:
-        self._program, self._regions = program, regions
+    def __init__(
+        self, program: Program, regions: Regions, scratch: Container[Region | None]
+    ) -> None:
+        self._program, self._regions, self._scratch = program, regions, scratch
         self._numbers: dict[Region, int] = {}
         self.with_ports: set[Region] = set()
 
@@ -38,7 +42,7 @@ class Layout:
             if region.first and region.initial is not None:
                 buffer.initial = _without_gaps(region, region.initial)
                 buffer.constant = None if region.writer else region.reader
-                buffer.is_read_first = region.reader is region.first
+                buffer.is_read_first = region.reader is region.first and region not in self._scratch
                 if region.writer:
                     buffer.carried = region.first
                     buffer.left = hash(_without_gaps(region, region.peek()))

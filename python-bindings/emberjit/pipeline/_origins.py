@@ -35,13 +35,17 @@ class Origins:
     def __init__(self) -> None:
         self._marks = MemoryMap[_Mark]()
         self._tick = 0
+        self.doubts = MemoryMap[int]()  # when work in no stage may have written a stage's array
 
     def advance(self) -> None:
         self._marks = MemoryMap(x for x in self._marks.values.items() if x[1].tick == self._tick)
+        self.doubts = MemoryMap(x for x in self.doubts.values.items() if x[1] == self._tick)
         self._tick += 1
 
     def clear(self, memory: Memory) -> None:
         """The host gives it new values."""
+        if memory in self.doubts.values:
+            del self.doubts[memory]
         for known, _ in self._marks.overlapping(memory):
             if memory.begin <= known.begin and known.end <= memory.end:
                 del self._marks[known]
@@ -75,7 +79,10 @@ class Origins:
         """Work between stages. In the same tick, what it makes of their results is not replayed."""
         is_fresh = any(map(self.is_fresh, read))
         for memory in written:
+            was_marked = self.is_marked(memory)
             self.clear(memory)
+            if was_marked:
+                self.doubts[memory] = self._tick
             if is_fresh:
                 self._marks[memory] = _Mark(self._tick, "", None, story=story)
 

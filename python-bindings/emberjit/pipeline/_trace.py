@@ -275,9 +275,10 @@ class Trace:
             self.problems.clear()
             return program
         self._check_ports()
-        layout = Layout(program, self.regions)
+        declared = {self.regions.find(memory) for memory in scratch}
+        layout = Layout(program, self.regions, declared)
         layout.lay_out(self._steps)
-        allowed = {self.regions.find(memory) for memory in scratch} | layout.with_ports
+        allowed = declared | layout.with_ports
         for region in self.regions:
             if (use := region.writer) and region.initial is not None and region not in allowed:
                 self.refuse(
