@@ -199,8 +199,9 @@ static bool check_kinds(ej_builder *b, ej_op op, const ej_entry **operands, size
         bool needs_integer = ej_op_has(op, EJ_INTEGERS) || (op == EJ_OP_SELECT && i == 0);
         if (is_float ? !needs_integer : !ej_op_has(op, EJ_FLOATS)) continue;
 
-        return ej_build_fail(b, EJ_ERROR_TYPE, "`%s` needs %s, but got %s", spelling(op),
+        return ej_build_fail(b, EJ_ERROR_TYPE, "`%s` needs %s%s, but got %s", spelling(op),
                              is_float ? "an integer" : "a float",
+                             op == EJ_OP_SELECT ? " as its condition" : "",
                              ej_type_name(operands[i]->type).text);
     }
     return true;

@@ -219,6 +219,17 @@ PyObject *ej_builtin_call(ej_lowering *lw, PyObject *object, ej_arguments argume
     return ej_keep(lw, PyObject_Vectorcall(host_form(self), arguments.items, (size_t)total, NULL));
 }
 
+/* Whether it is a number that NumPy would not simply take as one of `dtype`. */
+static bool outgrows(PyObject *item, ej_dtype dtype) {
+    if (Py_IS_TYPE(item, ej_numpy_array_class)) return false;
+    if (ej_is_numpy_generic(item))
+        return ej_dtype_of_numpy_type((PyObject *)Py_TYPE(item)) != dtype;
+    if (!PyLong_Check(item)) return false;
+    int overflow;
+    int64_t value = PyLong_AsLongLongAndOverflow(item, &overflow);
+    return overflow || !(ej_dtype_is_float(dtype) || ej_dtype_holds(dtype, value));
+}
+
 /* NumPy's arrays go to a kernel only where that gives what NumPy would: floats, unless halves are
  * rounded or the result is cast; and integers of one type that are compared or chosen among. */
 static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t count, bool casts) {
@@ -243,9 +254,7 @@ static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t 
             has_fraction |= !PyLong_Check(item);
         }
     }
-    for (Py_ssize_t i = 0; i < count && !is_odd; i++) /* NumPy's numbers may widen the result */
-        is_odd = !Py_IS_TYPE(items[i], ej_numpy_array_class) && ej_is_numpy_generic(items[i]) &&
-                 ej_dtype_of_numpy_type((PyObject *)Py_TYPE(items[i])) != met;
+    for (Py_ssize_t i = 0; i < count && !is_odd; i++) is_odd = met && outgrows(items[i], met);
     is_odd |= !ej_dtype_is_float(met) && (!takes_integers || has_fraction || met <= EJ_U1);
     return is_odd && host_form(self);
 }
@@ -264,6 +273,7 @@ static PyObject *call_on_arrays(const builtin *self, ej_arguments arguments) {
     if (!ej_eager_read_options(op, items, arguments.count, arguments.keywords, &options))
         return NULL;
     if (chooses(op) && count > 2) {
+        if (!options.out && is_for_host(self, items, count, false)) Py_RETURN_NOTIMPLEMENTED;
         PyObject *rest = PyObject_Vectorcall((PyObject *)self, items, (size_t)count - 1, NULL);
         if (rest)
             Py_SETREF(rest,

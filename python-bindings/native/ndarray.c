@@ -266,9 +266,11 @@ static PyGetSetDef ndarray_attributes[] = {
      #name "($self, /, axis=None, *, keepdims=False, out=None)\n--\n\n" description},
 
 static PyMethodDef ndarray_methods[] = {
-    EJ_EAGER_REDUCTIONS(AS_METHOD){"cast", ej_eager_cast, METH_O,
-                                   "A new ndarray, with each component converted to a dtype."},
-    {"fill", ej_ndarray_fill, METH_O, "Sets every element. A scalar sets every component."},
+    EJ_EAGER_REDUCTIONS(AS_METHOD){
+        "cast", ej_eager_cast, METH_O,
+        "cast($self, dtype, /)\n--\n\nA new ndarray, with each component converted to a dtype."},
+    {"fill", ej_ndarray_fill, METH_O,
+     "fill($self, value, /)\n--\n\nSets every element. A scalar sets every component."},
     {"_release", ndarray_release, METH_NOARGS, "Frees the memory now, unless a view holds it."},
     {"_component", ndarray_component, METH_O,
      "One component of every element, over the same memory."},

@@ -198,6 +198,8 @@ def test_numpys_arrays_alone_give_numpys_types(native, ours, theirs):
     others = [*arrays, True, 2, 2.5, np.int64(2), np.float32(2), np.float64(2)]
     for operands in itertools.product(arrays, *[others] * (2 if ours is ti.select else 1)):
         assert_gives(ours(*operands), theirs(*operands))
+    assert not ti.eq(arrays[1], -1).any()
+    assert_gives(ti.max(arrays[2] + 2**24, 0, 0.5), np.arange(5.0) + 2**24)
 
 
 def test_constants_may_nest_lists_vectors_and_arrays(native):
