@@ -89,13 +89,26 @@ static LLVMValueRef tame(ej_emitter *e, LLVMValueRef operand) {
                            "");
 }
 
-static LLVMValueRef from_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
-                               LLVMValueRef b) {
+static LLVMValueRef at_any_width(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                                 LLVMValueRef b) {
     if (ej_emit_length(a)) return in_registers(e, op, dtype, a, b);
     uint32_t length = 16 / ej_dtype_bytes(dtype);
     a = ej_emit_splat(e, a, length);
     LLVMValueRef result = call_sleef(e, op, dtype, a, b ? ej_emit_splat(e, b, length) : NULL);
     return LLVMBuildExtractElement(e->builder, result, ej_emit_int(e->i32, 0), "");
+}
+
+/* SLEEF's fmod fails where the quotient would overflow, so large multiples of `b` go first. One
+ * that is infinite takes nothing away. */
+static LLVMValueRef from_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
+                               LLVMValueRef b) {
+    if (op == EJ_OP_RAW_MOD) {
+        LLVMValueRef step = ej_emit_real(LLVMTypeOf(b), dtype == EJ_F32 ? 0x1p100 : 0x1p750);
+        LLVMValueRef large = LLVMBuildFMul(e->builder, b, step, "");
+        a = at_any_width(e, op, dtype, a, LLVMBuildFMul(e->builder, large, step, ""));
+        a = at_any_width(e, op, dtype, a, large);
+    }
+    return at_any_width(e, op, dtype, a, b);
 }
 
 static LLVMValueRef in_any_lane(ej_emitter *e, LLVMValueRef condition) {
