@@ -137,6 +137,9 @@ LLVMValueRef ej_emit_pick(ej_emitter *e, const LLVMValueRef *vectors, uint32_t c
 /* Joins vectors of one length, overwriting `parts`. The result may have spare components. */
 LLVMValueRef ej_emit_concatenate(ej_emitter *e, LLVMValueRef *parts, uint32_t count);
 
+/* The same value, of which LLVM can tell nothing. It takes floats, and vectors of whole words. */
+LLVMValueRef ej_emit_opaque(ej_emitter *e, LLVMValueRef value);
+
 LLVMValueRef ej_emit_mask(const ej_emitter *e);                                 /* never NULL */
 LLVMValueRef ej_emit_first_of(ej_emitter *e, LLVMValueRef on, uint32_t length); /* `on` is an i32 */
 LLVMValueRef ej_emit_within_mask(ej_emitter *e, LLVMValueRef lanes);

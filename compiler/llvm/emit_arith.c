@@ -27,6 +27,14 @@ static LLVMValueRef convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej
         b, LLVMBuildCast(b, ej_dtype_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, value, type, ""), "");
 }
 
+/* LLVM 22 moves a select past a cast between floats, and loses the sign of a zero in it
+ * (llvm-project issue 157254). */
+static LLVMValueRef cast(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to) {
+    value = convert(e, value, from, to);
+    bool is_at_risk = ej_dtype_is_float(from) && ej_dtype_is_float(to) && to != EJ_F16;
+    return is_at_risk && !e->is_cuda ? ej_emit_opaque(e, value) : value;
+}
+
 static LLVMValueRef divide_as_integers(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
                                        LLVMValueRef b) {
     return LLVMBuildBinOp(e->builder, ej_dtype_is_signed(dtype) ? LLVMSDiv : LLVMUDiv, a, b, "");
@@ -106,6 +114,15 @@ static LLVMValueRef shift(ej_emitter *e, LLVMOpcode opcode, ej_dtype dtype, LLVM
     return LLVMBuildBinOp(e->builder, opcode, a, count, "");
 }
 
+/* With AVX-512, LLVM 22 gives the NaN for one lane if it knows that the other operand is none, and
+ * that is no constant. */
+static LLVMValueRef choose(ej_emitter *e, const char *name, LLVMValueRef a, LLVMValueRef b) {
+    if (e->is_cuda || e->options->cpu_target != EJ_CPU_AVX512 || LLVMIsConstant(a) ||
+        LLVMIsConstant(b))
+        return overloaded(e, name, a, b);
+    return overloaded(e, name, ej_emit_opaque(e, a), ej_emit_opaque(e, b));
+}
+
 static LLVMValueRef fusable(ej_emitter *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b) {
     LLVMValueRef result = LLVMBuildBinOp(e->builder, opcode, a, b, "");
     if (e->options->fast_math && LLVMIsAInstruction(result) && LLVMCanValueUseFastMathFlags(result))
@@ -134,17 +151,11 @@ LLVMValueRef ej_emit_operation(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
     case EJ_OP_RAW_MOD:
         return is_float ? ej_emit_math(e, op, dtype, a, b) : divide(e, op, dtype, a, b);
     case EJ_OP_MIN:
-        return overloaded(e,
-                          is_float    ? "llvm.minimumnum"
-                          : is_signed ? "llvm.smin"
-                                      : "llvm.umin",
-                          a, b);
+        return is_float ? choose(e, "llvm.minimumnum", a, b)
+                        : overloaded(e, is_signed ? "llvm.smin" : "llvm.umin", a, b);
     case EJ_OP_MAX:
-        return overloaded(e,
-                          is_float    ? "llvm.maximumnum"
-                          : is_signed ? "llvm.smax"
-                                      : "llvm.umax",
-                          a, b);
+        return is_float ? choose(e, "llvm.maximumnum", a, b)
+                        : overloaded(e, is_signed ? "llvm.smax" : "llvm.umax", a, b);
     case EJ_OP_AND: return LLVMBuildAnd(e->builder, a, b, "");
     case EJ_OP_OR: return LLVMBuildOr(e->builder, a, b, "");
     case EJ_OP_XOR: return LLVMBuildXor(e->builder, a, b, "");
@@ -193,7 +204,7 @@ LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node) {
     }
     ej_dtype dtype = node->operands[0]->type;
     if (node->op == EJ_OP_SELECT) return LLVMBuildSelect(e->builder, in[0], in[1], in[2], "");
-    if (node->op == EJ_OP_CAST) return convert(e, in[0], dtype, node->type);
+    if (node->op == EJ_OP_CAST) return cast(e, in[0], dtype, node->type);
     if (node->op == EJ_OP_BIT_CAST)
         return LLVMBuildBitCast(e->builder, in[0], ej_emit_node_type(e, node->type, stride), "");
     if ((node->op == EJ_OP_FLOORDIV || node->op == EJ_OP_MOD) &&

@@ -39,6 +39,14 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
 
 /* ---- Moving data ---- */
 
+/* With AVX-512, LLVM 22 joins a truncation to its masked store. If the mask turns out to have one
+ * lane, it then stores that lane at its old width (llvm-project issue 179489). */
+static bool may_be_stored_wide(const ej_emitter *e, LLVMValueRef value) {
+    LLVMTypeRef lane = LLVMGetElementType(LLVMTypeOf(value));
+    return !e->is_cuda && e->options->cpu_target == EJ_CPU_AVX512 &&
+           LLVMGetTypeKind(lane) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(lane) < 64;
+}
+
 LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
                               LLVMValueRef mask, LLVMTypeRef type, LLVMValueRef value) {
     LLVMValueRef done;
@@ -52,6 +60,7 @@ LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValu
             LLVMSetVolatile(done, e->f.may_wait && address->alias_tag);
     } else {
         bool is_spread = ej_emit_length(pointer);
+        if (value && !is_spread && may_be_stored_wide(e, value)) value = ej_emit_opaque(e, value);
         LLVMTypeRef overloads[] = {value ? LLVMTypeOf(value) : type, LLVMTypeOf(pointer)};
         if (value)
             done = ej_emit_intrinsic(e, is_spread ? "llvm.masked.scatter" : "llvm.masked.store",

@@ -183,6 +183,17 @@ LLVMValueRef ej_emit_as(ej_emitter *e, const ej_node *node, int32_t stride) {
 
 /* ---- Masks ---- */
 
+LLVMValueRef ej_emit_opaque(ej_emitter *e, LLVMValueRef value) {
+    LLVMTypeRef given = LLVMTypeOf(value), type = given;
+    uint32_t length = ej_emit_length(value);
+    if (length && LLVMGetTypeKind(LLVMGetElementType(type)) == LLVMIntegerTypeKind)
+        type = LLVMVectorType(ej_emit_type(e, EJ_F32),
+                              length * LLVMGetIntTypeWidth(LLVMGetElementType(type)) / 32);
+    value = LLVMBuildBitCast(e->builder, value, type, "");
+    value = ej_emit_intrinsic(e, "llvm.arithmetic.fence", &type, 1, &value, 1);
+    return LLVMBuildBitCast(e->builder, value, given, "");
+}
+
 LLVMValueRef ej_emit_mask(const ej_emitter *e) {
     return e->f.mask ? e->f.mask : LLVMConstAllOnes(ej_emit_wide_type(e, e->i1));
 }

@@ -152,6 +152,36 @@ def test_float_floor_division_and_remainder_are_pythons(target, name, fast_math)
     np.testing.assert_array_equal(found[0][is_countable], quotients[is_countable])
 
 
+@pytest.mark.parametrize("numpy_type", [np.float32, np.float64])
+def test_a_remainder_is_exact_however_large_the_quotient(numpy_type):
+    def remainder(a, b):
+        return a % b
+
+    limits, random = np.finfo(numpy_type), np.random.default_rng(0)
+    exponents = random.uniform(limits.minexp - limits.nmant + 1, limits.maxexp - 0.01, (2, 2000))
+    a, b = (2**exponents).astype(numpy_type)
+    np.testing.assert_array_equal(mapped(ti.func(remainder), a, b), a % b)
+
+
+@pytest.mark.parametrize("name", FLOAT_TYPES)
+def test_min_and_max_ignore_a_nan_beside_a_converted_integer(name):
+    real = getattr(ti, name)
+
+    @ti.kernel
+    def choose(n: ti.i32, x: real) -> tuple[real, real]:
+        return ti.min(ti.cast(n, real), x), ti.max(x, ti.cast(n, real))
+
+    assert choose(17, math.nan) == (17, 17)
+
+
+@pytest.mark.x64_only("on CUDA, LLVM may still lose it")
+def test_a_select_keeps_the_sign_of_a_converted_zero():
+    def clipped(x):
+        return ti.select(x < 0, ti.f64(0), ti.cast(x, ti.f64))
+
+    assert np.signbit(mapped(ti.func(clipped), np.full(20, -0.0, np.float32))).all()
+
+
 def test_without_fast_math_a_product_is_rounded_before_it_is_added(target):
     def multiply_add(a, b):
         return a * a + b

@@ -362,3 +362,17 @@ def test_a_masked_load_stays_before_a_store_to_its_place():
     expected = np.where(wanted, x, -1)
     take(x, wanted, out)
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("narrow", [np.uint8, np.int16, np.int32])
+@pytest.mark.parametrize("wide", [np.int16, np.int32, np.int64])
+def test_a_narrowing_store_of_one_lane_writes_one_element(wide, narrow):
+    @ti.kernel
+    def copy_rows(source: AnyArray, target: AnyArray):
+        for i in range(source.shape[0]):
+            for j in range(17):
+                target[i, j] = source[i, j]
+
+    source, memory = ints((3, 17), 1, 99).astype(wide), np.full(60, 7, narrow)
+    copy_rows(source, memory[:51].reshape(3, 17))
+    assert memory.tolist() == [*source.flat, *[7] * 9]

@@ -363,3 +363,17 @@ def test_an_atomic_warns_of_a_lost_fraction(target):
     with pytest.warns(UserWarning, match="storing f32 in i32") as caught:
         assert greatest(np.float32([0.5, 1.5])) == 1
     assert "atomic_max" in linecache.getline(__file__, caught[0].lineno)
+
+
+def test_the_greatest_of_integer_totals_as_floats():
+    @ti.kernel
+    def heaviest(rows: AnyArray) -> ti.f32:
+        best = 0.0
+        for i in range(rows.shape[0]):
+            total = 0
+            for j in range(rows.shape[1]):
+                total += rows[i, j]
+            best = ti.max(best, ti.cast(total, ti.f32))
+        return best
+
+    assert heaviest(np.arange(200, dtype=np.int32).reshape(10, 20)) == 3790
