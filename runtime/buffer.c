@@ -11,6 +11,7 @@ enum {
     ALIGNMENT_BYTES = 64,
     DEVICE_LINE_BYTES = 256,
     PAGE_BYTES = 4096,
+    HUGE_PAGE_BYTES = 2 << 20,
     LEAST_MAPPED_BYTES = 1 << 20,
     /* Between these, a buffer that was not zeroed is kept for the next. malloc does that below. */
     LEAST_SPARE_BYTES = 1 << 25,
@@ -38,8 +39,11 @@ static void unmap(ej_buffer *buffer) {
     if (buffer) munmap(buffer, buffer->mapped_bytes);
 }
 
+/* Only its huge pages are offered: the small ones at its ends cost more than all of those. */
 static void keep_spare(ej_buffer *buffer) {
-    madvise((char *)buffer + PAGE_BYTES, buffer->mapped_bytes - PAGE_BYTES, MADV_FREE);
+    size_t lead = HUGE_PAGE_BYTES - (uintptr_t)buffer % HUGE_PAGE_BYTES;
+    madvise((char *)buffer + lead, (buffer->mapped_bytes - lead) & -(size_t)HUGE_PAGE_BYTES,
+            MADV_FREE);
     for (size_t i = 0; buffer && i < EJ_COUNT_OF(spares); i++)
         buffer = atomic_exchange(&spares[i], buffer);
     unmap(buffer); /* the oldest */
