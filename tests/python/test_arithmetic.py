@@ -177,9 +177,9 @@ def test_min_and_max_ignore_a_nan_beside_a_converted_integer(name):
 @pytest.mark.x64_only("on CUDA, LLVM may still lose it")
 def test_a_select_keeps_the_sign_of_a_converted_zero():
     def clipped(x):
-        return ti.select(x < 0, ti.f64(0), ti.cast(x, ti.f64))
+        return ti.select(x < 0, ti.f64(0.0), ti.cast(x, ti.f64))
 
-    assert np.signbit(mapped(ti.func(clipped), np.full(20, -0.0, np.float32))).all()
+    assert np.signbit(mapped(ti.func(clipped), np.full(20, -0.0, np.float32), dtype=float)).all()
 
 
 def test_without_fast_math_a_product_is_rounded_before_it_is_added(target):
