@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from types import MethodType, TracebackType
 from typing import Any, NamedTuple, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -113,9 +114,27 @@ class _Step(NamedTuple):
     reverse: Callable[[], object]
 
 
-def _is_among(storage: Storage, arrays: dict[int, Any]) -> bool:
-    others = (x for x in arrays.values() if isinstance(x, Storage) and x.shape is not None)
-    return id(storage) in arrays or any(_holds(x, storage) or _holds(storage, x) for x in others)
+class _Arrays:
+    """A set of storages, in which a field and its components stand for each other. It keeps no
+    ndarray alive, since a program may make one on every step."""
+
+    def __init__(self) -> None:
+        self._ndarrays: WeakSet[Ndarray] = WeakSet()
+        self._fields: set[Storage] = set()
+
+    def add(self, array: Any) -> None:
+        if isinstance(array, Ndarray):
+            self._ndarrays.add(array)
+        elif isinstance(array, Storage):
+            self._fields.add(array)
+
+    def __contains__(self, storage: Storage) -> bool:
+        if isinstance(storage, Ndarray):
+            return storage in self._ndarrays
+        live = (x for x in self._fields if x.shape is not None)
+        return storage in self._fields or any(
+            _holds(x, storage) or _holds(storage, x) for x in live
+        )
 
 
 def _is_reset(old: Any, new: Any) -> bool:
@@ -128,8 +147,7 @@ class _Scope:
 
     def __init__(self, kind: str, losses: Sequence[Any], clear_gradients: bool) -> None:
         self._kind, self._losses, self.clear_gradients = kind, losses, clear_gradients
-        self._used: dict[int, Any] = {}  # the storages that were used, by id
-        self._results: dict[int, Any] = {}  # those of them that were written
+        self._used, self._results = _Arrays(), _Arrays()  # the second were written
         self._has_begun = False
         self._has_read_result = False  # Python has, since the last launch
 
@@ -137,23 +155,23 @@ class _Scope:
         """There is no list of all ndarrays, so a derivative of one is cleared at its first use."""
         self._has_read_result = False
         for _, array, is_written in arrays:
-            is_new = isinstance(array, Ndarray) and id(array) not in self._used
+            is_new = isinstance(array, Ndarray) and array not in self._used
             if is_new and self.clear_gradients and array is not seeded:
                 if (derivative := _derivative(array, self._kind)) is not None:
                     derivative.fill(0)
-            self._used[id(array)] = array
+            self._used.add(array)
             if is_written:
-                self._results[id(array)] = array
+                self._results.add(array)
 
     def read_element(self, storage: Storage, key: Any) -> None:
-        if not self._has_read_result and _is_among(storage, self._results):
+        if not self._has_read_result and storage in self._results:
             self._has_read_result = _owner(storage, self._kind) is not None
 
     def _ends_derivative(self, target: Any, key: Any, value: Any) -> bool:
         """Whether a write from Python does. An input that is being set keeps its own."""
-        is_result = _is_among(_stored(target), self._results)
         if key is ...:
-            return _is_among(_stored(target), self._used)
+            return _stored(target) in self._used
+        is_result = _stored(target) in self._results
         matters = is_result or any(target is loss for loss in self._losses)
         if matters and self._has_read_result and not _is_reset(_stored(target)[key], value):
             raise RuntimeError(
@@ -295,7 +313,7 @@ class Tape(_Scope):
         if not self._has_begun or self._is_spent:
             raise RuntimeError("a tape gives its gradients once, after it has been entered")
         self._is_spent = True
-        steps, self._steps, self._used, self._results = self._steps, [], {}, {}
+        steps, self._steps, self._used, self._results = self._steps, [], _Arrays(), _Arrays()
         with _observer.suspended():
             if self.loss is not None:
                 _fill(_derivative(self.loss, "grad"), 1)

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -410,6 +411,15 @@ def test_forward_mode_on_ndarrays_and_in_place(native):
         with ti.ad.FwdMode(loss, x, seed=[1, 10]):
             total(x, loss)
         assert loss.dual[None] == 11
+
+
+def test_forward_mode_keeps_no_array_alive(native):
+    x, y = (ti.ndarray(ti.f32, 1, needs_dual=True) for _ in range(2))
+    with ti.ad.FwdMode(x, x):
+        square(x, y)
+        watched = weakref.ref(y)
+        del y
+        assert watched() is None
 
 
 def test_an_input_that_is_set_step_by_step_keeps_its_derivatives(native):
