@@ -75,6 +75,25 @@ void ej_emit_prefetch_strip(ej_emitter *e, const ej_node *access, const ej_addre
     if (next) ej_emit_rejoin(e, next);
 }
 
+static LLVMValueRef is_aligned(ej_emitter *e, const ej_address *address, uint32_t alignment) {
+    LLVMValueRef bits = LLVMBuildPtrToInt(e->builder, address->base, e->i64, "");
+    return LLVMBuildIsNull(
+        e->builder, LLVMBuildAnd(e->builder, bits, ej_emit_int(e->i64, alignment - 1), ""), "");
+}
+
+static void store_uncached(ej_emitter *e, const ej_address *address, const LLVMValueRef *pieces,
+                           uint32_t count, uint32_t alignment) {
+    for (uint32_t i = 0; i < count; i++) {
+        LLVMValueRef pointer =
+            ej_emit_offset(e, address->base, (size_t)i * e->f.lanes * address->alignment);
+        LLVMValueRef done = ej_emit_transfer(e, address, pointer, NULL, NULL, pieces[i]);
+        LLVMSetAlignment(done, alignment);
+        ej_emit_metadata(
+            e, done, "nontemporal",
+            LLVMMDNodeInContext(e->context, (LLVMValueRef[]){ej_emit_int(e->i32, 1)}, 1));
+    }
+}
+
 /* Only whole lines pay. A loop over one axis fills them from one vector to the next; in any other,
  * a row's ends are stored as usual, so a vector must fill its own. */
 LLVMBasicBlockRef ej_emit_store_past_caches(ej_emitter *e, const ej_node *store,
@@ -90,21 +109,21 @@ LLVMBasicBlockRef ej_emit_store_past_caches(ej_emitter *e, const ej_node *store,
     if (piece_bytes % UNCACHED_ALIGNMENT || piece_bytes * count % alignment) return NULL;
 
     LLVMBuilderRef b = e->builder;
-    LLVMValueRef skew = LLVMBuildAnd(b, LLVMBuildPtrToInt(b, address->base, e->i64, ""),
-                                     ej_emit_int(e->i64, alignment - 1), "");
     LLVMValueRef is_long = has_iterations(e, LEAST_UNCACHED_BYTES / (count * address->alignment));
     LLVMBasicBlockRef usual =
-        ej_emit_branch_aside(e, LLVMBuildAnd(b, is_long, LLVMBuildIsNull(b, skew, ""), ""));
-    for (uint32_t i = 0; i < count; i++) {
-        LLVMValueRef pointer = ej_emit_offset(e, address->base, (size_t)i * piece_bytes);
-        LLVMValueRef done = ej_emit_transfer(e, address, pointer, NULL, NULL, pieces[i]);
-        LLVMSetAlignment(done, UNCACHED_ALIGNMENT);
-        ej_emit_metadata(
-            e, done, "nontemporal",
-            LLVMMDNodeInContext(e->context, (LLVMValueRef[]){ej_emit_int(e->i32, 1)}, 1));
-    }
+        ej_emit_branch_aside(e, LLVMBuildAnd(b, is_long, is_aligned(e, address, alignment), ""));
     LLVMBasicBlockRef stored = ej_emit_label(e, "stored");
     LLVMMoveBasicBlockAfter(stored, usual);
+    uint32_t register_bytes = ej_target_vector_bytes(e->options->cpu_target);
+    if (register_bytes > UNCACHED_ALIGNMENT && piece_bytes % register_bytes == 0) {
+        /* Narrow stores take a shuffle each, which a loop of much arithmetic feels. */
+        LLVMBasicBlockRef narrow = ej_emit_label(e, "narrow");
+        ej_emit_guard(e, is_aligned(e, address, register_bytes), narrow);
+        store_uncached(e, address, pieces, count, register_bytes);
+        LLVMBuildBr(b, stored);
+        LLVMPositionBuilderAtEnd(b, narrow);
+    }
+    store_uncached(e, address, pieces, count, UNCACHED_ALIGNMENT);
     LLVMBuildBr(b, stored);
     LLVMPositionBuilderAtEnd(b, usual);
     return stored;
