@@ -52,8 +52,25 @@ static LLVMValueRef divide_by_reciprocal(ej_emitter *e, ej_dtype dtype, LLVMValu
                    dtype);
 }
 
+/* For 64 bytes, with AVX-512: the high half of (a + 1) floor(65535 / b), which is exact while
+ * (a + 1) b is at most 2^16. LLVM misses the instruction once the factor has left the loop. */
+static LLVMValueRef divide_bytes(ej_emitter *e, LLVMValueRef a, LLVMValueRef b) {
+    LLVMValueRef halves[2];
+    for (int i = 0; i < 2; i++) {
+        LLVMValueRef x = convert(e, ej_emit_slice(e, a, NULL, 32 * i, 1, 32), EJ_U8, EJ_U16),
+                     y = convert(e, ej_emit_slice(e, b, NULL, 32 * i, 1, 32), EJ_U8, EJ_U16);
+        LLVMValueRef factors[] = {
+            LLVMBuildAdd(e->builder, x, ej_emit_int(LLVMTypeOf(x), 1), ""),
+            divide_by_reciprocal(e, EJ_U16, LLVMConstAllOnes(LLVMTypeOf(x)), y)};
+        halves[i] = ej_emit_intrinsic(e, "llvm.x86.avx512.pmulhu.w.512", NULL, 0, factors, 2);
+    }
+    return convert(e, ej_emit_concatenate(e, halves, 2), EJ_U16, EJ_U8);
+}
+
 /* x86 has no vector division of integers. AVX-512 converts those of 64 bits, and most are small. */
 static LLVMValueRef divide_vectors(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
+    if (dtype == EJ_U8 && ej_emit_length(a) == 64 && e->options->cpu_target == EJ_CPU_AVX512)
+        return divide_bytes(e, a, b);
     if (ej_dtype_bits(dtype) <= 32) return divide_by_reciprocal(e, dtype, a, b);
     if (e->options->cpu_target != EJ_CPU_AVX512) return divide_as_integers(e, dtype, a, b);
     LLVMValueRef exact_if_small =

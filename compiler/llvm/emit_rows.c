@@ -21,8 +21,17 @@ enum {
 typedef struct {
     const ej_emitter *e;
     bool has_loop, has_wide_work, has_doubles, has_reduction;
+    bool has_wider_access;                  /* than to one byte after another */
     uint32_t nodes, variables, power_bytes; /* the last, of the widest power that is in line */
 } body_survey;
+
+static bool is_to_bytes(const ej_emitter *e, const ej_node *access) {
+    const ej_node *storage = ej_access_storage(access);
+    if (storage->op != EJ_OP_ARRAY || ej_access_axes(access) != 1) return false;
+    const ej_leaf *leaf = &e->artifact->leaves.items[storage->leaf];
+    return ej_type_bytes(leaf->type) == 1 && leaf->layout != EJ_LAYOUT_STRIDED &&
+           ej_lanes_stride(e->analysis, ej_access_index(access, 0)) == 1;
+}
 
 static void note_node(ej_node *node, void *user) {
     body_survey *found = user;
@@ -36,6 +45,7 @@ static void note_node(ej_node *node, void *user) {
     found->has_wide_work |= node->op == EJ_OP_CALL || (node->op == EJ_OP_ATOMIC && !reduces) ||
                             ej_ops[node->op].group == EJ_GROUP_MATH;
     found->has_doubles |= node->type == EJ_F64;
+    found->has_wider_access |= ej_op_has(node->op, EJ_ACCESS) && !is_to_bytes(found->e, node);
     for (uint32_t axis = 0; ej_op_has(node->op, EJ_ACCESS) && axis <= ej_access_axes(node); axis++)
         found->has_wide_work |=
             ej_lanes_stride(found->e->analysis, node->operands[1 + axis]) == EJ_VARYING ||
@@ -59,6 +69,9 @@ static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     if (ej_for_length_up_to(loop, 2 * lanes) < 2 * lanes) return lanes;
     if (found.power_bytes && found.nodes <= MOST_QUADRUPLED_NODES)
         return 16 * lanes / found.power_bytes;
+    if (!found.has_wider_access && !found.has_loop && found.nodes <= MOST_QUADRUPLED_NODES &&
+        !found.has_wide_work && e->options->cpu_target == EJ_CPU_AVX512)
+        return 4 * lanes; /* which fill a register */
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
     if (found.has_wide_work || !waits || found.nodes > MOST_PAIRED_NODES) return lanes;

@@ -43,6 +43,13 @@ def test_operators_on_integers(native, name):
     assert_gives(changed, apply(a, b))
 
 
+def test_every_quotient_of_bytes(target):
+    a, b = (grid.ravel().astype(np.uint8) for grid in np.mgrid[:256, 1:256])
+    assert_gives(own(a) // own(b), a // b)
+    for divisor in 1, 7, 255:
+        assert_gives(own(a[:-9]) % divisor, a[:-9] % divisor)
+
+
 def test_comparisons_and_unary_operators(native):
     a, b = ints(37, -3, 3), ints(37, -3, 3, seed=1)
     for compare in operator.lt, operator.le, operator.gt, operator.ge:
