@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from emberjit import _native, _observer
@@ -25,10 +25,15 @@ def gradient_of(array: Any) -> Any:
         return array.grad
 
 
-def gradients_of_results(forward: Any, reverse: Any) -> list[Any]:
-    """Given a launch and its gradient's, the gradients of the arrays that it writes."""
-    wanted = {f"{path}.grad" for path, _, is_written in forward.arrays() if is_written}
-    return [array for path, array, _ in reverse.arrays() if path in wanted]
+def gradients_of_results(arrays: Iterable[Any], reverse: Any, are_ours: bool) -> list[Any]:
+    """Given a launch's arrays and its gradient's launch, the gradients of those that it writes:
+    of the ndarrays and fields if they `are_ours`, and otherwise of the tensors."""
+    wanted = {
+        f"{path}.grad"
+        for path, array, is_written in arrays
+        if is_written and isinstance(array, _native.Storage) == are_ours
+    }
+    return [array for path, array, _ in reverse.arrays() if path in wanted] if wanted else []
 
 
 def set_to_zero(array: Any) -> None:
@@ -95,7 +100,6 @@ def _function_class() -> Any:
 def _hold(kernel: Any, values: list[Any], written: list[int]) -> tuple[Any, ...]:
     """Runs the kernel. Gives its gradient's launch, the ledger of that, a copy of the ledger, and
     the gradients of the fields and ndarrays that it writes."""
-
     ledger, balance = (ndarray(_native.u32, (1, _native.LEDGER_COLUMNS)) for _ in range(2))
     arguments = *values, ledger, 0
     forward = kernel._hold(_native.CHECKED_PRIMAL, arguments)
@@ -108,7 +112,7 @@ def _hold(kernel: Any, values: list[Any], written: list[int]) -> tuple[Any, ...]
         primal = path.removesuffix(".grad")
         if primal != path and primal not in names and not isinstance(array, _native.Storage):
             raise ArgumentError(f"autograd cannot see the tensor `{primal}`; make it a parameter")
-    scratch = [x for x in gradients_of_results(forward, reverse) if isinstance(x, _native.Storage)]
+    scratch = gradients_of_results(forward.arrays(), reverse, are_ours=True)
     with _observer.suspended():
         forward.run()
         balance.copy_from(ledger)

@@ -269,9 +269,9 @@ class Tape(_Scope):
         if self._checked:
             self._remember(arrays)
             self._replays.append(forward.run)
-        for gradient in gradients_of_results(forward, reverse) if self.clear_gradients else ():
-            if not isinstance(gradient, Storage):  # a tensor's, which holds the last tape's
-                set_to_zero(gradient)
+        if self.clear_gradients:
+            for gradient in gradients_of_results(arrays, reverse, are_ours=False):
+                set_to_zero(gradient)  # a tensor's holds the last tape's
         result = forward.run()
         self._add(_Step(kernel.__name__, arrays, reverse.run))
         return result
