@@ -67,15 +67,15 @@ static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     body_survey found = survey(e, loop);
     uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
     if (ej_for_length_up_to(loop, 2 * lanes) < 2 * lanes) return lanes;
-    if (found.power_bytes && found.nodes <= MOST_QUADRUPLED_NODES)
-        return 16 * lanes / found.power_bytes;
-    if (!found.has_wider_access && !found.has_loop && found.nodes <= MOST_QUADRUPLED_NODES &&
-        !found.has_wide_work && e->options->cpu_target == EJ_CPU_AVX512)
+    bool is_short = found.nodes <= MOST_QUADRUPLED_NODES;
+    if (found.power_bytes && is_short) return 16 * lanes / found.power_bytes;
+    if (!found.has_wider_access && !found.has_loop && is_short && !found.has_wide_work &&
+        e->options->cpu_target == EJ_CPU_AVX512)
         return 4 * lanes; /* which fill a register */
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
     if (found.has_wide_work || !waits || found.nodes > MOST_PAIRED_NODES) return lanes;
-    bool is_tiny = found.nodes <= MOST_QUADRUPLED_NODES && found.variables <= 1;
+    bool is_tiny = is_short && found.variables <= 1;
     if (found.has_doubles) return is_tiny && found.has_loop ? 2 * lanes : lanes;
     return lanes * (is_tiny ? 4 : 2);
 }

@@ -181,8 +181,6 @@ LLVMValueRef ej_emit_as(ej_emitter *e, const ej_node *node, int32_t stride) {
     return stride == EJ_VARYING ? ej_emit_wide(e, node) : ej_emit_value(e, node);
 }
 
-/* ---- Masks ---- */
-
 LLVMValueRef ej_emit_opaque(ej_emitter *e, LLVMValueRef value) {
     LLVMTypeRef given = LLVMTypeOf(value), type = given;
     uint32_t length = ej_emit_length(value);
@@ -193,6 +191,8 @@ LLVMValueRef ej_emit_opaque(ej_emitter *e, LLVMValueRef value) {
     value = ej_emit_intrinsic(e, "llvm.arithmetic.fence", &type, 1, &value, 1);
     return LLVMBuildBitCast(e->builder, value, given, "");
 }
+
+/* ---- Masks ---- */
 
 LLVMValueRef ej_emit_mask(const ej_emitter *e) {
     return e->f.mask ? e->f.mask : LLVMConstAllOnes(ej_emit_wide_type(e, e->i1));
