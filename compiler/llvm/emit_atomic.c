@@ -69,17 +69,18 @@ LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef poi
 }
 
 ej_lane_loop ej_emit_begin_lanes(ej_emitter *e) {
-    ej_lane_loop loop = {.pending = ej_emit_variable(e, e->i32), ej_emit_label(e, "lane")};
-    ej_emit_set(e, loop.pending, ej_emit_mask_bits(e, ej_emit_mask(e)));
+    LLVMValueRef bits = ej_emit_mask_bits(e, ej_emit_mask(e));
+    ej_lane_loop loop = {.pending = ej_emit_spill(e, bits), ej_emit_label(e, "lane")};
     ej_emit_fall_into(e, loop.start);
-    loop.lane = ej_emit_lane(e, ej_emit_get(e, loop.pending, e->i32), false);
+    loop.lane = ej_emit_lane(e, ej_emit_get(e, loop.pending, LLVMTypeOf(bits)), false);
     return loop;
 }
 
 void ej_emit_end_lanes(ej_emitter *e, const ej_lane_loop *loop) {
-    LLVMValueRef bits = ej_emit_get(e, loop->pending, e->i32);
-    bits = LLVMBuildAnd(e->builder, bits,
-                        LLVMBuildSub(e->builder, bits, ej_emit_int(e->i32, 1), ""), "");
+    LLVMTypeRef type = LLVMGetAllocatedType(loop->pending);
+    LLVMValueRef bits = ej_emit_get(e, loop->pending, type);
+    bits = LLVMBuildAnd(e->builder, bits, LLVMBuildSub(e->builder, bits, ej_emit_int(type, 1), ""),
+                        "");
     ej_emit_set(e, loop->pending, bits);
     ej_emit_guard(e, LLVMBuildIsNull(e->builder, bits, ""), loop->start);
 }

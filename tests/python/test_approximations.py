@@ -85,3 +85,24 @@ def test_a_result_depends_on_neither_the_width_nor_the_other_lanes(target, numpy
     both(x, wide, False)
     both(x, narrow, True)
     np.testing.assert_array_equal(wide, narrow)
+
+
+def test_a_short_loop_with_a_power_serves_every_lane(target, numpy_type):
+    """It gets four registers of lanes, which is 64 floats with AVX-512."""
+
+    @ti.kernel
+    def powers(a: AnyArray, bins: AnyArray, rows: AnyArray, sums: AnyArray, p: ti.f32):
+        for i in rows:
+            s = a[i, 0] * 0
+            for k in range(a.shape[1]):
+                s += a[i, k] ** p
+            rows[i] = s
+        for i in rows:
+            sums[bins[i]] += a[i, 0] ** p
+
+    rng = np.random.default_rng(0)
+    a, bins = rng.uniform(1, 2, (150, 70)).astype(numpy_type), rng.integers(0, 4, 150, np.int32)
+    rows, sums = np.zeros(150, numpy_type), np.zeros(4, numpy_type)
+    powers(a, bins, rows, sums, 1.5)
+    np.testing.assert_allclose(rows, (a**1.5).sum(axis=1), rtol=1e-5)
+    np.testing.assert_allclose(sums, np.bincount(bins, a[:, 0] ** 1.5), rtol=1e-5)
