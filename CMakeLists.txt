@@ -40,8 +40,9 @@ function(add_layer name)
 endfunction()
 
 add_layer(ej_base base)
-add_layer(ej_compiler compiler/ir compiler/passes compiler/text)
-add_layer(ej_backend compiler/llvm)
+add_layer(ej_compiler compiler/ir compiler/text compiler/passes compiler/analysis compiler/autodiff
+          compiler/plan)
+add_layer(ej_backend compiler/llvm/emit compiler/llvm/x86 compiler/llvm/nvptx compiler/llvm/driver)
 add_layer(ej_cache cache)
 add_layer(ej_runtime runtime runtime/cpu runtime/cuda)
 add_layer(ej_jit jit)
@@ -52,7 +53,7 @@ target_link_libraries(ej_runtime PUBLIC ${SLEEF_LIBRARY} Threads::Threads ${CMAK
 target_link_libraries(ej_jit PUBLIC ${CMAKE_DL_LIBS})
 target_link_libraries(ej_bundle PUBLIC ${YAML_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(ej_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIR})
-set_source_files_properties(compiler/llvm/libdevice.c PROPERTIES OBJECT_DEPENDS ${LIBDEVICE_FILE}
+set_source_files_properties(compiler/llvm/nvptx/libdevice.c PROPERTIES OBJECT_DEPENDS ${LIBDEVICE_FILE}
                             COMPILE_DEFINITIONS EJ_LIBDEVICE_FILE="${LIBDEVICE_FILE}")
 set(all_layers ej_base ej_compiler ej_cache ej_runtime ej_jit ej_bundle)
 

@@ -118,7 +118,7 @@ static ej_status allocate(ej_pipeline *p, ej_memory *memory, ej_diag *diag) {
 static ej_status replace_fills(ej_pipeline *p, ej_steps *steps, ej_diag *diag) {
     EJ_EACH(step, steps->list) {
         size_t width = step->element.size;
-        if (step->kind != EJ_STEP_FILL || width == 1 ||
+        if (step->kind != EJ_BUNDLE_FILL || width == 1 ||
             (width == 4 && step->to.offset_bytes % 4 == 0))
             continue;
         ej_use *filled = EJ_NEW(&p->arena, ej_use, 1);
@@ -126,8 +126,8 @@ static ej_status replace_fills(ej_pipeline *p, ej_steps *steps, ej_diag *diag) {
         EJ_TRY(allocate(p, filled->memory, diag));
         EJ_TRY(ej_device_fill(p->machine.device, filled->memory->data, step->size_bytes,
                               step->element, diag));
-        step->kind = EJ_STEP_COPY;
-        step->from = (ej_place){filled};
+        step->kind = EJ_BUNDLE_COPY;
+        step->from = (ej_buffer_position){filled};
     }
     return EJ_OK;
 }

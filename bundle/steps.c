@@ -44,10 +44,10 @@ static ej_status load_code(loading *in, const char *stage_name, ej_diag *diag) {
 }
 
 /* `left_bytes` is how much of the buffer follows it. */
-static ej_place read_place(loading *in, uint64_t *left_bytes) {
+static ej_buffer_position read_place(loading *in, uint64_t *left_bytes) {
     uint32_t buffer = ej_read_index(&in->reader, in->file->buffers.count);
     uint64_t size = in->reader.failed ? 0 : in->file->buffers.items[buffer].size_bytes;
-    ej_place place = {&in->uses[buffer], ej_read_size(&in->reader, size)};
+    ej_buffer_position place = {&in->uses[buffer], ej_read_size(&in->reader, size)};
     *left_bytes = size - place.offset_bytes;
     return place;
 }
@@ -59,9 +59,9 @@ static bool has_layout(const ej_artifact *artifact, const ej_leaf *leaf, ej_arra
     return found <= EJ_MAX(leaf->layout, EJ_LAYOUT_COLUMN);
 }
 
-static void read_view(loading *in, ej_step *step, const ej_leaf *leaf) {
+static void read_view(loading *in, ej_bundle_step *step, const ej_leaf *leaf) {
     uint64_t left_bytes;
-    ej_place place = read_place(in, &left_bytes);
+    ej_buffer_position place = read_place(in, &left_bytes);
     ej_array view = ej_read_shape(&in->reader, leaf->type.dtype);
     double before = 0, after = ej_dtype_bytes(view.dtype), reach = 0; /* which cannot overflow */
     for (uint32_t axis = 0; axis < view.ndim; axis++) {
@@ -94,7 +94,7 @@ static void read_view(loading *in, ej_step *step, const ej_leaf *leaf) {
     EJ_PUSH(in->arena, step->arrays, (ej_argument){place, leaf->offset});
 }
 
-static void read_launch(loading *in, ej_step *step) {
+static void read_launch(loading *in, ej_bundle_step *step) {
     uint32_t index = ej_read_index(&in->reader, in->steps->codes.count);
     if (in->reader.failed) return;
     step->origin = in->steps->codes.items[index];
@@ -119,11 +119,11 @@ static void read_launch(loading *in, ej_step *step) {
     in->steps->needs_host |= artifact->prints || step->values.count;
 }
 
-static void read_transfer(loading *in, ej_step *step) {
+static void read_transfer(loading *in, ej_bundle_step *step) {
     uint64_t left_bytes;
     step->to = read_place(in, &left_bytes);
     step->size_bytes = ej_read_size(&in->reader, left_bytes);
-    if (step->kind == EJ_STEP_COPY) {
+    if (step->kind == EJ_BUNDLE_COPY) {
         step->from = read_place(in, &left_bytes);
         size_t apart = EJ_MAX(step->to.offset_bytes, step->from.offset_bytes) -
                        EJ_MIN(step->to.offset_bytes, step->from.offset_bytes);
@@ -146,9 +146,9 @@ ej_status ej_steps_load(ej_steps *steps, const char *stage_name, const ej_stage_
     for (uint32_t left = ej_read_count(&in.reader); left; left--)
         EJ_TRY(load_code(&in, stage_name, diag));
     for (uint32_t left = ej_read_count(&in.reader); left && !in.reader.failed; left--) {
-        ej_step step = {(ej_step_kind)ej_read_at_most(&in.reader, EJ_STEP_COPY)};
-        (step.kind == EJ_STEP_LAUNCH ? read_launch : read_transfer)(&in, &step);
-        if (step.kind == EJ_STEP_LAUNCH || step.size_bytes) EJ_PUSH(arena, steps->list, step);
+        ej_bundle_step step = {(ej_bundle_step_kind)ej_read_at_most(&in.reader, EJ_BUNDLE_COPY)};
+        (step.kind == EJ_BUNDLE_LAUNCH ? read_launch : read_transfer)(&in, &step);
+        if (step.kind == EJ_BUNDLE_LAUNCH || step.size_bytes) EJ_PUSH(arena, steps->list, step);
     }
     return in.reader.failed || in.reader.rest.size ? ej_stage_is_malformed(diag) : EJ_OK;
 }
@@ -162,12 +162,14 @@ void ej_steps_add_copy(ej_steps *steps, ej_memory *to, ej_memory *from, ej_arena
     to->can_change = true;
     if (to->size_bytes)
         EJ_PUSH(arena, steps->list,
-                (ej_step){EJ_STEP_COPY, .to = {&uses[0]}, {&uses[1]}, to->size_bytes});
+                (ej_bundle_step){EJ_BUNDLE_COPY, .to = {&uses[0]}, {&uses[1]}, to->size_bytes});
 }
 
 /* ---- Running ---- */
 
-static char *address_of(ej_place place) { return place.use->memory->data + place.offset_bytes; }
+static char *address_of(ej_buffer_position place) {
+    return place.use->memory->data + place.offset_bytes;
+}
 
 void ej_steps_link(const ej_steps *steps) {
     EJ_EACH(step, steps->list) {
@@ -212,7 +214,7 @@ static void print(const ej_step_code *code, ej_bytes *output) {
     ej_bytes_fini(output);
 }
 
-__attribute__((noinline)) static ej_status report(const ej_step *step, ej_diag *diag) {
+__attribute__((noinline)) static ej_status report(const ej_bundle_step *step, ej_diag *diag) {
     ej_block_header *header = (ej_block_header *)step->block;
     print(step->origin, &header->output);
     if (!header->fault_site) return EJ_OK;
@@ -223,7 +225,7 @@ __attribute__((noinline)) static ej_status report(const ej_step *step, ej_diag *
     return found.status;
 }
 
-static inline ej_status launch(const ej_step *step, const ej_machine *machine,
+static inline ej_status launch(const ej_bundle_step *step, const ej_machine *machine,
                                ej_random_state *random, ej_diag *diag) {
     ej_block_header *header = (ej_block_header *)step->block;
     if (step->uses_seed) header->launch.seed = ej_launch_seed(random->seed, random->position++);
@@ -244,9 +246,9 @@ static inline ej_status launch(const ej_step *step, const ej_machine *machine,
     return header->fault_site || header->output.data ? report(step, diag) : EJ_OK;
 }
 
-static ej_status transfer(const ej_step *step, const ej_machine *machine, ej_diag *diag) {
+static ej_status transfer(const ej_bundle_step *step, const ej_machine *machine, ej_diag *diag) {
     ej_array to = ej_bytes_on(machine, address_of(step->to), step->size_bytes);
-    if (step->kind == EJ_STEP_FILL) return ej_transfer_fill(machine, &to, step->element, diag);
+    if (step->kind == EJ_BUNDLE_FILL) return ej_transfer_fill(machine, &to, step->element, diag);
     ej_array from = ej_bytes_on(machine, address_of(step->from), step->size_bytes);
     return ej_transfer_copy(machine, &to, &from, diag);
 }
@@ -254,9 +256,9 @@ static ej_status transfer(const ej_step *step, const ej_machine *machine, ej_dia
 ej_status ej_steps_run(const ej_steps *steps, const ej_machine *machine, ej_random_state *random,
                        ej_diag *diag) {
     EJ_EACH(step, steps->list) {
-        if (step->kind == EJ_STEP_LAUNCH)
+        if (step->kind == EJ_BUNDLE_LAUNCH)
             EJ_TRY(launch(step, machine, random, diag));
-        else if (step->kind == EJ_STEP_COPY && !machine->device &&
+        else if (step->kind == EJ_BUNDLE_COPY && !machine->device &&
                  step->size_bytes <= MOST_DIRECT_COPY_BYTES)
             memcpy(address_of(step->to), address_of(step->from), step->size_bytes);
         else

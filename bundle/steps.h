@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const ej_use *use;
     size_t offset_bytes;
-} ej_place;
+} ej_buffer_position;
 
 typedef struct {
     ej_code *code;
@@ -38,28 +38,28 @@ typedef struct {
 } ej_step_code;
 
 typedef struct {
-    ej_place place;
+    ej_buffer_position place;
     uint32_t slot_offset, value_bytes; /* a size only for a value */
 } ej_argument;
 
-typedef enum { EJ_STEP_LAUNCH, EJ_STEP_FILL, EJ_STEP_COPY } ej_step_kind;
+typedef enum { EJ_BUNDLE_LAUNCH, EJ_BUNDLE_FILL, EJ_BUNDLE_COPY } ej_bundle_step_kind;
 
 typedef struct {
-    ej_step_kind kind;
+    ej_bundle_step_kind kind;
     bool uses_seed;
     ej_code *code;
     char *block;
     EJ_VEC(ej_argument) values; /* that are read before each launch */
     EJ_VEC(ej_argument) arrays;
     const ej_step_code *origin;
-    ej_place to, from;
+    ej_buffer_position to, from;
     size_t size_bytes;
     ej_span element; /* of a fill */
-} ej_step;
+} ej_bundle_step;
 
 /* Zero-initialise to begin. */
 typedef struct {
-    EJ_VEC(ej_step) list;
+    EJ_VEC(ej_bundle_step) list;
     EJ_VEC(ej_step_code *) codes;
     bool uses_seed;
     bool needs_host; /* between launches, which keeps it out of a CUDA graph */

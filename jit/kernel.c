@@ -8,8 +8,8 @@
 
 #include "base/diag.h"
 #include "base/stack.h"
+#include "compiler/autodiff/autodiff.h"
 #include "compiler/ir/builder.h"
-#include "compiler/passes/autodiff.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/text.h"
 

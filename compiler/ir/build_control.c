@@ -259,7 +259,7 @@ ej_label ej_build_for(ej_builder *b, ej_for_mode mode, const ej_range *ranges, s
     for (uint32_t i = 0; i < count; i++) {
         ej_node *index = ej_append(&inside, EJ_OP_INDEX, dtype, NULL, 0);
         index->target = scope->node;
-        index->position = i;
+        index->axis = i;
         indices[i] = ej_value_of_node(b, index);
     }
     for (size_t i = 0; i < count; i++)
@@ -282,14 +282,14 @@ static ej_node *nest_axes(ej_builder *b, const ej_scope *scope) {
         ej_cursor inside = ej_cursor_inside(&b->at, loop, 0);
         loop->location = inner->location;
         index->target = loop;
-        index->position = 0;
+        index->axis = 0;
         ej_place(&inside, index);
         ej_place(&inside, nest);
         nest = loop;
     }
     *body = (ej_region){body->items + outer_axes, body->count - outer_axes,
                         body->capacity - outer_axes};
-    body->items[0]->position = 0;
+    body->items[0]->axis = 0;
     inner->operands += 2 * (size_t)outer_axes;
     inner->operand_count = 2;
     EJ_EACH(exit, scope->breaks) (*exit)->target = nest;

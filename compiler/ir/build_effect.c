@@ -59,7 +59,7 @@ void ej_build_check_values(ej_builder *b, ej_value condition, ej_status status, 
                       EJ_MAX_FAULT_VALUES);
     if (!holds || (ej_node_is_const(holds) && holds->integer)) return;
     ej_node *check = append_formatted(b, EJ_OP_CHECK, holds, format, values, count);
-    if (check) check->position = status;
+    if (check) check->status = status;
 }
 
 void ej_build_check(ej_builder *b, ej_value condition, ej_status status, const char *message) {
@@ -105,7 +105,7 @@ ej_value ej_build_watched(ej_builder *b, ej_op op, ej_value left, ej_value right
         return result;
     ej_build_if(b, ej_build_unary(b, EJ_OP_ANY, has_wrapped(b, op, left, right, result)));
     ej_node *warning = append_formatted(b, EJ_OP_PRINT, NULL, warnings[op], NULL, 0);
-    if (warning) warning->position = EJ_ERROR_ASSERTION;
+    if (warning) warning->status = EJ_ERROR_ASSERTION;
     ej_build_end(b);
     return result;
 }

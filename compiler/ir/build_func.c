@@ -30,7 +30,7 @@ ej_value ej_build_func_param(ej_builder *b, ej_type type) {
     ej_node **items = ej_entry_items(b, type);
     for (uint32_t i = 0; i < ej_type_components(type); i++) {
         items[i] = ej_append(&at, EJ_OP_PARAM, type.dtype, NULL, 0);
-        items[i]->position = scope->func->param_count++;
+        items[i]->number = scope->func->param_count++;
     }
     ej_value value = ej_value_of_items(b, type, items);
     EJ_PUSH(&b->arena, scope->params, (ej_member){.value = value});
@@ -57,8 +57,8 @@ static void end_stops(ej_builder *b, const ej_region *body) {
     ej_region open = {0};
     EJ_EACH(node, *body) {
         if ((*node)->op != EJ_OP_LOAD) continue;
-        if ((*node)->position == EJ_LOAD_BEGINS_STOP) EJ_PUSH(&b->arena, open, *node);
-        if ((*node)->position == EJ_LOAD_ENDS_STOP && open.count) open.count--;
+        if ((*node)->marker == EJ_LOAD_BEGINS_STOP) EJ_PUSH(&b->arena, open, *node);
+        if ((*node)->marker == EJ_LOAD_ENDS_STOP && open.count) open.count--;
     }
     EJ_EACH(begin, open) ej_append_marker(&b->at, ej_access_storage(*begin), EJ_LOAD_ENDS_STOP);
 }
@@ -174,7 +174,7 @@ ej_value ej_build_call(ej_builder *b, ej_function function, const ej_value *argu
         ej_node **items = ej_entry_items(b, type);
         for (uint32_t i = 0; i < ej_type_components(type); i++) {
             items[i] = EJ_APPEND(&b->at, EJ_OP_RESULT, type.dtype, call);
-            items[i]->position = position++;
+            items[i]->number = position++;
         }
         EJ_PUSH(&b->arena, results, (ej_member){.value = ej_value_of_items(b, type, items)});
     }

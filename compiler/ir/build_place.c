@@ -20,7 +20,7 @@ ej_value ej_build_empty_var(ej_builder *b, ej_type type) {
     ej_entry place = {.type = type, .task = EJ_LAST(b->scopes).task};
     place.address = EJ_NEW(&b->arena, ej_node *, 1);
     place.address[0] = ej_append(&b->at, EJ_OP_VAR, type.dtype, NULL, 0);
-    place.address[0]->position = ej_type_components(type);
+    place.address[0]->components = ej_type_components(type);
     return whole_place(b, place);
 }
 

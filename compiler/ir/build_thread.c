@@ -79,5 +79,5 @@ void ej_build_block_dim(ej_builder *b, int64_t block_dim) {
         ej_build_fail(b, EJ_ERROR_LIMIT, "block_dim needs to be from 1 to %d, but is %" PRId64,
                       EJ_MAX_BLOCK_DIM, block_dim);
     else if (loop->op == EJ_OP_FOR && loop->mode == EJ_FOR_PARALLEL)
-        loop->position = (uint32_t)block_dim;
+        loop->block_dim = (uint32_t)block_dim;
 }

@@ -76,8 +76,8 @@ ej_node *ej_node_create(ej_module *module, ej_op op, ej_dtype type, ej_node *con
 /* ---- Sets of equal nodes ---- */
 
 static bool are_equal(const ej_node *a, const ej_node *b) {
-    if (a->op != b->op || a->type != b->type || a->position != b->position ||
-        a->integer != b->integer || a->operand_count != b->operand_count)
+    if (a->op != b->op || a->type != b->type || a->detail != b->detail ||
+        a->payload != b->payload || a->operand_count != b->operand_count)
         return false;
     for (uint32_t i = 0; i < a->operand_count; i++)
         if (a->operands[i] != b->operands[i]) return false;
@@ -86,8 +86,8 @@ static bool are_equal(const ej_node *a, const ej_node *b) {
 
 static ej_node **probe(const ej_node_set *set, const ej_node *node) {
     const uint64_t multiplier = 0x9e3779b97f4a7c15u;
-    uint64_t hash = (uint64_t)node->integer ^ (uint64_t)node->integer >> 32;
-    hash = (hash * multiplier + node->op + (node->type << 8) + ((uint64_t)node->position << 16));
+    uint64_t hash = (uint64_t)node->payload ^ (uint64_t)node->payload >> 32;
+    hash = (hash * multiplier + node->op + (node->type << 8) + ((uint64_t)node->detail << 16));
     for (uint32_t i = 0; i < node->operand_count; i++)
         hash = hash * multiplier + node->operands[i]->id;
     for (uint32_t i = (uint32_t)((hash * multiplier) >> 32);; i++) {
@@ -113,8 +113,8 @@ static ej_node *intern(ej_module *module, const ej_node *wanted) {
     ej_node **slot = ej_node_set_slot(&module->floating, &module->arena, wanted);
     if (!*slot) {
         *slot = ej_node_create(module, wanted->op, wanted->type, NULL, 0);
-        (*slot)->position = wanted->position;
-        (*slot)->integer = wanted->integer;
+        (*slot)->detail = wanted->detail;
+        (*slot)->payload = wanted->payload;
     }
     return *slot;
 }
@@ -141,18 +141,18 @@ ej_node *ej_seed_node(ej_module *module) {
 ej_node *ej_shared_node(ej_module *module, ej_dtype type, uint32_t number, uint32_t components) {
     return intern(
         module,
-        &(ej_node){.op = EJ_OP_SHARED, .type = type, .position = components, .integer = number});
+        &(ej_node){.op = EJ_OP_SHARED, .type = type, .components = components, .payload = number});
 }
 
-ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position) {
+ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t component_or_axis) {
     ej_dtype type = op == EJ_OP_EXTENT ? EJ_I32 : module->leaves.items[leaf].type.dtype;
     return intern(module,
-                  &(ej_node){.op = op, .type = type, .position = position, .integer = leaf});
+                  &(ej_node){.op = op, .type = type, .detail = component_or_axis, .payload = leaf});
 }
 
 ej_node *ej_known_extent(const ej_module *module, const ej_node *node) {
     const ej_leaf *leaf = node->op == EJ_OP_EXTENT ? &module->leaves.items[node->leaf] : NULL;
-    bool is_one = leaf && leaf->layout == EJ_LAYOUT_COLUMN && node->position + 1 == leaf->ndim;
+    bool is_one = leaf && leaf->layout == EJ_LAYOUT_COLUMN && node->axis + 1 == leaf->ndim;
     return is_one ? module->one : (ej_node *)node;
 }
 
@@ -185,11 +185,11 @@ ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address
     return ej_append(at, op, type, operands, axes + (value ? 3 : 2));
 }
 
-void ej_append_marker(const ej_cursor *at, ej_node *array, uint32_t marker) {
+void ej_append_marker(const ej_cursor *at, ej_node *array, ej_load_marker marker) {
     ej_node *address[EJ_MAX_AXES + 2] = {array};
     uint32_t axes = at->module->leaves.items[array->leaf].ndim;
     for (uint32_t i = 1; i < axes + 2; i++) address[i] = ej_const_int(at->module, EJ_I32, 0);
-    ej_append_access(at, EJ_OP_LOAD, address, axes, NULL)->position = marker;
+    ej_append_access(at, EJ_OP_LOAD, address, axes, NULL)->marker = marker;
 }
 
 ej_cursor ej_cursor_inside(const ej_cursor *at, ej_node *node, uint32_t region) {
@@ -230,8 +230,8 @@ void ej_append_copies(const ej_cursor *at, const ej_region *from, ej_node **copi
             ej_node_create(module, node->op, node->type, node->operands, node->operand_count);
         copies[node->id] = copy;
         copy->location = node->location;
-        copy->position = node->position;
-        copy->integer = node->integer;
+        copy->detail = node->detail;
+        copy->payload = node->payload;
         if (ej_node_has_target(node)) copy->target = copies[node->target->id];
         for (uint32_t i = 0; i < node->operand_count; i++) {
             ej_node *operand = node->operands[i];
@@ -299,7 +299,7 @@ typedef struct {
 static void hash_node(ej_node *node, void *user) {
     hasher *h = user;
     h->node_numbers[node->id] = ++h->node_count;
-    uint32_t head[] = {node->op, node->type, node->location, node->position, node->operand_count};
+    uint32_t head[] = {node->op, node->type, node->location, node->detail, node->operand_count};
     ej_bytes_append(&h->bytes, head, sizeof head);
     if (ej_node_has_target(node))
         ej_write_u32(&h->bytes, h->node_numbers[node->target->id]);
@@ -308,7 +308,7 @@ static void hash_node(ej_node *node, void *user) {
     else if (ej_node_has_message(node))
         ej_write_string(&h->bytes, node->message);
     else
-        ej_write_u64(&h->bytes, (uint64_t)node->integer);
+        ej_write_u64(&h->bytes, (uint64_t)node->payload);
     for (uint32_t i = 0; i < ej_node_region_count(node); i++)
         ej_write_u32(&h->bytes, node->regions[i].count);
     for (uint32_t i = 0; i < node->operand_count; i++) {

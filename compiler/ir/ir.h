@@ -6,35 +6,44 @@
  * Vectors and matrices are gone by this point: an access names one component.
  *
  * Everything lives in the module's arena and never moves. Nodes have dense ids, so an analysis is
- * an array. What each op keeps in a node:
+ * an array. This table gives the operands of each op, and the fields of ej_node that it uses:
+ */
+/* clang-format off */
+/*   op           operands                                      fields
+ *   const                                                      integer or real
+ *   argument                                                   leaf, component
+ *   array                                                      leaf
+ *   extent                                                     leaf, axis
+ *   shared                                                     shared_number, components
+ *   var                                                        components, skips_zeroing
+ *   load         storage, an index per axis, the component     marker
+ *   store        the same, then the value
+ *   atomic       the same, then the value                      update
+ *   print        i64 and f64 values                            message, status
+ *   check        a u1, then i64 and f64 values                 message, status
+ *   check_index  an index, then an extent or an i32 const
+ *   if           a u1
+ *   for          the begin and the end of each axis            mode, block_dim
+ *   index                                                      target, axis
+ *   break                                                      target
+ *   continue                                                   target
+ *   param                                                      number
+ *   call         the arguments                                 callee
+ *   result       the call                                      number
+ *   return       the results
+ *   arithmetic   see ops.h                                     is_unfused
+ */
+/* clang-format on */
+/* Storage is an array, a shared array or a variable, and has the type of its components. An index
+ * is an i32 or an i64, and a component is an i32. An `if` runs `regions[0]` when its operand is 1.
  *
- *   const        `integer` (extended to 64 bits as its type says) or `real` (already rounded)
- *   argument     `leaf`, and `position`: the component
- *   array        `leaf`; its type is that of the components
- *   extent       `leaf`, and `position`: the axis
- *   shared       `integer`: its number, and `position`: the number of components
- *   var          `position`: the number of components. With several, a nonzero `integer` says that
- *                it need not be zeroed
- *   load         storage (array, shared or var), an i32 or i64 per axis of an array, the i32
- * component store        the same, then the value atomic       the same, and `update`: an op marked
- * EJ_UPDATES, other than sub print        i64 and f64 values, and `message`: their format; a
- * nonzero `position` makes it a warning, which is shown with its location check        a u1, then
- * the same; and `position`: the ej_status check_index  an i32 or i64, and an extent or an i32 const
- *   if           a u1; `regions[0]` runs if it is 1, else `regions[1]`
- *   for          begin and end of each axis, all i32 or all i64; `mode`. Its region starts with an
- *                index per axis. Only a task (see ej_node_is_task) may have several axes, or a
- *                `position`: its block_dim
- *   index        `target`: the for, and `position`: the axis
- *   break        `target`: an enclosing block, loop or for; likewise continue, but for a block
- *   param        `position`; params start a func's region
- *   call         the arguments, and `callee`
- *   result       the call, and `position`
- *   return       the results. Each function has exactly one, as the last node of its region.
+ * The bounds of a `for` are all i32 or all i64, and its region starts with an index for each axis.
+ * Only a task (see ej_node_is_task) may have several axes. A func's region starts with its params,
+ * and every function's region ends with its one return.
  *
  * Operands of arithmetic have the node's type, except that comparisons give u1 and the first
  * operand of select is u1. Integer division is total (a zero divisor gives some value), so that all
- * arithmetic is pure; the fault is a separate check. Arithmetic with a nonzero `position` is never
- * fused. */
+ * arithmetic is pure; the fault is a separate check. */
 #ifndef EJ_COMPILER_IR_H
 #define EJ_COMPILER_IR_H
 
@@ -76,6 +85,15 @@ uint32_t ej_op_cycles(ej_op op);
 #define EJ_ATOMIC_PREFIX "atomic_"
 const char *ej_op_update_name(ej_op op);
 
+/* What differentiation is told of a load. The last two mark where `stop_grad` begins and ends for
+ * an array. Nothing uses the values of those loads, so any other kernel drops them. */
+typedef enum {
+    EJ_LOAD_IS_PLAIN,
+    EJ_LOAD_IS_CONSTANT,
+    EJ_LOAD_BEGINS_STOP,
+    EJ_LOAD_ENDS_STOP
+} ej_load_marker;
+
 typedef struct ej_node ej_node;
 typedef struct ej_func ej_func;
 typedef EJ_VEC(ej_node *) ej_region;
@@ -85,18 +103,31 @@ struct ej_node {
     ej_dtype type; /* EJ_VOID if it gives no value */
     uint32_t id;
     uint32_t location; /* an index into the module's locations */
-    uint32_t position;
     uint32_t operand_count;
+    union {
+        uint32_t detail;       /* whichever of these it has, for code that copies or hashes nodes */
+        uint32_t component;    /* of a value parameter */
+        uint32_t axis;         /* of an array or a loop */
+        uint32_t components;   /* how many the storage has */
+        uint32_t number;       /* among a func's parameters or results */
+        uint32_t block_dim;    /* the threads of a CUDA block; 0 leaves it to the runtime */
+        uint32_t is_unfused;   /* a multiply and an add must round apart */
+        ej_status status;      /* what a check fails with; a print that has one is a warning */
+        ej_load_marker marker; /* for differentiation */
+    };
     ej_node **operands;
     ej_region *regions; /* ej_node_region_count of them */
     union {
-        int64_t integer;
-        double real;
+        int64_t payload; /* whichever of these it has, likewise */
+        int64_t integer; /* extended to 64 bits as its type says */
+        double real;     /* already rounded to its type */
         uint32_t leaf;
-        ej_op update;
+        uint32_t shared_number;
+        bool skips_zeroing; /* only a variable with several components may */
+        ej_op update;       /* one that is marked EJ_UPDATES, other than sub */
         ej_for_mode mode;
-        const char *message;
-        ej_node *target;
+        const char *message; /* a format: see base/format.h */
+        ej_node *target;     /* an enclosing block, loop or for */
         ej_func *callee;
     };
 };
@@ -157,7 +188,7 @@ ej_node *ej_const_float(ej_module *module, ej_dtype type, double value);
 ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value); /* of any type */
 ej_node *ej_seed_node(ej_module *module);
 ej_node *ej_shared_node(ej_module *module, ej_dtype type, uint32_t number, uint32_t components);
-ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t position);
+ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t component_or_axis);
 
 /* The constant that an extent is, if its array's layout says; else the node. */
 ej_node *ej_known_extent(const ej_module *module, const ej_node *node);
@@ -185,10 +216,8 @@ ej_node *ej_append_cast(const ej_cursor *at, ej_node *value, ej_dtype type);
 ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address, uint32_t axes,
                           ej_node *value);
 
-/* The `position` of a load, for differentiation. The last two mark where an array begins and ends
- * being a constant. Nothing uses their values, so any other kernel drops them. */
-enum { EJ_LOAD_IS_CONSTANT = 1, EJ_LOAD_BEGINS_STOP, EJ_LOAD_ENDS_STOP };
-void ej_append_marker(const ej_cursor *at, ej_node *array, uint32_t marker);
+/* Appends a load that only carries a marker. */
+void ej_append_marker(const ej_cursor *at, ej_node *array, ej_load_marker marker);
 
 /* Empties a region and gives what it held, for a pass that puts the nodes back one by one. */
 ej_region ej_region_take(ej_region *region);

@@ -50,7 +50,7 @@ static const char *check_access(const verifier *v, const ej_node *node) {
     REQUIRE(ej_access_axes(node) == (leaf ? leaf->ndim : 0), "it has the wrong number of indices");
     for (uint32_t axis = 0; axis < ej_access_axes(node); axis++)
         REQUIRE(is_index(ej_access_index(node, axis)), "an index is not i32 or i64");
-    uint64_t components = leaf ? ej_type_components(leaf->type) : storage->position;
+    uint64_t components = leaf ? ej_type_components(leaf->type) : storage->components;
     REQUIRE(component->type == EJ_I32, "its component is not i32");
     REQUIRE(components > 1 || ej_node_is_const(component), "a scalar's component is not constant");
     REQUIRE(node->type == (node->op == EJ_OP_STORE ? EJ_VOID : storage->type),
@@ -75,7 +75,7 @@ static const char *check_for(const verifier *v, const ej_node *node, bool at_top
     REQUIRE(node->regions[0].count >= axes, "it lacks its indices");
     for (uint32_t axis = 0; axis < axes; axis++) {
         const ej_node *index = ej_for_index(node, axis);
-        REQUIRE(index->op == EJ_OP_INDEX && index->target == node && index->position == axis &&
+        REQUIRE(index->op == EJ_OP_INDEX && index->target == node && index->axis == axis &&
                     index->type == type,
                 "it lacks its indices");
     }
@@ -148,20 +148,19 @@ static const char *check_op(const verifier *v, const ej_node *node, bool at_top_
     case EJ_OP_LOOP: return NULL;
     case EJ_OP_FOR: return check_for(v, node, at_top_level);
     case EJ_OP_INDEX:
-        return node == ej_for_index(node->target, node->position) ? NULL : "it is out of place";
+        return node == ej_for_index(node->target, node->axis) ? NULL : "it is out of place";
     case EJ_OP_BREAK: return ej_node_is_task(node->target) ? "it leaves a task" : NULL;
     case EJ_OP_CONTINUE: return ej_node_is_loop(node->target) ? NULL : "its target is no loop";
     case EJ_OP_PARAM:
-        REQUIRE(node->position < v->func->param_count &&
-                    v->func->body.items[node->position] == node,
+        REQUIRE(node->number < v->func->param_count && v->func->body.items[node->number] == node,
                 "it is out of place");
         return NULL;
     case EJ_OP_CALL: return check_call(v, node, at_top_level);
     case EJ_OP_RESULT: {
         REQUIRE(operands[0]->op == EJ_OP_CALL, "its operand is not a call");
         const ej_node *results = ej_func_return(operands[0]->callee);
-        REQUIRE(node->position < results->operand_count &&
-                    results->operands[node->position]->type == node->type,
+        REQUIRE(node->number < results->operand_count &&
+                    results->operands[node->number]->type == node->type,
                 "the callee has no such result");
         return NULL;
     }

@@ -2,8 +2,8 @@
  * loops, in ordered ones, and where only this iteration reaches the element. Reductions stay, for
  * the back end to accumulate in registers. */
 #include "base/options.h"
+#include "compiler/analysis/sharing.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/sharing.h"
 
 typedef struct {
     const ej_options *options;
@@ -41,7 +41,7 @@ static void demote(ej_cursor at, ej_node **atomics, uint32_t count) {
         ej_node *node = atomics[i];
         ej_append(&at, EJ_OP_STORE, EJ_VOID, node->operands, node->operand_count);
         node->op = EJ_OP_LOAD;
-        node->integer = 0;
+        node->payload = 0;
         node->operand_count--;
     }
 }

@@ -28,21 +28,21 @@ static void drop(ej_module *module, ej_node *loop) {
         }
         loop->operands[2 * (size_t)kept] = bounds[0];
         loop->operands[2 * (size_t)kept + 1] = bounds[1];
-        index->position = kept;
+        index->axis = kept;
         body[kept++] = index;
     }
     for (uint32_t i = 0; i < dropped_count; i++) body[kept + i] = dropped[i];
     loop->operand_count = 2 * kept;
     if (kept) return;
     loop->op = EJ_OP_BLOCK;
-    loop->integer = 0;
+    loop->payload = 0;
     ej_region_walk(&loop->regions[0], continue_by_break, loop);
 }
 
 static void drop_in(ej_module *module, const ej_region *region) {
     EJ_EACH(item, *region) {
         if ((*item)->op == EJ_OP_BLOCK) drop_in(module, &(*item)->regions[0]);
-        if (ej_node_is_task(*item) && !(*item)->position) drop(module, *item);
+        if (ej_node_is_task(*item) && !(*item)->block_dim) drop(module, *item);
     }
 }
 

@@ -51,7 +51,7 @@ static ej_node *append_access(const ej_cursor *at, ej_node *variable, ej_node *v
 
 static stream begin_stream(const ej_cursor *at, ej_node *counter, ej_node *key) {
     stream s = {ej_append(at, EJ_OP_VAR, EJ_U32, NULL, 0), key};
-    s.counter->position = 1;
+    s.counter->components = 1;
     append_access(at, s.counter, counter);
     return s;
 }
@@ -119,7 +119,7 @@ static void expand(ej_region nodes, const ej_cursor *into, stream s, const bool 
         ej_place(&at, node);
         if (!calls_drawer) continue;
         ej_node *counter = EJ_APPEND(&at, EJ_OP_RESULT, EJ_U32, node);
-        counter->position = ej_func_return(node->callee)->operand_count - 1;
+        counter->number = ej_func_return(node->callee)->operand_count - 1;
         append_access(&at, s.counter, counter);
     }
 }
@@ -137,7 +137,7 @@ static void expand_func(ej_module *module, ej_func *func, const bool *func_draws
             continue;
         }
         pair[i] = ej_append(&at, EJ_OP_PARAM, EJ_U32, NULL, 0);
-        pair[i]->position = func->param_count++;
+        pair[i]->number = func->param_count++;
     }
     stream s = begin_stream(&at, pair[0], pair[1]);
     expand((ej_region){func->body.items + params, func->body.count - params - 1}, &at, s,

@@ -34,9 +34,9 @@ static bool must_pass(const ej_node *index, const ej_node *extent) {
                (ej_node_is_const(divisor) && divisor->integer > 0 && is_at_most(divisor, extent));
     }
     if (index->op != EJ_OP_INDEX) return false;
-    const ej_node *begin = ej_for_begin(index->target, index->position);
+    const ej_node *begin = ej_for_begin(index->target, index->axis);
     return ej_node_is_const(begin) && begin->integer >= 0 &&
-           is_at_most(ej_for_end(index->target, index->position), extent);
+           is_at_most(ej_for_end(index->target, index->axis), extent);
 }
 
 /* ---- Hoisting ---- */
@@ -81,8 +81,8 @@ static ej_node *value_at(const hoister *h, ej_node *node, bool at_last) {
     const ej_cursor *at = &h->ahead;
     if (is_fixed(h, node, MOST_DEPTH)) return ej_append_cast(at, copy_fixed(h, node), EJ_I64);
     if (node->op == EJ_OP_INDEX) {
-        if (!at_last) return ej_append_cast(at, ej_for_begin(h->loop, node->position), EJ_I64);
-        ej_node *end = ej_append_cast(at, ej_for_end(h->loop, node->position), EJ_I64);
+        if (!at_last) return ej_append_cast(at, ej_for_begin(h->loop, node->axis), EJ_I64);
+        ej_node *end = ej_append_cast(at, ej_for_end(h->loop, node->axis), EJ_I64);
         return EJ_APPEND(at, EJ_OP_SUB, EJ_I64, end, ej_const_int(h->module, EJ_I64, 1));
     }
     ej_node *left = value_at(h, node->operands[0], at_last);

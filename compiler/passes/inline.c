@@ -62,7 +62,7 @@ static void inline_region(inliner *in, ej_region *region) {
     EJ_EACH(item, nodes) {
         ej_node *node = *item;
         if (node->op == EJ_OP_RESULT && replaced[node->operands[0]->id]) {
-            replaced[node->id] = replaced[node->operands[0]->id]->operands[node->position];
+            replaced[node->id] = replaced[node->operands[0]->id]->operands[node->number];
             continue;
         }
         for (uint32_t i = 0; i < node->operand_count; i++)

@@ -7,7 +7,7 @@ static void check_divisor(const ej_cursor *at, ej_node *divisor) {
     ej_node *zero = ej_const_int(at->module, divisor->type, 0);
     ej_node *check =
         EJ_APPEND(at, EJ_OP_CHECK, EJ_VOID, EJ_APPEND(at, EJ_OP_NE, EJ_U1, divisor, zero));
-    check->position = EJ_ERROR_ZERO_DIVISION;
+    check->status = EJ_ERROR_ZERO_DIVISION;
     check->message = "integer division or modulo by zero";
 }
 

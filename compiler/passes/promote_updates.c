@@ -1,8 +1,8 @@
 /* Makes `x = max(x, e)` and its kin atomic, where the iterations of a parallel loop all have the
  * same `x`. As written they would lose each other's updates; as atomics they are right on every
  * target, and usually a reduction. It leaves the load and the arithmetic to be pruned. */
+#include "compiler/analysis/sharing.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/sharing.h"
 
 typedef struct {
     const ej_node *storage;

@@ -53,7 +53,7 @@ static void shadow_in(const shadower *s, ej_node *loop, const ej_cursor *ahead) 
         ej_dtype type = found.variable->type;
         ej_node *component = ej_const_int(s->module, EJ_I32, 0);
         found.copy = ej_append(ahead, EJ_OP_VAR, type, NULL, 0);
-        found.copy->position = 1;
+        found.copy->components = 1;
         ej_node *first = EJ_APPEND(ahead, EJ_OP_LOAD, type, found.variable, component);
         EJ_APPEND(ahead, EJ_OP_STORE, EJ_VOID, found.copy, component, first);
         ej_region_walk(&body, use_copy, &found);
@@ -66,7 +66,7 @@ static void visit(const shadower *s, ej_region *region, bool in_iteration) {
     EJ_EACH(item, nodes) {
         ej_node *node = *item;
         ej_cursor at = {s->module, region, node->location};
-        s->is_private[node->id] = in_iteration && node->op == EJ_OP_VAR && node->position == 1;
+        s->is_private[node->id] = in_iteration && node->op == EJ_OP_VAR && node->components == 1;
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             visit(s, &node->regions[i], in_iteration || ej_node_is_task(node));
         if (node->op == EJ_OP_LOOP && ej_region_size(&node->regions[0]) <= MOST_NODES)

@@ -61,7 +61,7 @@ static ej_node *find_equal(simplifier *s, ej_node *node) {
 /* Gives whether the node stays. */
 static bool simplify_access(simplifier *s, ej_node *node) {
     const ej_node *storage = ej_access_storage(node);
-    if (storage->op != EJ_OP_VAR || storage->position > 1) return true;
+    if (storage->op != EJ_OP_VAR || storage->components > 1) return true;
     ej_node *held = s->known[storage->id];
     if (node->op == EJ_OP_LOAD && held) {
         s->known[node->id] = held;

@@ -13,7 +13,7 @@ typedef struct {
 static void find_run_time_indices(ej_node *node, void *user) {
     if (!ej_op_has(node->op, EJ_ACCESS)) return;
     const ej_node *storage = ej_access_storage(node), *component = ej_access_component(node);
-    if (!ej_node_is_const(component) || (uint64_t)component->integer >= storage->position)
+    if (!ej_node_is_const(component) || (uint64_t)component->integer >= storage->components)
         ((splitter *)user)->stays_whole[storage->id] = true;
 }
 
@@ -22,11 +22,11 @@ static void split_region(splitter *s, ej_region *region) {
     EJ_EACH(item, nodes) {
         ej_node *node = *item;
         ej_cursor at = {s->module, region, node->location};
-        if (node->op == EJ_OP_VAR && node->position > 1 && !s->stays_whole[node->id]) {
-            ej_node **parts = s->parts[node->id] = EJ_NEW(&s->scratch, ej_node *, node->position);
-            for (uint32_t i = 0; i < node->position; i++) {
+        if (node->op == EJ_OP_VAR && node->components > 1 && !s->stays_whole[node->id]) {
+            ej_node **parts = s->parts[node->id] = EJ_NEW(&s->scratch, ej_node *, node->components);
+            for (uint32_t i = 0; i < node->components; i++) {
                 parts[i] = ej_append(&at, EJ_OP_VAR, node->type, NULL, 0);
-                parts[i]->position = 1;
+                parts[i]->components = 1;
             }
             continue;
         }

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/text/print_plan.h"
+#include "compiler/text/print_survey.h"
 #include "compiler/text/syntax.h"
 #include "compiler/text/table.h"
 #include "compiler/text/text.h"
@@ -13,7 +13,7 @@ typedef struct {
     const ej_module *module;
     ej_bytes *out;
     ej_arena arena;
-    const ej_node_plan *plans;
+    const ej_node_display *displays;
     const char **leaf_names, **func_names;
     uint32_t *numbers; /* by node id */
     uint32_t next_number;
@@ -86,7 +86,7 @@ static void print_name(printer *pr, const ej_node *node) {
                          : node->op == EJ_OP_PARAM    ? "p"
                          : ej_node_region_count(node) ? "label"
                                                       : "t";
-    uint32_t number = node->op == EJ_OP_RESULT ? pr->numbers[node->operands[0]->id] + node->position
+    uint32_t number = node->op == EJ_OP_RESULT ? pr->numbers[node->operands[0]->id] + node->number
                                                : pr->numbers[node->id];
     ej_bytes_format(pr->out, "%s%u", letter, number);
 }
@@ -240,14 +240,14 @@ static void print_operand(printer *pr, const ej_node *node, ej_precedence looses
     } else if (node->op == EJ_OP_SEED) {
         print_call(pr, ej_ops[node->op].name, node);
     } else if (node->op == EJ_OP_SHARED) {
-        ej_bytes_format(pr->out, "%s(%" PRId64 ", %s, %u)", ej_ops[node->op].name, node->integer,
-                        ej_dtype_name(node->type), node->position);
+        ej_bytes_format(pr->out, "%s(%u, %s, %u)", ej_ops[node->op].name, node->shared_number,
+                        ej_dtype_name(node->type), node->components);
     } else if (ej_node_is_floating(node)) {
         put(pr, pr->leaf_names[node->leaf]);
-        if (node->op == EJ_OP_EXTENT) ej_bytes_format(pr->out, ".shape[%u]", node->position);
+        if (node->op == EJ_OP_EXTENT) ej_bytes_format(pr->out, ".shape[%u]", node->axis);
         if (node->op == EJ_OP_ARGUMENT)
-            print_component(pr, pr->module->leaves.items[node->leaf].type, node->position);
-    } else if (pr->plans[node->id].shown == EJ_SHOWN_FOLDED) {
+            print_component(pr, pr->module->leaves.items[node->leaf].type, node->component);
+    } else if (pr->displays[node->id].shown == EJ_SHOWN_FOLDED) {
         print_computation(pr, node, loosest);
     } else {
         print_name(pr, node);
@@ -289,10 +289,10 @@ static void print_region(printer *pr, const ej_region *region) {
 /* `following` is the `count` nodes after it in its region. */
 static void print_var(printer *pr, const ej_node *var, ej_node *const *following, uint32_t count) {
     ej_type type = ej_storage_type(pr->module, var);
-    bool has_initialisers = count && pr->plans[following[0]->id].shown == EJ_SHOWN_INITIALISER;
-    ej_node **values = EJ_NEW(&pr->arena, ej_node *, has_initialisers ? var->position : 0);
+    bool has_initialisers = count && pr->displays[following[0]->id].shown == EJ_SHOWN_INITIALISER;
+    ej_node **values = EJ_NEW(&pr->arena, ej_node *, has_initialisers ? var->components : 0);
     bool is_zero = true;
-    for (uint32_t i = 0; has_initialisers && i < var->position; i++) {
+    for (uint32_t i = 0; has_initialisers && i < var->components; i++) {
         values[i] = ej_access_value(following[i]);
         is_zero &= ej_node_is_const(values[i]) && values[i]->integer == 0;
     }
@@ -319,11 +319,11 @@ static void print_for(printer *pr, const ej_node *loop) {
         put(pr, "..");
         print_value(pr, ej_for_end(loop, axis));
     }
-    if (loop->position) ej_bytes_format(pr->out, " " EJ_BLOCK_DIM_WORD " %u", loop->position);
+    if (loop->block_dim) ej_bytes_format(pr->out, " " EJ_BLOCK_DIM_WORD " %u", loop->block_dim);
 }
 
 static void print_loop_or_block(printer *pr, const ej_node *node) {
-    if (pr->plans[node->id].is_used) {
+    if (pr->displays[node->id].is_used) {
         declare(pr, node);
         put(pr, ": ");
     }
@@ -344,7 +344,7 @@ static void print_if(printer *pr, const ej_node *node) {
 }
 
 static void print_func_call(printer *pr, const ej_node *call) {
-    if (pr->plans[call->id].is_used) {
+    if (pr->displays[call->id].is_used) {
         pr->numbers[call->id] = pr->next_number;
         for (uint32_t i = 0; i < ej_func_return(call->callee)->operand_count; i++)
             ej_bytes_format(pr->out, "%st%u", i ? ", " : "let ", pr->next_number++);
@@ -360,7 +360,7 @@ static void print_formatted(printer *pr, const ej_node *node) {
     print_values(pr, node->operands, first);
     put_separator(pr, first);
     print_string(pr, node->message);
-    if (node->position == EJ_ERROR_ZERO_DIVISION) put(pr, ", " EJ_ZERO_DIVISION_WORD);
+    if (node->status == EJ_ERROR_ZERO_DIVISION) put(pr, ", " EJ_ZERO_DIVISION_WORD);
     put_separator(pr, node->operand_count - first);
     print_values(pr, node->operands + first, node->operand_count - first);
     put(pr, ")");
@@ -385,7 +385,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
     case EJ_OP_BREAK:
     case EJ_OP_CONTINUE:
         put(pr, ej_ops[node->op].name);
-        if (!pr->plans[node->target->id].is_used) break;
+        if (!pr->displays[node->target->id].is_used) break;
         put(pr, " ");
         print_name(pr, node->target);
         break;
@@ -398,7 +398,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
         EJ_ARITHMETIC_OPS(EJ_OP_AS_CASE)
         EJ_MATH_OPS(EJ_OP_AS_CASE)
         EJ_THREAD_OPS(EJ_OP_AS_CASE)
-        if (!ej_op_has(node->op, EJ_EFFECT) || pr->plans[node->id].is_used) {
+        if (!ej_op_has(node->op, EJ_EFFECT) || pr->displays[node->id].is_used) {
             put(pr, "let ");
             declare(pr, node);
             put(pr, " = ");
@@ -420,7 +420,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
 
 static void print_statements(printer *pr, ej_node *const *nodes, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
-        if (pr->plans[nodes[i]->id].shown != EJ_SHOWN_STATEMENT) continue;
+        if (pr->displays[nodes[i]->id].shown != EJ_SHOWN_STATEMENT) continue;
         start_line(pr);
         print_statement(pr, nodes + i, count - i);
         put(pr, "\n");
@@ -503,7 +503,7 @@ static void print_leaves(printer *pr, bool one_to_a_line) {
 void ej_text_print(const ej_module *module, ej_bytes *out) {
     enum { MAX_LEAF_BYTES_ON_A_LINE = 80 };
     printer pr = {module, out};
-    pr.plans = ej_print_plan(module, &pr.arena);
+    pr.displays = ej_print_survey(module, &pr.arena);
     pr.numbers = EJ_NEW(&pr.arena, uint32_t, module->node_ids);
     choose_names(&pr);
 

@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "base/options.h"
-#include "python-bindings/native/device.h"
-#include "python-bindings/native/eager_kernel.h"
-#include "python-bindings/native/kernel.h"
-#include "python-bindings/native/ndarray.h"
-#include "python-bindings/native/profile.h"
-#include "python-bindings/native/type.h"
+#include "python-bindings/native/arrays/device.h"
+#include "python-bindings/native/arrays/ndarray.h"
+#include "python-bindings/native/arrays/type.h"
+#include "python-bindings/native/eager/kernel.h"
+#include "python-bindings/native/launch/kernel.h"
+#include "python-bindings/native/launch/profile.h"
 
 static ej_counters all_counters(void) {
     ej_counters total = ej_py.past_counters, current = {0};

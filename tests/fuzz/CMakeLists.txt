@@ -20,7 +20,7 @@ endforeach()
 
 if(EMBERJIT_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-  file(GLOB native_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python-bindings/native/*.c)
+  file(GLOB_RECURSE native_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python-bindings/native/*.c)
   add_fuzzer(record ${native_sources})
   target_link_libraries(fuzz_record PRIVATE Python::Module Python::NumPy)
   if(EMBERJIT_FUZZ)

@@ -1,5 +1,5 @@
 /* The Python front end's record of what a kernel read. */
-#include "python-bindings/native/record.h"
+#include "python-bindings/native/record/record.h"
 
 #include "tests/fuzz/fuzz.h"
 

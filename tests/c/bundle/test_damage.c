@@ -36,7 +36,7 @@ Test(damage, a_later_format_or_abi_is_named) {
     FAILS(load(), EJ_ERROR_ARGUMENT, "not a stage that emberjit exported");
 }
 
-static void expect_inside(ej_place place, ej_byte_range range) {
+static void expect_inside(ej_buffer_position place, ej_byte_range range) {
     const ej_memory *memory = place.use->memory;
     cr_assert(!range.end ||
               (range.begin >= memory->data && range.end <= memory->data + memory->size_bytes));
@@ -45,7 +45,7 @@ static void expect_inside(ej_place place, ej_byte_range range) {
 static void expect_steps_inside(const ej_steps *steps) {
     ej_steps_link(steps);
     EJ_EACH(step, steps->list) {
-        if (step->kind != EJ_STEP_LAUNCH) {
+        if (step->kind != EJ_BUNDLE_LAUNCH) {
             cr_assert_leq(step->to.offset_bytes + step->size_bytes,
                           step->to.use->memory->size_bytes);
             continue;

@@ -85,7 +85,7 @@ Test(verifier, a_node_has_one_place) {
 }
 
 Test(verifier, a_result_must_exist) {
-    find(EJ_OP_RESULT)->position = 1;
+    find(EJ_OP_RESULT)->number = 1;
     expect_fault("no such result");
 }
 

@@ -1,0 +1,160 @@
+/* What the files of this folder share. */
+#ifndef EJ_COMPILER_AD_H
+#define EJ_COMPILER_AD_H
+
+#include "compiler/autodiff/autodiff.h"
+
+typedef struct {
+    ej_module *module;
+    const ej_ad_request *request;
+    const ej_options *options;
+    ej_diag *diag;
+    ej_arena scratch;
+    uint32_t primal_ids; /* a bound on those of the kernel, once it is structured */
+    bool *is_active;     /* by id: a value or variable through which a derivative passes */
+} ej_ad;
+
+/* Fails at a node's location. */
+ej_status ej_ad_refuse(const ej_ad *ad, const ej_node *node, ej_status status, const char *format,
+                       ...) __attribute__((format(printf, 4, 5)));
+
+/* The array that holds the derivative of what this access reaches, or NULL. */
+ej_node *ej_ad_derivative_array(const ej_ad *ad, const ej_node *access);
+
+static inline const char *ej_ad_path(const ej_ad *ad, const ej_node *access) {
+    return ad->module->leaves.items[ej_access_storage(access)->leaf].path;
+}
+
+static inline bool ej_ad_is_access(const ej_node *node, ej_op storage) {
+    return ej_op_has(node->op, EJ_ACCESS) && ej_access_storage(node)->op == storage;
+}
+
+static inline bool ej_ad_writes(const ej_node *node, ej_op storage) {
+    return ej_ad_is_access(node, storage) && node->op != EJ_OP_LOAD;
+}
+
+static inline ej_node *ej_ad_i32(const ej_cursor *at, int64_t value) {
+    return ej_const_int(at->module, EJ_I32, value);
+}
+
+static inline ej_node *ej_ad_variable(const ej_cursor *at, ej_dtype type, uint32_t components) {
+    ej_node *variable = ej_append(at, EJ_OP_VAR, type, NULL, 0);
+    variable->components = components;
+    return variable;
+}
+
+/* A scalar variable's value, and a store to it. */
+static inline ej_node *ej_ad_get(const ej_cursor *at, ej_node *variable) {
+    return EJ_APPEND(at, EJ_OP_LOAD, variable->type, variable, ej_ad_i32(at, 0));
+}
+static inline void ej_ad_set(const ej_cursor *at, ej_node *variable, ej_node *value) {
+    EJ_APPEND(at, EJ_OP_STORE, EJ_VOID, variable, ej_ad_i32(at, 0), value);
+}
+
+/* `a op b`, in the type of `a`. */
+static inline ej_node *ej_ad_binary(const ej_cursor *at, ej_op op, ej_node *a, ej_node *b) {
+    return EJ_APPEND(at, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : a->type, a, b);
+}
+static inline ej_node *ej_ad_with(const ej_cursor *at, ej_op op, ej_node *a, int64_t constant) {
+    return ej_ad_binary(at, op, a, ej_const_number(at->module, a->type, constant));
+}
+
+/* Where NULL stands for zero. */
+static inline ej_node *ej_ad_sum(const ej_cursor *at, ej_node *a, ej_node *b) {
+    return a && b ? ej_ad_binary(at, EJ_OP_ADD, a, b) : a ?: b;
+}
+
+/* An access of another storage at the same address. An atomic adds. */
+static inline ej_node *ej_ad_access(const ej_cursor *at, ej_op op, ej_node *storage,
+                                    const ej_node *like, ej_node *value) {
+    ej_node *access = ej_append_access(at, op, like->operands, ej_access_axes(like), value);
+    access->operands[0] = storage;
+    if (op == EJ_OP_ATOMIC) access->update = EJ_OP_ADD;
+    return access;
+}
+
+/* Whether `next` does the same to a later component of the same element of an array. The back end
+ * moves such a run at once, so nothing should come between. */
+static inline bool ej_ad_continues_run(const ej_node *node, const ej_node *next) {
+    return ej_ad_is_access(node, EJ_OP_ARRAY) && next->op == node->op &&
+           ej_access_same_element(node, next) && ej_node_is_const(ej_access_component(node)) &&
+           ej_node_is_const(ej_access_component(next)) &&
+           ej_access_component(next)->integer > ej_access_component(node)->integer &&
+           (next->op != EJ_OP_ATOMIC || ej_access_value(next)->op != EJ_OP_ATOMIC);
+}
+
+static inline uint32_t ej_ad_end_of_run(const ej_region *region, uint32_t first) {
+    uint32_t end = first + 1;
+    while (end < region->count && ej_ad_continues_run(region->items[end - 1], region->items[end]))
+        end++;
+    return end;
+}
+
+/* Gives whether the node stays in a run of the kernel that changes nothing. An atomic on an array
+ * becomes a load, which stands in for its result. */
+static inline bool ej_ad_drop_effect(ej_node *node) {
+    if (ej_ad_writes(node, EJ_OP_ARRAY) && node->op == EJ_OP_ATOMIC) {
+        node->op = EJ_OP_LOAD;
+        node->payload = 0;
+        node->operand_count--;
+    }
+    return node->op != EJ_OP_PRINT && node->op != EJ_OP_CHECK && node->op != EJ_OP_RETURN &&
+           !ej_ad_writes(node, EJ_OP_ARRAY);
+}
+
+/* Faults with a message of the module's arena, unless the condition holds. */
+static inline void ej_ad_check(const ej_cursor *at, ej_node *condition, char *message) {
+    for (char *c = message; *c; c++) /* it is a format, and a path may hold a dict's key */
+        if (*c == '%') *c = '?';
+    ej_node *check = EJ_APPEND(at, EJ_OP_CHECK, EJ_VOID, condition);
+    check->message = message;
+    check->status = EJ_ERROR_ASSERTION;
+}
+
+/* ---- rules.c ---- */
+
+/* Whether the node's value has a derivative with respect to that operand. */
+bool ej_ad_has_rule(const ej_node *node, uint32_t operand);
+
+/* `seed` times that derivative, in the type of `seed`. It serves both modes. */
+ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t operand,
+                          ej_node *seed);
+
+/* ---- prepare.c ---- */
+
+/* Leaves one simplified function. */
+ej_status ej_ad_prepare(ej_ad *ad);
+
+/* Fills `is_active`, and refuses what has no derivative. */
+ej_status ej_ad_find_active(ej_ad *ad);
+
+/* ---- structure.c ---- */
+
+/* Leaves no block and no continue, and a break only under the last node of its own loop. A task
+ * whose iterations depend on each other becomes an ordered one with one axis. */
+void ej_ad_structure(ej_ad *ad);
+
+/* ---- live.c ---- */
+
+/* By id: whether the kernel's effects depend on the node. */
+bool *ej_ad_find_live(ej_ad *ad);
+void ej_ad_sweep(ej_ad *ad);
+
+/* ---- overwrite.c: `is_needed` tells, by id, the loads that a gradient repeats ---- */
+
+/* With no ledger, it may use up `primal` to put checks ahead of the reverse kernel. */
+ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_needed);
+
+/* ---- ledger.c ---- */
+
+/* Makes the kernel keep the ledger, and sweeps a reverse one. `origins` gives, by id, the load of
+ * `primal` that a node is the counted repeat of; or it is NULL, and the kernel is `primal`. */
+void ej_ad_keep_ledger(ej_ad *ad, const ej_region *primal, const bool *is_needed,
+                       ej_node *const *origins);
+
+/* ---- forward.c and reverse.c ---- */
+
+void ej_ad_forward(ej_ad *ad);
+ej_status ej_ad_reverse(ej_ad *ad);
+
+#endif

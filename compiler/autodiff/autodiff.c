@@ -1,0 +1,55 @@
+/* The order of differentiation's steps. */
+#include "base/diag.h"
+#include "compiler/autodiff/ad.h"
+
+/* A gradient must take the branches and indices that the kernel took. Whether a multiply and an add
+ * are fused depends on what else uses them, so those that lead to one are kept apart in both. */
+typedef struct {
+    bool *decides, changed;
+} slice;
+
+static void include(slice *s, const ej_node *node) {
+    s->changed |= !s->decides[node->id];
+    s->decides[node->id] = true;
+}
+
+static void keep_decisions_exact(slice *s, const ej_region *region) {
+    for (uint32_t i = region->count; i-- > 0;) {
+        ej_node *node = region->items[i];
+        uint32_t regions = ej_node_region_count(node);
+        for (uint32_t k = 0; k < regions; k++) keep_decisions_exact(s, &node->regions[k]);
+        bool decides = s->decides[node->id];
+        if (decides && ej_op_is_pure(node->op) && ej_dtype_is_float(node->type))
+            node->is_unfused = true;
+        decides |= regions || (ej_ad_writes(node, EJ_OP_VAR) && s->decides[node->operands[0]->id]);
+        uint32_t indices = ej_op_has(node->op, EJ_ACCESS) ? ej_access_axes(node) + 1 : 0;
+        for (uint32_t k = 0; k < node->operand_count; k++)
+            if (decides || (k && k <= indices)) include(s, node->operands[k]);
+    }
+}
+
+static ej_status differentiate(ej_ad *ad) {
+    EJ_TRY(ej_ad_prepare(ad));
+    ej_ad_structure(ad);
+    EJ_TRY(ej_ad_find_active(ad));
+    ad->primal_ids = ad->module->node_ids;
+    if (ad->request->mode == EJ_AD_FORWARD) {
+        ej_ad_forward(ad);
+        return EJ_OK;
+    }
+    for (slice s = {EJ_NEW(&ad->scratch, bool, ad->module->node_ids), true}; s.changed;) {
+        s.changed = false;
+        keep_decisions_exact(&s, &ad->module->kernel->body);
+    }
+    return ej_ad_reverse(ad);
+}
+
+ej_status ej_module_differentiate(ej_module *module, const ej_ad_request *request,
+                                  const ej_options *options, ej_diag *diag) {
+    ej_ad ad = {module, request, options, diag};
+    ej_status status = differentiate(&ad);
+    ej_arena_fini(&ad.scratch);
+    if (request->mode == EJ_AD_REVERSE || request->mode == EJ_AD_CHECKED_REVERSE)
+        module->kernel->name = ej_arena_format(&module->arena, "%s_grad", module->kernel->name);
+    return status ?: ej_module_verify(module, diag);
+}

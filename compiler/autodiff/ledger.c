@@ -1,0 +1,139 @@
+/* Keeps the ledger that autodiff.h describes. */
+#include "compiler/autodiff/ad.h"
+
+typedef struct {
+    ej_ad *ad;
+    const bool *is_needed;
+    ej_node *const *origins;
+    uint32_t *columns; /* by leaf: 1 + its column */
+    uint32_t *salts;   /* by a needed load's id */
+    uint32_t array_count, load_count;
+    struct {
+        const char *paths;
+        uint32_t location;
+    } entries[EJ_LEDGER_COLUMNS];
+} ledger;
+
+/* The sums of a task's iteration, or of the serial code. Each is declared at its first use. */
+typedef struct {
+    ej_cursor start;
+    ej_node *sums[EJ_LEDGER_COLUMNS];
+} account;
+
+static void assign_column(ej_node *node, void *user) {
+    ledger *l = user;
+    if (!l->is_needed[node->id]) return;
+    l->salts[node->id] = ++l->load_count * 0x3c6ef372u | 1;
+    uint32_t *column = &l->columns[ej_access_storage(node)->leaf];
+    if (*column) return;
+    *column = 1 + l->array_count++ % EJ_LEDGER_COLUMNS;
+    const char *others = l->entries[*column - 1].paths;
+    l->entries[*column - 1].paths = ej_arena_format(&l->ad->scratch, "%s%s`%s`", others ?: "",
+                                                    others ? " or " : "", ej_ad_path(l->ad, node));
+    if (!others) l->entries[*column - 1].location = node->location;
+}
+
+static ej_node *fold_down(const ej_cursor *at, ej_node *bits, uint32_t distance) {
+    return ej_ad_binary(at, EJ_OP_XOR, bits, ej_ad_with(at, EJ_OP_SHR, bits, distance));
+}
+
+/* The value's bits and its place, mixed. The last step is not linear, or a sum of these would miss
+ * values that only trade places, and a change to all of 2^n equal ones. */
+static ej_node *hash_load(const ej_cursor *at, ej_node *load, uint32_t salt) {
+    ej_node *bits = load;
+    uint32_t width = ej_dtype_bits(load->type);
+    if (ej_dtype_is_float(load->type))
+        bits = EJ_APPEND(at, EJ_OP_BIT_CAST,
+                         width == 64   ? EJ_U64
+                         : width == 32 ? EJ_U32
+                                       : EJ_U16,
+                         load);
+    if (width == 64) {
+        ej_node *high = ej_ad_with(at, EJ_OP_MUL, ej_ad_with(at, EJ_OP_SHR, bits, 32), 0x2545f491);
+        bits = ej_ad_binary(at, EJ_OP_ADD, bits, high);
+    }
+    bits = ej_ad_with(at, EJ_OP_ADD, ej_append_cast(at, bits, EJ_U32), salt);
+    for (uint32_t axis = 0; axis < ej_access_axes(load); axis++) {
+        ej_node *index = ej_append_cast(at, ej_access_index(load, axis), EJ_U32);
+        index = ej_ad_with(at, EJ_OP_MUL, index, 0x9e3779b1u + 0x85ebca6cu * axis);
+        bits = ej_ad_binary(at, EJ_OP_ADD, bits, index);
+    }
+    return fold_down(at, ej_ad_with(at, EJ_OP_MUL, fold_down(at, bits, 16), 0x7feb352d), 15);
+}
+
+static void count_load(const ledger *l, account *a, const ej_cursor *at, ej_node *node) {
+    const ej_node *origin = l->origins ? l->origins[node->id] : node;
+    if (!origin || !l->is_needed[origin->id]) return;
+    ej_node **sum = &a->sums[l->columns[ej_access_storage(origin)->leaf] - 1];
+    if (!*sum) *sum = ej_ad_variable(&a->start, EJ_U32, 1);
+    ej_node *hash = hash_load(at, node, l->salts[origin->id]);
+    ej_ad_set(at, *sum,
+              ej_ad_binary(at, l->origins ? EJ_OP_SUB : EJ_OP_ADD, ej_ad_get(at, *sum), hash));
+}
+
+static ej_node *access_entry(const ledger *l, const ej_cursor *at, uint32_t column,
+                             ej_node *amount) {
+    const ej_ad_request *request = l->ad->request;
+    ej_node *address[] = {ej_leaf_node(at->module, EJ_OP_ARRAY, request->ledger, 0),
+                          ej_leaf_node(at->module, EJ_OP_ARGUMENT, request->row, 0),
+                          ej_ad_i32(at, column), ej_ad_i32(at, 0)};
+    return ej_append_access(at, amount ? EJ_OP_ATOMIC : EJ_OP_LOAD, address, 2, amount);
+}
+
+static void keep_account(const ledger *l, ej_region *region, uint32_t axes);
+
+static void count_region(const ledger *l, account *a, ej_region nodes, ej_region *into) {
+    for (uint32_t i = 0, end; i < nodes.count; i = end) {
+        end = ej_ad_end_of_run(&nodes, i);
+        ej_node *node = nodes.items[i];
+        ej_cursor at = {l->ad->module, into, node->location};
+        if (ej_node_is_task(node))
+            keep_account(l, &node->regions[0], ej_for_axes(node));
+        else
+            for (uint32_t k = 0; k < ej_node_region_count(node); k++)
+                count_region(l, a, ej_region_take(&node->regions[k]), &node->regions[k]);
+        for (uint32_t k = i; k < end; k++) ej_place(&at, nodes.items[k]);
+        for (uint32_t k = i; k < end; k++) count_load(l, a, &at, nodes.items[k]);
+    }
+}
+
+/* The region starts with `axes` indices, and always runs to its end. */
+static void keep_account(const ledger *l, ej_region *region, uint32_t axes) {
+    ej_region nodes = ej_region_take(region), counted = {0};
+    account a = {{l->ad->module, region, 0}};
+    for (uint32_t i = 0; i < axes; i++) ej_place(&a.start, nodes.items[i]);
+    count_region(l, &a, (ej_region){nodes.items + axes, nodes.count - axes}, &counted);
+    EJ_EACH(node, counted) ej_place(&a.start, *node);
+    for (uint32_t column = 0; column < EJ_LEDGER_COLUMNS; column++)
+        if (a.sums[column])
+            access_entry(l, &a.start, column, ej_ad_get(&a.start, a.sums[column]))->update =
+                EJ_OP_ADD;
+}
+
+static void check_balance(const ledger *l, ej_region *body) {
+    for (uint32_t column = 0; column < EJ_MIN(l->array_count, EJ_LEDGER_COLUMNS); column++) {
+        ej_cursor at = {l->ad->module, body, l->entries[column].location};
+        ej_node *is_zero = ej_ad_with(&at, EJ_OP_EQ, access_entry(l, &at, column, NULL), 0);
+        ej_ad_check(&at, is_zero,
+                    ej_arena_format(&at.module->arena,
+                                    "the gradient needs values of %s that were overwritten after "
+                                    "this kernel read them",
+                                    l->entries[column].paths));
+    }
+}
+
+void ej_ad_keep_ledger(ej_ad *ad, const ej_region *primal, const bool *is_needed,
+                       ej_node *const *origins) {
+    ej_module *module = ad->module;
+    ej_region *body = &module->kernel->body;
+    ledger l = {ad, is_needed, origins, EJ_NEW(&ad->scratch, uint32_t, module->leaves.count),
+                EJ_NEW(&ad->scratch, uint32_t, module->node_ids)};
+    ej_region_walk(primal, assign_column, &l);
+    ej_node *last = body->items[--body->count];
+    keep_account(&l, body, 0);
+    if (origins) {
+        ej_ad_sweep(ad);
+        check_balance(&l, body);
+    }
+    ej_place(&(ej_cursor){module, body, 0}, last);
+}

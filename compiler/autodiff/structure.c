@@ -1,0 +1,213 @@
+/* Gives a kernel the form that can be run backwards. An exit becomes flags: one skips the rest of
+ * each block or iteration that it leaves, and one ends each loop, at the end of its iteration. */
+#include "base/options.h"
+#include "compiler/analysis/sharing.h"
+#include "compiler/autodiff/ad.h"
+
+enum { STAYS = INT32_MAX }; /* as the depth of the outermost scope that some code leaves */
+
+typedef struct scope {
+    struct scope *outer;
+    const ej_node *node;
+    uint32_t depth;
+    ej_node *is_left, *is_ended;
+    bool may_end;
+} scope;
+
+/* ---- Tasks whose iterations depend on each other ---- */
+
+enum { INSIDE = 1, LOADED = 2, ADDED_TO = 4, REPLACED = 8 };
+
+typedef struct {
+    ej_arena *arena;
+    bool *is_used;
+    uint8_t *uses;      /* by a variable's id, in this task */
+    uint32_t *counters; /* see shared_stores */
+    ej_region touched;
+} variable_uses;
+
+static void note_operands(ej_node *node, void *is_used) {
+    for (uint32_t i = 0; i < node->operand_count; i++) ((bool *)is_used)[node->operands[i]->id] = 1;
+}
+
+static bool is_plain_update(const ej_node *node) {
+    return node->op == EJ_OP_ATOMIC && ej_access_storage(node)->op == EJ_OP_VAR &&
+           node->update != EJ_OP_ADD && ej_dtype_is_float(node->type);
+}
+
+static void note_variable(ej_node *node, void *user) {
+    variable_uses *v = user;
+    if (node->op == EJ_OP_VAR) v->uses[node->id] = INSIDE;
+    if (!ej_ad_is_access(node, EJ_OP_VAR)) return;
+    uint8_t *uses = &v->uses[ej_access_storage(node)->id];
+    if (!*uses) EJ_PUSH(v->arena, v->touched, ej_access_storage(node));
+    if (node->op == EJ_OP_LOAD || v->is_used[node->id]) *uses |= LOADED;
+    if (node->op == EJ_OP_ATOMIC) *uses |= ADDED_TO;
+    if (node->op == EJ_OP_STORE || is_plain_update(node)) *uses |= REPLACED;
+}
+
+static bool depends_through_variables(variable_uses *v, const ej_node *task) {
+    v->touched.count = 0;
+    ej_region_walk(&task->regions[0], note_variable, v);
+    bool depends = false;
+    EJ_EACH(variable, v->touched) {
+        uint8_t *uses = &v->uses[(*variable)->id];
+        depends |= *uses & REPLACED || *uses == (LOADED | ADDED_TO);
+        *uses = 0;
+    }
+    return depends;
+}
+
+/* A store that several iterations are sure to share gives its gradient to one of them. */
+typedef struct {
+    const ej_ad *ad;
+    uint32_t *counters; /* by id: a bit for each of the task's counters that it may depend on */
+    uint32_t wanted;
+    bool is_shared;
+} shared_stores;
+
+static void note_store(ej_node *node, void *user) {
+    shared_stores *s = user;
+    uint32_t *own = &s->counters[node->id];
+    for (uint32_t i = 0; i < node->operand_count - (node->op == EJ_OP_STORE); i++)
+        *own |= s->counters[node->operands[i]->id];
+    if (node->op == EJ_OP_VAR || node->op == EJ_OP_ATOMIC || node->op == EJ_OP_RANDOM) *own = ~0u;
+    if (node->op == EJ_OP_INDEX)
+        *own = ej_node_is_task(node->target) ? 1u << node->axis : s->counters[node->target->id];
+    s->is_shared |=
+        node->op == EJ_OP_STORE && s->wanted & ~*own && ej_ad_derivative_array(s->ad, node);
+}
+
+static bool shares_stores(const ej_ad *ad, uint32_t *counters, const ej_node *task) {
+    shared_stores s = {ad, counters};
+    for (uint32_t axis = 0; axis < ej_for_axes(task); axis++) {
+        const ej_node *begin = ej_for_begin(task, axis), *end = ej_for_end(task, axis);
+        if (!ej_node_is_const(begin) || !ej_node_is_const(end) || begin->integer < end->integer - 1)
+            s.wanted |= 1u << axis;
+    }
+    ej_region_walk(&task->regions[0], note_store, &s);
+    return s.is_shared;
+}
+
+static void order_tasks(ej_ad *ad, const ej_region *region, variable_uses *v, ej_sharing *sharing) {
+    EJ_EACH(item, *region) {
+        ej_node *node = *item;
+        if (node->op == EJ_OP_BLOCK) order_tasks(ad, &node->regions[0], v, sharing);
+        if (!ej_node_is_task(node)) continue;
+        if (sharing) ej_sharing_analyse(sharing, node);
+        if (depends_through_variables(v, node) || shares_stores(ad, v->counters, node) ||
+            (sharing && ej_sharing_scalar_reason(sharing)))
+            node->mode = EJ_FOR_ORDERED;
+    }
+}
+
+/* Leaves the loop its first axis, around a serial loop over the others. */
+static void split_axes(ej_module *module, ej_node *loop) {
+    ej_node *inner =
+        ej_node_create(module, EJ_OP_FOR, EJ_VOID, loop->operands + 2, loop->operand_count - 2);
+    inner->mode = EJ_FOR_SERIAL;
+    inner->location = loop->location;
+    ej_region body = ej_region_take(&loop->regions[0]);
+    inner->regions[0] = (ej_region){body.items + 1, body.count - 1, body.count - 1};
+    for (uint32_t axis = 0; axis < ej_for_axes(inner); axis++) {
+        ej_for_index(inner, axis)->target = inner;
+        ej_for_index(inner, axis)->axis = axis;
+    }
+    loop->operand_count = 2;
+    ej_cursor at = {module, &loop->regions[0], loop->location};
+    ej_place(&at, body.items[0]);
+    ej_place(&at, inner);
+    if (ej_for_axes(inner) > 1) split_axes(module, inner);
+}
+
+/* ---- Exits ---- */
+
+static uint32_t flatten(ej_region nodes, ej_cursor at, scope *in);
+
+static ej_cursor append_if(const ej_cursor *at, ej_node *condition) {
+    return ej_cursor_inside(at, EJ_APPEND(at, EJ_OP_IF, EJ_VOID, condition), 0);
+}
+
+static uint32_t flatten_exit(const ej_node *exit, const ej_cursor *at, scope *in) {
+    ej_node *yes = ej_const_int(at->module, EJ_U1, 1);
+    for (; in; in = in->outer) {
+        bool is_target = in->node == exit->target;
+        ej_ad_set(at, in->is_left, yes);
+        if (in->is_ended && (!is_target || exit->op == EJ_OP_BREAK)) {
+            ej_ad_set(at, in->is_ended, yes);
+            in->may_end = true;
+        }
+        if (is_target) return in->depth;
+    }
+    return STAYS;
+}
+
+static uint32_t flatten_scope(ej_node *node, const ej_cursor *at, scope *outer) {
+    scope own = {outer, node, outer ? outer->depth + 1 : 0};
+    ej_region body = ej_region_take(&node->regions[0]);
+    bool loops = ej_node_is_loop(node);
+    ej_cursor inside = loops ? ej_cursor_inside(at, node, 0) : *at;
+    for (uint32_t axis = 0; axis < ej_for_axes(node); axis++, body.count--)
+        ej_place(&inside, *body.items++);
+    own.is_left = ej_ad_variable(&inside, EJ_U1, 1);
+    if (loops) own.is_ended = ej_ad_variable(&inside, EJ_U1, 1);
+    uint32_t reach = flatten(body, inside, &own);
+    if (own.may_end) {
+        ej_cursor ending = append_if(&inside, ej_ad_get(&inside, own.is_ended));
+        ej_append(&ending, EJ_OP_BREAK, EJ_VOID, NULL, 0)->target = node;
+    }
+    if (node->op == EJ_OP_FOR) {
+        /* After an early return, a task is under a branch. */
+        if (at->region != &at->module->kernel->body) node->mode = EJ_FOR_SERIAL;
+        if (node->mode == EJ_FOR_SERIAL) node->block_dim = 0;
+        if (node->mode != EJ_FOR_PARALLEL && ej_for_axes(node) > 1) split_axes(at->module, node);
+    }
+    if (loops) ej_place(at, node);
+    return reach < own.depth ? reach : STAYS;
+}
+
+static uint32_t flatten_node(ej_node *node, const ej_cursor *at, scope *in) {
+    if (ej_op_has(node->op, EJ_EXITS)) return flatten_exit(node, at, in);
+    if (ej_node_region_count(node) == 1) return flatten_scope(node, at, in);
+    uint32_t reach = STAYS;
+    for (uint32_t arm = 0; arm < ej_node_region_count(node); arm++) {
+        uint32_t left =
+            flatten(ej_region_take(&node->regions[arm]), ej_cursor_inside(at, node, arm), in);
+        reach = EJ_MIN(reach, left);
+    }
+    ej_place(at, node);
+    if (is_plain_update(node)) { /* it becomes the load, which keeps its uses */
+        ej_ad_access(at, EJ_OP_STORE, ej_access_storage(node), node,
+                     ej_ad_binary(at, node->update, node, ej_access_value(node)));
+        node->op = EJ_OP_LOAD;
+        node->integer = 0;
+        node->operand_count--;
+    }
+    return reach;
+}
+
+static uint32_t flatten(ej_region nodes, ej_cursor at, scope *in) {
+    uint32_t reach = STAYS;
+    EJ_EACH(node, nodes) {
+        at.location = (*node)->location;
+        uint32_t left = flatten_node(*node, &at, in);
+        reach = EJ_MIN(reach, left);
+        if (left != STAYS && in && *node != EJ_LAST(nodes))
+            at = append_if(&at, EJ_APPEND(&at, EJ_OP_NOT, EJ_U1, ej_ad_get(&at, in->is_left)));
+    }
+    return reach;
+}
+
+void ej_ad_structure(ej_ad *ad) {
+    ej_module *module = ad->module;
+    ej_region *body = &module->kernel->body;
+    variable_uses v = {&ad->scratch, EJ_NEW(&ad->scratch, bool, module->node_ids),
+                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids),
+                       EJ_NEW(&ad->scratch, uint32_t, module->node_ids)};
+    ej_region_walk(body, note_operands, v.is_used);
+    order_tasks(ad, body, &v,
+                ej_options_order_loops(ad->options)
+                    ? ej_sharing_create(module, ad->options, &ad->scratch)
+                    : NULL);
+    flatten(ej_region_take(body), (ej_cursor){module, body, 0}, NULL);
+}

@@ -1,0 +1,214 @@
+/* Costs are in cycles of a wide, out-of-order core, by throughput. They need only tell loops that
+ * mostly gather and diverge from those that mostly compute. */
+#include "compiler/plan/lane_cost.h"
+
+#include <stdlib.h>
+
+static const float SCALAR_STEP = 0.3f, VECTOR_STEP = 0.5f;
+static const float GATHERED_LANE = 1.3f, ELEMENT_LANE = 0.35f, SCATTERED_LANE = 2,
+                   TILED_LANE = 0.35f;
+static const float MISPREDICTION = 12;
+static const float INNER_TRIPS = 8;    /* a guess, for a loop of unknown length */
+static const float BUSY_SHARE = 0.55f; /* of the lanes, in a loop that they leave one by one */
+static const float TALLIED_LANE = 1;   /* of a sum that keeps its order */
+static const float LEAST_INNER_GAIN = 2;
+
+enum {
+    /* A long body has many inner loops, most of them short, and each would take time to compile. */
+    MOST_WEIGHED_NODES = 600,
+    LEAST_WEIGHED_TRIPS = 8,
+    LEAST_TILED_LANES = 8, /* a target with fewer has no masked loads */
+    MOST_SHUFFLED_STRIDE = 4
+};
+
+typedef struct ej_lane_cost {
+    float scalar, vector; /* for one iteration, and for a vector of them */
+    bool is_of_columns;   /* lanes run along an axis that has one element */
+    bool widens;          /* the scalar cost counts on a wide inner loop */
+} cost;
+
+typedef struct {
+    const ej_node *steady_in; /* of an access: the loop in which it is steady, if any */
+    float gain;               /* of a loop that is worth widening: how many times faster it gets */
+    ej_tallies tallies;
+} note;
+
+typedef struct ej_lane_costs {
+    const ej_module *module;
+    ej_lanes *analysis;
+    ej_sharing *sharing;
+    float lanes;
+    ej_arena *arena;
+    note *notes; /* by node id */
+} estimator;
+
+ej_lane_costs *ej_lane_costs_create(const ej_module *module, ej_lanes *analysis,
+                                    ej_sharing *sharing, uint32_t lanes, ej_arena *arena) {
+    estimator s = {module,       analysis, sharing,
+                   (float)lanes, arena,    EJ_NEW(arena, note, module->node_ids)};
+    return ej_arena_copy(arena, &s, sizeof s);
+}
+
+bool ej_lane_costs_widens(const ej_lane_costs *s, const ej_node *loop) {
+    return s->notes[loop->id].gain > 0;
+}
+
+const ej_tallies *ej_lane_costs_tallies(const ej_lane_costs *s, const ej_node *loop) {
+    return &s->notes[loop->id].tallies;
+}
+
+void ej_lane_costs_enter(const ej_lane_costs *s, const ej_node *loop) {
+    EJ_EACH(tally, s->notes[loop->id].tallies)
+        ej_lanes_set_stride(s->analysis, tally->variable, EJ_VARYING);
+    ej_lanes_analyse_task(s->analysis, loop);
+}
+
+void ej_lane_costs_leave(const ej_lane_costs *s, const ej_node *loop) {
+    EJ_EACH(tally, s->notes[loop->id].tallies) ej_lanes_set_stride(s->analysis, tally->variable, 0);
+    ej_lanes_forget(s->analysis, loop);
+}
+
+bool ej_lane_costs_tiles(const ej_lane_costs *s, const ej_node *access) {
+    const ej_node *loop = s->notes[access->id].steady_in;
+    if (!loop || ej_lanes_diverges(s->analysis, loop) ||
+        ej_lanes_stride(s->analysis, ej_for_index(loop, 0)))
+        return false;
+    uint32_t last = ej_access_axes(access) - 1;
+    for (uint32_t axis = 0; axis < last; axis++)
+        if (ej_lanes_stride(s->analysis, ej_access_index(access, axis))) return true;
+    return llabs(ej_lanes_stride(s->analysis, ej_access_index(access, last))) >
+           MOST_SHUFFLED_STRIDE;
+}
+
+static void add(cost *total, cost part, float scalar_times, float vector_times) {
+    total->scalar += part.scalar * scalar_times;
+    total->vector += part.vector * vector_times;
+    total->is_of_columns |= part.is_of_columns;
+    total->widens |= part.widens;
+}
+
+static cost access_cost(const estimator *s, const ej_node *node) {
+    const ej_node *storage = ej_access_storage(node);
+    uint32_t axes = ej_access_axes(node);
+    const ej_leaf *leaf =
+        storage->op == EJ_OP_ARRAY ? &s->module->leaves.items[storage->leaf] : NULL;
+    int32_t last = axes ? ej_lanes_stride(s->analysis, ej_access_index(node, axes - 1)) : 0;
+    bool has_components = leaf && ej_type_components(leaf->type) > 1;
+    bool is_spread = last == EJ_VARYING || ej_lanes_stride(s->analysis, ej_access_component(node));
+    for (uint32_t axis = 0; axis + 1 < axes; axis++)
+        is_spread |= ej_lanes_stride(s->analysis, ej_access_index(node, axis)) &&
+                     !(leaf && leaf->layout == EJ_LAYOUT_COLUMN && axis + 2 == axes);
+
+    cost own = {leaf || storage->components > 1 ? 1.5f * SCALAR_STEP : 0};
+    own.is_of_columns = leaf && leaf->layout == EJ_LAYOUT_COLUMN && last && last != EJ_VARYING;
+    if (node->op == EJ_OP_ATOMIC) own.scalar *= 3;
+    if (!is_spread)
+        own.vector = own.scalar * (has_components ? 4 : 2);
+    else if (ej_lane_costs_tiles(s, node))
+        own.vector = s->lanes * TILED_LANE;
+    else if (node->op == EJ_OP_ATOMIC)
+        own.vector = own.scalar * s->lanes;
+    else
+        own.vector = s->lanes * (node->op == EJ_OP_STORE ? SCATTERED_LANE
+                                 : has_components        ? ELEMENT_LANE
+                                                         : GATHERED_LANE);
+    return own;
+}
+
+static cost region_cost(const estimator *s, const ej_region *region);
+
+static cost call_cost(const estimator *s, const ej_node *call) {
+    ej_instance *instance = ej_lanes_instance(s->analysis, call);
+    if (!instance->cost) {
+        ej_lanes_analyse_instance(s->analysis, instance);
+        cost body = region_cost(s, &instance->func->body);
+        instance->cost = ej_arena_copy(s->arena, &body, sizeof body);
+    }
+    return *instance->cost;
+}
+
+static cost construct_cost(const estimator *s, const ej_node *node) {
+    bool diverges = ej_lanes_diverges(s->analysis, node);
+    cost own = {SCALAR_STEP, diverges ? 4 * VECTOR_STEP : SCALAR_STEP};
+    own.widens = ej_lane_costs_widens(s, node);
+    float scalar_times = 1, vector_times = 1;
+    if (node->op == EJ_OP_IF) { /* lanes take both arms, and one iteration may be mispredicted */
+        scalar_times = 0.5f;
+        vector_times = diverges ? 0.9f : 0.5f;
+        if (diverges) own.scalar += MISPREDICTION / 8;
+    } else if (ej_node_is_loop(node)) {
+        scalar_times = INNER_TRIPS / EJ_MAX(s->notes[node->id].gain, 1);
+        vector_times = diverges ? INNER_TRIPS / BUSY_SHARE : INNER_TRIPS;
+        if (diverges) own.scalar += MISPREDICTION / 2;
+    }
+    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+        add(&own, region_cost(s, &node->regions[i]), scalar_times, vector_times);
+    return own;
+}
+
+static cost node_cost(const estimator *s, const ej_node *node) {
+    if (ej_op_has(node->op, EJ_ACCESS)) return access_cost(s, node);
+    if (ej_node_region_count(node)) return construct_cost(s, node);
+    if (node->op == EJ_OP_CALL) return call_cost(s, node);
+    float steps = (float)ej_op_cycles(node->op);
+    if (ej_op_is_pure(node->op) && ej_lanes_stride(s->analysis, node) != EJ_VARYING)
+        return (cost){steps * SCALAR_STEP, steps * SCALAR_STEP};
+    return (cost){steps * SCALAR_STEP,
+                  steps * VECTOR_STEP * (ej_dtype_bits(node->type) == 64 ? 2.0f : 1.0f)};
+}
+
+static cost region_cost(const estimator *s, const ej_region *region) {
+    cost total = {0};
+    EJ_EACH(node, *region) add(&total, node_cost(s, *node), 1, 1);
+    return total;
+}
+
+const char *ej_lane_costs_loss_reason(const ej_lane_costs *s, const ej_node *task) {
+    cost body = region_cost(s, &task->regions[0]);
+    if (body.is_of_columns) return "it runs along an axis that has one element";
+    float busy = (float)ej_for_length_up_to(task, (uint32_t)s->lanes);
+    if (body.vector <= body.scalar * busy) return NULL;
+    return body.widens       ? "a loop in it runs across the lanes instead"
+           : busy < s->lanes ? "its last axis is too short to fill the lanes"
+                             : "lanes would mostly gather, scatter or wait for each other";
+}
+
+static bool fits_tile(const estimator *s, const ej_node *node) {
+    if (node->op != EJ_OP_LOAD && node->op != EJ_OP_STORE) return false;
+    const ej_node *storage = ej_access_storage(node);
+    if (storage->op != EJ_OP_ARRAY || s->lanes < LEAST_TILED_LANES) return false;
+    const ej_leaf *leaf = &s->module->leaves.items[storage->leaf];
+    return leaf->layout != EJ_LAYOUT_COLUMN && leaf->layout != EJ_LAYOUT_STRIDED &&
+           ej_type_components(leaf->type) == 1 && ej_dtype_bytes(leaf->type.dtype) >= 4;
+}
+
+/* From the inside out, so that a loop is weighed against the best that those in it can do. */
+static void weigh(estimator *s, const ej_node *node) {
+    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+        EJ_EACH(child, node->regions[i]) weigh(s, *child);
+    if (node->op != EJ_OP_FOR || ej_node_is_task(node) ||
+        ej_for_length_up_to(node, LEAST_WEIGHED_TRIPS) < LEAST_WEIGHED_TRIPS)
+        return;
+    ej_sharing_analyse(s->sharing, node);
+    EJ_EACH(child, node->regions[0])
+        if (fits_tile(s, *child) && ej_sharing_is_steady(s->sharing, *child))
+            s->notes[(*child)->id].steady_in = node;
+    if (!ej_sharing_is_independent(s->sharing, &s->notes[node->id].tallies)) return;
+    ej_lane_costs_enter(s, node);
+    cost body = region_cost(s, &node->regions[0]);
+    ej_lane_costs_leave(s, node);
+    EJ_EACH(tally, s->notes[node->id].tallies)
+        body.vector += tally->is_ordered ? s->lanes * TALLIED_LANE : VECTOR_STEP;
+    /* Its lanes may be far from full, which is not known yet. */
+    float gain =
+        EJ_MIN(body.scalar * (float)ej_for_length_up_to(node, (uint32_t)s->lanes) / body.vector,
+               s->lanes / 2);
+    if (!body.is_of_columns && gain >= LEAST_INNER_GAIN) s->notes[node->id].gain = gain;
+}
+
+void ej_lane_costs_weigh_inner(ej_lane_costs *s, const ej_node *root) {
+    uint32_t size = 0;
+    for (uint32_t i = 0; i < ej_node_region_count(root); i++)
+        size += ej_region_size(&root->regions[i]);
+    if (size <= MOST_WEIGHED_NODES) weigh(s, root);
+}

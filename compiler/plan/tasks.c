@@ -1,0 +1,200 @@
+#include "compiler/plan/tasks.h"
+
+#include "compiler/analysis/sharing.h"
+
+/* Long runs of serial code are cut too, since LLVM's time grows faster than a function's size. */
+enum { MOST_SERIAL_NODES = 2000 };
+enum {
+    MOST_REPEATED_NODES = 1000
+}; /* that each thread of a GPU runs in less than a launch takes */
+
+typedef struct {
+    uint64_t cycles;
+    bool varies;
+} cost;
+
+typedef struct {
+    const ej_module *module;
+    ej_arena *arena;
+    ej_artifact *artifact;
+    ej_task_split split;
+    ej_task_plan serial; /* being filled */
+    uint32_t serial_nodes;
+    cost *func_costs;
+    ej_sharing *sharing; /* on CUDA alone */
+} splitter;
+
+/* ---- Cutting ---- */
+
+static void end_task(splitter *s, const ej_node *next_loop) {
+    s->serial.next_loop = next_loop;
+    EJ_PUSH(s->arena, s->split.plans, s->serial);
+    s->serial = (ej_task_plan){0};
+    s->serial_nodes = 0;
+}
+
+static bool holds_tasks(const ej_node *node) {
+    if (node->op == EJ_OP_BLOCK)
+        EJ_EACH(child, node->regions[0])
+            if (holds_tasks(*child)) return true;
+    return ej_node_is_task(node);
+}
+
+static bool can_repeat(const splitter *s, const ej_node *node) {
+    if (node->op == EJ_OP_LOAD) return !ej_sharing_is_written(s->sharing, ej_access_storage(node));
+    if (node->op != EJ_OP_IF)
+        return ej_op_is_pure(node->op) || node->op == EJ_OP_CHECK || node->op == EJ_OP_CHECK_INDEX;
+    for (uint32_t arm = 0; arm < 2; arm++)
+        EJ_EACH(child, node->regions[arm])
+            if (!can_repeat(s, *child)) return false;
+    return true;
+}
+
+static void add_loop_task(splitter *s, const ej_node *loop) {
+    bool takes_steps =
+        s->sharing && !s->split.has_early_return && s->serial_nodes <= MOST_REPEATED_NODES;
+    if (takes_steps) ej_sharing_analyse(s->sharing, loop);
+    EJ_EACH(step, s->serial.steps) takes_steps = takes_steps && can_repeat(s, step->node);
+    if (!takes_steps) end_task(s, loop);
+    s->serial.loop = loop;
+    s->serial.counts_itself = takes_steps;
+    end_task(s, NULL);
+}
+
+static void cut(splitter *s, const ej_region *region) {
+    EJ_EACH(item, *region) {
+        ej_node *node = *item;
+        if (ej_node_is_task(node)) {
+            add_loop_task(s, node);
+        } else if (holds_tasks(node)) {
+            s->split.has_early_return = true;
+            cut(s, &node->regions[0]);
+            EJ_PUSH(s->arena, s->serial.steps, (ej_statement){node, true});
+        } else if (node->op != EJ_OP_RETURN || node->operand_count) {
+            if (s->serial_nodes > MOST_SERIAL_NODES && node->op != EJ_OP_RESULT &&
+                !ej_op_has(node->op, EJ_EXITS))
+                end_task(s, NULL);
+            s->serial_nodes += ej_region_size(&(ej_region){item, 1});
+            EJ_PUSH(s->arena, s->serial.steps, (ej_statement){node, false});
+        }
+    }
+}
+
+/* ---- The block ---- */
+
+static uint32_t reserve(splitter *s, uint32_t size_bytes) {
+    uint32_t offset = s->artifact->block_bytes;
+    s->artifact->block_bytes += (uint32_t)ej_align_up(size_bytes, 8);
+    return offset;
+}
+
+static void note_leaves(ej_node *node, void *user) {
+    ej_leaf *leaves = ((ej_artifact *)user)->leaves.items;
+    ((ej_artifact *)user)->prints |= node->op == EJ_OP_PRINT;
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        const ej_node *operand = node->operands[i];
+        ((ej_artifact *)user)->uses_seed |= operand->op == EJ_OP_SEED;
+        if (!ej_node_is_of_leaf(operand)) continue;
+        ej_leaf *leaf = &leaves[operand->leaf];
+        leaf->offset = 1; /* used; the real offset comes once all are known */
+        leaf->is_read |= operand->op == EJ_OP_ARRAY && node->op != EJ_OP_STORE;
+        leaf->is_written |= operand->op == EJ_OP_ARRAY && node->op != EJ_OP_LOAD;
+    }
+}
+
+static void lay_out_parameters(splitter *s) {
+    ej_artifact *artifact = s->artifact;
+    reserve(s, sizeof(ej_block_header));
+    EJ_EACH(leaf, s->module->leaves) EJ_PUSH(s->arena, artifact->leaves, *leaf);
+    EJ_EACH(func, s->module->funcs) ej_region_walk(&(*func)->body, note_leaves, artifact);
+    EJ_EACH(leaf, artifact->leaves)
+        if (leaf->offset) leaf->offset = reserve(s, ej_slot_bytes(leaf));
+    /* A fault on the device copies as many extents as any array has. */
+    if (artifact->arch == EJ_ARCH_CUDA) reserve(s, EJ_MAX_AXES * sizeof(int32_t));
+    artifact->slots_end = artifact->block_bytes;
+    EJ_EACH(type, s->module->results)
+        EJ_PUSH(s->arena, artifact->results, (ej_result){*type, reserve(s, ej_type_bytes(*type))});
+}
+
+static void note_uses(splitter *s, const ej_node *node, uint32_t task) {
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        const ej_node *operand = node->operands[i];
+        uint32_t *cell = &s->split.cells[operand->id];
+        if (ej_node_is_floating(operand) || s->split.owners[operand->id] == task || *cell) continue;
+        *cell = reserve(s, ej_dtype_bytes(operand->type) *
+                               (operand->op == EJ_OP_VAR ? operand->components : 1));
+    }
+}
+
+static void claim(splitter *s, const ej_node *node, uint32_t task) {
+    note_uses(s, node, task);
+    s->split.owners[node->id] = task;
+    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+        EJ_EACH(child, node->regions[i]) claim(s, *child, task);
+}
+
+/* ---- Costs ---- */
+
+static void add_cost(cost *total, cost part, uint64_t times) {
+    total->cycles = EJ_MIN(total->cycles + part.cycles * EJ_MIN(times, INT32_MAX), INT32_MAX);
+    total->varies |= part.varies;
+}
+
+static cost region_cost(const splitter *s, const ej_region *region);
+
+static cost node_cost(const splitter *s, const ej_node *node) {
+    if (node->op == EJ_OP_CALL)
+        return node->callee->is_recursive ? (cost){1, true} : s->func_costs[node->callee->id];
+    cost total = {ej_op_cycles(node->op), ej_node_is_loop(node)};
+    uint64_t times = 1;
+    if (node->op == EJ_OP_FOR && ej_node_is_const(node->operands[0]) &&
+        ej_node_is_const(node->operands[1])) {
+        times = (uint64_t)node->operands[1]->integer - (uint64_t)node->operands[0]->integer;
+        total.varies = false;
+    }
+    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
+        add_cost(&total, region_cost(s, &node->regions[i]), times);
+    return total;
+}
+
+static cost region_cost(const splitter *s, const ej_region *region) {
+    cost total = {1};
+    EJ_EACH(node, *region) add_cost(&total, node_cost(s, *node), 1);
+    return total;
+}
+
+ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
+                             ej_artifact *artifact) {
+    *artifact = (ej_artifact){module->kernel->name, options->arch, options->cpu_target,
+                              !module->arrays_may_overlap};
+    splitter s = {module, arena, artifact, .func_costs = EJ_NEW(arena, cost, module->func_ids)};
+    s.split.owners = EJ_NEW(arena, uint32_t, module->node_ids);
+    s.split.cells = EJ_NEW(arena, uint32_t, module->node_ids);
+    if (options->arch == EJ_ARCH_CUDA) s.sharing = ej_sharing_create(module, options, arena);
+    lay_out_parameters(&s);
+    EJ_EACH(func, module->funcs) s.func_costs[(*func)->id] = region_cost(&s, &(*func)->body);
+    cut(&s, &module->kernel->body);
+    if (s.serial.steps.count || !s.split.plans.count) end_task(&s, NULL);
+
+    EJ_EACH(plan, s.split.plans) {
+        uint32_t number = artifact->tasks.count + 1;
+        ej_task task = {EJ_TASK_SERIAL};
+        cost total = {1};
+        EJ_EACH(step, plan->steps) {
+            if (step->is_block_end) continue;
+            claim(&s, step->node, number);
+            add_cost(&total, node_cost(&s, step->node), 1);
+        }
+        if (plan->loop) {
+            task.kind =
+                ej_task_is_ordered(plan->loop, options) ? EJ_TASK_ORDERED : EJ_TASK_PARALLEL;
+            claim(&s, plan->loop, number);
+            total = region_cost(&s, &plan->loop->regions[0]);
+        }
+        if (plan->next_loop) note_uses(&s, plan->next_loop, number);
+        task.cost = (uint32_t)total.cycles;
+        task.cost_varies = total.varies;
+        EJ_PUSH(arena, artifact->tasks, task);
+    }
+    return s.split;
+}

@@ -1,0 +1,47 @@
+/* Cuts a kernel into the tasks that a runtime launches, and lays out the argument block.
+ *
+ * Each parallel or ordered loop is a task. The code around the loops forms serial tasks, and the
+ * one before a loop also works out its number of iterations. A value or variable that more than one
+ * task uses gets a cell in the block. Parameters that nothing uses get no slot.
+ *
+ * On CUDA each task is a launch, so serial code that only reads and checks is no task: every thread
+ * of the loop after it runs it instead. */
+#ifndef EJ_COMPILER_TASKS_H
+#define EJ_COMPILER_TASKS_H
+
+#include "compiler/ir/ir.h"
+
+/* A block that holds loop tasks (a body with an early return) is opened up: its nodes are steps of
+ * their own, and one more step marks its end. */
+typedef struct {
+    ej_node *node;
+    bool is_block_end;
+} ej_statement;
+
+typedef struct {
+    const ej_node *loop;        /* NULL for a serial task */
+    EJ_VEC(ej_statement) steps; /* of a loop task: what each thread runs first */
+    bool counts_itself;         /* a loop task that no serial task counts the iterations of */
+    const ej_node *next_loop;   /* the loop task that follows directly, if any */
+} ej_task_plan;
+
+typedef struct {
+    EJ_VEC(ej_task_plan) plans; /* one for each task of the artifact */
+    uint32_t *owners;           /* by node id: 1 + the index of the task that computes it; or 0 */
+    uint32_t *cells;            /* by node id: an offset in the block, or 0 */
+    bool has_early_return;
+} ej_task_split;
+
+/* Needs every func with tasks to be inlined. Fills the artifact but for its code: all but `sites`,
+ * `imports`, `image`, and each task's `code_offset`, `lanes`, scatters and `grid`. */
+ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
+                             ej_artifact *artifact);
+
+/* Where in the block an argument or an extent is. */
+static inline uint32_t ej_leaf_node_offset(const ej_artifact *artifact, const ej_node *node) {
+    return artifact->leaves.items[node->leaf].offset +
+           (node->op == EJ_OP_EXTENT ? ej_slot_extent_offset(node->axis)
+                                     : node->component * ej_dtype_bytes(node->type));
+}
+
+#endif

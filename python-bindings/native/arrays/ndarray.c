@@ -1,0 +1,301 @@
+#include "python-bindings/native/arrays/ndarray.h"
+
+#include "python-bindings/native/arrays/convert.h"
+#include "python-bindings/native/arrays/device.h"
+#include "python-bindings/native/arrays/dlpack.h"
+#include "python-bindings/native/arrays/type.h"
+#include "python-bindings/native/eager/eager.h"
+#include "python-bindings/native/launch/observer.h"
+#include "python-bindings/native/lower/lower.h"
+
+#define SELF ((ej_ndarray *)self)
+
+static ej_link *live_arrays;
+
+static void release(ej_ndarray *self) {
+    ej_link_leave(&self->link);
+    if (!self->holds) ej_buffer_release(self->buffer);
+    self->buffer = NULL;
+}
+
+void ej_ndarrays_release(void) {
+    while (live_arrays) release(EJ_OWNER(ej_ndarray, link, live_arrays));
+    ej_buffers_drop_spares();
+}
+
+bool ej_ndarray_require_live(const ej_ndarray *self) {
+    if (!self->buffer)
+        PyErr_SetString(PyExc_RuntimeError,
+                        "this array was freed, by ti.reset(), ti.init() or destroy()");
+    return self->buffer;
+}
+
+bool ej_ndarray_require_readable(const ej_ndarray *self) {
+    if (ej_lowering_current())
+        return PyErr_Format(
+            ej_py.KernelSyntaxError,
+            "Python code cannot read an ndarray's elements while a kernel compiles; "
+            "index it in a kernel or a func");
+    return ej_ndarray_require_live(self);
+}
+
+Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers) {
+    bool is_one = PyLong_Check(object) || ej_number_kind(object);
+    PyObject *items = is_one              ? PyTuple_Pack(1, object)
+                      : object == Py_None ? PyTuple_New(0)
+                                          : PySequence_Tuple(object);
+    Py_ssize_t count = items ? PyTuple_GET_SIZE(items) : -1;
+    for (Py_ssize_t i = 0; i < EJ_MIN(count, EJ_MAX_AXES); i++) {
+        integers[i] = PyNumber_AsSsize_t(PyTuple_GET_ITEM(items, i), NULL);
+        if (integers[i] == -1 && PyErr_Occurred()) count = -1;
+    }
+    Py_XDECREF(items);
+    return count;
+}
+
+/* The array's axes, starting at `first` and going round. */
+static void rotate_axes(const int64_t *from, int64_t *to, uint32_t count, uint32_t first) {
+    for (uint32_t axis = 0; axis < count; axis++) to[axis] = from[(first + axis) % count];
+}
+
+static ej_status allocate(ej_ndarray *self, ej_device *device, const int64_t *shape, uint32_t axes,
+                          ej_diag *diag) {
+    uint32_t ndim = axes + self->element.rank, moved = self->is_planar ? self->element.rank : 0;
+    int64_t stored_shape[EJ_MAX_AXES + 2];
+    ej_array stored;
+    rotate_axes(shape, stored_shape, ndim, ndim - moved);
+    EJ_TRY(ej_array_allocate(device, self->element.dtype, ndim, stored_shape, &stored,
+                             &self->buffer, diag));
+    self->array = stored;
+    rotate_axes(stored.shape, self->array.shape, ndim, moved);
+    rotate_axes(stored.strides_bytes, self->array.strides_bytes, ndim, moved);
+    self->layout =
+        self->is_planar ? EJ_LAYOUT_STRIDED : ej_array_class(&stored, self->element.rank);
+    return EJ_OK;
+}
+
+/* Completes an allocation, or drops the ndarray and raises. */
+static PyObject *finish_steal(PyObject *self, ej_status status, const ej_diag *diag) {
+    if (status == EJ_OK) {
+        ej_link_join(&SELF->link, &live_arrays);
+        return self;
+    }
+    Py_DECREF(self);
+    return PyErr_Format(status == EJ_ERROR_MEMORY   ? PyExc_MemoryError
+                        : status == EJ_ERROR_SYSTEM ? PyExc_RuntimeError
+                                                    : PyExc_ValueError,
+                        "%s", diag->message);
+}
+
+static bool require_few_axes(Py_ssize_t axes) {
+    if (axes <= EJ_MAX_AXES) return true;
+    PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd", EJ_MAX_AXES,
+                 axes);
+    return false;
+}
+
+PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *shape,
+                             uint32_t axes) {
+    PyTypeObject *class = (PyTypeObject *)PyTuple_GET_ITEM(ej_py.ndarray_classes, element.rank);
+    PyObject *self = require_few_axes(axes) ? class->tp_alloc(class, 0) : NULL;
+    if (!self) return NULL;
+    ej_diag diag;
+    ej_status status = ej_array_reserve(device, element.dtype, axes + element.rank, shape,
+                                        &SELF->array, &SELF->buffer, &diag);
+    SELF->element = element;
+    if (status == EJ_OK) SELF->layout = ej_array_class(&SELF->array, element.rank);
+    return finish_steal(self, status, &diag);
+}
+
+static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"element_type", "shape", "soa", NULL};
+    int is_planar = false;
+    PyObject *type, *extents, *session = ej_session();
+    int64_t shape[EJ_MAX_AXES + 2];
+    ej_type element;
+    if (!session ||
+        !PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|p", names, &type, &extents,
+                                     &is_planar) ||
+        !ej_type_from_python(type, ej_context_options(ej_session_context(session)), &element))
+        return NULL;
+    if (!element.dtype)
+        return PyErr_Format(PyExc_TypeError, "an ndarray of %R needs a dtype", type);
+    Py_ssize_t axes = ej_read_integers(extents, shape);
+    if (axes < 0 || !require_few_axes(axes)) return NULL;
+    shape[axes] = element.rows;
+    shape[axes + 1] = element.columns;
+
+    const ej_machine *machine = ej_context_machine(ej_session_context(session));
+    if (machine->device && !ej_device_begin(machine)) return NULL;
+    PyObject *self = class->tp_alloc(class, 0);
+    if (!self) return NULL;
+    SELF->element = element;
+    SELF->is_planar = is_planar && axes && ej_type_components(element) > 1;
+    ej_diag diag;
+    self = finish_steal(self, allocate(SELF, machine->device, shape, (uint32_t)axes, &diag), &diag);
+    if (self && !EJ_RECORD("create", "(O)", self)) Py_CLEAR(self);
+    return self;
+}
+
+static void ndarray_dealloc(PyObject *self) {
+    release(SELF);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static void release_capsule(PyObject *capsule) {
+    ej_buffer_release(PyCapsule_GetPointer(capsule, NULL));
+}
+
+PyObject *ej_buffer_owner(ej_buffer *buffer) {
+    PyObject *owner = PyCapsule_New(buffer, NULL, release_capsule);
+    if (owner) ej_buffer_retain(buffer);
+    return owner;
+}
+
+PyObject *ej_ndarray_numpy_part(const ej_ndarray *self, const ej_array *part) {
+    PyObject *owner = ej_buffer_owner(self->buffer);
+    if (!owner) return NULL;
+    PyObject *view = ej_array_to_numpy(part, owner);
+    Py_DECREF(owner);
+    return view;
+}
+
+static PyObject *ndarray_view(PyObject *self, PyObject *Py_UNUSED(none)) {
+    if (!ej_ndarray_require_readable(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
+    if (!SELF->array.on_device) return ej_ndarray_numpy_part(SELF, &SELF->array);
+    return PyErr_Format(PyExc_ValueError, "the array is on a GPU, so NumPy can only have a copy");
+}
+
+PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *part, ej_type element) {
+    ej_ndarray *made = (ej_ndarray *)ej_ndarray_class.tp_alloc(&ej_ndarray_class, 0);
+    if (!made) return NULL;
+    ej_buffer_retain(made->buffer = self->buffer);
+    made->element = element;
+    made->array = *part;
+    made->layout = ej_array_class(part, element.rank);
+    ej_link_join(&made->link, &live_arrays);
+    return (PyObject *)made;
+}
+
+static PyObject *ndarray_component(PyObject *self, PyObject *number) {
+    size_t index = PyLong_AsSize_t(number);
+    if (PyErr_Occurred() || !ej_ndarray_require_live(SELF)) return NULL;
+    if (index >= ej_type_components(SELF->element))
+        return PyErr_Format(ej_py.KernelIndexError, "there is no component %zu", index);
+    ej_array part = SELF->array;
+    part.ndim = ej_ndarray_axes(SELF);
+    part.data = (char *)part.data + ej_ndarray_component_offset(SELF, (uint32_t)index);
+    return ej_ndarray_part(SELF, &part, ej_scalar_type(part.dtype));
+}
+
+static PyObject *ndarray_permuted(PyObject *self, PyObject *order) {
+    int64_t places[EJ_MAX_AXES] = {0};
+    Py_ssize_t count = ej_read_integers(order, places);
+    if (count < 0 || !ej_ndarray_require_live(SELF)) return NULL;
+    uint32_t axes = ej_ndarray_axes(SELF), filled = 0;
+    ej_array part = SELF->array;
+    for (uint32_t axis = 0; axis < EJ_MIN(axes, count) && (uint64_t)places[axis] < axes; axis++) {
+        part.shape[places[axis]] = SELF->array.shape[axis];
+        part.strides_bytes[places[axis]] = SELF->array.strides_bytes[axis];
+        filled |= 1u << places[axis];
+    }
+    if (filled == (1u << axes) - 1) return ej_ndarray_part(SELF, &part, SELF->element);
+    return PyErr_Format(PyExc_ValueError, "%R does not name each axis once", order);
+}
+
+static PyObject *ndarray_release(PyObject *self, PyObject *Py_UNUSED(none)) {
+    release(SELF);
+    Py_RETURN_NONE;
+}
+
+PyObject *ej_tuple_of(const int64_t *numbers, uint32_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (uint32_t i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (number)
+            PyTuple_SET_ITEM(tuple, i, number);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *ndarray_form(PyObject *self, PyObject *Py_UNUSED(none)) {
+    if (!ej_ndarray_require_live(SELF)) return NULL;
+    return Py_BuildValue("NN", ej_tuple_of(SELF->array.shape, SELF->array.ndim),
+                         ej_numpy_type_of(SELF->array.dtype));
+}
+
+static PyObject *ndarray_export(PyObject *self, PyObject *Py_UNUSED(none)) {
+    if (!ej_ndarray_require_live(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
+    ej_buffer_note_export(SELF->buffer);
+    return Py_BuildValue("NN", PyLong_FromVoidPtr(SELF->array.data),
+                         ej_tuple_of(SELF->array.strides_bytes, SELF->array.ndim));
+}
+
+static PyObject *ndarray_dlpack(PyObject *self, PyObject *is_versioned) {
+    if (!ej_ndarray_require_readable(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
+    if (!SELF->array.on_device) return PyErr_Format(PyExc_ValueError, "the array is not on a GPU");
+    ej_buffer_note_export(SELF->buffer);
+    return ej_dlpack_write(&SELF->array, SELF->buffer, is_versioned == Py_True);
+}
+
+static PyObject *get_on_device(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(SELF->array.on_device);
+}
+
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
+    if (!SELF->buffer) Py_RETURN_NONE;
+    return ej_tuple_of(SELF->array.shape, ej_ndarray_axes(SELF));
+}
+
+static PyObject *get_element_type(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_XNewRef(ej_type_object_of(SELF->element));
+}
+
+static PyGetSetDef ndarray_attributes[] = {
+    {"shape", get_shape, NULL, "The extents, without the element's; None after a reset.", NULL},
+    {"element_type", get_element_type, NULL, "The scalar, vector or matrix type of an element.",
+     NULL},
+    {"_on_device", get_on_device, NULL, "Whether its memory is a GPU's.", NULL},
+    {0},
+};
+
+#define AS_METHOD(id, name, description)                                  \
+    {#name, EJ_METHOD_OF(ej_eager_##name), METH_FASTCALL | METH_KEYWORDS, \
+     #name "($self, /, axis=None, *, keepdims=False, out=None)\n--\n\n" description},
+
+static PyMethodDef ndarray_methods[] = {
+    EJ_EAGER_REDUCTIONS(AS_METHOD){
+        "cast", ej_eager_cast, METH_O,
+        "cast($self, dtype, /)\n--\n\nA new ndarray, with each component converted to a dtype."},
+    {"fill", ej_ndarray_fill, METH_O,
+     "fill($self, value, /)\n--\n\nSets every element. A scalar sets every component."},
+    {"_release", ndarray_release, METH_NOARGS, "Frees the memory now, unless a view holds it."},
+    {"_component", ndarray_component, METH_O,
+     "One component of every element, over the same memory."},
+    {"_view", ndarray_view, METH_NOARGS, "A NumPy array over the same memory."},
+    {"_permuted", ndarray_permuted, METH_O,
+     "The same memory, with each axis moved to the place given."},
+    {"_form", ndarray_form, METH_NOARGS, "Its shape, with the element's axes, and its NumPy type."},
+    {"_export", ndarray_export, METH_NOARGS,
+     "Its address and its strides in bytes, for another's use."},
+    {"_dlpack", ndarray_dlpack, METH_O,
+     "A capsule of an array on a GPU; given True, a versioned one."},
+    {"_read_into", ej_ndarray_read_into, METH_O,
+     "Copies to a NumPy array of its form, and gives that."},
+    {"_write", ej_ndarray_write, METH_O, "Copies from storage or a NumPy array of its form."},
+    {0},
+};
+
+PyTypeObject ej_ndarray_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Storage",
+    .tp_doc = "Storage(element_type, shape, soa=False): zeroed memory for kernels.",
+    .tp_basicsize = sizeof(ej_ndarray),
+    .tp_flags = Py_TPFLAGS_BASETYPE,
+    .tp_new = ndarray_new,
+    .tp_dealloc = ndarray_dealloc,
+    .tp_as_mapping = &(PyMappingMethods){NULL, ej_ndarray_get, ej_ndarray_set},
+    .tp_getset = ndarray_attributes,
+    .tp_methods = ndarray_methods,
+};

@@ -1,0 +1,106 @@
+#include "python-bindings/native/launch/held.h"
+
+#include "python-bindings/native/arrays/convert.h"
+#include "python-bindings/native/pipeline/capture.h"
+#include "python-bindings/native/pipeline/kept_module.h"
+
+typedef struct {
+    PyObject_HEAD
+    ej_variant *variant;
+    PyObject *results; /* a tuple, of which the first is the kernel */
+    ej_ad_mode mode;
+    bool overlaps;
+} held_launch;
+
+#define SELF ((held_launch *)self)
+
+/* A kernel takes a vector or a list by value, but its caller may change it afterwards. */
+static bool copy_values(const ej_variant *variant, PyObject *kept, const char *block) {
+    for (uint32_t i = 0; i < variant->record.bindings.count; i++) {
+        const ej_leaf *leaf = &variant->artifact->leaves.items[i];
+        if (leaf->is_array || !leaf->offset) continue;
+        PyObject *value = ej_load_python(block + leaf->offset, leaf->type);
+        if (!value || PyTuple_SetItem(kept, variant->record.bindings.items[i].read, value) < 0)
+            return false;
+    }
+    return true;
+}
+
+PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *const *results,
+                         const char *block) {
+    PyObject *kept = PyTuple_New(variant->record.reads.count);
+    for (Py_ssize_t i = 0; kept && i < PyTuple_GET_SIZE(kept); i++)
+        PyTuple_SET_ITEM(kept, i, Py_NewRef(results[i] ?: Py_None));
+    PyObject *self = kept && copy_values(variant, kept, block)
+                         ? ej_held_class.tp_alloc(&ej_held_class, 0)
+                         : NULL;
+    if (!self) {
+        Py_XDECREF(kept);
+        return NULL;
+    }
+    SELF->variant = (ej_variant *)Py_NewRef(variant);
+    SELF->results = kept;
+    SELF->mode = call->mode;
+    SELF->overlaps = call->overlaps;
+    if (!call->is_captured) return self;
+    return Py_BuildValue("NON", self, variant, ej_capture_launch(variant, results, block));
+}
+
+static PyObject *held_run(PyObject *self, PyObject *Py_UNUSED(none)) {
+    PyObject *const *results = PySequence_Fast_ITEMS(SELF->results);
+    ej_call call = {(ej_function_object *)results[0]};
+    if (SELF->variant->session == ej_py.session &&
+        ej_variant_launch_with(SELF->variant, &call, results) == EJ_RAN)
+        return call.result;
+    return PyErr_Format(PyExc_RuntimeError, "an array was freed after %R was recorded", results[0]);
+}
+
+static PyObject *held_arrays(PyObject *self, PyObject *Py_UNUSED(none)) {
+    PyObject *arrays = PyList_New(0);
+    for (uint32_t i = 0; arrays && i < SELF->variant->record.bindings.count; i++) {
+        const ej_leaf *leaf = &SELF->variant->artifact->leaves.items[i];
+        if (!leaf->is_read && !leaf->is_written) continue;
+        PyObject *row = Py_BuildValue(
+            "(sOO)", leaf->path,
+            PyTuple_GET_ITEM(SELF->results, SELF->variant->record.bindings.items[i].read),
+            leaf->is_written ? Py_True : Py_False);
+        if (!row || PyList_Append(arrays, row) < 0) Py_CLEAR(arrays);
+        Py_XDECREF(row);
+    }
+    return arrays;
+}
+
+static PyObject *held_lower(PyObject *self, PyObject *arguments) {
+    ej_call call = {(ej_function_object *)PyTuple_GET_ITEM(SELF->results, 0), NULL, SELF->mode,
+                    SELF->overlaps};
+    return ej_lowered_of_call(&call, arguments, SELF->variant);
+}
+
+static int held_traverse(PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(SELF->variant);
+    Py_VISIT(SELF->results);
+    return 0;
+}
+
+static void held_dealloc(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    Py_DECREF(SELF->variant);
+    Py_DECREF(SELF->results);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject ej_held_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.HeldLaunch",
+    .tp_doc = "A launch that is kept for later.",
+    .tp_basicsize = sizeof(held_launch),
+    .tp_flags = Py_TPFLAGS_HAVE_GC,
+    .tp_methods = (PyMethodDef[]){{"run", held_run, METH_NOARGS, "Runs it, and gives its result."},
+                                  {"arrays", held_arrays, METH_NOARGS,
+                                   "The path of each array that it uses, the array, and whether "
+                                   "it is written."},
+                                  {"lower", held_lower, METH_O,
+                                   "Lowers its kernel again, given the tuple of arguments."},
+                                  {0}},
+    .tp_traverse = held_traverse,
+    .tp_dealloc = held_dealloc,
+};

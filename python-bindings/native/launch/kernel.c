@@ -1,0 +1,302 @@
+/* A call tries the few variants that ran last, which costs a replay of their records and nothing
+ * else. Failing that, it works out the source key, tries the variants under it, and makes one. */
+#include "python-bindings/native/launch/kernel.h"
+
+#include "python-bindings/native/launch/argument.h"
+#include "python-bindings/native/launch/bound_kernel.h"
+#include "python-bindings/native/launch/observer.h"
+#include "python-bindings/native/launch/shortcut.h"
+#include "python-bindings/native/lower/derivative.h"
+
+enum {
+    RECENT_VARIANTS = 4,
+    MOST_VARIANTS_PER_KEY = 32, /* a value that never stops changing must not fill the memory */
+    CHANGES_BEFORE_WARNING = 16
+};
+
+typedef struct {
+    ej_function_object base;
+    ej_variant *recent[2][RECENT_VARIANTS]; /* for disjoint and overlapping arrays; newest first */
+    PyObject *variants;                     /* source key -> list, newest first */
+    ej_ad_mode mode;
+    PyObject *derived[EJ_AD_MODE_COUNT]; /* the kernel in each other mode, once asked for */
+    bool has_warned;
+    ej_link link;
+} kernel_object;
+
+#define SELF ((kernel_object *)self)
+
+static ej_link *kernels_with_variants;
+
+static int kernel_clear(PyObject *self) {
+    ej_link_leave(&SELF->link);
+    for (size_t overlaps = 0; overlaps < 2; overlaps++)
+        for (size_t i = 0; i < RECENT_VARIANTS; i++) Py_CLEAR(SELF->recent[overlaps][i]);
+    Py_CLEAR(SELF->variants);
+    return 0;
+}
+
+void ej_kernels_release(void) {
+    while (kernels_with_variants) {
+        /* A variant may hold the last reference to its kernel. */
+        PyObject *kernel = Py_NewRef(EJ_OWNER(kernel_object, link, kernels_with_variants));
+        kernel_clear(kernel);
+        Py_DECREF(kernel);
+    }
+}
+
+static void make_recent(kernel_object *self, ej_variant *variant, bool overlaps) {
+    if (variant->session != ej_py.session) return; /* there has been a reset */
+    ej_variant **recent = self->recent[overlaps];
+    size_t i = 0;
+    while (i < RECENT_VARIANTS - 1 && recent[i] != variant) i++;
+    ej_variant *dropped = recent[i];
+    for (; i; i--) recent[i] = recent[i - 1];
+    recent[0] = (ej_variant *)Py_NewRef(variant);
+    ej_link_join(&self->link, &kernels_with_variants);
+    Py_XDECREF(dropped);
+}
+
+static ej_outcome try_variant(ej_variant *variant, ej_call *call) {
+    Py_INCREF(variant);
+    ej_outcome outcome = ej_variant_launch_quickly(variant, call);
+    if (outcome != EJ_DIFFERS) make_recent((kernel_object *)call->kernel, variant, call->overlaps);
+    Py_DECREF(variant);
+    return outcome;
+}
+
+static bool take_source_key(const ej_call *call, PyObject *session, ej_hash *key) {
+    ej_bytes bytes = {0};
+    ej_bytes_append(&bytes, &call->kernel->fingerprint, sizeof call->kernel->fingerprint);
+    ej_write_u32(&bytes, PY_VERSION_HEX >> 16 << 1 | call->overlaps);
+    ej_write_u32(&bytes, call->mode);
+    bool is_written = true;
+    for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(call->kernel->parameters); i++)
+        is_written =
+            ej_argument_write_key(call->arguments[i], PyTuple_GET_ITEM(call->kernel->parameters, i),
+                                  ej_context_options(ej_session_context(session)), &bytes);
+    *key = ej_hash_consume(&bytes);
+    return is_written;
+}
+
+/* The list of the variants under a key. */
+static PyObject *variants_under(kernel_object *self, ej_hash key) {
+    if (!self->variants && !(self->variants = PyDict_New())) return NULL;
+    ej_link_join(&self->link, &kernels_with_variants);
+    PyObject *table = Py_NewRef(self->variants),
+             *name = PyBytes_FromStringAndSize((const char *)&key, sizeof key),
+             *empty = PyList_New(0);
+    PyObject *list = name && empty ? Py_XNewRef(PyDict_SetDefault(table, name, empty)) : NULL;
+    Py_DECREF(table);
+    Py_XDECREF(name);
+    Py_XDECREF(empty);
+    return list;
+}
+
+static bool warn_of_changes(kernel_object *self, const ej_variant *variant, uint32_t read) {
+    self->has_warned = true;
+    PyObject *path = ej_record_path(&variant->record, read);
+    int status = !path ? -1
+                       : PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                                          "kernel %U is compiled again each time `%U` changes; "
+                                          "pass it as an argument instead",
+                                          ej_function_code(&self->base)->co_name, path);
+    Py_XDECREF(path);
+    return status == 0;
+}
+
+static ej_outcome try_known(kernel_object *self, PyObject *variants, ej_call *call) {
+    for (Py_ssize_t i = PyList_GET_SIZE(variants); i-- > 0;) {
+        ej_variant *variant =
+            (ej_variant *)PyList_GET_ITEM(variants, EJ_MIN(i, PyList_GET_SIZE(variants) - 1));
+        Py_INCREF(variant);
+        ej_outcome outcome = try_variant(variant, call);
+        if (outcome == EJ_DIFFERS && !i && PyList_GET_SIZE(variants) >= CHANGES_BEFORE_WARNING &&
+            call->failed_read && !self->has_warned &&
+            !warn_of_changes(self, variant, call->failed_read))
+            outcome = EJ_RAN;
+        Py_DECREF(variant);
+        if (outcome != EJ_DIFFERS) return outcome;
+    }
+    return EJ_DIFFERS;
+}
+
+static ej_outcome try_new(kernel_object *self, PyObject *variants, ej_call *call, PyObject *session,
+                          ej_hash key) {
+    PyObject *results;
+    PyObject *earlier = PyList_GET_SIZE(variants) ? Py_NewRef(PyList_GET_ITEM(variants, 0)) : NULL;
+    ej_variant *variant = ej_variant_create(call, session, key, (ej_variant *)earlier, &results);
+    Py_XDECREF(earlier);
+    if (!variant) return EJ_RAN;
+    ej_outcome outcome = EJ_RAN;
+    if (PyList_Insert(variants, 0, (PyObject *)variant) == 0 &&
+        PyList_SetSlice(variants, MOST_VARIANTS_PER_KEY, PY_SSIZE_T_MAX, NULL) == 0) {
+        make_recent(self, variant, call->overlaps);
+        outcome = ej_variant_launch_with(variant, call, PySequence_Fast_ITEMS(results));
+    }
+    if (outcome == EJ_DIFFERS)
+        PyErr_SetString(PyExc_RuntimeError,
+                        "an array was freed or changed while its kernel was being compiled");
+    Py_DECREF(results);
+    Py_DECREF(variant);
+    return outcome;
+}
+
+static ej_outcome dispatch(kernel_object *self, ej_call *call) {
+    for (size_t i = 0; i < RECENT_VARIANTS && self->recent[call->overlaps][i]; i++) {
+        ej_variant *variant = self->recent[call->overlaps][i];
+        ej_outcome outcome =
+            i ? try_variant(variant, call) : ej_variant_launch_quickly(variant, call);
+        if (outcome != EJ_DIFFERS) return outcome;
+    }
+    ej_hash key;
+    PyObject *session = Py_XNewRef(ej_session());
+    PyObject *variants =
+        session && take_source_key(call, session, &key) ? variants_under(self, key) : NULL;
+    ej_outcome outcome = variants ? try_known(self, variants, call) : EJ_RAN;
+    if (outcome == EJ_DIFFERS) outcome = try_new(self, variants, call, session, key);
+    Py_XDECREF(variants);
+    Py_XDECREF(session);
+    return outcome;
+}
+
+static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool is_held,
+                         bool is_captured) {
+    ej_call call = {&self->base, arguments, self->mode, .is_held = is_held,
+                    .is_captured = is_captured};
+    if (dispatch(self, &call) == EJ_OVERLAPS) {
+        call.overlaps = true;
+        dispatch(self, &call);
+    }
+    return call.result;
+}
+
+static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
+    if (ej_observer() && (!self->mode || ej_is_recording()))
+        return ej_observer_launch((PyObject *)self, arguments,
+                                  PyTuple_GET_SIZE(self->base.parameters));
+    return resolve(self, arguments, false, false);
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
+                             PyObject *keywords) {
+    ej_function_object *function = &SELF->base;
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    if (ej_lowering_current())
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "a kernel cannot call the kernel %U; make that a @ti.func",
+                            ej_function_code(function)->co_name);
+    if (!function->parameters && !ej_function_prepare(function)) return NULL;
+    if (!keywords && count == PyTuple_GET_SIZE(function->parameters))
+        return launch(SELF, arguments);
+
+    PyObject *few[32];
+    size_t wanted = (size_t)PyTuple_GET_SIZE(function->parameters);
+    PyObject **bound =
+        wanted <= EJ_COUNT_OF(few) ? few : (PyObject **)ej_heap_alloc(wanted * sizeof *bound);
+    bool is_bound = ej_function_bind(function, arguments, count, keywords, bound, ej_py.CallError);
+    for (size_t i = 0; is_bound && i < wanted; i++)
+        if (!bound[i])
+            is_bound =
+                PyErr_Format(ej_py.ArgumentError, "a kernel's parameters cannot have defaults");
+    PyObject *result = is_bound ? launch(SELF, bound) : NULL;
+    if (bound != few) free((void *)bound);
+    return result;
+}
+
+static PyObject *kernel_new(PyTypeObject *class, PyObject *arguments,
+                            PyObject *Py_UNUSED(keywords)) {
+    return ej_function_new(class, arguments, kernel_call);
+}
+
+static int kernel_traverse(PyObject *self, visitproc visit, void *arg) {
+    for (size_t overlaps = 0; overlaps < 2; overlaps++)
+        for (size_t i = 0; i < RECENT_VARIANTS; i++) Py_VISIT(SELF->recent[overlaps][i]);
+    Py_VISIT(SELF->variants);
+    for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_VISIT(SELF->derived[mode]);
+    return ej_function_class.tp_traverse(self, visit, arg);
+}
+
+static void kernel_dealloc(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    kernel_clear(self);
+    for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_XDECREF(SELF->derived[mode]);
+    ej_function_class.tp_dealloc(self);
+}
+
+static PyObject *get_counters(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *names = PySet_New(NULL), *variants;
+    for (Py_ssize_t at = 0;
+         names && SELF->variants && PyDict_Next(SELF->variants, &at, NULL, &variants);)
+        for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(variants); i++) {
+            const ej_variant *variant = (ej_variant *)PyList_GET_ITEM(variants, i);
+            PyObject *name = PyUnicode_FromString(variant->compiled.counter);
+            if (!name || PySet_Add(names, name) < 0) Py_CLEAR(names);
+            Py_XDECREF(name);
+        }
+    return names;
+}
+
+/* ---- Derivatives ---- */
+
+static PyObject *refuse_call(PyObject *self, PyObject *const *Py_UNUSED(arguments),
+                             size_t Py_UNUSED(count), PyObject *Py_UNUSED(keywords)) {
+    return PyErr_Format(PyExc_TypeError, "only a tape can run this form of %R", self);
+}
+
+/* Borrowed. */
+static kernel_object *in_mode(PyObject *self, long mode) {
+    if (mode < 0 || mode >= EJ_AD_MODE_COUNT || SELF->mode)
+        return (kernel_object *)PyErr_Format(PyExc_AttributeError,
+                                             "a gradient cannot be differentiated again");
+    if (!mode) return SELF;
+    if (SELF->derived[mode]) return (kernel_object *)SELF->derived[mode];
+    PyObject *parts = PyTuple_Pack(2, SELF->base.function, SELF->base.definition);
+    PyObject *made =
+        parts ? ej_function_new(&ej_kernel_class, parts,
+                                ej_ad_is_checked((ej_ad_mode)mode) ? refuse_call : kernel_call)
+              : NULL;
+    Py_XDECREF(parts);
+    if (!made) return NULL;
+    ((kernel_object *)made)->mode = (ej_ad_mode)mode;
+    Py_XSETREF(SELF->derived[mode], made);
+    return (kernel_object *)made;
+}
+
+static PyObject *get_gradient(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_XNewRef(in_mode(self, EJ_AD_REVERSE));
+}
+
+static PyObject *kernel_hold(PyObject *self, PyObject *given) {
+    long mode;
+    PyObject *arguments;
+    int is_captured = false;
+    if (!PyArg_ParseTuple(given, "lO!|p", &mode, &PyTuple_Type, &arguments, &is_captured))
+        return NULL;
+    kernel_object *kernel = mode ? in_mode(self, mode) : SELF;
+    if (!kernel || !ej_function_prepare(&kernel->base)) return NULL;
+    if (PyTuple_GET_SIZE(arguments) != ej_argument_count(&kernel->base, kernel->mode))
+        return PyErr_Format(ej_py.CallError, "%R was given the wrong number of arguments", self);
+    return resolve(kernel, PySequence_Fast_ITEMS(arguments), true, is_captured);
+}
+
+PyTypeObject ej_kernel_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Kernel",
+    .tp_doc = "A kernel: call it from Python to run it.",
+    .tp_base = &ej_function_class,
+    .tp_basicsize = sizeof(kernel_object),
+    .tp_flags = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    .tp_descr_get = ej_kernel_bind,
+    .tp_methods =
+        (PyMethodDef[]){{"_hold", kernel_hold, METH_VARARGS,
+                         "A launch in some mode, for a tuple of arguments, to run later."},
+                        {0}},
+    .tp_new = kernel_new,
+    .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL},
+                                 {"_counters", get_counters, NULL,
+                                  "Which of the cache's counters its variants have raised.", NULL},
+                                 {0}},
+    .tp_traverse = kernel_traverse,
+    .tp_clear = kernel_clear,
+    .tp_dealloc = kernel_dealloc,
+};

@@ -1,0 +1,177 @@
+/* Calls. Funcs, builtins and types are lowered; any other callable runs now, at compile time. If it
+ * is not one that we can vouch for, all that it could read is recorded first. */
+#include "python-bindings/native/lower/call.h"
+#include "python-bindings/native/arrays/convert.h"
+#include "python-bindings/native/arrays/type.h"
+#include "python-bindings/native/classes.h"
+#include "python-bindings/native/lower/aggregate.h"
+#include "python-bindings/native/lower/expr.h"
+#include "python-bindings/native/lower/func.h"
+#include "python-bindings/native/lower/mutation.h"
+#include "python-bindings/native/lower/print.h"
+#include "python-bindings/native/lower/proxy.h"
+#include "python-bindings/native/lower/reach.h"
+#include "python-bindings/native/lower/reads.h"
+#include "python-bindings/native/record/fingerprint.h"
+
+typedef enum {
+    UNKNOWN, /* may do anything, and is given places */
+    VOUCHED, /* depends on its arguments alone */
+    MOVER,   /* and only moves their items about */
+    HOLDER   /* and only keeps them */
+} trust;
+
+static bool is_builtin_data(PyObject *object) {
+    return ej_is_sequence(object) || PyDict_CheckExact(object) || PyUnicode_CheckExact(object) ||
+           PyLong_CheckExact(object) || PyFloat_CheckExact(object) ||
+           Py_IS_TYPE(object, ej_numpy_array_class) || ej_is_numpy_scalar(object) ||
+           ej_is_type(object);
+}
+
+/* The object that a method written in C belongs to, or NULL. */
+static PyObject *receiver_of(PyObject *callable) {
+    PyObject *self = PyCFunction_Check(callable) ? PyCFunction_GET_SELF(callable) : NULL;
+    return self && !PyModule_Check(self) ? self : NULL;
+}
+
+static trust trust_in(PyObject *callable) {
+    if (callable == ej_py.grouped) return HOLDER;
+    const PyTypeObject *movers[] = {&PyList_Type, &PyTuple_Type, &PyEnum_Type, &PyZip_Type,
+                                    &PyReversed_Type};
+    for (size_t i = 0; i < EJ_COUNT_OF(movers); i++)
+        if (callable == (PyObject *)movers[i]) return MOVER;
+    PyObject *receiver = receiver_of(callable);
+    if (receiver)
+        return PyDict_Check(receiver) ? MOVER : is_builtin_data(receiver) ? VOUCHED : UNKNOWN;
+    return ej_fingerprint(callable, &(ej_hash){0}) == EJ_WHOLE ? VOUCHED : UNKNOWN;
+}
+
+static bool read_operands(ej_lowering *lw, PyObject *callable, trust trusted,
+                          ej_arguments arguments) {
+    PyObject *itself = receiver_of(callable)
+                           ? ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__self__))
+                           : callable;
+    if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return false;
+    for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
+        if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return false;
+    return true;
+}
+
+static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
+                             ej_arguments arguments) {
+    if (ej_has_role(callable, EJ_PROXY_VALUE) && arguments.count && !arguments.keywords &&
+        ej_value_type(lw->builder, ej_as_proxy(callable)->value).rank) { /* m(i, j) is m[i, j] */
+        PyObject *key = ej_keep(lw, PyTuple_New(arguments.count));
+        for (Py_ssize_t i = 0; key && i < arguments.count; i++)
+            PyTuple_SET_ITEM(key, i, Py_NewRef(arguments.items[i]));
+        return key ? ej_lower_subscript(lw, callable, key) : NULL;
+    }
+    if (ej_as_proxy(callable) || !PyCallable_Check(callable))
+        return PyErr_Format(ej_py.KernelTypeError, "%.80R cannot be called", callable);
+    if (strcmp(ej_python_builtin_name(callable), "isinstance") == 0 && arguments.count == 2) {
+        PyObject *answer = ej_read_isinstance(lw, arguments.items[0], arguments.items[1]);
+        if (answer || PyErr_Occurred()) return answer;
+    }
+    if (!(trusted == UNKNOWN ? ej_read_call(lw, callable, arguments)
+                             : read_operands(lw, callable, trusted, arguments)))
+        return NULL;
+    PyObject *receiver = receiver_of(callable);
+    PyObject *watch = receiver             ? ej_mutation_watch(lw, &receiver, 1, true)
+                      : trusted == UNKNOWN ? ej_mutation_watch(lw, arguments.items,
+                                                               ej_arguments_total(arguments), false)
+                                           : Py_None;
+    if (!watch) return NULL;
+    PyObject *result =
+        ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
+                                        arguments.keywords));
+    if (!result || !ej_mutation_check(lw, watch)) return NULL;
+    /* An object that the program also holds may change later, so what is read from it is recorded.
+     */
+    bool is_shared = trusted == UNKNOWN && Py_REFCNT(result) > 1 && !ej_holds_values(result) &&
+                     ej_is_made_here(lw, result);
+    return is_shared && ej_read_position(lw, result) < 0 ? NULL : ej_read_present(lw, result);
+}
+
+/* Whether an argument goes as a place, rather than as what the place holds when it is evaluated. */
+static bool keeps_place(PyObject *callable, trust trusted, Py_ssize_t position, PyObject *keyword) {
+    if (Py_IS_TYPE(callable, &ej_builtin_class))
+        return ej_is_static_builtin(callable) || (!position && ej_builtin_takes_place(callable));
+    if (!ej_is_func(callable))
+        return trusted == UNKNOWN && !ej_is_type(callable) && !PyType_Check(callable) &&
+               !PyCFunction_Check(callable);
+    PyObject *parameters = ((ej_function_object *)callable)->parameters;
+    if (keyword) position = ej_parameter_position(parameters, keyword);
+    return position >= 0 && position < PyTuple_GET_SIZE(parameters) &&
+           ej_kind_of(PyTuple_GET_ITEM(parameters, position)) == EJ_KIND_TEMPLATE;
+}
+
+/* Appends the call's arguments to `items`, and gives the names of those that have one. */
+static PyObject *lower_arguments(ej_lowering *lw, PyObject *node, PyObject *callable, trust trusted,
+                                 PyObject *items) {
+    PyObject *positional = EJ_AST(node, args), *keywords = EJ_AST(node, keywords),
+             *names = ej_keep(lw, PyTuple_New(PyList_GET_SIZE(keywords)));
+    for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(positional); i++)
+        if (!ej_lower_into(lw, PyList_GET_ITEM(positional, i),
+                           keeps_place(callable, trusted, PyList_GET_SIZE(items), NULL), items))
+            return NULL;
+    for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(keywords); i++) {
+        PyObject *keyword = PyList_GET_ITEM(keywords, i), *name = EJ_AST(keyword, arg);
+        if (name == Py_None)
+            return PyErr_Format(ej_py.KernelSyntaxError, "`**` is not part of the kernel language");
+        PyTuple_SET_ITEM(names, i, Py_NewRef(name));
+        if (!ej_lower_into(lw, EJ_AST(keyword, value), keeps_place(callable, trusted, -1, name),
+                           items))
+            return NULL;
+    }
+    return names;
+}
+
+static PyObject *call(ej_lowering *lw, PyObject *callable, trust trusted, ej_arguments arguments) {
+    if (ej_is_func(callable)) return ej_lower_func_call(lw, callable, arguments);
+    if (Py_IS_TYPE(callable, &ej_builtin_class)) return ej_builtin_call(lw, callable, arguments);
+    if (ej_is_type(callable)) return ej_type_call(lw, callable, arguments);
+    PyObject *result = ej_python_builtin_call(lw, callable, arguments);
+    return result || PyErr_Occurred() ? result : call_python(lw, callable, trusted, arguments);
+}
+
+PyObject *ej_lower_call_with(ej_lowering *lw, PyObject *callable, ej_arguments arguments) {
+    trust trusted = trust_in(callable);
+    return PyErr_Occurred() ? NULL : call(lw, callable, trusted, arguments);
+}
+
+PyObject *ej_lower_call(ej_lowering *lw, PyObject *node) {
+    PyObject *callable = ej_lower_expr(lw, EJ_AST(node, func));
+    if (callable && ej_is_struct(callable)) {
+        PyObject *name = ej_keep(lw, PyUnicode_InternFromString("__call__"));
+        callable = name ? ej_struct_attribute(lw, callable, name) : NULL;
+    }
+    PyObject *items = callable ? ej_keep(lw, PyList_New(0)) : NULL;
+    if (!items) return NULL;
+    if (PyMethod_Check(callable)) {
+        PyObject *self = ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__self__));
+        if (!self || PyList_Append(items, self) < 0 ||
+            !(callable = ej_read_step(lw, callable, EJ_STEP_ATTRIBUTE, EJ_NAME(__func__))))
+            return NULL;
+    }
+    trust trusted = trust_in(callable);
+    if (PyErr_Occurred()) return NULL;
+    bool is_static = ej_is_static_builtin(callable);
+    bool is_print = strcmp(ej_python_builtin_name(callable), "print") == 0;
+    lw->print_depth += is_print;
+    lw->static_depth += is_static;
+    PyObject *names = lower_arguments(lw, node, callable, trusted, items);
+    lw->static_depth -= is_static;
+    lw->print_depth -= is_print;
+    if (!names) return NULL;
+    bool formats = callable == (PyObject *)&PyUnicode_Type ||
+                   (receiver_of(callable) && PyUnicode_Check(receiver_of(callable)) &&
+                    strcmp(((PyCFunctionObject *)callable)->m_ml->ml_name, "format") == 0);
+    if (formats && !(items = ej_map_parts(lw, items, ej_as_format_argument, NULL))) return NULL;
+    ej_arguments arguments = {PySequence_Fast_ITEMS(items),
+                              PyList_GET_SIZE(items) - PyTuple_GET_SIZE(names),
+                              PyTuple_GET_SIZE(names) ? names : NULL};
+
+    ej_lower_at(lw, node);
+    if (is_static) lw->static_node = node;
+    return call(lw, callable, trusted, arguments);
+}
