@@ -8,6 +8,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/target.h"
+
 enum { FORMAT = 0x03414a45 }; /* "EJA", then the version */
 
 #define WRITE_WORDS(out, ...) \
@@ -196,7 +198,8 @@ bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     loading in = {{stored}, arena, artifact};
     require(&in, ej_read_u32(&in.reader) == FORMAT);
     artifact->arch = (ej_arch)ej_read_at_most(&in.reader, EJ_ARCH_CUDA);
-    artifact->target = (ej_cpu_target)ej_read_at_most(&in.reader, EJ_CPU_AVX512);
+    artifact->target = (ej_cpu_target)ej_read_u32(&in.reader);
+    require(&in, ej_cpu_row(artifact->target) || artifact->arch == EJ_ARCH_CUDA);
     artifact->assumes_disjoint = read_flag(&in);
     artifact->uses_seed = read_flag(&in);
     artifact->prints = read_flag(&in);

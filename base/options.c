@@ -42,7 +42,6 @@ static const struct {
     const char *const *names;
     int64_t count;
 } choices[] = {
-    [EJ_OPTION_TARGET] = {(const char *[]){"native", "sse4.2", "avx2", "avx512"}, 4},
     [EJ_OPTION_ARCH] = {(const char *[]){"x64", "cuda"}, 2},
     [EJ_OPTION_GPU_TARGET] = {(const char *[]){"native", [75] = "sm_75", [80] = "sm_80",
                                                [86] = "sm_86", [89] = "sm_89", [90] = "sm_90",
@@ -51,6 +50,10 @@ static const struct {
 };
 
 const char *ej_option_choice(ej_option_kind kind, int64_t value) {
+    if (kind == EJ_OPTION_TARGET) {
+        const ej_target *row = ej_cpu_row((ej_cpu_target)value);
+        return value == EJ_CPU_NATIVE ? "native" : row ? row->name : NULL;
+    }
     return value >= 0 && value < choices[kind].count ? choices[kind].names[value] : NULL;
 }
 
@@ -105,9 +108,9 @@ static bool is_allowed(ej_option_kind kind, int64_t value) {
 /* Gives -1, which no kind allows, for text that means nothing. */
 static int64_t parse(ej_option_kind kind, const char *text) {
     if (kind == EJ_OPTION_FLOAT_TYPE || kind == EJ_OPTION_INT_TYPE) return ej_dtype_named(text);
-    if (choices[kind].count) {
-        for (int64_t i = 0; i < choices[kind].count; i++)
-            if (choices[kind].names[i] && strcmp(text, choices[kind].names[i]) == 0) return i;
+    if (kind == EJ_OPTION_TARGET || choices[kind].count) {
+        for (int64_t i = 0; i <= NEWEST_GPU; i++) /* no choice has a greater value */
+            if (ej_option_choice(kind, i) && strcmp(text, ej_option_choice(kind, i)) == 0) return i;
         return -1;
     }
     char *end;
@@ -168,10 +171,4 @@ int64_t ej_gpu_target_for(int64_t capability) {
 const char *ej_options_target_name(const ej_options *options) {
     if (options->arch == EJ_ARCH_X64) return ej_cpu_target_name(options->cpu_target);
     return ej_option_choice(EJ_OPTION_GPU_TARGET, ej_gpu_target_for(options->cuda_target));
-}
-
-ej_cpu_target ej_cpu_best_target(void) {
-    if (__builtin_cpu_supports("x86-64-v4")) return EJ_CPU_AVX512;
-    if (__builtin_cpu_supports("x86-64-v3")) return EJ_CPU_AVX2;
-    return __builtin_cpu_supports("x86-64-v2") ? EJ_CPU_SSE42 : EJ_CPU_NATIVE;
 }

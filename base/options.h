@@ -3,7 +3,7 @@
 #define EJ_BASE_OPTIONS_H
 
 #include "base/bytes.h"
-#include "emberjit/emberjit.h"
+#include "base/target.h"
 
 typedef enum {
     EJ_OPTION_FLAG,
@@ -53,8 +53,5 @@ int64_t ej_gpu_target_for(int64_t capability);
 
 /* What code is generated for, as a static string. */
 const char *ej_options_target_name(const ej_options *options);
-
-/* The best target that this CPU runs, or EJ_CPU_NATIVE if it runs none. */
-ej_cpu_target ej_cpu_best_target(void);
 
 #endif

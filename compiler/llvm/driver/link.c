@@ -8,9 +8,7 @@
 #include <string.h>
 
 #include "base/diag.h"
-
-static const unsigned char stub[16] = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc}; /* jmp *2(%rip) */
-enum { SLOT_OFFSET = 8 };
+#include "compiler/llvm/x86/relocations.h"
 
 typedef struct {
     const char *file;
@@ -88,8 +86,8 @@ static ej_status load(linker *l, ej_span given, object *o, ej_diag *diag) {
 static size_t resolve(linker *l, const char *name) {
     EJ_EACH(known, l->definitions)
         if (strcmp(known->name, name) == 0) return known->offset;
-    size_t offset = place(l, stub, sizeof stub, sizeof stub);
-    EJ_PUSH(l->arena, l->artifact->imports, (ej_import){name, (uint32_t)offset + SLOT_OFFSET});
+    size_t offset = place(l, ej_x86_stub, sizeof ej_x86_stub, sizeof ej_x86_stub);
+    EJ_PUSH(l->arena, l->artifact->imports, (ej_import){name, (uint32_t)offset + EJ_X86_STUB_SLOT});
     EJ_PUSH(l->arena, l->definitions, (definition){name, offset});
     return offset;
 }
@@ -98,13 +96,13 @@ static ej_status relocate(linker *l, const object *o, const Elf64_Shdr *table, e
     const Elf64_Rela *entries = (const Elf64_Rela *)(o->file + table->sh_offset);
     for (size_t i = 0; i < table->sh_size / sizeof *entries; i++) {
         unsigned type = ELF64_R_TYPE(entries[i].r_info);
-        if ((type != R_X86_64_PC32 && type != R_X86_64_PLT32) || !o->symbol_offsets ||
-            !l->image.data)
-            return ej_fail(diag, EJ_ERROR_INTERNAL, "LLVM emitted a relocation of type %u", type);
         size_t at = o->section_offsets[table->sh_info] + entries[i].r_offset;
-        int64_t target =
-            (int64_t)o->symbol_offsets[ELF64_R_SYM(entries[i].r_info)] + entries[i].r_addend;
-        ej_store_int(l->image.data + at, EJ_I32, target - (int64_t)at);
+        size_t symbol = ELF64_R_SYM(entries[i].r_info);
+        if (!o->symbol_offsets || !l->image.data ||
+            !ej_x86_relocate(type, l->image.data + at,
+                             (int64_t)o->symbol_offsets[symbol] + entries[i].r_addend -
+                                 (int64_t)at))
+            return ej_fail(diag, EJ_ERROR_INTERNAL, "LLVM emitted a relocation of type %u", type);
     }
     return EJ_OK;
 }

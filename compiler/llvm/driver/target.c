@@ -21,19 +21,18 @@ void ej_targets_initialise(void) {
 }
 
 void ej_target_set(LLVMModuleRef module, const ej_options *options) {
-    static const char *const cpus[] = {
-        [EJ_CPU_SSE42] = "x86-64-v2", [EJ_CPU_AVX2] = "x86-64-v3", [EJ_CPU_AVX512] = "x86-64-v4"};
-    bool is_cuda = options->arch == EJ_ARCH_CUDA;
-    const char *name = is_cuda ? ej_options_target_name(options) : cpus[options->cpu_target];
-    LLVMSetTarget(module, is_cuda ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu");
+    const ej_target *target = ej_target_of(options);
+    const char *name = target->llvm_cpu ?: ej_options_target_name(options);
+    LLVMSetTarget(module, target->llvm_triple);
     LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorError, TARGET_FLAG, strlen(TARGET_FLAG),
                       LLVMMDStringInContext2(LLVMGetModuleContext(module), name, strlen(name)));
 }
 
 static const char *features(const char *cpu) {
+    for (ej_cpu_target level = 1; ej_cpu_row(level); level++)
+        if (strcmp(cpu, ej_cpu_row(level)->llvm_cpu) == 0) return ej_cpu_row(level)->llvm_features;
     /* CUDA 12.0's PTX. LLVM gives GPUs from sm_100 on the newer one that they need. */
-    if (strncmp(cpu, "sm_", 3) == 0) return strlen(cpu) == strlen("sm_90") ? "+ptx80" : "";
-    return strcmp(cpu, "x86-64-v2") == 0 ? "" : "+fast-gather";
+    return strlen(cpu) == strlen("sm_90") ? "+ptx80" : "";
 }
 
 LLVMTargetMachineRef ej_target_create_machine(LLVMModuleRef module) {

@@ -110,11 +110,11 @@ static void add_array(ej_emitter *e, address_sum *sum, const ej_node *access, co
                       const ej_node *component) {
     ej_address *address = &sum->address;
     address->base = ej_emit_fetch(e, e->global, leaf->offset);
-    address->is_constant = e->is_cuda && !leaf->is_written && !e->ir->arrays_may_overlap;
+    address->is_constant = e->target->is_gpu && !leaf->is_written && !e->ir->arrays_may_overlap;
     if (leaf->layout > EJ_LAYOUT_COLUMN) sum->offset = LLVMConstNull(sum->lane_type = e->i64);
     if (leaf->layout == EJ_LAYOUT_STRIDED && !leaf->is_planar) {
         address->unit = e->i8;
-        if (!e->is_cuda) address->alignment = 1;
+        if (!e->target->is_gpu) address->alignment = 1;
     }
     (leaf->layout == EJ_LAYOUT_STRIDED ? add_strided : add_contiguous)(e, sum, access, leaf,
                                                                        component);
@@ -125,12 +125,12 @@ ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *
     const ej_node *storage = ej_access_storage(access);
     address_sum sum = {
         {.unit = ej_emit_memory_type(e, storage->type), .alignment = ej_dtype_bytes(storage->type)},
-        LLVMConstNull(e->is_cuda ? e->i32 : e->i64), /* a GPU's registers have 32 bits */
+        LLVMConstNull(e->target->is_gpu ? e->i32 : e->i64), /* a GPU's registers have 32 bits */
         e->i32};
     ej_address *address = &sum.address;
     const ej_leaf *leaf =
         storage->op == EJ_OP_ARRAY ? &e->artifact->leaves.items[storage->leaf] : NULL;
-    bool is_aligned = e->is_cuda && leaf && leaf->layout != EJ_LAYOUT_STRIDED &&
+    bool is_aligned = e->target->is_gpu && leaf && leaf->layout != EJ_LAYOUT_STRIDED &&
                       !e->ir->arrays_may_overlap && ej_node_is_const(component);
     if (ej_emit_is_local(e, storage)) {
         address->base = e->values[storage->id];

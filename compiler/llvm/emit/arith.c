@@ -32,7 +32,7 @@ static LLVMValueRef convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej
 static LLVMValueRef cast(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to) {
     value = convert(e, value, from, to);
     bool is_at_risk = ej_dtype_is_float(from) && ej_dtype_is_float(to) && to != EJ_F16;
-    return is_at_risk && !e->is_cuda ? ej_emit_opaque(e, value) : value;
+    return is_at_risk && e->target->llvm_loses_sign_of_zero ? ej_emit_opaque(e, value) : value;
 }
 
 static LLVMValueRef divide_as_integers(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
@@ -52,8 +52,8 @@ static LLVMValueRef divide_by_reciprocal(ej_emitter *e, ej_dtype dtype, LLVMValu
                    dtype);
 }
 
-/* For 64 bytes, with AVX-512: the high half of (a + 1) floor(65535 / b), which is exact while
- * (a + 1) b is at most 2^16. LLVM misses the instruction once the factor has left the loop. */
+/* For 64 bytes: the high half of (a + 1) floor(65535 / b), which is exact while
+ * (a + 1) b is at most 2^16. */
 static LLVMValueRef divide_bytes(ej_emitter *e, LLVMValueRef a, LLVMValueRef b) {
     LLVMValueRef halves[2];
     for (int i = 0; i < 2; i++) {
@@ -62,17 +62,18 @@ static LLVMValueRef divide_bytes(ej_emitter *e, LLVMValueRef a, LLVMValueRef b) 
         LLVMValueRef factors[] = {
             LLVMBuildAdd(e->builder, x, ej_emit_int(LLVMTypeOf(x), 1), ""),
             divide_by_reciprocal(e, EJ_U16, LLVMConstAllOnes(LLVMTypeOf(x)), y)};
-        halves[i] = ej_emit_intrinsic(e, "llvm.x86.avx512.pmulhu.w.512", NULL, 0, factors, 2);
+        halves[i] = ej_x86_multiply_high(e, factors[0], factors[1]);
     }
     return convert(e, ej_emit_concatenate(e, halves, 2), EJ_U16, EJ_U8);
 }
 
-/* x86 has no vector division of integers. AVX-512 converts those of 64 bits, and most are small. */
+/* No CPU divides vectors of integers, so they go through floats. Most of those with 64 bits are
+ * small enough for that too. */
 static LLVMValueRef divide_vectors(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
-    if (dtype == EJ_U8 && ej_emit_length(a) == 64 && e->options->cpu_target == EJ_CPU_AVX512)
+    if (dtype == EJ_U8 && ej_emit_length(a) == 64 && e->target->has_wide_byte_vectors)
         return divide_bytes(e, a, b);
     if (ej_dtype_bits(dtype) <= 32) return divide_by_reciprocal(e, dtype, a, b);
-    if (e->options->cpu_target != EJ_CPU_AVX512) return divide_as_integers(e, dtype, a, b);
+    if (!e->target->converts_i64_vectors) return divide_as_integers(e, dtype, a, b);
     LLVMValueRef exact_if_small =
         LLVMBuildFDiv(e->builder, convert(e, a, dtype, EJ_F64), convert(e, b, dtype, EJ_F64), "");
     LLVMValueRef result = ej_emit_spill(e, convert(e, exact_if_small, EJ_F64, dtype));
@@ -95,7 +96,7 @@ static LLVMValueRef quotient(ej_emitter *e, ej_dtype dtype, LLVMValueRef a, LLVM
                                : LLVMConstNull(ej_emit_type_like(a, e->i1));
     LLVMValueRef traps = LLVMBuildOr(b, LLVMBuildIsNull(b, divisor, ""), negates, "");
     LLVMValueRef safe = LLVMBuildSelect(b, traps, ej_emit_int(type, 1), divisor, "");
-    bool is_wide = ej_emit_length(a) && !e->is_cuda && !LLVMIsConstant(safe);
+    bool is_wide = ej_emit_length(a) && !e->target->is_gpu && !LLVMIsConstant(safe);
     LLVMValueRef result = (is_wide ? divide_vectors : divide_as_integers)(e, dtype, a, safe);
     return LLVMBuildSelect(b, negates, LLVMBuildNeg(b, a, ""), result, "");
 }
@@ -131,11 +132,10 @@ static LLVMValueRef shift(ej_emitter *e, LLVMOpcode opcode, ej_dtype dtype, LLVM
     return LLVMBuildBinOp(e->builder, opcode, a, count, "");
 }
 
-/* With AVX-512, LLVM 22 gives the NaN for one lane if it knows that the other operand is none, and
- * that is no constant. */
+/* For some targets, LLVM 22 gives the NaN for one lane if it knows that the other operand is none,
+ * and that is no constant. */
 static LLVMValueRef choose(ej_emitter *e, const char *name, LLVMValueRef a, LLVMValueRef b) {
-    if (e->is_cuda || e->options->cpu_target != EJ_CPU_AVX512 || LLVMIsConstant(a) ||
-        LLVMIsConstant(b))
+    if (!e->target->llvm_keeps_nan_in_min || LLVMIsConstant(a) || LLVMIsConstant(b))
         return overloaded(e, name, a, b);
     return overloaded(e, name, ej_emit_opaque(e, a), ej_emit_opaque(e, b));
 }

@@ -7,16 +7,18 @@
 
 /* Relaxed on a GPU, where ordering takes a fence; so a task that may wait is given those. */
 static LLVMAtomicOrdering ordering(const ej_emitter *e) {
-    return e->is_cuda ? LLVMAtomicOrderingMonotonic : LLVMAtomicOrderingSequentiallyConsistent;
+    return e->target->is_gpu ? LLVMAtomicOrderingMonotonic
+                             : LLVMAtomicOrderingSequentiallyConsistent;
 }
 
 static unsigned scope(const ej_emitter *e) {
-    const char *name = e->is_cuda ? "device" : "";
+    const char *name = e->target->is_gpu ? "device" : "";
     return LLVMGetSyncScopeID(e->context, name, strlen(name));
 }
 
 static void fence(ej_emitter *e) {
-    if (e->is_cuda && e->f.may_wait) ej_emit_intrinsic(e, "llvm.nvvm.membar.gl", NULL, 0, NULL, 0);
+    if (e->target->is_gpu && e->f.may_wait)
+        ej_emit_intrinsic(e, "llvm.nvvm.membar.gl", NULL, 0, NULL, 0);
 }
 
 /* For what has no instruction. */
@@ -56,8 +58,9 @@ static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
 
 LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                             LLVMValueRef value) {
-    bool has_instruction = ej_dtype_is_float(node->type) ? e->is_cuda && node->update == EJ_OP_ADD
-                                                         : node->update != EJ_OP_MUL;
+    bool has_instruction = ej_dtype_is_float(node->type)
+                               ? e->target->is_gpu && node->update == EJ_OP_ADD
+                               : node->update != EJ_OP_MUL;
     fence(e);
     LLVMValueRef old =
         has_instruction

@@ -10,6 +10,7 @@
 
 #include <llvm-c/Core.h>
 
+#include "base/target.h"
 #include "compiler/plan/grids.h"
 #include "compiler/plan/lane_cost.h"
 #include "compiler/plan/tasks.h"
@@ -84,7 +85,7 @@ typedef struct {
     ej_sharing *sharing;
     ej_lanes *analysis;
     ej_lane_costs *costs;
-    bool is_cuda;
+    const ej_target *target;
     ej_grid_plan grids; /* on CUDA */
 
     LLVMContextRef context;
@@ -221,8 +222,6 @@ LLVMValueRef ej_emit_pow(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValu
 LLVMValueRef ej_emit_fmod(ej_emitter *e, ej_dtype dtype, LLVMValueRef x, LLVMValueRef y,
                           LLVMValueRef *is_wrong);
 
-uint32_t ej_target_vector_bytes(ej_cpu_target target);
-
 /* ---- emit_address.c; emit_memory.c, with emit_strip.c, emit_gather.c and emit_tile.c;
  * emit_atomic.c and emit_scatter.c ---- */
 
@@ -260,6 +259,12 @@ enum { EJ_MOST_SPAN = 16 };
 /* Loads or stores, as `access` does, the first `count` of each lane's `span` components. */
 void ej_emit_strip(ej_emitter *e, const ej_node *access, const ej_address *address, int span,
                    LLVMValueRef *parts, uint32_t count);
+
+/* The high halves of the products of 32 unsigned numbers of 16 bits. */
+LLVMValueRef ej_x86_multiply_high(ej_emitter *e, LLVMValueRef a, LLVMValueRef b);
+
+/* To 14 bits, for a vector of f32 that fills a register of any size. */
+LLVMValueRef ej_x86_estimate_rsqrt(ej_emitter *e, LLVMValueRef x);
 
 enum { EJ_QUAD = 4 };
 LLVMValueRef ej_emit_gather_from_words(ej_emitter *e, const ej_address *address);

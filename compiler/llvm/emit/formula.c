@@ -59,7 +59,7 @@ typedef struct {
 
 bool ej_emit_has_formula(const ej_emitter *e, ej_op op) {
     bool approximates = e->options->fast_math && (op == EJ_OP_TANH || op == EJ_OP_POW);
-    return (approximates || op == EJ_OP_RAW_MOD) && e->options->cpu_target != EJ_CPU_SSE42;
+    return (approximates || op == EJ_OP_RAW_MOD) && e->target->has_fma;
 }
 
 static formula formula_like(ej_emitter *e, ej_dtype dtype, LLVMValueRef x) {

@@ -8,7 +8,8 @@
 #include "compiler/llvm/emit/emit.h"
 
 int64_t ej_emit_recursion_bytes(const ej_emitter *e) {
-    return e->is_cuda ? e->options->cuda_stack_limit : 4 << 20; /* half of a thread's usual stack */
+    return e->target->is_gpu ? e->options->cuda_stack_limit
+                             : 4 << 20; /* half of a thread's usual stack */
 }
 
 static LLVMValueRef stack_pointer(ej_emitter *e) {
@@ -20,12 +21,12 @@ void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes
         .function = function, .block = LLVMGetParam(function, 0), .lanes = lanes, .task = task};
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                             ej_emit_attribute(e, "nounwind", 0));
-    LLVMAddAttributeAtIndex(
-        function, 1,
-        ej_emit_attribute(e, "dereferenceable",
-                          e->is_cuda ? ej_parameter_bytes(e->artifact) : e->artifact->block_bytes));
+    LLVMAddAttributeAtIndex(function, 1,
+                            ej_emit_attribute(e, "dereferenceable",
+                                              e->target->is_gpu ? ej_parameter_bytes(e->artifact)
+                                                                : e->artifact->block_bytes));
     LLVMAddAttributeAtIndex(function, 1, ej_emit_attribute(e, "align", 8));
-    if (e->is_cuda) {
+    if (e->target->is_gpu) {
         LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                                 ej_emit_attribute(e, "convergent", 0));
         if (!task)
@@ -59,7 +60,7 @@ static LLVMValueRef results_with_flag(ej_emitter *e, bool failed) {
 /* ---- Faults ---- */
 
 void ej_emit_abandon(ej_emitter *e) {
-    if (e->is_cuda) ej_emit_set_block_failed(e, true);
+    if (e->target->is_gpu) ej_emit_set_block_failed(e, true);
     if (e->f.epilogue)
         LLVMBuildBr(e->builder, e->f.epilogue);
     else if (e->f.task)
@@ -76,11 +77,11 @@ void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition) {
 
 LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls) {
     LLVMValueRef word =
-        e->is_cuda
+        e->target->is_gpu
             ? ej_emit_get(e, ej_emit_control(e, offsetof(ej_device_control, failed_launch)), e->i64)
             : ej_emit_get(e, ej_emit_block_address(e, EJ_HEADER(fault_site)), e->i32);
     LLVMSetVolatile(word, polls);
-    if (!e->is_cuda) return LLVMBuildIsNotNull(e->builder, word, "");
+    if (!e->target->is_gpu) return LLVMBuildIsNotNull(e->builder, word, "");
     return LLVMBuildICmp(e->builder, LLVMIntEQ, word,
                          ej_emit_fetch(e, e->i64, EJ_HEADER(launch.number)), "");
 }
@@ -100,7 +101,7 @@ static void call_with_values(ej_emitter *e, const char *name, LLVMValueRef argum
 
 static void fail(ej_emitter *e, LLVMValueRef fault_site, LLVMValueRef slot,
                  const LLVMValueRef *values, uint32_t count) {
-    if (e->is_cuda)
+    if (e->target->is_gpu)
         ej_emit_device_fault(e, fault_site, slot, values, count);
     else
         call_with_values(e, "ej_block_fault", fault_site, values, count);
@@ -108,7 +109,7 @@ static void fail(ej_emitter *e, LLVMValueRef fault_site, LLVMValueRef slot,
 }
 
 static LLVMValueRef slot_of(const ej_emitter *e, uint32_t site) {
-    int32_t leaf = e->is_cuda ? e->artifact->sites.items[site - 1].leaf : -1;
+    int32_t leaf = e->target->is_gpu ? e->artifact->sites.items[site - 1].leaf : -1;
     return ej_emit_int(e->i32, leaf < 0
                                    ? (int64_t)sizeof(ej_block_header) - ej_slot_extent_offset(0)
                                    : e->artifact->leaves.items[leaf].offset);
@@ -156,7 +157,7 @@ void ej_emit_print(ej_emitter *e, const ej_node *node) {
     LLVMValueRef *values = EJ_NEW(e->arena, LLVMValueRef, node->operand_count);
     for (uint32_t i = 0; i < node->operand_count; i++)
         values[i] = ej_emit_value(e, node->operands[i]);
-    if (e->is_cuda) {
+    if (e->target->is_gpu) {
         ej_emit_device_print(e, site_of(e, node) - 1, values, node->operand_count);
         return;
     }
@@ -227,8 +228,9 @@ static void check_stack(ej_emitter *e, const ej_node *call) {
     LLVMBasicBlockRef next = ej_emit_branch_aside(
         e, LLVMBuildICmp(e->builder, LLVMIntULT, stack_pointer(e), e->f.stack_floor, ""));
     const char *message =
-        e->is_cuda ? "recursion has used all of its stack; cuda_stack_limit sets how much that is"
-                   : "recursion has used all of its 4 MiB of stack";
+        e->target->is_gpu
+            ? "recursion has used all of its stack; cuda_stack_limit sets how much that is"
+            : "recursion has used all of its 4 MiB of stack";
     EJ_PUSH(e->arena, e->artifact->sites,
             (ej_site){EJ_ERROR_ASSERTION, call->location, message, .leaf = -1});
     report_fault(e, e->artifact->sites.count, ej_emit_int(e->i64, 0));

@@ -3,10 +3,6 @@
  * same result in a vector loop and outside it. */
 #include "compiler/llvm/emit/emit.h"
 
-uint32_t ej_target_vector_bytes(ej_cpu_target target) {
-    return target == EJ_CPU_AVX512 ? 64 : target == EJ_CPU_AVX2 ? 32 : 16;
-}
-
 /* Within 1 ulp, or 3.5 ulp under fast_math where SLEEF has a faster form. */
 static const char *accuracy(const ej_emitter *e, ej_op op) {
     if (op == EJ_OP_RAW_MOD) return "";
@@ -36,10 +32,7 @@ static LLVMValueRef call_libdevice(ej_emitter *e, ej_op op, ej_dtype dtype, LLVM
 static LLVMValueRef call_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
                                LLVMValueRef b) {
     uint32_t length = ej_emit_length(a), bytes = length * ej_dtype_bytes(dtype);
-    const char *isa = bytes == 64                              ? "avx512f"
-                      : bytes == 32                            ? "avx2"
-                      : e->options->cpu_target == EJ_CPU_SSE42 ? "sse4"
-                                                               : "avx2128";
+    const char *isa = e->target->sleef_suffixes[__builtin_ctz(bytes / 16)];
     const char *name = ej_arena_format(e->arena, "Sleef_%s%c%u_%s%s", library_name(op),
                                        dtype == EJ_F32 ? 'f' : 'd', length, accuracy(e, op), isa);
     LLVMValueRef call = ej_emit_call(e, name, LLVMTypeOf(a), (LLVMValueRef[]){a, b}, b ? 2 : 1);
@@ -50,13 +43,11 @@ static LLVMValueRef call_sleef(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
     return call;
 }
 
-/* AVX-512's estimate, which is right for zeros, infinities and subnormals, and one Newton step. The
- * step would turn the first two into NaN, so there the estimate stands. */
+/* The target's estimate, which is right for zeros, infinities and subnormals, and one Newton step.
+ * The step would turn the first two into NaN, so there the estimate stands. */
 static LLVMValueRef estimate_rsqrt(ej_emitter *e, LLVMValueRef x) {
     LLVMTypeRef type = LLVMTypeOf(x);
-    LLVMValueRef every_lane = ej_emit_int(ej_emit_type(e, EJ_U16), -1);
-    LLVMValueRef y = ej_emit_intrinsic(e, "llvm.x86.avx512.rsqrt14.ps.512", NULL, 0,
-                                       (LLVMValueRef[]){x, x, every_lane}, 3);
+    LLVMValueRef y = ej_x86_estimate_rsqrt(e, x);
     LLVMValueRef root = ej_emit_operation(e, EJ_OP_MUL, EJ_F32, x, y);
     LLVMValueRef error = ej_emit_operation(e, EJ_OP_SUB, EJ_F32, ej_emit_real(type, 1),
                                            ej_emit_operation(e, EJ_OP_MUL, EJ_F32, root, y));
@@ -70,7 +61,7 @@ static LLVMValueRef estimate_rsqrt(ej_emitter *e, LLVMValueRef x) {
 static LLVMValueRef in_registers(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
                                  LLVMValueRef b) {
     uint32_t length = ej_emit_length(a);
-    if (length * ej_dtype_bytes(dtype) <= ej_target_vector_bytes(e->options->cpu_target))
+    if (length * ej_dtype_bytes(dtype) <= e->target->vector_bytes)
         return op == EJ_OP_RSQRT ? estimate_rsqrt(e, a) : call_sleef(e, op, dtype, a, b);
     LLVMValueRef halves[2];
     for (uint32_t i = 0; i < 2; i++) {
@@ -147,10 +138,10 @@ static LLVMValueRef by_formula(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValu
 }
 
 LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
-    if (e->is_cuda && (op != EJ_OP_RSQRT || e->options->fast_math))
+    if (e->target->is_gpu && (op != EJ_OP_RSQRT || e->options->fast_math))
         return call_libdevice(e, op, dtype, a, b);
     if (op == EJ_OP_RSQRT) {
-        if (e->options->fast_math && e->options->cpu_target == EJ_CPU_AVX512 && dtype == EJ_F32 &&
+        if (e->options->fast_math && e->target->has_rsqrt_estimate && dtype == EJ_F32 &&
             ej_emit_length(a) >= 16)
             return in_registers(e, op, dtype, a, NULL);
         return LLVMBuildFDiv(e->builder, ej_emit_real(LLVMTypeOf(a), 1),

@@ -39,12 +39,12 @@ LLVMValueRef ej_emit_var(ej_emitter *e, const ej_node *node) {
 
 /* ---- Moving data ---- */
 
-/* With AVX-512, LLVM 22 joins a truncation to its masked store. If the mask turns out to have one
- * lane, it then stores that lane at its old width (llvm-project issue 179489). */
+/* For some targets, LLVM 22 joins a truncation to its masked store. If the mask turns out to have
+ * one lane, it then stores that lane at its old width (llvm-project issue 179489). */
 static bool may_be_stored_wide(const ej_emitter *e, LLVMValueRef value) {
     LLVMTypeRef lane = LLVMGetElementType(LLVMTypeOf(value));
-    return !e->is_cuda && e->options->cpu_target == EJ_CPU_AVX512 &&
-           LLVMGetTypeKind(lane) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(lane) < 64;
+    return e->target->llvm_widens_masked_stores && LLVMGetTypeKind(lane) == LLVMIntegerTypeKind &&
+           LLVMGetIntTypeWidth(lane) < 64;
 }
 
 LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValueRef pointer,
@@ -79,15 +79,9 @@ LLVMValueRef ej_emit_transfer(ej_emitter *e, const ej_address *address, LLVMValu
     return may_be_overtaken ? LLVMBuildFreeze(e->builder, done, "") : done;
 }
 
-/* Where masked accesses are not instructions, LLVM emits a branch for each component. */
-static bool has_masked_access(const ej_emitter *e, ej_dtype dtype) {
-    ej_cpu_target target = e->options->cpu_target;
-    return target == EJ_CPU_AVX512 || (target == EJ_CPU_AVX2 && ej_dtype_bytes(dtype) >= 4);
-}
-
 static bool is_near(const ej_emitter *e, const ej_address *address, ej_dtype dtype) {
     int64_t span = address->step < 0 ? -address->step : address->step;
-    return span == 1 || (span && span <= MOST_LONE_SPAN && has_masked_access(e, dtype));
+    return span == 1 || (span && span <= MOST_LONE_SPAN && ej_target_masks(e->target, dtype));
 }
 
 /* The number of components in the element, if neighbouring lanes take neighbouring elements and
@@ -98,7 +92,7 @@ static uint32_t whole_element(const ej_emitter *e, const ej_node *access) {
     const ej_leaf *leaf = &e->artifact->leaves.items[storage->leaf];
     uint32_t count = ej_type_components(leaf->type);
     if (count < 2 || count > EJ_MOST_SPAN || !leaf->ndim || leaf->layout == EJ_LAYOUT_STRIDED ||
-        (e->f.mask && !has_masked_access(e, storage->type)))
+        (e->f.mask && !ej_target_masks(e->target, storage->type)))
         return 0;
     uint32_t across = leaf->ndim - 1 - (leaf->layout == EJ_LAYOUT_COLUMN);
     for (uint32_t axis = 0; axis < leaf->ndim; axis++)
@@ -109,7 +103,7 @@ static uint32_t whole_element(const ej_emitter *e, const ej_node *access) {
 /* Whether an access is to a row-major array, on a CPU that has masked loads and gathers. */
 static bool can_gather_in_pieces(const ej_emitter *e, const ej_node *access) {
     const ej_node *storage = ej_access_storage(access);
-    return !e->is_cuda && has_masked_access(e, EJ_I32) && storage->op == EJ_OP_ARRAY &&
+    return e->target->has_gathers && storage->op == EJ_OP_ARRAY &&
            e->artifact->leaves.items[storage->leaf].layout != EJ_LAYOUT_STRIDED;
 }
 

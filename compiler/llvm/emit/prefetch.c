@@ -114,7 +114,7 @@ LLVMBasicBlockRef ej_emit_store_past_caches(ej_emitter *e, const ej_node *store,
         ej_emit_branch_aside(e, LLVMBuildAnd(b, is_long, is_aligned(e, address, alignment), ""));
     LLVMBasicBlockRef stored = ej_emit_label(e, "stored");
     LLVMMoveBasicBlockAfter(stored, usual);
-    uint32_t register_bytes = ej_target_vector_bytes(e->options->cpu_target);
+    uint32_t register_bytes = e->target->vector_bytes;
     if (register_bytes > UNCACHED_ALIGNMENT && piece_bytes % register_bytes == 0) {
         /* Narrow stores take a shuffle each, which a loop of much arithmetic feels. */
         LLVMBasicBlockRef narrow = ej_emit_label(e, "narrow");

@@ -65,12 +65,12 @@ static body_survey survey(const ej_emitter *e, const ej_node *loop) {
  */
 static uint32_t lanes_for(const ej_emitter *e, const ej_node *loop) {
     body_survey found = survey(e, loop);
-    uint32_t lanes = ej_target_vector_bytes(e->options->cpu_target) / 4;
+    uint32_t lanes = e->target->vector_bytes / 4;
     if (ej_for_length_up_to(loop, 2 * lanes) < 2 * lanes) return lanes;
     bool is_short = found.nodes <= MOST_QUADRUPLED_NODES;
     if (found.power_bytes && is_short) return 16 * lanes / found.power_bytes;
     if (!found.has_wider_access && !found.has_loop && is_short && !found.has_wide_work &&
-        e->options->cpu_target == EJ_CPU_AVX512)
+        e->target->has_wide_byte_vectors)
         return 4 * lanes; /* which fill a register */
     bool waits =
         found.has_loop || (found.has_reduction && ej_for_axes(loop) == 1); /* rows may be short */
@@ -154,9 +154,9 @@ static void emit_row(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     LLVMValueRef position = ej_emit_variable(e, e->i64);
     ej_emit_set(e, position, begin);
     body_survey found = survey(e, e->f.loop);
-    uint32_t most_nodes = e->options->cpu_target != EJ_CPU_AVX512 ? MOST_REPEATED_NODES
-                          : found.has_loop                        ? 0
-                                                                  : MOST_REPEATED_AVX512_NODES;
+    uint32_t most_nodes = !e->target->has_mask_registers ? MOST_REPEATED_NODES
+                          : found.has_loop               ? 0
+                                                         : MOST_REPEATED_AVX512_NODES;
     bool has_whole = e->f.lanes == 1 || found.nodes <= most_nodes;
     e->f.prefetches = e->f.iterations ? EJ_PREFETCH_IF_LONG : EJ_PREFETCH_NEVER;
     if (e->f.iterations && found.nodes <= MOST_STREAMED_NODES && !found.has_loop &&

@@ -60,7 +60,7 @@ static void resume_early_return(ej_emitter *e, const ej_task_plan *plan) {
 }
 
 static void emit_serial_task(ej_emitter *e, const ej_task_plan *plan) {
-    if (e->is_cuda && e->f.task > 1) ej_emit_abandon_if(e, ej_emit_has_failed(e, false));
+    if (e->target->is_gpu && e->f.task > 1) ej_emit_abandon_if(e, ej_emit_has_failed(e, false));
     if (e->split.has_early_return) resume_early_return(e, plan);
     EJ_EACH(step, plan->steps) {
         if (step->is_block_end)
@@ -88,7 +88,7 @@ static void emit_loop_task(ej_emitter *e, const ej_task_plan *plan) {
     e->f.loop = plan->loop;
     e->f.may_wait = !ej_task_is_ordered(plan->loop, e->options) && ej_sharing_may_wait(e->sharing);
     e->has_waiting_task |= e->f.may_wait;
-    if (e->is_cuda)
+    if (e->target->is_gpu)
         ej_emit_grid(e, plan);
     else
         ej_emit_rows(e);
@@ -106,7 +106,7 @@ static void emit_task(ej_emitter *e, uint32_t index, uint64_t stack_bytes) {
     const ej_task_plan *plan = &e->split.plans.items[index];
     ej_task *task = &e->artifact->tasks.items[index];
     ej_lane_choice choice = {1};
-    if (!e->is_cuda && e->options->vectorize &&
+    if (!e->target->is_gpu && e->options->vectorize &&
         stack_bytes * EJ_MAX_LANES <= EJ_MOST_CPU_STACK_BYTES) {
         if (plan->loop) ej_lane_costs_weigh_inner(e->costs, plan->loop);
         EJ_EACH(step, plan->steps)
@@ -114,8 +114,8 @@ static void emit_task(ej_emitter *e, uint32_t index, uint64_t stack_bytes) {
     }
     if (plan->loop) {
         ej_sharing_analyse(e->sharing, plan->loop);
-        choice = e->is_cuda ? ej_emit_grid_lanes(e, plan->loop, task)
-                            : ej_emit_row_lanes(e, plan->loop, stack_bytes);
+        choice = e->target->is_gpu ? ej_emit_grid_lanes(e, plan->loop, task)
+                                   : ej_emit_row_lanes(e, plan->loop, stack_bytes);
         task->site = e->artifact->sites.count;
         EJ_PUSH(e->arena, e->artifact->sites,
                 (ej_site){EJ_OK, plan->loop->location, choice.reason, .leaf = -1});
@@ -123,10 +123,10 @@ static void emit_task(ej_emitter *e, uint32_t index, uint64_t stack_bytes) {
     task->lanes = choice.lanes;
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context),
                                         (LLVMTypeRef[]){e->ptr, e->i64, e->i64, e->ptr},
-                                        e->is_cuda ? 1 : 4, false);
+                                        e->target->is_gpu ? 1 : 4, false);
     const char *name = ej_task_symbol(e->artifact, index, e->arena);
     ej_emit_begin_function(e, LLVMAddFunction(e->module, name, type), task->lanes, index + 1);
-    if (e->is_cuda) ej_emit_begin_kernel(e, index);
+    if (e->target->is_gpu) ej_emit_begin_kernel(e, index);
     (plan->loop ? emit_loop_task : emit_serial_task)(e, plan);
 }
 
@@ -151,7 +151,7 @@ ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_aren
                     .split = ej_tasks_split(ir, options, arena, artifact),
                     .sharing = ej_sharing_create(ir, options, arena),
                     .analysis = ej_lanes_create(ir, !is_cuda, arena),
-                    .is_cuda = is_cuda,
+                    .target = ej_target_of(options),
                     .context = context,
                     .module = module,
                     .builder = LLVMCreateBuilderInContext(context),
@@ -166,8 +166,7 @@ ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_aren
                     .sites = EJ_NEW(arena, uint32_t, ir->node_ids),
                     .alias_tags = EJ_NEW(arena, LLVMValueRef, ir->leaves.count + 1),
                     .declared = EJ_NEW(arena, ej_callee_numbers, ir->func_ids)};
-    e.costs = ej_lane_costs_create(ir, e.analysis, e.sharing,
-                                   ej_target_vector_bytes(options->cpu_target) / 4, arena);
+    e.costs = ej_lane_costs_create(ir, e.analysis, e.sharing, e.target->vector_bytes / 4, arena);
     EJ_EACH(func, ir->funcs) e.has_recursion |= (*func)->is_recursive;
     if (is_cuda) e.grids = ej_grids_plan(ir, &e.split, arena, artifact);
     if (e.has_recursion) /* the check comes before a call, so one more frame must fit */

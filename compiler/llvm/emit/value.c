@@ -65,7 +65,7 @@ LLVMValueRef ej_emit_offset(ej_emitter *e, LLVMValueRef pointer, size_t offset) 
 }
 
 LLVMValueRef ej_emit_block_address(ej_emitter *e, size_t offset) {
-    if (!e->is_cuda) return ej_emit_offset(e, e->f.block, offset);
+    if (!e->target->is_gpu) return ej_emit_offset(e, e->f.block, offset);
     if (offset - EJ_HEADER(launch) < ej_parameter_bytes(e->artifact))
         return ej_emit_offset(e, e->f.block, offset - EJ_HEADER(launch));
     return ej_emit_offset(e, ej_emit_fetch(e, e->global, EJ_HEADER(launch.state)), offset);
@@ -236,8 +236,7 @@ LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last) {
 /* Without mask registers, LLVM carries a vector of i1 between basic blocks packed into narrow
  * lanes, and unpacks it at every use. As i32 lanes, it is what comparisons give and blends take. */
 static LLVMTypeRef kept_type(const ej_emitter *e, LLVMTypeRef type) {
-    bool widens = type_length(type) && scalar_of(type) == e->i1 && !e->is_cuda &&
-                  e->options->cpu_target != EJ_CPU_AVX512;
+    bool widens = type_length(type) && scalar_of(type) == e->i1 && !e->target->has_mask_registers;
     return widens ? LLVMVectorType(e->i32, type_length(type)) : type;
 }
 
