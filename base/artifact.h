@@ -21,8 +21,8 @@
 
 /* Exported bundles hold artifacts, and every later release must run them. This number stands for
  * all that they depend on: this file, base/device_abi.h, the stored form, the imports and
- * ej_launch_seed. To change any of those, raise it, and keep loading and running the earlier ones.
- * tests/c/bundle/test_compatibility.c fails if they drift. */
+ * the seeds of runtime/launch.c. To change any of those, raise it, and keep loading and running the
+ * earlier ones. tests/c/bundle/test_compatibility.c fails if they drift. */
 enum { EJ_KERNEL_ABI = 1 };
 
 typedef struct {

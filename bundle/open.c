@@ -273,7 +273,7 @@ ej_status ej_pipeline_create(const ej_description *d, const ej_pipeline_options 
     p->ports = EJ_NEW(&p->arena, ej_port, p->port_count);
     p->port_memories = EJ_NEW(&p->arena, ej_memory *, p->port_count);
     ej_pipeline_seed(p, d->random_seed, d->random_position);
-    p->first_random = p->random;
+    p->first_random = p->machine.random;
     ej_arena scratch = {0};
     ej_status status = load(p, d, options, &scratch, diag);
     ej_arena_fini(&scratch);

@@ -23,7 +23,7 @@ struct ej_pipeline {
     ej_port *ports;
     ej_memory **port_memories;
     EJ_VEC(ej_memory *) memories;
-    ej_random_state random, first_random;
+    ej_random_state first_random;
     bool is_linked; /* to where the memories are now */
     ej_arena arena;
 };

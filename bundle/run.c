@@ -19,8 +19,8 @@ static ej_status run_stages(ej_pipeline *p, const ej_stage *stage, const ej_stag
         if (stage->model)
             EJ_TRY(ej_fail_within(ej_model_run(stage->model, &p->machine, diag), diag, "stage `%s`",
                                   stage->name));
-        EJ_TRY(ej_steps_run(&stage->before, &p->machine, &p->random, diag));
-        EJ_TRY(ej_steps_run(&stage->steps, &p->machine, &p->random, diag));
+        EJ_TRY(ej_steps_run(&stage->before, &p->machine, diag));
+        EJ_TRY(ej_steps_run(&stage->steps, &p->machine, diag));
     }
     return EJ_OK;
 }
@@ -77,7 +77,7 @@ ej_status ej_pipeline_run_stage(ej_pipeline *p, uint32_t stage, ej_diag *diag) {
 }
 
 ej_status ej_pipeline_reset(ej_pipeline *p, ej_diag *diag) {
-    p->random = p->first_random;
+    p->machine.random = p->first_random;
     EJ_EACH(memory, p->memories) {
         if ((*memory)->can_change) EJ_TRY(ej_memory_restore(*memory, &p->machine, diag));
     }
@@ -85,5 +85,5 @@ ej_status ej_pipeline_reset(ej_pipeline *p, ej_diag *diag) {
 }
 
 void ej_pipeline_seed(ej_pipeline *p, int64_t random_seed, uint64_t position) {
-    p->random = (ej_random_state){random_seed, position};
+    p->machine.random = (ej_random_state){random_seed, position};
 }

@@ -20,7 +20,7 @@ typedef struct {
     ej_reader reader;
     const ej_stage_file *file;
     ej_use *uses;
-    const ej_machine *machine;
+    ej_machine *machine;
     ej_arena *arena;
     ej_steps *steps;
 } loading;
@@ -115,7 +115,7 @@ static void read_launch(loading *in, ej_bundle_step *step) {
         if (!in->reader.failed) memcpy(step->block + leaf->offset, value.data, value.size);
     }
     if (!in->reader.failed) require(in, !ej_code_needs_overlap(step->code, step->block));
-    in->steps->uses_seed |= step->uses_seed = artifact->uses_seed;
+    in->steps->uses_seed |= artifact->uses_seed;
     in->steps->needs_host |= artifact->prints || step->values.count;
 }
 
@@ -140,7 +140,7 @@ static void read_transfer(loading *in, ej_bundle_step *step) {
 }
 
 ej_status ej_steps_load(ej_steps *steps, const char *stage_name, const ej_stage_file *file,
-                        ej_span program, ej_use *uses, const ej_machine *machine, ej_arena *arena,
+                        ej_span program, ej_use *uses, ej_machine *machine, ej_arena *arena,
                         ej_diag *diag) {
     loading in = {{program}, file, uses, machine, arena, steps};
     for (uint32_t left = ej_read_count(&in.reader); left; left--)
@@ -198,37 +198,19 @@ ej_status ej_steps_take_fault(ej_device *device, ej_diag *diag) {
     return ej_device_take_fault(device, locate, NULL, diag);
 }
 
-/* Every other piece between marks is the number of a site that warns. */
-static void print(const ej_step_code *code, ej_bytes *output) {
-    const ej_artifact *artifact = ej_code_artifact(code->code);
-    char *rest = output->data;
-    for (bool is_site = false; rest; is_site = !is_site) {
-        const char *piece = strsep(&rest, (char[]){EJ_SITE_MARK, 0});
-        size_t site = is_site ? strtoul(piece, NULL, 10) : SIZE_MAX;
-        if (site < artifact->sites.count)
-            printf("%s in %s\n", artifact->sites.items[site].message,
-                   place_of(code, (uint32_t)site));
-        else
-            fputs(piece, stdout);
-    }
-    ej_bytes_fini(output);
-}
+typedef struct {
+    ej_launcher launcher;
+    const ej_step_code *origin;
+} step_launcher;
 
-__attribute__((noinline)) static ej_status report(const ej_bundle_step *step, ej_diag *diag) {
-    ej_block_header *header = (ej_block_header *)step->block;
-    print(step->origin, &header->output);
-    if (!header->fault_site) return EJ_OK;
-    ej_diag found;
-    uint32_t site = ej_code_describe_fault(step->code, header, &found);
-    locate((void *)step->origin, site, &found, NULL);
-    if (diag) *diag = found;
-    return found.status;
+static void print(ej_launcher *launcher, ej_span text, uint32_t site) {
+    fwrite(text.data, 1, text.size, stdout);
+    if (site != EJ_NO_SITE) printf(" in %s\n", place_of(((step_launcher *)launcher)->origin, site));
 }
 
 static inline ej_status launch(const ej_bundle_step *step, const ej_machine *machine,
-                               ej_random_state *random, ej_diag *diag) {
-    ej_block_header *header = (ej_block_header *)step->block;
-    if (step->uses_seed) header->launch.seed = ej_launch_seed(random->seed, random->position++);
+                               ej_diag *diag) {
+    static const ej_launch_hooks hooks = {.write = print};
     EJ_EACH(value, step->values) {
         char *slot = step->block + value->slot_offset, *from = address_of(value->place);
         if (machine->device)
@@ -236,14 +218,11 @@ static inline ej_status launch(const ej_bundle_step *step, const ej_machine *mac
         else
             memcpy(slot, from, value->value_bytes);
     }
-    if (machine->device) {
-        header->fault_site = 0;
-        EJ_TRY(ej_program_launch(ej_code_program(step->code), header,
-                                 ej_code_artifact(step->code)->prints, diag));
-    } else {
-        ej_code_run(step->code, header, NULL);
-    }
-    return header->fault_site || header->output.data ? report(step, diag) : EJ_OK;
+    step_launcher own = {{&hooks, step->block}, step->origin};
+    ej_status status = ej_code_launch(step->code, &own.launcher, diag);
+    if (status != EJ_OK && diag && own.launcher.site != EJ_NO_SITE)
+        locate((void *)step->origin, own.launcher.site, diag, NULL);
+    return status;
 }
 
 static ej_status transfer(const ej_bundle_step *step, const ej_machine *machine, ej_diag *diag) {
@@ -253,11 +232,10 @@ static ej_status transfer(const ej_bundle_step *step, const ej_machine *machine,
     return ej_transfer_copy(machine, &to, &from, diag);
 }
 
-ej_status ej_steps_run(const ej_steps *steps, const ej_machine *machine, ej_random_state *random,
-                       ej_diag *diag) {
+ej_status ej_steps_run(const ej_steps *steps, const ej_machine *machine, ej_diag *diag) {
     EJ_EACH(step, steps->list) {
         if (step->kind == EJ_BUNDLE_LAUNCH)
-            EJ_TRY(launch(step, machine, random, diag));
+            EJ_TRY(launch(step, machine, diag));
         else if (step->kind == EJ_BUNDLE_COPY && !machine->device &&
                  step->size_bytes <= MOST_DIRECT_COPY_BYTES)
             memcpy(address_of(step->to), address_of(step->from), step->size_bytes);

@@ -46,7 +46,6 @@ typedef enum { EJ_BUNDLE_LAUNCH, EJ_BUNDLE_FILL, EJ_BUNDLE_COPY } ej_bundle_step
 
 typedef struct {
     ej_bundle_step_kind kind;
-    bool uses_seed;
     ej_code *code;
     char *block;
     EJ_VEC(ej_argument) values; /* that are read before each launch */
@@ -65,15 +64,10 @@ typedef struct {
     bool needs_host; /* between launches, which keeps it out of a CUDA graph */
 } ej_steps;
 
-typedef struct {
-    int64_t seed;
-    uint64_t position;
-} ej_random_state;
-
 /* Loads a program's code, and checks that its steps stay within the file's buffers. `uses` has a
  * zeroed item for each of those. Release `steps` after a failure too. */
 ej_status ej_steps_load(ej_steps *steps, const char *stage_name, const ej_stage_file *file,
-                        ej_span program, ej_use *uses, const ej_machine *machine, ej_arena *arena,
+                        ej_span program, ej_use *uses, ej_machine *machine, ej_arena *arena,
                         ej_diag *diag);
 void ej_steps_fini(ej_steps *steps);
 
@@ -84,8 +78,7 @@ void ej_steps_add_copy(ej_steps *steps, ej_memory *to, ej_memory *from, ej_arena
 void ej_steps_link(const ej_steps *steps);
 
 /* On CUDA it may only queue them; ej_steps_take_fault reports on those once they have finished. */
-ej_status ej_steps_run(const ej_steps *steps, const ej_machine *machine, ej_random_state *random,
-                       ej_diag *diag);
+ej_status ej_steps_run(const ej_steps *steps, const ej_machine *machine, ej_diag *diag);
 ej_status ej_steps_take_fault(ej_device *device, ej_diag *diag);
 
 /* A view of bytes that are where the machine's kernels run. */

@@ -14,9 +14,9 @@ struct ej_args {
     ej_kernel *kernel;
     const ej_artifact *signature; /* of the common variant; all have the same paths and types */
     ej_arena arena;
-    void **bound;     /* for each leaf: NULL, an ej_array, or the components of a value */
-    uint8_t *layouts; /* for each leaf */
-    bool *is_on_host; /* likewise */
+    void **bound;             /* for each leaf: NULL, an ej_array, or the components of a value */
+    uint8_t *layouts;         /* for each leaf */
+    ej_array_origin *origins; /* likewise */
     bool has_host_arrays;
 
     const ej_compiled *chosen; /* the variant that `block` is laid out for; NULL before a launch */
@@ -30,7 +30,7 @@ ej_args *ej_args_create(ej_kernel *kernel) {
     args->signature = ej_code_artifact(kernel->common.compiled.code);
     args->bound = EJ_NEW(&args->arena, void *, args->signature->leaves.count);
     args->layouts = EJ_NEW(&args->arena, uint8_t, args->signature->leaves.count);
-    args->is_on_host = EJ_NEW(&args->arena, bool, args->signature->leaves.count);
+    args->origins = EJ_NEW(&args->arena, ej_array_origin, args->signature->leaves.count);
     return args;
 }
 
@@ -126,7 +126,8 @@ ej_status ej_args_set_array(ej_args *args, const char *path, const ej_array *arr
     if (!leaf) return EJ_ERROR_ARGUMENT;
     if (!ej_leaf_accepts(leaf, array)) return ej_leaf_reject(leaf, array, diag);
     EJ_TRY(ej_machine_require_reach(&args->kernel->context->machine, array, diag));
-    args->is_on_host[keep(args, leaf, array, sizeof *array)] = !array->on_device;
+    args->origins[keep(args, leaf, array, sizeof *array)].is_on_host =
+        leaf->offset && !array->on_device;
     args->is_ready = false;
     return EJ_OK;
 }
@@ -142,7 +143,7 @@ static bool classify(ej_args *args) {
         bool is_used = leaf->offset && args->bound[i];
         args->layouts[i] =
             is_used ? ej_array_class(args->bound[i], leaf->type.rank) : EJ_LAYOUT_STRIDED;
-        args->has_host_arrays |= is_used && args->is_on_host[i];
+        args->has_host_arrays |= is_used && args->origins[i].is_on_host;
         are_compact &= !is_used || args->layouts[i] == EJ_LAYOUT_COMPACT;
     }
     return are_compact;
@@ -180,42 +181,36 @@ static ej_status prepare(ej_args *args, ej_diag *diag) {
     return EJ_OK;
 }
 
-static void write_output(ej_span text, const ej_location *location, void *kernel) {
-    if (!location) {
+typedef struct {
+    ej_launcher launcher;
+    const ej_args *args;
+} args_launcher;
+
+static void write_output(ej_launcher *launcher, ej_span text, uint32_t site) {
+    if (site == EJ_NO_SITE) {
         fwrite(text.data, 1, text.size, stdout);
         return;
     }
+    const ej_args *args = ((args_launcher *)launcher)->args;
     ej_diag warning;
     ej_fail(&warning, EJ_ERROR_ASSERTION, "%.*s", (int)text.size, (const char *)text.data);
-    warning.location = *location;
-    ej_kernel_quote(kernel, warning.status, &warning);
+    warning.location = args->chosen->site_locations[site];
+    ej_kernel_quote(args->kernel, warning.status, &warning);
     puts(warning.message);
 }
 
-static ej_status enqueue(ej_args *args, ej_diag *diag) {
-    ej_context *context = args->kernel->context;
-    ej_device_launch launch = {args->block, args->has_host_arrays ? args->is_on_host : NULL};
-    EJ_TRY(ej_compiled_enqueue(context, args->chosen, &launch, diag));
-    return launch.is_report_due ? ej_kernels_take_fault(context, diag) : EJ_OK;
-}
-
 ej_status ej_launch(ej_args *args, ej_diag *diag) {
+    static const ej_launch_hooks hooks = {.write = write_output};
     args->has_results = false;
     if (!args->is_ready) EJ_TRY(prepare(args, diag));
-    ej_kernel *kernel = args->kernel;
-    ej_block_header *header = (ej_block_header *)args->block;
-    if (ej_code_artifact(args->chosen->code)->uses_seed)
-        header->launch.seed = ej_context_next_seed(kernel->context);
-    ej_status status = EJ_OK;
-    if (kernel->context->machine.device)
-        status = enqueue(args, diag);
-    else
-        ej_code_run(args->chosen->code, header, NULL);
-    if (header->fault_site)
-        status = ej_kernel_quote(kernel, ej_compiled_fault(args->chosen, header, diag), diag);
-    if (header->output.data) ej_compiled_flush(args->chosen, header, write_output, kernel);
-    args->has_results = status == EJ_OK;
-    return status;
+    args_launcher own = {{&hooks, args->block, args->has_host_arrays ? args->origins : NULL}, args};
+    ej_status status = ej_compiled_launch(args->chosen, &own.launcher, diag);
+    if (status != EJ_OK)
+        return own.launcher.site == EJ_NO_SITE ? status
+                                               : ej_kernel_quote(args->kernel, status, diag);
+    if (own.launcher.is_report_due) EJ_TRY(ej_kernels_take_fault(args->kernel->context, diag));
+    args->has_results = true;
+    return EJ_OK;
 }
 
 ej_status ej_sync(ej_context *context, ej_diag *diag) {

@@ -51,14 +51,7 @@ ej_context_facts ej_context_describe(const ej_context *context) {
 
 const ej_options *ej_context_options(const ej_context *context) { return &context->options; }
 
-uint64_t ej_context_next_seed(ej_context *context) {
-    return ej_launch_seed(context->options.random_seed, context->seeds_given++);
-}
-
-uint64_t ej_context_seeds_given(const ej_context *context) { return context->seeds_given; }
-
 const ej_machine *ej_context_machine(const ej_context *context) { return &context->machine; }
-ej_pool *ej_context_pool(ej_context *context) { return context->machine.pool; }
 
 void ej_context_set_interrupt(ej_context *context, bool (*is_interrupted)(void *user), void *user) {
     context->machine.interrupt = (ej_interrupt){is_interrupted, user};

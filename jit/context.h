@@ -11,7 +11,6 @@ struct ej_context {
     ej_hash configuration; /* of the build and the options that change code */
     ej_store *store;
     ej_machine machine;
-    _Atomic uint64_t seeds_given;
     ej_miss_visitor *on_miss;
     void *on_miss_user;
 };

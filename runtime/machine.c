@@ -5,12 +5,12 @@
 #include "runtime/array.h"
 
 ej_status ej_machine_init(ej_machine *machine, ej_options *options, ej_diag *diag) {
-    if (options->cpu_target > ej_cpu_best_target())
+    if (!ej_cpu_row(options->cpu_target)->runs_here())
         return ej_fail(diag, EJ_ERROR_ARGUMENT,
                        "option cpu_target is %s, but the best that this CPU runs is %s",
                        ej_cpu_target_name(options->cpu_target),
                        ej_cpu_target_name(ej_cpu_best_target()));
-    *machine = (ej_machine){.has_perf_map = options->perf_map};
+    *machine = (ej_machine){.has_perf_map = options->perf_map, .always_waits = options->debug};
     if (options->arch == EJ_ARCH_CUDA) {
         EJ_TRY(ej_device_create(options->cuda_device, &machine->device, diag));
         const ej_device_facts *facts = ej_device_describe(machine->device);
@@ -23,6 +23,7 @@ ej_status ej_machine_init(ej_machine *machine, ej_options *options, ej_diag *dia
         if (!options->cuda_target) options->cuda_target = ej_gpu_target_for(facts->capability);
     }
     machine->pool = ej_pool_create(options->cpu_max_num_threads);
+    machine->random.seed = options->random_seed;
     return EJ_OK;
 }
 

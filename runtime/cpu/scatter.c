@@ -1,4 +1,4 @@
-#include "runtime/scatter.h"
+#include "runtime/cpu/scatter.h"
 
 #include <string.h>
 

@@ -69,12 +69,13 @@ static ej_status copy_in(const ej_machine *machine, const ej_artifact *artifact,
 }
 
 ej_status ej_stage_launch(const ej_machine *machine, ej_program *program,
-                          const ej_artifact *artifact, void *block, const bool *is_on_host,
+                          const ej_artifact *artifact, void *block, const ej_array_origin *origins,
                           ej_diag *diag) {
     ej_arena arena = {0};
     EJ_VEC(guest) guests = {0};
     EJ_EACH(leaf, artifact->leaves) {
-        if (!is_on_host[leaf - artifact->leaves.items] || !(leaf->is_read || leaf->is_written))
+        if (!origins[leaf - artifact->leaves.items].is_on_host ||
+            !(leaf->is_read || leaf->is_written))
             continue;
         ej_array host = ej_block_get_array(block, leaf);
         if (ej_array_bytes(&host))

@@ -3,12 +3,11 @@
 #ifndef EJ_RUNTIME_STAGE_H
 #define EJ_RUNTIME_STAGE_H
 
-#include "runtime/cuda/program.h"
-#include "runtime/machine.h"
+#include "runtime/launch.h"
 
-/* As ej_program_launch, and it waits. `is_on_host` has a flag for each leaf. */
+/* As ej_program_launch, and it waits. There is an origin for each leaf. */
 ej_status ej_stage_launch(const ej_machine *machine, ej_program *program,
-                          const ej_artifact *artifact, void *block, const bool *is_on_host,
+                          const ej_artifact *artifact, void *block, const ej_array_origin *origins,
                           ej_diag *diag);
 
 #endif

@@ -28,4 +28,10 @@ static inline ej_device_view *ej_as_device_view(PyObject *object) {
     return Py_IS_TYPE(object, &ej_device_view_class) ? (ej_device_view *)object : NULL;
 }
 
+/* Of an array that is a view, or else on the host, or else our own. */
+static inline ej_array_origin ej_origin_of(const ej_device_view *view, bool is_on_host) {
+    if (!view) return (ej_array_origin){.is_on_host = is_on_host};
+    return (ej_array_origin){.is_foreign = true, .has_stream = view->has_stream, view->stream};
+}
+
 #endif

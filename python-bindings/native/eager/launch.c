@@ -154,37 +154,16 @@ static bool needs_copy(const ej_eager_form *form, const ej_eager_value *values) 
 /* ---- Running ---- */
 
 typedef struct {
-    ej_long_run hook;
+    ej_launcher launcher;
     PyThreadState *released;
-} long_launch;
+} eager_launcher;
 
-static void release_gil(ej_long_run *hook) {
-    EJ_OWNER(long_launch, hook, hook)->released = PyEval_SaveThread();
+static void release_gil(ej_launcher *self) {
+    ((eager_launcher *)self)->released = PyEval_SaveThread();
 }
 
-typedef ej_status stream_joiner(ej_device *device, void *stream, ej_diag *diag);
-
-static ej_status join_streams(const ej_eager_value *values, ej_device *device, stream_joiner *join,
-                              ej_diag *diag) {
-    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++)
-        if (values[i].view && values[i].view->has_stream)
-            EJ_TRY(join(device, values[i].view->stream, diag));
-    return EJ_OK;
-}
-
-static ej_status enqueue(ej_context *context, const ej_compiled *compiled,
-                         const ej_eager_value *values, ej_device_launch *queued, ej_diag *diag) {
-    ej_device *device = ej_context_machine(context)->device;
-    bool is_on_host[EJ_EAGER_SLOTS];
-    for (uint32_t i = 0; i < EJ_EAGER_SLOTS; i++) {
-        queued->must_wait |= values[i].view && !values[i].view->has_stream;
-        is_on_host[i] = values[i].array && !values[i].array->on_device;
-        if (is_on_host[i]) queued->is_on_host = is_on_host;
-    }
-    ej_status status = join_streams(values, device, ej_device_follow, diag);
-    if (status == EJ_OK) status = ej_compiled_enqueue(context, compiled, queued, diag);
-    queued->is_on_host = NULL;
-    return status == EJ_OK ? join_streams(values, device, ej_device_lead, diag) : status;
+static void take_gil(ej_launcher *self) {
+    PyEval_RestoreThread(((eager_launcher *)self)->released);
 }
 
 static bool run_code(PyObject *session, const ej_eager_form *form, const ej_compiled *compiled,
@@ -207,22 +186,17 @@ static bool run_code(PyObject *session, const ej_eager_form *form, const ej_comp
     }
     if (!EJ_RECORD("eager", "(N)", ej_capture_eager(session, form, artifact, block, values)))
         return false;
-    long_launch launch = {{release_gil}};
-    ej_device_launch queued = {block, .must_wait = ej_profiler, .long_run = &launch.hook};
+    static const ej_launch_hooks hooks = {release_gil, take_gil};
+    ej_array_origin origins[EJ_EAGER_SLOTS];
+    for (uint32_t i = 0; machine->device && i < EJ_EAGER_SLOTS; i++)
+        origins[i] = ej_origin_of(values[i].view, values[i].array && !values[i].array->on_device);
+    eager_launcher own = {{&hooks, block, origins, .must_wait = ej_profiler}};
     double start_s = ej_profiler ? ej_profile_clock_s() : 0;
-    ej_status status = EJ_OK;
-    if (machine->device)
-        status = enqueue(ej_session_context(session), compiled, values, &queued, &diag);
-    else
-        ej_code_run(compiled->code, block, &launch.hook);
-    if (launch.released) PyEval_RestoreThread(launch.released);
-    if (status == EJ_OK && ((ej_block_header *)block)->fault_site)
-        status = ej_compiled_fault(compiled, block, &diag);
-    if (status != EJ_OK) return ej_raise(&diag);
+    if (ej_compiled_launch(compiled, &own.launcher, &diag) != EJ_OK) return ej_raise(&diag);
     if (start_s && !ej_profile_note_eager(artifact, start_s)) return false;
     EJ_EACH(result, artifact->results)
         memcpy(&values[0].number, block + result->offset, ej_type_bytes(result->type));
-    return (!queued.is_report_due || ej_device_report(machine)) && EJ_RECORD("settle", "()");
+    return (!own.launcher.is_report_due || ej_device_report(machine)) && EJ_RECORD("settle", "()");
 }
 
 static bool run(PyObject *session, const ej_eager_form *form, ej_eager_value *values,

@@ -9,7 +9,6 @@ PyObject *ej_fault_quote(PyObject *source, ej_location at) {
 }
 
 void ej_fault_raise(const ej_diag *diag, PyObject *source) {
-    if (diag->status == EJ_ERROR_INTERRUPTED) return; /* a signal's handler has raised */
     PyObject *place = ej_fault_quote(source, diag->location);
     if (place) PyErr_Format(ej_exception_class(diag->status), "\n%U\n%s", place, diag->message);
     Py_XDECREF(place);

@@ -18,32 +18,34 @@ static void release_scratch(void *memory, size_t size) {
     if (size > MOST_STACK_BYTES) free(memory);
 }
 
-/* While the GIL is released, another thread may reset, so the launch holds the buffers itself. */
 typedef struct {
-    ej_long_run hook;
-    const ej_record *record;
+    ej_launcher launcher;
+    const ej_variant *variant;
     PyObject *const *results;
+    /* While the GIL is released, another thread may reset, so the launch holds the buffers. */
     ej_buffer **buffers;
     size_t buffer_count;
     PyThreadState *released;
-} long_launch;
+    bool has_raised; /* in a hook */
+} variant_launcher;
 
-static void begin_long_launch(ej_long_run *hook) {
-    long_launch *launch = EJ_OWNER(long_launch, hook, hook);
-    EJ_EACH(binding, launch->record->bindings) {
-        const ej_ndarray *own = ej_as_ndarray(launch->results[binding->read]);
-        if (own) ej_buffer_retain(launch->buffers[launch->buffer_count++] = own->buffer);
+static void begin_long_run(ej_launcher *launcher) {
+    variant_launcher *own = (variant_launcher *)launcher;
+    EJ_EACH(binding, own->variant->record.bindings) {
+        const ej_ndarray *array = ej_as_ndarray(own->results[binding->read]);
+        if (array) ej_buffer_retain(own->buffers[own->buffer_count++] = array->buffer);
     }
-    launch->released = PyEval_SaveThread();
+    own->released = PyEval_SaveThread();
 }
 
-typedef struct {
-    const ej_variant *variant;
-    PyObject *const *results;
-} launched;
+static void end_long_run(ej_launcher *launcher) {
+    variant_launcher *own = (variant_launcher *)launcher;
+    while (own->buffer_count) ej_buffer_release(own->buffers[--own->buffer_count]);
+    PyEval_RestoreThread(own->released);
+}
 
-static PyObject *source_at(launched of, ej_location at) {
-    return at.source < of.variant->record.reads.count ? of.results[at.source] : NULL;
+static PyObject *source_at(const variant_launcher *own, ej_location at) {
+    return at.source < own->variant->record.reads.count ? own->results[at.source] : NULL;
 }
 
 /* Takes the artifact's results in order, and gives them the structure of the annotation. */
@@ -67,44 +69,20 @@ static PyObject *collect(PyObject *annotation, const ej_result **next, const cha
 }
 
 /* To sys.stdout, so that notebooks show it and redirection catches it. */
-static void write_output(ej_span piece, const ej_location *location, void *user) {
+static void write_output(ej_launcher *launcher, ej_span piece, uint32_t site) {
+    variant_launcher *own = (variant_launcher *)launcher;
     PyObject *file = PySys_GetObject("stdout");
     if (!file || file == Py_None || PyErr_Occurred()) return;
     PyObject *text = PyUnicode_DecodeUTF8(piece.data, (Py_ssize_t)piece.size, "replace");
-    if (text && location) {
-        PyObject *place = ej_fault_quote(source_at(*(launched *)user, *location), *location);
+    if (text && site != EJ_NO_SITE) {
+        ej_location at = own->variant->compiled.site_locations[site];
+        PyObject *place = ej_fault_quote(source_at(own, at), at);
         Py_SETREF(text, place ? PyUnicode_FromFormat("%U in\n%U\n", text, place) : NULL);
         Py_XDECREF(place);
     }
     if (text) PyFile_WriteObject(text, file, Py_PRINT_RAW);
     Py_XDECREF(text);
-}
-
-static void end_long_launch(long_launch *launch) {
-    while (launch->buffer_count) ej_buffer_release(launch->buffers[--launch->buffer_count]);
-    if (launch->released) PyEval_RestoreThread(launch->released);
-}
-
-/* False if writing has raised. What has been raised already stands. */
-static bool flush(launched of, ej_block_header *header) {
-    if (!header->output.data) return true;
-    ej_compiled_flush(&of.variant->compiled, header, write_output, &of);
-    return !PyErr_Occurred();
-}
-
-/* Raises the fault in the block's header, and gives false. */
-static bool raise_fault(launched of, const void *block) {
-    ej_diag diag;
-    ej_compiled_fault(&of.variant->compiled, block, &diag);
-    ej_fault_raise(&diag, source_at(of, diag.location));
-    return false;
-}
-
-static inline bool run_on_cpu(ej_variant *self, long_launch *launch, void *block) {
-    bool has_succeeded = ej_code_run(self->compiled.code, block, &launch->hook);
-    end_long_launch(launch);
-    launched of = {self, launch->results};
-    return flush(of, block) && (has_succeeded || raise_fault(of, block));
+    own->has_raised = PyErr_Occurred();
 }
 
 /* A fault on the device is raised when the results of the reads are long gone. */
@@ -123,45 +101,35 @@ static bool keep_sources(ej_variant *self, PyObject *const *results) {
     return true;
 }
 
-typedef ej_status stream_joiner(ej_device *device, void *stream, ej_diag *diag);
-
-static ej_status join_streams(const long_launch *launch, ej_device *device, stream_joiner *join,
-                              ej_diag *diag) {
-    EJ_EACH(binding, launch->record->bindings) {
-        const ej_device_view *view = ej_as_device_view(launch->results[binding->read]);
-        if (view && view->has_stream) EJ_TRY(join(device, view->stream, diag));
+static void find_origins(const variant_launcher *own, ej_array_origin *origins) {
+    for (uint32_t i = 0; i < own->variant->record.bindings.count; i++) {
+        PyObject *object = own->results[own->variant->record.bindings.items[i].read];
+        const ej_device_view *view = ej_as_device_view(object);
+        bool is_array = own->variant->artifact->leaves.items[i].is_array;
+        origins[i] = ej_origin_of(view, is_array && !view && !ej_as_ndarray(object));
     }
-    return EJ_OK;
 }
 
-static bool run_on_device(ej_variant *self, const ej_machine *machine, long_launch *launch,
-                          void *block) {
-    uint32_t count = self->record.bindings.count;
-    bool *is_on_host = (bool *)(launch->buffers + count), has_views = false;
-    ej_device_launch queued = {block, .must_wait = ej_profiler, &launch->hook};
-    for (uint32_t i = 0; i < count; i++) {
-        PyObject *object = launch->results[self->record.bindings.items[i].read];
-        const ej_device_view *view = ej_as_device_view(object);
-        has_views |= view != NULL;
-        queued.must_wait |= view && !view->has_stream;
-        const ej_leaf *leaf = &self->artifact->leaves.items[i];
-        is_on_host[i] = leaf->is_array && !view && !ej_as_ndarray(object);
-        if (is_on_host[i]) queued.is_on_host = is_on_host;
+/* Gives false with an exception set. One that was raised during the launch stands. */
+static inline bool launch(const ej_variant *self, const ej_machine *machine,
+                          PyObject *const *results, char *scratch) {
+    static const ej_launch_hooks hooks = {begin_long_run, end_long_run, write_output};
+    variant_launcher own = {{&hooks, scratch, .must_wait = ej_profiler},
+                            self,
+                            results,
+                            (ej_buffer **)(scratch + self->artifact->block_bytes)};
+    if (machine->device) {
+        ej_array_origin *origins = (ej_array_origin *)(own.buffers + self->record.bindings.count);
+        find_origins(&own, origins);
+        own.launcher.origins = origins;
     }
     ej_diag diag;
-    ej_status status =
-        has_views ? join_streams(launch, machine->device, ej_device_follow, &diag) : EJ_OK;
-    if (status != EJ_OK) return ej_raise(&diag);
-    status =
-        ej_compiled_enqueue(ej_session_context(self->session), &self->compiled, &queued, &diag);
-    end_long_launch(launch);
-    if (has_views && status == EJ_OK)
-        status = join_streams(launch, machine->device, ej_device_lead, &diag);
-    launched of = {self, launch->results};
-    if (!flush(of, block)) return false;
-    if (status != EJ_OK) return ej_raise(&diag);
-    if (((ej_block_header *)block)->fault_site) return raise_fault(of, block);
-    return !queued.is_report_due || ej_device_report(machine);
+    ej_status status = ej_compiled_launch(&self->compiled, &own.launcher, &diag);
+    if (own.has_raised) return false;
+    if (status == EJ_OK) return !own.launcher.is_report_due || ej_device_report(machine);
+    if (own.launcher.site == EJ_NO_SITE) return ej_raise(&diag);
+    ej_fault_raise(&diag, source_at(&own, diag.location));
+    return false;
 }
 
 static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
@@ -184,17 +152,8 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
         }
     }
 
-    long_launch launch = {{begin_long_launch},
-                          &self->record,
-                          results,
-                          (ej_buffer **)(scratch + artifact->block_bytes)};
-    if (artifact->uses_seed)
-        ((ej_block_header *)scratch)->launch.seed =
-            ej_context_next_seed(ej_session_context(self->session));
     double start_s = ej_profiler ? ej_profile_clock_s() : 0;
-    if (!(machine->device ? run_on_device(self, machine, &launch, scratch)
-                          : run_on_cpu(self, &launch, scratch)))
-        return EJ_RAN;
+    if (!launch(self, machine, results, scratch)) return EJ_RAN;
     if (start_s && !ej_profile_note(self, results, start_s)) return EJ_RAN;
     const ej_result *first = artifact->results.items;
     call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
@@ -204,7 +163,7 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
 
 ej_outcome ej_variant_launch_with(ej_variant *self, ej_call *call, PyObject *const *results) {
     size_t size = self->artifact->block_bytes +
-                  self->record.bindings.count * (sizeof(ej_buffer *) + sizeof(bool));
+                  self->record.bindings.count * (sizeof(ej_buffer *) + sizeof(ej_array_origin));
     void *scratch = SCRATCH(size);
     ej_outcome outcome = run(self, call, results, scratch);
     release_scratch(scratch, size);

@@ -130,7 +130,7 @@ static PyObject *random_state(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
     if (!session) return NULL;
     const ej_context *context = ej_session_context(session);
     return Py_BuildValue("LK", (long long)ej_context_options(context)->random_seed,
-                         (unsigned long long)ej_context_seeds_given(context));
+                         (unsigned long long)ej_context_machine(context)->random.position);
 }
 
 static PyObject *best_cpu_target(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {

@@ -13,6 +13,8 @@ static ej_artifact artifact = {"by_hand", EJ_ARCH_X64, EJ_CPU_SSE42, true,
 static ej_code *code;
 static void *block;
 static ej_machine machine;
+static ej_launcher launcher;
+static ej_diag fault;
 
 static void release(void) {
     ej_code_destroy(code);
@@ -75,7 +77,7 @@ static void count_range(void *header, int64_t begin, int64_t end, void *const *t
     ranges_run++;
 }
 
-static void count_long_run(ej_long_run *self) {
+static void count_long_run(ej_launcher *self) {
     (void)self;
     long_runs++;
 }
@@ -84,7 +86,8 @@ static bool run(int64_t iterations) {
     machine.pool = ej_pool_create(2);
     wanted_iterations = iterations;
     iterations_run = ranges_run = long_runs = 0;
-    bool succeeded = ej_code_run(code, block, &(ej_long_run){count_long_run});
+    launcher = (ej_launcher){&(ej_launch_hooks){count_long_run}, block};
+    bool succeeded = ej_code_launch(code, &launcher, &fault) == EJ_OK;
     ej_pool_destroy(machine.pool);
     return succeeded;
 }
@@ -127,10 +130,9 @@ Test(launch, a_fault_is_described_and_no_task_follows_it) {
     ej_block_set_array(block, &artifact.leaves.items[0], &array);
 
     cr_assert(!run(10) && ranges_run == 0);
-    ej_diag diag;
-    cr_assert_eq(ej_code_describe_fault(code, block, &diag), 0);
-    cr_assert_eq(diag.status, EJ_ERROR_INDEX);
-    cr_assert_str_eq(diag.message,
+    cr_assert_eq(launcher.site, 0);
+    cr_assert_eq(fault.status, EJ_ERROR_INDEX);
+    cr_assert_str_eq(fault.message,
                      "index 7 is out of bounds for axis 1 of `state.pos`, whose shape is (3, 4) "
                      "(check_out_of_bound=False turns index checks off)");
 }

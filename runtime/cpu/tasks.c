@@ -1,0 +1,76 @@
+#include "runtime/cpu/tasks.h"
+
+#include <stdatomic.h>
+
+#include "base/stack.h"
+#include "runtime/cpu/scatter.h"
+#include "runtime/loaded.h"
+
+enum { MOST_ASSUMED_STACK_BYTES = 16 << 10 }; /* that any caller has to spare */
+
+static uint64_t run_loop(const ej_code *code, const ej_loaded_task *task, const ej_loop *loop,
+                         ej_pool *pool) {
+    if (task->kind != EJ_TASK_PARALLEL || loop->cycles <= EJ_SHORT_CYCLES) pool = NULL;
+    if (!task->has_scatters) return ej_pool_run(pool, loop);
+    return ej_scatter_run(&code->artifact, &code->artifact.tasks.items[task - code->tasks.items],
+                          *loop, pool);
+}
+
+/* Out of line, so that a short launch saves few registers and builds no ej_loop. */
+__attribute__((noinline)) static void run_measured(const ej_code *code, ej_loaded_task *task,
+                                                   int64_t iterations, float cycles,
+                                                   ej_launcher *launcher) {
+    enum { TRIAL_SHARE = 16 };
+    ej_block_header *header = launcher->block;
+    ej_loop loop = {task->run,          header, iterations, task->lanes, cycles, task->cost_varies,
+                    &header->fault_site};
+    uint64_t ticks = 0;
+    int64_t trial = iterations / TRIAL_SHARE / task->lanes * task->lanes;
+    if (task->cost_varies && cycles <= EJ_SHORT_CYCLES && trial) {
+        /* It was short last time, but other arguments can make it any length. */
+        loop.iterations = trial;
+        ticks = run_loop(code, task, &loop, NULL);
+        loop.first = trial;
+        loop.iterations = iterations - trial;
+        if (ticks > EJ_SHORT_CYCLES / 4)
+            loop.cycles = (float)ticks * (float)loop.iterations / (float)trial;
+    }
+    if (loop.cycles > EJ_SHORT_CYCLES) ej_launcher_begin_long_run(launcher);
+    if (launcher->is_long)
+        loop.interrupt = &code->machine->interrupt; /* the caller is ready for anything */
+    ticks += run_loop(code, task, &loop, code->machine->pool);
+    if (task->cost_varies && !header->fault_site)
+        atomic_store_explicit(&task->iteration_cycles, (float)ticks / (float)iterations,
+                              memory_order_relaxed);
+}
+
+static inline void run_tasks(ej_code *code, ej_launcher *launcher) {
+    ej_block_header *header = launcher->block;
+    EJ_EACH(task, code->tasks) {
+        int64_t iterations = task->kind == EJ_TASK_SERIAL ? 1 : header->iterations;
+        if (iterations <= 0) continue;
+        float cycles = (float)iterations * task->iteration_cycles;
+        if (cycles > EJ_SHORT_CYCLES || task->cost_varies || task->has_scatters)
+            run_measured(code, task, iterations, cycles, launcher);
+        else
+            task->run(header, 0, iterations, NULL);
+        if (header->fault_site) return;
+    }
+}
+
+typedef struct {
+    ej_code *code;
+    ej_launcher *launcher;
+} deep_run;
+
+static void run_deep(void *user) {
+    const deep_run *run = user;
+    run_tasks(run->code, run->launcher);
+}
+
+void ej_tasks_run(ej_code *code, ej_launcher *launcher) {
+    if (code->artifact.stack_bytes > MOST_ASSUMED_STACK_BYTES)
+        ej_call_with_stack(run_deep, &(deep_run){code, launcher});
+    else
+        run_tasks(code, launcher);
+}

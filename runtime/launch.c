@@ -1,0 +1,109 @@
+#include "runtime/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/diag.h"
+#include "base/hash.h"
+#include "runtime/cpu/tasks.h"
+#include "runtime/cuda/stage.h"
+#include "runtime/fault.h"
+#include "runtime/loaded.h"
+
+/* Bundles replay their random numbers, so this is part of the kernel ABI. */
+static uint64_t next_seed(ej_random_state *random) {
+    uint64_t state[] = {(uint64_t)random->seed, random->position++};
+    return ej_hash_span((ej_span){state, sizeof state}).low;
+}
+
+/* ---- On a GPU ---- */
+
+typedef ej_status stream_joiner(ej_device *device, void *stream, ej_diag *diag);
+
+static ej_status join_streams(const ej_code *code, const ej_launcher *launcher, stream_joiner *join,
+                              ej_diag *diag) {
+    for (uint32_t i = 0; launcher->origins && i < code->artifact.leaves.count; i++)
+        if (launcher->origins[i].has_stream)
+            EJ_TRY(join(code->machine->device, launcher->origins[i].stream, diag));
+    return EJ_OK;
+}
+
+__attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_launcher *launcher,
+                                                   ej_diag *diag) {
+    enum { MOST_UNREPORTED_LAUNCHES = 64 };
+    const ej_machine *machine = code->machine;
+    const ej_artifact *artifact = &code->artifact;
+    bool has_host_arrays = false;
+    bool waits =
+        artifact->results.count || artifact->prints || launcher->must_wait || machine->always_waits;
+    for (uint32_t i = 0; launcher->origins && i < artifact->leaves.count; i++) {
+        const ej_array_origin *origin = &launcher->origins[i];
+        has_host_arrays |= origin->is_on_host;
+        waits |= origin->is_on_host || (origin->is_foreign && !origin->has_stream);
+    }
+    EJ_TRY(join_streams(code, launcher, ej_device_follow, diag));
+    if (waits) ej_launcher_begin_long_run(launcher);
+    EJ_TRY(has_host_arrays ? ej_stage_launch(machine, code->program, artifact, launcher->block,
+                                             launcher->origins, diag)
+                           : ej_program_launch(code->program, launcher->block, waits, diag));
+    uint64_t launches_since;
+    launcher->is_report_due = ej_device_has_fault(machine->device, &launches_since) &&
+                              (waits || launches_since >= MOST_UNREPORTED_LAUNCHES);
+    return join_streams(code, launcher, ej_device_lead, diag);
+}
+
+/* ---- Output and faults ---- */
+
+static void write_output(const ej_artifact *artifact, ej_launcher *launcher, char *text) {
+    for (char *rest; *text; text = rest) {
+        size_t site = *text == EJ_SITE_MARK ? strtoul(text + 1, &rest, 10) : SIZE_MAX;
+        if (site < artifact->sites.count && *rest == EJ_SITE_MARK) {
+            const char *message = artifact->sites.items[site].message;
+            launcher->hooks->write(launcher, (ej_span){message, strlen(message)}, (uint32_t)site);
+            rest++;
+        } else {
+            rest = strchrnul(text + 1, EJ_SITE_MARK);
+            launcher->hooks->write(launcher, (ej_span){text, (size_t)(rest - text)}, EJ_NO_SITE);
+        }
+    }
+}
+
+static ej_status describe_fault(const ej_artifact *artifact, ej_launcher *launcher, ej_diag *diag) {
+    const ej_block_header *header = launcher->block;
+    if (header->fault_site == EJ_LOOP_INTERRUPTED)
+        return ej_fail(diag, EJ_ERROR_INTERRUPTED, "interrupted");
+    launcher->site = header->fault_site - 1;
+    const ej_site *site = &artifact->sites.items[launcher->site];
+    size_t slot = site->status == EJ_ERROR_INDEX && site->leaf >= 0
+                      ? artifact->leaves.items[site->leaf].offset
+                      : 0;
+    const char *extents = (const char *)header + slot + ej_slot_extent_offset(0);
+    return ej_fault_describe(artifact, launcher->site, header->fault_values,
+                             (const int32_t *)extents, diag);
+}
+
+/* Out of line, since most launches are short, print nothing and succeed. */
+__attribute__((noinline)) static ej_status finish(const ej_code *code, ej_launcher *launcher,
+                                                  ej_status status, ej_diag *diag) {
+    ej_block_header *header = launcher->block;
+    if (launcher->is_long && launcher->hooks->end_long_run) launcher->hooks->end_long_run(launcher);
+    if (header->output.data && launcher->hooks->write)
+        write_output(&code->artifact, launcher, header->output.data);
+    ej_bytes_fini(&header->output);
+    launcher->site = EJ_NO_SITE;
+    if (status != EJ_OK || !header->fault_site) return status;
+    return describe_fault(&code->artifact, launcher, diag);
+}
+
+ej_status ej_code_launch(ej_code *code, ej_launcher *launcher, ej_diag *diag) {
+    ej_block_header *header = memset(launcher->block, 0, offsetof(ej_block_header, fault_values));
+    if (code->artifact.uses_seed) header->launch.seed = next_seed(&code->machine->random);
+    ej_status status = EJ_OK;
+    if (code->program)
+        status = enqueue(code, launcher, diag);
+    else
+        ej_tasks_run(code, launcher);
+    if (status == EJ_OK && !launcher->is_long && !header->fault_site && !header->output.data)
+        return EJ_OK;
+    return finish(code, launcher, status, diag);
+}
