@@ -22,8 +22,8 @@ const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena 
     return symbol;
 }
 
-void ej_task_describe(const ej_artifact *artifact, const ej_task *task, ej_bytes *out) {
-    const char *reason = artifact->sites.items[task->site].message;
+void ej_task_describe(const ej_artifact *artifact, const ej_task *task, const char *reason,
+                      ej_bytes *out) {
     ej_bytes_format(out, "%s", task->kind == EJ_TASK_PARALLEL ? "in parallel" : "on one thread");
     if (task->lanes > 1)
         ej_bytes_format(out,

@@ -119,6 +119,13 @@ typedef struct {
     ej_grid_needs grid; /* on CUDA */
 } ej_task;
 
+/* A leaf's number among the task's scatters, or their count if it is none of them. */
+static inline uint32_t ej_task_scatter_number(const ej_task *task, uint32_t leaf) {
+    uint32_t number = 0;
+    while (number < task->scatter_count && task->scatters[number] != leaf) number++;
+    return number;
+}
+
 /* In printed output, a site's index between two of these stands for that site's warning. No UTF-8
  * text holds this byte. */
 #define EJ_SITE_MARK '\xff'
@@ -164,8 +171,9 @@ typedef struct {
 /* The name of a task's function, which profilers show. */
 const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena *arena);
 
-/* Appends how a loop task runs, as "in parallel, on 16 lanes". */
-void ej_task_describe(const ej_artifact *artifact, const ej_task *task, ej_bytes *out);
+/* Appends how a loop task runs, as "in parallel, on 16 lanes". `reason` is its site's message. */
+void ej_task_describe(const ej_artifact *artifact, const ej_task *task, const char *reason,
+                      ej_bytes *out);
 
 /* On CUDA, whether the slots are in the kernel's parameter rather than in the state. */
 static inline bool ej_slots_are_passed(const ej_artifact *artifact) {

@@ -32,6 +32,9 @@ const ej_option_info ej_option_table[] = {
     OPTION(cuda_target, GPU_TARGET, true),
     OPTION(cuda_stack_limit, COUNT, true),
     OPTION(perf_map, FLAG, false),
+    OPTION(show, TEXT, false),
+    OPTION(plan, TEXT, true),
+    OPTION(plan_seed, COUNT, true),
     {0},
 };
 
@@ -61,6 +64,7 @@ static const char *const expectations[] = {
     [EJ_OPTION_FLAG] = "0 or 1",
     [EJ_OPTION_COUNT] = "a whole number, 0 or more",
     [EJ_OPTION_PATH] = "a path",
+    [EJ_OPTION_TEXT] = "a text",
     [EJ_OPTION_FLOAT_TYPE] = "f16, f32 or f64",
     [EJ_OPTION_INT_TYPE] = "i32 or i64",
     [EJ_OPTION_TARGET] = "native, sse4.2, avx2 or avx512",
@@ -87,6 +91,10 @@ static ej_dtype storage_type(ej_option_kind kind) {
                                                                      : EJ_I32;
 }
 
+const char *ej_option_string(const ej_options *options, const ej_option_info *option) {
+    return *(const char *const *)((const char *)options + option->offset);
+}
+
 int64_t ej_option_value(const ej_options *options, const ej_option_info *option) {
     return ej_load_int((const char *)options + option->offset, storage_type(option->kind));
 }
@@ -95,7 +103,8 @@ static bool is_allowed(ej_option_kind kind, int64_t value) {
     switch (kind) {
     case EJ_OPTION_FLAG: return value == 0 || value == 1;
     case EJ_OPTION_COUNT: return value >= 0;
-    case EJ_OPTION_PATH: return true;
+    case EJ_OPTION_PATH:
+    case EJ_OPTION_TEXT: return true;
     case EJ_OPTION_FLOAT_TYPE: return value == EJ_F16 || value == EJ_F32 || value == EJ_F64;
     case EJ_OPTION_INT_TYPE: return value == EJ_I32 || value == EJ_I64;
     case EJ_OPTION_TARGET:
@@ -124,7 +133,7 @@ ej_status ej_options_set(ej_options *options, const char *name, const char *valu
     while (option->name && strcmp(option->name, name) != 0) option++;
     if (!option->name) return ej_fail(diag, EJ_ERROR_NAME, "there is no option '%s'", name);
     void *field = (char *)options + option->offset;
-    if (option->kind == EJ_OPTION_PATH) {
+    if (ej_option_is_string(option)) {
         *(const char **)field = value;
         return EJ_OK;
     }
@@ -153,8 +162,13 @@ ej_status ej_options_resolve(ej_options *options, ej_diag *diag) {
 }
 
 void ej_options_write_key(const ej_options *options, ej_bytes *key) {
-    for (const ej_option_info *option = ej_option_table; option->name; option++)
-        if (option->changes_code) ej_write_u64(key, (uint64_t)ej_option_value(options, option));
+    for (const ej_option_info *option = ej_option_table; option->name; option++) {
+        if (!option->changes_code) continue;
+        if (ej_option_is_string(option))
+            ej_write_string(key, ej_option_string(options, option) ?: "");
+        else
+            ej_write_u64(key, (uint64_t)ej_option_value(options, option));
+    }
     ej_write_u32(key, ej_options_order_loops(options));
 }
 

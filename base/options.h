@@ -9,6 +9,7 @@ typedef enum {
     EJ_OPTION_FLAG,
     EJ_OPTION_COUNT,
     EJ_OPTION_PATH,
+    EJ_OPTION_TEXT,
     EJ_OPTION_FLOAT_TYPE,
     EJ_OPTION_INT_TYPE,
     EJ_OPTION_TARGET,
@@ -26,7 +27,12 @@ typedef struct {
 /* Ends with a row that has no name. */
 extern const ej_option_info ej_option_table[];
 
-/* The value of any option but a path. */
+static inline bool ej_option_is_string(const ej_option_info *option) {
+    return option->kind == EJ_OPTION_PATH || option->kind == EJ_OPTION_TEXT;
+}
+
+/* The value of a path or a text, which may be NULL; and that of any other option. */
+const char *ej_option_string(const ej_options *options, const ej_option_info *option);
 int64_t ej_option_value(const ej_options *options, const ej_option_info *option);
 
 /* Checks every value, replaces the native target with this CPU's, and applies what `debug` implies.

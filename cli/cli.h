@@ -16,7 +16,8 @@ typedef struct {
     ej_options options;
     const char *operand; /* NULL if there is none */
     bool as_json, zeroes;
-    ej_emit_kind stage;
+    const char *stages;
+    ej_emit_kind stage; /* the same, for a command that reads the cache */
     const char *kernel_name;
     ej_prune_rule rule;
     const char *target; /* NULL if there is none */

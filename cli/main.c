@@ -25,7 +25,8 @@ static const flag flags[] = {
     {'s', "max-size", "SIZE", "keep the most recently used entries that fit: 500M, 2G, 0"},
     {'a', "older-than", "AGE", "remove the entries unused for so long: 90s, 15m, 12h, 30d"},
     {'n', "dry-run", NULL, "list what would be removed, and remove nothing"},
-    {'e', "emit", "STAGE", "ir (emberjit's; the default), llvm, asm, ptx or, for compile, loops"},
+    {'e', "emit", "STAGE",
+     "ir (the default), llvm, asm or ptx; for compile, also plan, loops, times or a pass"},
     {'k', "kernel", "NAME", "only this kernel (default: all in the file)"},
     {'t', "target", "TARGET",
      "sse4.2, avx2, avx512, or a GPU such as sm_90; for run, x64 or cuda too"},
@@ -167,15 +168,16 @@ static int set_option(ej_request *request, const char *name, const char *value) 
                : misused("%s", diag.message);
 }
 
-static int set_stage(ej_request *request, const char *value) {
+/* The cache keeps only some stages. */
+static int set_kept_stage(ej_request *request) {
     static const char *const stages[] = {[EJ_EMIT_IR] = "ir",
                                          [EJ_EMIT_LLVM] = "llvm",
                                          [EJ_EMIT_ASM] = "asm",
                                          [EJ_EMIT_PTX] = "ptx",
                                          [EJ_EMIT_LOOPS] = "loops"};
     for (request->stage = 0; request->stage < COUNT_OF(stages); request->stage++)
-        if (strcmp(value, stages[request->stage]) == 0) return 0;
-    return misused("--emit needs ir, llvm, asm, ptx or loops, but got '%s'", value);
+        if (strcmp(request->stages, stages[request->stage]) == 0) return 0;
+    return misused("--emit needs ir, llvm, asm or ptx, but got '%s'", request->stages);
 }
 
 static int set_target(ej_request *request) {
@@ -191,7 +193,7 @@ static int take_flag(ej_request *request, int code, char *value) {
     case 'z': request->zeroes = true; break;
     case 'n': request->rule.is_dry_run = true; break;
     case 'k': request->kernel_name = value; break;
-    case 'e': return set_stage(request, value);
+    case 'e': request->stages = value; break;
     case 'd': /* An empty one would mean the default, which `clear` must not be given by accident.
                */
         return *value ? set_option(request, "offline_cache_file_path", value)
@@ -251,8 +253,8 @@ static bool compile(const ej_request *request, ej_context *context, ej_diag *dia
     (void)context;
     char *text;
     ej_progress *progress = ej_progress_start(request->operand);
-    ej_status status = ej_emit_file(&request->options, request->operand, request->kernel_name,
-                                    request->stage, &text, diag);
+    ej_status status = ej_emit_stages(&request->options, request->operand, request->kernel_name,
+                                      request->stages, &text, diag);
     ej_progress_stop(progress);
     if (status != EJ_OK) return false;
     if (request->as_json) {
@@ -301,8 +303,8 @@ static int check_request(const command *chosen, char **words, const bool *is_giv
 }
 
 static int run(int argc, char **argv, ej_port_flag *port_flags) {
-    ej_request request = {ej_options_default(), .stage = EJ_EMIT_IR,
-                          .rule = {UINT64_MAX, INT64_MIN}, .port_flags = port_flags};
+    ej_request request = {ej_options_default(), .stages = "ir", .rule = {UINT64_MAX, INT64_MIN},
+                          .port_flags = port_flags};
     bool is_given[128] = {0};
     int status = take_flags(argc, argv, &request, is_given);
     if (status) return status;
@@ -312,6 +314,7 @@ static int run(int argc, char **argv, ej_port_flag *port_flags) {
     if (is_given['v']) return printf("emberjit %s\n", ej_version()) < 0;
     if ((status = check_request(chosen, words, is_given))) return status;
     if (chosen->run == compile && request.target && (status = set_target(&request))) return status;
+    if (chosen->run == ej_command_show && (status = set_kept_stage(&request))) return status;
 
     request.operand = words[0];
     ej_diag diag;
@@ -320,7 +323,9 @@ static int run(int argc, char **argv, ej_port_flag *port_flags) {
                      ej_context_create(&request.options, &context, &diag) == EJ_OK) &&
                     chosen->run(&request, context, &diag);
     ej_context_destroy(context);
-    return succeeds ? EXIT_SUCCESS : failed(&diag);
+    if (succeeds) return EXIT_SUCCESS;
+    bool is_misused = chosen->run == compile && diag.status == EJ_ERROR_ARGUMENT;
+    return is_misused ? misused("%s", diag.message) : failed(&diag);
 }
 
 int main(int argc, char **argv) {

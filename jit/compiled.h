@@ -12,6 +12,9 @@ typedef struct {
 
 void ej_compiled_fini(ej_compiled *compiled);
 
+/* Fails if the option `show` or `plan` is malformed, as making a context would. */
+ej_status ej_options_check_texts(const ej_options *options, ej_diag *diag);
+
 /* Resolved, and valid as long as the context. */
 const ej_options *ej_context_options(const ej_context *context);
 const ej_machine *ej_context_machine(const ej_context *context);

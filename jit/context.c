@@ -5,9 +5,22 @@
 #include "base/build_id.h"
 #include "base/diag.h"
 #include "base/options.h"
+#include "compiler/plan/text.h"
+#include "jit/show.h"
+
+ej_status ej_options_check_texts(const ej_options *options, ej_diag *diag) {
+    if (options->show) EJ_TRY(ej_stages_check(options->show, diag));
+    ej_arena scratch = {0};
+    ej_status status =
+        options->plan ? ej_plan_parse(options->plan, NULL, &scratch, NULL, diag) : EJ_OK;
+    ej_arena_fini(&scratch);
+    return status;
+}
 
 ej_status ej_options_adopt(const ej_options *given, ej_options *options, ej_diag *diag) {
     *options = given ? *given : ej_options_default();
+    if (options->show && !*options->show) options->show = NULL;
+    EJ_TRY(ej_options_check_texts(options, diag));
     return ej_options_resolve(options, diag);
 }
 
@@ -26,8 +39,12 @@ ej_status ej_context_create(const ej_options *given, ej_context **context, ej_di
     ej_store *store = ej_store_create(&options);
     options.offline_cache_file_path = ej_store_folder(store); /* the given ones were borrowed */
     options.offline_cache_read_only_path = ej_store_read_only_folder(store);
+    ej_arena arena = {0};
+    if (options.show) options.show = ej_arena_format(&arena, "%s", options.show);
+    if (options.plan) options.plan = ej_arena_format(&arena, "%s", options.plan);
     *context = ej_heap_alloc(sizeof **context);
-    **context = (ej_context){options, ej_hash_consume(&configuration), store, machine};
+    **context =
+        (ej_context){options, ej_hash_consume(&configuration), store, machine, .arena = arena};
     return EJ_OK;
 }
 
@@ -35,6 +52,7 @@ void ej_context_destroy(ej_context *context) {
     if (!context) return;
     ej_machine_fini(&context->machine);
     ej_store_destroy(context->store);
+    ej_arena_fini(&context->arena);
     free(context);
 }
 
@@ -55,6 +73,12 @@ const ej_machine *ej_context_machine(const ej_context *context) { return &contex
 
 void ej_context_set_interrupt(ej_context *context, bool (*is_interrupted)(void *user), void *user) {
     context->machine.interrupt = (ej_interrupt){is_interrupted, user};
+}
+
+void ej_context_set_printer(ej_context *context, void (*print)(const char *text, void *user),
+                            void *user) {
+    context->print = print;
+    context->print_user = user;
 }
 
 ej_status ej_context_set_stream(ej_context *context, void *stream, ej_diag *diag) {

@@ -13,6 +13,9 @@ struct ej_context {
     ej_machine machine;
     ej_miss_visitor *on_miss;
     void *on_miss_user;
+    void (*print)(const char *text, void *user); /* NULL for stdout */
+    void *print_user;
+    ej_arena arena; /* for the texts of the options */
 };
 
 /* A resolved copy of `given`, or of the defaults if that is NULL. */

@@ -11,9 +11,7 @@
 #include "base/build_id.h"
 #include "base/diag.h"
 #include "base/stack.h"
-#include "compiler/llvm/backend.h"
 #include "compiler/passes/passes.h"
-#include "compiler/text/text.h"
 #include "jit/context.h"
 
 static char backend_path[PATH_MAX + sizeof EJ_BACKEND_FILE] = EJ_BACKEND_FILE;
@@ -30,7 +28,7 @@ __attribute__((constructor)) static void locate_backend(void) {
         snprintf(backend_path, sizeof backend_path, "%s/" EJ_BACKEND_FILE, dirname(path));
 }
 
-static ej_status ask_backend(const ej_backend_request *request, ej_diag *diag) {
+ej_status ej_backend_ask(const ej_backend_request *request, ej_diag *diag) {
     const ej_backend *backend = opened_backend;
     if (!backend) { /* Threads that race here get the same module. */
         void *library = dlopen(backend_path, RTLD_NOW | RTLD_LOCAL);
@@ -51,24 +49,13 @@ typedef struct {
     const ej_options *options;
     ej_diag *diag;
     ej_status status;
-    ej_bytes *text;
     ej_backend_request *request;
 } generation;
 
 static void generate(void *user) {
     generation *g = user;
     g->status = ej_passes_run(g->module, g->options, g->diag);
-    if (g->status != EJ_OK) return;
-    if (g->text)
-        ej_text_print(g->module, g->text);
-    else
-        g->status = ask_backend(g->request, g->diag);
-}
-
-static ej_backend_request request_text(ej_emit_kind kind, ej_bytes *out) {
-    ej_backend_request request = {0};
-    request.products[kind == EJ_EMIT_LLVM ? EJ_PRODUCT_LLVM_TEXT : EJ_PRODUCT_ASSEMBLY] = out;
-    return request;
+    if (g->status == EJ_OK) g->status = ej_backend_ask(g->request, g->diag);
 }
 
 static ej_status read_artifact(const ej_bytes *stored, ej_arena *arena, ej_artifact *artifact,
@@ -85,45 +72,14 @@ ej_status ej_generate_artifact(ej_module *module, const ej_options *options, ej_
     return g.status;
 }
 
-static ej_status render_loops(ej_module *module, const ej_options *options, ej_bytes *out,
-                              ej_diag *diag) {
-    ej_bytes stored = {0};
-    ej_status status = ej_generate_artifact(module, options, &stored, diag);
-    ej_arena arena = {0};
-    ej_artifact artifact = {0};
-    if (status == EJ_OK) status = read_artifact(&stored, &arena, &artifact, diag);
-    if (status == EJ_OK) ej_bytes_format(out, "kernel %s\n", artifact.name);
-    EJ_EACH(task, artifact.tasks) {
-        if (status != EJ_OK || task->kind == EJ_TASK_SERIAL) continue;
-        ej_bytes_format(out, "  line %u: ",
-                        module->locations.items[artifact.sites.items[task->site].location].line);
-        ej_task_describe(&artifact, task, out);
-        ej_bytes_format(out, "\n");
-    }
-    ej_arena_fini(&arena);
-    ej_bytes_fini(&stored);
-    return status;
-}
-
-ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit_kind kind,
-                           ej_bytes *out, ej_diag *diag) {
-    if (kind == EJ_EMIT_LOOPS) return render_loops(module, options, out, diag);
-    ej_backend_request request = request_text(kind, out);
-    request.module = module;
-    request.options = options;
-    generation g = {module, options, diag, .text = kind == EJ_EMIT_IR ? out : NULL, &request};
-    ej_call_with_stack(generate, &g);
-    return g.status;
-}
-
 ej_status ej_render_bitcode(ej_span bitcode, ej_emit_kind kind, ej_bytes *out, ej_diag *diag) {
     if (kind == EJ_EMIT_LOOPS)
         return ej_fail(diag, EJ_ERROR_ARGUMENT,
                        "the lines of loops are in their source; use `compile`, or "
                        "ti.profiler.print_loop_report()");
-    ej_backend_request request = request_text(kind, out);
-    request.bitcode = bitcode;
-    return ask_backend(&request, diag);
+    ej_backend_request request = {.bitcode = bitcode};
+    request.products[kind == EJ_EMIT_LLVM ? EJ_PRODUCT_LLVM_TEXT : EJ_PRODUCT_ASSEMBLY] = out;
+    return ej_backend_ask(&request, diag);
 }
 
 ej_status ej_context_load(ej_context *context, ej_span artifact, ej_code **code, ej_diag *diag) {

@@ -2,12 +2,10 @@
 #ifndef EJ_JIT_GENERATE_H
 #define EJ_JIT_GENERATE_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/llvm/backend.h"
 #include "runtime/launch.h"
 
-/* Runs the passes on `module`, and appends one stage of compiling it. */
-ej_status ej_render_module(ej_module *module, const ej_options *options, ej_emit_kind kind,
-                           ej_bytes *out, ej_diag *diag);
+ej_status ej_backend_ask(const ej_backend_request *request, ej_diag *diag);
 
 /* Appends stored bitcode as LLVM's text or, for any other kind, as its target's assembly. */
 ej_status ej_render_bitcode(ej_span bitcode, ej_emit_kind kind, ej_bytes *out, ej_diag *diag);

@@ -1,12 +1,16 @@
 #include "jit/jit.h"
 
+#include <stdio.h>
+
 #include "base/diag.h"
 #include "base/options.h"
 #include "base/stack.h"
+#include "base/stopwatch.h"
 #include "cache/claim.h"
 #include "compiler/text/text.h"
 #include "jit/context.h"
 #include "jit/generate.h"
+#include "jit/show.h"
 #include "jit/stored.h"
 
 static ej_hash configured(const ej_context *context, ej_hash hash) {
@@ -35,6 +39,7 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
                  bool (*is_valid)(ej_span record, void *user), void *user, ej_compiled *compiled) {
     *compiled = (ej_compiled){0};
     ej_miss_start_clock();
+    if (context->options.show) return false; /* so that there is a module to show */
     ej_arena arena = {0};
     ej_hash key = configured(context, source_key);
     ej_manifest found;
@@ -77,6 +82,22 @@ static void hash_module(void *user) {
 }
 static void print_module(void *user) {
     ej_text_print(((walk *)user)->module, &((walk *)user)->text);
+}
+
+/* Compiles a copy, so that what is shown does not depend on what the cache has. */
+static ej_status show(const ej_context *context, const ej_module *module, ej_diag *diag) {
+    double began_ms = ej_clock_ms() - 1e-3 * (double)ej_miss_elapsed_us();
+    ej_module *copy = ej_module_clone(module);
+    ej_bytes text = {0};
+    ej_status status =
+        ej_show_module(copy, &context->options, context->options.show, began_ms, &text, diag);
+    if (text.size && context->print)
+        context->print(text.data, context->print_user);
+    else if (text.size)
+        fputs(text.data, stdout);
+    ej_bytes_fini(&text);
+    ej_module_destroy(copy);
+    return status;
 }
 
 /* An entry on its way to the store, and all that it points to. */
@@ -126,7 +147,8 @@ ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *sou
     ej_call_with_stack(hash_module, &lowered);
     filling fill = {{configured(context, lowered.hash), .kernel_name = miss->kernel_name,
                      .target = ej_options_target_name(&context->options)}};
-    ej_status status = load_or_claim(context, &fill, &compiled->code, diag);
+    ej_status status = context->options.show ? show(context, module, diag) : EJ_OK;
+    if (status == EJ_OK) status = load_or_claim(context, &fill, &compiled->code, diag);
     if (status != EJ_OK) goto done;
     ej_cache_miss told = {miss->kernel_name, miss->reason, miss->cause, !compiled->code,
                           ej_store_now_us() / 1000000};

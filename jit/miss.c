@@ -71,6 +71,8 @@ static _Thread_local int64_t search_began_us = INT64_MAX;
 
 void ej_miss_start_clock(void) { search_began_us = ej_store_now_us(); }
 
+int64_t ej_miss_elapsed_us(void) { return EJ_MAX(ej_store_now_us() - search_began_us, 0); }
+
 static void note_configuration(ej_miss *miss, const ej_options *options) {
     enum { SHOWN_DIGITS = 12 };
     ej_miss_note(miss, EJ_MISS_BUILD, "emberjit's build",
@@ -81,11 +83,16 @@ static void note_configuration(ej_miss *miss, const ej_options *options) {
     for (const ej_option_info *option = ej_option_table; option->name; option++) {
         bool is_type = option->kind == EJ_OPTION_FLOAT_TYPE || option->kind == EJ_OPTION_INT_TYPE;
         bool is_number = option->kind == EJ_OPTION_FLAG || option->kind == EJ_OPTION_COUNT;
-        if (!option->changes_code || !(is_type || is_number))
-            continue; /* the rest are the target */
+        if (!option->changes_code) continue;
+        const char *subject = ej_arena_format(&miss->arena, "option `%s`", option->name);
+        if (option->kind == EJ_OPTION_TEXT) {
+            const char *text = ej_option_string(options, option) ?: "";
+            ej_miss_note_hash(miss, EJ_MISS_OPTIONS, subject, NULL,
+                              ej_hash_span((ej_span){text, strlen(text)}));
+        }
+        if (!is_type && !is_number) continue; /* the rest are the target */
         int64_t value = ej_option_value(options, option);
-        ej_miss_note(miss, EJ_MISS_OPTIONS,
-                     ej_arena_format(&miss->arena, "option `%s`", option->name),
+        ej_miss_note(miss, EJ_MISS_OPTIONS, subject,
                      is_type ? ej_dtype_name((ej_dtype)value)
                              : ej_arena_format(&miss->arena, "%" PRId64, value));
     }

@@ -54,5 +54,6 @@ void ej_miss_explain(ej_miss *miss, ej_context *context);
 /* For ej_jit_find, as it starts. What others miss on from now on is no cause of this thread's miss.
  */
 void ej_miss_start_clock(void);
+int64_t ej_miss_elapsed_us(void); /* since then; 0 if it has not been started */
 
 #endif

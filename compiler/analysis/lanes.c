@@ -19,6 +19,7 @@ typedef struct {
 typedef EJ_VEC(ej_instance *) instance_list;
 
 struct ej_lanes {
+    const ej_module *module;
     ej_arena *arena;
     node_facts *nodes;
     instance_list *instances; /* by func id */
@@ -41,6 +42,7 @@ typedef struct {
 
 ej_lanes *ej_lanes_create(const ej_module *module, bool are_neighbours, ej_arena *arena) {
     ej_lanes *lanes = EJ_NEW(arena, ej_lanes, 1);
+    lanes->module = module;
     lanes->arena = arena;
     lanes->are_neighbours = are_neighbours;
     lanes->nodes = EJ_NEW(arena, node_facts, module->node_ids);
@@ -60,6 +62,29 @@ bool ej_lanes_needs_blend(const ej_lanes *lanes, const ej_node *store) {
 
 bool ej_lanes_is_continued(const ej_lanes *lanes, const ej_node *loop) {
     return lanes->nodes[loop->id].is_continued;
+}
+
+/* How many components apart neighbours along an axis are, or 0 if only the launch tells. */
+static int64_t pitch_of(const ej_leaf *leaf, uint32_t axis) {
+    uint32_t after = leaf->ndim - 1 - axis;
+    if (leaf->layout == EJ_LAYOUT_STRIDED) return leaf->is_planar && !after;
+    return after <= (leaf->layout == EJ_LAYOUT_COLUMN) ? ej_type_components(leaf->type) : 0;
+}
+
+int64_t ej_lanes_step(const ej_lanes *lanes, const ej_node *access, uint32_t lane_count) {
+    const ej_node *storage = ej_access_storage(access);
+    int64_t step = ej_lanes_stride(lanes, ej_access_component(access));
+    if (step == EJ_VARYING) return EJ_VARYING;
+    if (storage->op != EJ_OP_ARRAY)
+        return ej_lanes_stride(lanes, storage) ? step * lane_count + 1 : step;
+    const ej_leaf *leaf = &lanes->module->leaves.items[storage->leaf];
+    if (step && leaf->layout == EJ_LAYOUT_STRIDED) return EJ_VARYING;
+    for (uint32_t axis = 0; axis < leaf->ndim; axis++) {
+        int64_t stride = ej_lanes_stride(lanes, ej_access_index(access, axis));
+        if (stride == EJ_VARYING || (stride && !pitch_of(leaf, axis))) return EJ_VARYING;
+        step += stride * pitch_of(leaf, axis);
+    }
+    return step;
 }
 
 static ej_instance *find_instance(ej_lanes *lanes, const ej_node *call, bool all_vary) {
@@ -233,13 +258,19 @@ void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task) {
     analyse(lanes, &task->regions[0], task, &(int32_t){0}); /* it has no parameters */
 }
 
-void ej_lanes_set_stride(ej_lanes *lanes, const ej_node *variable, int32_t stride) {
-    lanes->nodes[variable->id].stride = stride;
-}
-
 void ej_lanes_forget(ej_lanes *lanes, const ej_node *task) {
     reset(lanes, &task->regions[0], &(uint32_t){0});
     lanes->nodes[task->id] = (node_facts){0};
+}
+
+void ej_lanes_enter(ej_lanes *lanes, const ej_node *loop, const ej_reduction_variables *variables) {
+    EJ_EACH(each, *variables) lanes->nodes[each->variable->id].stride = EJ_VARYING;
+    ej_lanes_analyse_task(lanes, loop);
+}
+
+void ej_lanes_leave(ej_lanes *lanes, const ej_node *loop, const ej_reduction_variables *variables) {
+    EJ_EACH(each, *variables) lanes->nodes[each->variable->id].stride = 0;
+    ej_lanes_forget(lanes, loop);
 }
 
 void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance) {

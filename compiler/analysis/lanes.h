@@ -30,8 +30,22 @@ void ej_lanes_analyse_task(ej_lanes *lanes, const ej_node *task);
 void ej_lanes_analyse_instance(ej_lanes *lanes, ej_instance *instance);
 void ej_lanes_forget(ej_lanes *lanes, const ej_node *task);
 
-/* For a variable from outside the task, which is otherwise uniform. */
-void ej_lanes_set_stride(ej_lanes *lanes, const ej_node *variable, int32_t stride);
+/* A variable from outside a `for`, which the loop only folds values into. */
+typedef struct {
+    const ej_node *variable;
+    ej_op op;
+    bool is_ordered; /* a float sum, which takes at most one term from each iteration */
+} ej_reduction_variable;
+typedef EJ_VEC(ej_reduction_variable) ej_reduction_variables;
+
+/* Analyses a `for` in scalar code as a task, in which each lane has its own copy of the variables;
+ * and forgets that again. */
+void ej_lanes_enter(ej_lanes *lanes, const ej_node *loop, const ej_reduction_variables *variables);
+void ej_lanes_leave(ej_lanes *lanes, const ej_node *loop, const ej_reduction_variables *variables);
+
+/* How many components further on each lane's access is than that of the lane before, or EJ_VARYING.
+ * A variable that varies keeps the `lane_count` copies of each component together. */
+int64_t ej_lanes_step(const ej_lanes *lanes, const ej_node *access, uint32_t lane_count);
 
 int32_t ej_lanes_stride(const ej_lanes *lanes, const ej_node *node);
 bool ej_lanes_diverges(const ej_lanes *lanes, const ej_node *construct);

@@ -331,7 +331,8 @@ const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store
     return other_loads ? NULL : folded_load(s, store);
 }
 
-static bool find_tally(const ej_sharing *s, const shared_storage *storage, ej_tally *tally) {
+static bool find_tally(const ej_sharing *s, const shared_storage *storage,
+                       ej_reduction_variable *tally) {
     const shared_access *accesses = storage->accesses.items;
     uint32_t count = storage->accesses.count;
     const ej_node *variable = tally->variable = ej_access_storage(accesses[0].node);
@@ -349,11 +350,11 @@ static bool find_tally(const ej_sharing *s, const shared_storage *storage, ej_ta
     return !tally->is_ordered || (count == 2 && !accesses[1].is_in_loop);
 }
 
-bool ej_sharing_is_independent(const ej_sharing *s, ej_tallies *tallies) {
+bool ej_sharing_is_independent(const ej_sharing *s, ej_reduction_variables *tallies) {
     if (s->hindrance || s->has_atomic || s->leaves) return false;
     EJ_EACH(storage, s->storages) {
         if (!(*storage)->is_written || (*storage)->is_private) continue;
-        EJ_PUSH(s->arena, *tallies, (ej_tally){0});
+        EJ_PUSH(s->arena, *tallies, (ej_reduction_variable){0});
         if (!find_tally(s, *storage, &EJ_LAST(*tallies))) return false;
     }
     return true;
@@ -427,4 +428,15 @@ const char *ej_sharing_scalar_reason(const ej_sharing *s) {
     }
     return ej_sharing_may_wait(s) ? "a `while` in it may wait on memory that other iterations write"
                                   : s->hindrance;
+}
+
+static bool depends_on(const ej_node *value, const ej_node *index, uint32_t depth) {
+    for (uint32_t i = 0; depth && ej_op_is_pure(value->op) && i < value->operand_count; i++)
+        if (depends_on(value->operands[i], index, depth - 1)) return true;
+    return value == index;
+}
+
+bool ej_sharing_depends_on(const ej_sharing *s, const ej_node *value, const ej_node *counter) {
+    (void)s;
+    return depends_on(value, counter, 5);
 }

@@ -3,7 +3,7 @@
 #ifndef EJ_COMPILER_SHARING_H
 #define EJ_COMPILER_SHARING_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/analysis/lanes.h"
 
 typedef struct ej_sharing ej_sharing;
 
@@ -26,17 +26,11 @@ bool ej_sharing_is_reduction(const ej_sharing *sharing, const ej_node *atomic);
 /* Fills in the task's scatters: see ej_task_code. */
 void ej_sharing_find_scatters(const ej_sharing *sharing, ej_task *task);
 
-/* A variable from outside a `for`, which the loop only folds values into. */
-typedef struct {
-    const ej_node *variable;
-    ej_op op;
-    bool is_ordered; /* a float sum, which takes at most one term from each iteration */
-} ej_tally;
-typedef EJ_VEC(ej_tally) ej_tallies;
+bool ej_sharing_depends_on(const ej_sharing *sharing, const ej_node *value, const ej_node *counter);
 
 /* Whether lanes would give the result of ascending order, but for the variables put in `tallies`.
  */
-bool ej_sharing_is_independent(const ej_sharing *sharing, ej_tallies *tallies);
+bool ej_sharing_is_independent(const ej_sharing *sharing, ej_reduction_variables *tallies);
 
 /* For a load or store directly in a `for`: whether it takes the next element of one row in every
  * iteration, all of them known to exist, so that it may be read ahead or written late. */

@@ -40,6 +40,18 @@ uint32_t ej_for_length_up_to(const ej_node *loop, uint32_t most) {
     return (uint32_t)EJ_MIN((uint64_t)end->integer - (uint64_t)begin->integer, most);
 }
 
+uint32_t ej_access_run_length(ej_node *const *nodes, uint32_t count) {
+    const ej_node *first = ej_access_component(nodes[0]);
+    uint32_t length = 1;
+    for (; length < count && ej_node_is_const(first); length++) {
+        const ej_node *node = nodes[length];
+        if (node->op != nodes[0]->op || !ej_access_same_element(nodes[0], node)) break;
+        const ej_node *component = ej_access_component(node);
+        if (!ej_node_is_const(component) || component->integer != first->integer + length) break;
+    }
+    return length;
+}
+
 ej_module *ej_module_create(void) {
     ej_module *module = ej_heap_alloc(sizeof *module);
     EJ_PUSH(&module->arena, module->locations, (ej_location){0});

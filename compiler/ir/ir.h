@@ -297,6 +297,10 @@ static inline bool ej_access_same_element(const ej_node *a, const ej_node *b) {
     return true;
 }
 
+/* How many of `count` nodes, from the first, do the same to one component after another of one
+ * element. The back end can move such a run at once. */
+uint32_t ej_access_run_length(ej_node *const *nodes, uint32_t count);
+
 static inline ej_node *ej_func_return(const ej_func *func) { return EJ_LAST(func->body); }
 
 #endif

@@ -14,6 +14,7 @@ typedef enum {
     EJ_PRODUCT_BITCODE,
     EJ_PRODUCT_LLVM_TEXT,
     EJ_PRODUCT_ASSEMBLY,
+    EJ_PRODUCT_TIMES, /* of making the others: see base/stopwatch.h */
     EJ_PRODUCT_COUNT
 } ej_product;
 

@@ -18,7 +18,14 @@ void ej_pass_shadow_counters(ej_module *module, const ej_options *options);
 void ej_pass_insert_checks(ej_module *module, const ej_options *options);
 void ej_pass_hoist_checks(ej_module *module, const ej_options *options);
 
-/* Runs the passes in order. Fails only when `verify_passes` finds a fault of ours. */
+/* The name of the pass at a place in their order, or NULL past the last. Some run more than once.
+ */
+const char *ej_pass_name(size_t place);
+
+/* Runs the pass at a place. Fails only when `verify_passes` finds a fault of ours. */
+ej_status ej_pass_run(size_t place, ej_module *module, const ej_options *options, ej_diag *diag);
+
+/* Runs them all, in order. */
 ej_status ej_passes_run(ej_module *module, const ej_options *options, ej_diag *diag);
 
 #endif

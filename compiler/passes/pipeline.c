@@ -33,12 +33,19 @@ static const struct {
     PASS(group_stores),
 };
 
+const char *ej_pass_name(size_t place) {
+    return place < EJ_COUNT_OF(pipeline) ? pipeline[place].name : NULL;
+}
+
+ej_status ej_pass_run(size_t place, ej_module *module, const ej_options *options, ej_diag *diag) {
+    pipeline[place].run(module, options);
+    ej_diag found;
+    if (!options->verify_passes || ej_module_verify(module, &found) == EJ_OK) return EJ_OK;
+    return ej_fail(diag, found.status, "after %s: %s", pipeline[place].name, found.message);
+}
+
 ej_status ej_passes_run(ej_module *module, const ej_options *options, ej_diag *diag) {
-    for (size_t i = 0; i < EJ_COUNT_OF(pipeline); i++) {
-        pipeline[i].run(module, options);
-        ej_diag found;
-        if (options->verify_passes && ej_module_verify(module, &found) != EJ_OK)
-            return ej_fail(diag, found.status, "after %s: %s", pipeline[i].name, found.message);
-    }
+    for (size_t place = 0; ej_pass_name(place); place++)
+        EJ_TRY(ej_pass_run(place, module, options, diag));
     return EJ_OK;
 }

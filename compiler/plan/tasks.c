@@ -1,7 +1,5 @@
 #include "compiler/plan/tasks.h"
 
-#include "compiler/analysis/sharing.h"
-
 /* Long runs of serial code are cut too, since LLVM's time grows faster than a function's size. */
 enum { MOST_SERIAL_NODES = 2000 };
 enum {
@@ -163,14 +161,14 @@ static cost region_cost(const splitter *s, const ej_region *region) {
     return total;
 }
 
-ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
-                             ej_artifact *artifact) {
+ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options,
+                             ej_sharing *sharing, ej_arena *arena, ej_artifact *artifact) {
     *artifact = (ej_artifact){module->kernel->name, options->arch, options->cpu_target,
                               !module->arrays_may_overlap};
     splitter s = {module, arena, artifact, .func_costs = EJ_NEW(arena, cost, module->func_ids)};
     s.split.owners = EJ_NEW(arena, uint32_t, module->node_ids);
     s.split.cells = EJ_NEW(arena, uint32_t, module->node_ids);
-    if (options->arch == EJ_ARCH_CUDA) s.sharing = ej_sharing_create(module, options, arena);
+    if (options->arch == EJ_ARCH_CUDA) s.sharing = sharing;
     lay_out_parameters(&s);
     EJ_EACH(func, module->funcs) s.func_costs[(*func)->id] = region_cost(&s, &(*func)->body);
     cut(&s, &module->kernel->body);
@@ -186,8 +184,7 @@ ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options,
             add_cost(&total, node_cost(&s, step->node), 1);
         }
         if (plan->loop) {
-            task.kind =
-                ej_task_is_ordered(plan->loop, options) ? EJ_TASK_ORDERED : EJ_TASK_PARALLEL;
+            task.kind = EJ_TASK_PARALLEL;
             claim(&s, plan->loop, number);
             total = region_cost(&s, &plan->loop->regions[0]);
         }

@@ -9,7 +9,7 @@
 #ifndef EJ_COMPILER_TASKS_H
 #define EJ_COMPILER_TASKS_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/analysis/sharing.h"
 
 /* A block that holds loop tasks (a body with an early return) is opened up: its nodes are steps of
  * their own, and one more step marks its end. */
@@ -23,6 +23,8 @@ typedef struct {
     EJ_VEC(ej_statement) steps; /* of a loop task: what each thread runs first */
     bool counts_itself;         /* a loop task that no serial task counts the iterations of */
     const ej_node *next_loop;   /* the loop task that follows directly, if any */
+    bool may_wait; /* its iterations may wait for each other, so accesses stay where they are */
+    const char *reason; /* why it runs one iteration at a time, if it does */
 } ej_task_plan;
 
 typedef struct {
@@ -33,9 +35,10 @@ typedef struct {
 } ej_task_split;
 
 /* Needs every func with tasks to be inlined. Fills the artifact but for its code: all but `sites`,
- * `imports`, `image`, and each task's `code_offset`, `lanes`, scatters and `grid`. */
-ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options, ej_arena *arena,
-                             ej_artifact *artifact);
+ * `imports`, `image`, and each task's `code_offset`, `lanes`, scatters and `grid`. Every loop is
+ * parallel. */
+ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options,
+                             ej_sharing *sharing, ej_arena *arena, ej_artifact *artifact);
 
 /* Where in the block an argument or an extent is. */
 static inline uint32_t ej_leaf_node_offset(const ej_artifact *artifact, const ej_node *node) {

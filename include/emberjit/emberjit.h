@@ -141,11 +141,15 @@ typedef struct {
     int64_t cuda_target;      /* 90 for sm_90. 0: the device's, or with no device 75, the oldest */
     int64_t cuda_stack_limit; /* bytes of a GPU thread's stack that recursion may use; 0: 8 KiB */
     bool perf_map;            /* name loaded code in /tmp/perf-PID.map, where perf looks: off */
+    const char *show;         /* stages to print for each kernel, as for ej_emit_stages: NULL */
+    const char *plan;         /* the text of plans that kernels must follow: NULL */
+    int64_t plan_seed;        /* for tests; unless it is 0, each kernel gets a random legal plan */
 } ej_options;
 
 EJ_API ej_options ej_options_default(void);
 
-/* Sets the option `name` from text ("1", "f64", "avx2"). A path is borrowed, not copied. */
+/* Sets the option `name` from text ("1", "f64", "avx2"). A path or a text is borrowed, not copied.
+ */
 EJ_API ej_status ej_options_set(ej_options *options, const char *name, const char *value,
                                 ej_diag *diag);
 
@@ -176,6 +180,11 @@ EJ_API ej_context_facts ej_context_describe(const ej_context *context);
  * the context. */
 EJ_API void ej_context_set_interrupt(ej_context *context, bool (*is_interrupted)(void *user),
                                      void *user);
+
+/* Takes what the option `show` prints, which otherwise goes to stdout. It is called on the thread
+ * that compiles. Set it before other threads use the context. */
+EJ_API void ej_context_set_printer(ej_context *context, void (*print)(const char *text, void *user),
+                                   void *user);
 
 /* ---- Arrays ----------------------------------------------------------------------------- */
 
@@ -381,6 +390,18 @@ typedef enum {
  * for the caller to `free`. It uses no cache, and the target need not be this CPU. */
 EJ_API ej_status ej_emit_file(const ej_options *options, const char *path, const char *kernel_name,
                               ej_emit_kind kind, char **text, ej_diag *diag);
+
+/* The same for any stages, whose names are separated by commas:
+ *
+ *   lowered   kernel text, before any pass
+ *   a pass    such as `inline`: kernel text after each run of it. `passes` stands for all of them.
+ *   ir        kernel text, after the last pass
+ *   plan      each loop's threads and lanes, and the form of each access
+ *   loops, llvm, asm, ptx   as for ej_emit_kind
+ *   times     the milliseconds that each phase of compiling takes */
+EJ_API ej_status ej_emit_stages(const ej_options *options, const char *path,
+                                const char *kernel_name, const char *stages, char **text,
+                                ej_diag *diag);
 
 /* ---- Launching -------------------------------------------------------------------------- */
 

@@ -20,8 +20,8 @@ _ON = """
 _OFF = """
     ad_stack_experimental_enabled experimental_auto_mesh_local flatten_if force_scalarize_matrix
     gdb_trigger half2_vectorization mesh_localize_all_attr_mappings
-    mesh_localize_from_end_mapping move_loop_invariant_outside_if print_accessor_ir print_ir
-    print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir print_kernel_llvm_ir_optimized
+    mesh_localize_from_end_mapping move_loop_invariant_outside_if print_accessor_ir
+    print_kernel_amdgcn
     print_non_pure print_preprocessed_ir print_struct_llvm_ir raise_on_templated_floats timeline
     verbose_kernel_launches
 """
@@ -47,7 +47,18 @@ INERT: dict[str, Any] = {
     "unrolling_limit": 32,
     "vk_api_version": "",
 }
-DEFAULTS = INERT | {"kernel_profiler": False, "log_level": "info", "print_full_traceback": False}
+# Switches of gstaichi's that add stages to the option `show`.
+_SHOWN_STAGES = {
+    "print_ir": "lowered,passes",
+    "print_kernel_llvm_ir": "llvm",
+    "print_kernel_llvm_ir_optimized": "llvm",
+    "print_kernel_asm": "asm",
+}
+DEFAULTS = (
+    INERT
+    | dict.fromkeys(_SHOWN_STAGES, False)
+    | {"kernel_profiler": False, "log_level": "info", "print_full_traceback": False}
+)
 
 
 def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,6 +84,8 @@ def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:
             chosen[name] = _parse(variable, text, DEFAULTS.get(name, ""))
     if "log_level" in chosen:
         chosen["log_level"] = log_level(chosen["log_level"])
+    if stages := [stage for name, stage in _SHOWN_STAGES.items() if chosen.get(name)]:
+        chosen["show"] = ",".join(filter(None, [chosen.get("show"), *stages]))
     return chosen
 
 

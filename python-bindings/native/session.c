@@ -47,6 +47,13 @@ static bool is_interrupted(void *Py_UNUSED(user)) {
     return has_raised;
 }
 
+/* To sys.stdout, so that notebooks show it and redirection catches it. */
+static void print_shown(const char *text, void *Py_UNUSED(user)) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PySys_FormatStdout("%s", text);
+    PyGILState_Release(state);
+}
+
 static PyObject *start(PyObject *module, PyObject *settings) {
     ej_options options = ej_options_default();
     ej_diag diag;
@@ -59,9 +66,12 @@ static PyObject *start(PyObject *module, PyObject *settings) {
             return PyErr_Format(PyExc_ValueError, "%s", diag.message);
     }
     ej_context *context;
+    if (ej_options_check_texts(&options, &diag) != EJ_OK)
+        return PyErr_Format(PyExc_ValueError, "%s", diag.message);
     if (ej_context_create(&options, &context, &diag) != EJ_OK)
         return PyErr_Format(PyExc_RuntimeError, "%s", diag.message);
     ej_context_set_interrupt(context, is_interrupted, NULL);
+    ej_context_set_printer(context, print_shown, NULL);
     PyObject *session = PyCapsule_New(context, NULL, destroy_session);
     if (!session) {
         ej_context_destroy(context);
@@ -73,10 +83,9 @@ static PyObject *start(PyObject *module, PyObject *settings) {
 }
 
 static PyObject *option_value(const ej_context *context, const ej_option_info *option) {
-    if (option->kind == EJ_OPTION_PATH) {
-        const char *path =
-            *(const char *const *)((const char *)ej_context_options(context) + option->offset);
-        return path ? PyUnicode_DecodeFSDefault(path) : Py_NewRef(Py_None);
+    if (ej_option_is_string(option)) {
+        const char *text = ej_option_string(ej_context_options(context), option);
+        return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None);
     }
     int64_t value = ej_option_value(ej_context_options(context), option);
     if (option->kind == EJ_OPTION_FLAG) return PyBool_FromLong(value);

@@ -28,6 +28,7 @@ static job *job_create(const ej_backend_request *request) {
     if (request->module) {
         j->module = ej_module_clone(request->module);
         j->options = *request->options;
+        j->options.plan = ej_arena_format(&j->module->arena, "%s", request->options->plan ?: "");
     }
     ej_bytes_append(&j->bitcode, request->bitcode.data, request->bitcode.size);
     j->request = (ej_backend_request){j->module, &j->options, ej_bytes_span(&j->bitcode)};

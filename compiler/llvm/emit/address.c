@@ -1,6 +1,7 @@
 /* Where accesses go. What is the same for every lane stays scalar, and a constant distance from one
  * lane to the next is kept as a number. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/address.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 /* Arrays that do not overlap are given distinct types for LLVM's type-based alias analysis, which
  * takes one node each where scopes would take a list of all the others. */
@@ -132,19 +133,19 @@ ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *
         storage->op == EJ_OP_ARRAY ? &e->artifact->leaves.items[storage->leaf] : NULL;
     bool is_aligned = e->target->is_gpu && leaf && leaf->layout != EJ_LAYOUT_STRIDED &&
                       !e->ir->arrays_may_overlap && ej_node_is_const(component);
-    if (ej_emit_is_local(e, storage)) {
+    if (ej_plan_is_local(e->plan, storage)) {
         address->base = e->values[storage->id];
         address->step = ej_emit_copies(e, storage) > 1;
         add_node(e, &sum, component, ej_emit_int(e->i64, ej_emit_copies(e, storage)));
     } else if (!leaf) {
         address->base = storage->op == EJ_OP_VAR
-                            ? ej_emit_block_address(e, e->split.cells[storage->id])
-                            : ej_emit_shared_memory(e, e->grids.shared_offsets[storage->id]);
+                            ? ej_emit_block_address(e, e->plan->split.cells[storage->id])
+                            : ej_emit_shared_memory(e, e->plan->grids.shared_offsets[storage->id]);
         add_node(e, &sum, component, ej_emit_int(e->i64, 1));
     } else {
         add_array(e, &sum, access, leaf, is_aligned ? NULL : component);
     }
-    if (!ej_emit_is_local(e, storage)) address->alias_tag = alias_tag(e, storage);
+    if (!ej_plan_is_local(e->plan, storage)) address->alias_tag = alias_tag(e, storage);
     address->base = LLVMBuildGEP2(e->builder, address->unit, address->base, &sum.offset, 1, "");
     address->first = sum.offset;
     if (is_aligned) step_to_component(e, address, leaf, component);
@@ -165,4 +166,8 @@ LLVMValueRef ej_emit_lane_offsets(ej_emitter *e, const ej_address *address) {
 LLVMValueRef ej_emit_pointers(ej_emitter *e, const ej_address *address) {
     LLVMValueRef offsets = ej_emit_lane_offsets(e, address);
     return LLVMBuildGEP2(e->builder, address->unit, address->base, &offsets, 1, "");
+}
+
+uint32_t ej_emit_copies(const ej_emitter *e, const ej_node *variable) {
+    return ej_emit_stride(e, variable) ? e->f.lanes : 1;
 }

@@ -1,6 +1,7 @@
 /* Arithmetic and casts. Lanes that are off compute too, on whatever they hold, so nothing here may
  * trap or give LLVM's poison for any operand. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/x86/x86.h"
 
 static LLVMValueRef overloaded(ej_emitter *e, const char *name, LLVMValueRef a, LLVMValueRef b) {
     LLVMTypeRef type = LLVMTypeOf(a);

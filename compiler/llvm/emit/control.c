@@ -3,11 +3,13 @@
  * A construct that does not diverge is ordinary control flow. A divergent `if` runs both arms, each
  * under its mask. An exit from a divergent loop or block is no jump: it turns its lanes off in that
  * construct and in those between, and what follows runs with the lanes that are left, if any. */
-#include "compiler/llvm/emit/emit.h"
-
-/* An arm this short runs even with no lane on, since testing the mask could cost a misprediction.
- */
-enum { MOST_UNTESTED_COST = 24 };
+#include "compiler/llvm/emit/control.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/emit/atomic.h"
+#include "compiler/llvm/emit/function.h"
+#include "compiler/llvm/emit/memory.h"
+#include "compiler/llvm/emit/task.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 static bool diverges(const ej_emitter *e, const ej_node *node) {
     return e->f.lanes > 1 && ej_lanes_diverges(e->analysis, node);
@@ -46,7 +48,7 @@ static void emit_region(ej_emitter *e, const ej_region *region, uint32_t first,
     ej_construct *around = e->f.innermost;
     for (uint32_t i = first; i < region->count;) {
         uint32_t departures = around ? around->departures : 0;
-        i += ej_emit_next(e, region->items + i, region->count - i);
+        i += ej_emit_next(e, region->items + i);
         if (!around || departures == around->departures || (i == region->count && !tests_at_end))
             continue;
         e->f.mask = ej_emit_within_mask(e, get_mask(e, around->running));
@@ -58,24 +60,6 @@ static void emit_region(ej_emitter *e, const ej_region *region, uint32_t first,
 
 /* ---- Branches ---- */
 
-/* Spends `budget` on a region, and gives whether that is cheap and harmless with no lane on. */
-static bool can_run_untested(const ej_emitter *e, const ej_region *region, int *budget) {
-    EJ_EACH(item, *region) {
-        const ej_node *node = *item;
-        bool is_harmless =
-            ej_op_is_pure(node->op) || node->op == EJ_OP_IF || ej_op_has(node->op, EJ_EXITS);
-        if (node->op == EJ_OP_VAR) is_harmless = node->components == 1;
-        if (node->op == EJ_OP_LOAD || node->op == EJ_OP_STORE)
-            is_harmless = ej_emit_is_local(e, ej_access_storage(node)) &&
-                          ej_node_is_const(ej_access_component(node));
-        *budget -= (int)ej_op_cycles(node->op);
-        if (!is_harmless || *budget < 0) return false;
-        for (uint32_t i = 0; i < ej_node_region_count(node); i++)
-            if (!can_run_untested(e, &node->regions[i], budget)) return false;
-    }
-    return true;
-}
-
 static void emit_masked_if(ej_emitter *e, const ej_node *node) {
     LLVMValueRef mask = e->f.mask, condition = ej_emit_wide(e, node->operands[0]);
     for (uint32_t arm = 0; arm < 2; arm++) {
@@ -83,8 +67,7 @@ static void emit_masked_if(ej_emitter *e, const ej_node *node) {
         LLVMBasicBlockRef done = ej_emit_label(e, "arm.end");
         e->f.mask =
             ej_emit_within_mask(e, arm ? LLVMBuildNot(e->builder, condition, "") : condition);
-        if (!can_run_untested(e, &node->regions[arm], &(int){MOST_UNTESTED_COST}))
-            ej_emit_guard(e, ej_emit_any(e, e->f.mask), done);
+        if (ej_emit_plan(e, node)->skips[arm]) ej_emit_guard(e, ej_emit_any(e, e->f.mask), done);
         emit_region(e, &node->regions[arm], 0, done, false);
         ej_emit_fall_into(e, done);
         e->f.mask = mask;
@@ -109,7 +92,7 @@ static ej_construct open_construct(ej_emitter *e, const ej_node *node) {
         LLVMTypeRef type = ej_emit_wide_type(e, e->i1);
         construct.running = construct.looping = ej_emit_variable(e, type);
         ej_emit_set(e, construct.looping, ej_emit_mask(e));
-        if (node != e->f.loop && ej_lanes_is_continued(e->analysis, node))
+        if (node != e->f.loop.node && ej_lanes_is_continued(e->analysis, node))
             construct.running = ej_emit_variable(e, type);
     }
     return construct;
@@ -182,10 +165,11 @@ static void emit_loop(ej_emitter *e, const ej_node *node) {
 
 void ej_emit_define(ej_emitter *e, const ej_node *node, LLVMValueRef value) {
     e->values[node->id] = value;
-    if (e->split.cells[node->id] && !e->f.loop) ej_emit_deposit(e, value, e->split.cells[node->id]);
+    if (e->plan->split.cells[node->id] && !e->f.loop.node)
+        ej_emit_deposit(e, value, e->plan->split.cells[node->id]);
 }
 
-uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
+uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes) {
     const ej_node *node = nodes[0];
     LLVMValueRef value = NULL;
     if (ej_node_region_count(node) || ej_op_has(node->op, EJ_EXITS)) ej_emit_flush_scatters(e);
@@ -195,14 +179,10 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_CAST:
     case EJ_OP_BIT_CAST: value = ej_emit_pure(e, node); break;
     case EJ_OP_VAR: e->values[node->id] = ej_emit_var(e, node); return 1;
-    case EJ_OP_LOAD: return ej_emit_loads(e, nodes, count);
-    case EJ_OP_STORE: return ej_emit_stores(e, nodes, count);
-    case EJ_OP_ATOMIC: {
-        uint32_t scattered = ej_emit_scatters(e, nodes, count);
-        if (scattered) return scattered;
-        value = ej_emit_atomic(e, node);
-        break;
-    }
+    case EJ_OP_LOAD: return ej_emit_loads(e, nodes);
+    case EJ_OP_STORE: return ej_emit_stores(e, nodes);
+    case EJ_OP_ATOMIC:
+        return ej_emit_atomics(e, nodes);
         EJ_THREAD_OPS(EJ_OP_AS_CASE)
         value = ej_emit_thread_op(e, node);
         break;
@@ -211,9 +191,9 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
     case EJ_OP_CHECK_INDEX: ej_emit_check(e, node); break;
     case EJ_OP_IF: (diverges(e, node) ? emit_masked_if : emit_if)(e, node); break;
     case EJ_OP_BLOCK: ej_emit_block(e, node); break;
-    case EJ_OP_LOOP:
+    case EJ_OP_LOOP: emit_loop(e, node); break;
     case EJ_OP_FOR:
-        if (!ej_emit_wide_loop(e, node)) emit_loop(e, node);
+        (ej_emit_plan(e, node)->lanes > 1 ? ej_emit_wide_loop : emit_loop)(e, node);
         break;
     case EJ_OP_BREAK:
     case EJ_OP_CONTINUE: emit_exit(e, node); break;

@@ -5,7 +5,7 @@
  * the same result at any width. A `pair` is an unevaluated sum, with about twice the precision. */
 #include <math.h>
 
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/arith.h"
 
 enum { MOST_TERMS = 11 };
 
@@ -56,11 +56,6 @@ typedef struct {
 #define REAL(number) ej_emit_real(c->real, number)
 #define INT(number) ej_emit_int(c->bits, number)
 #define AS(type, a) LLVMBuildBitCast(c->e->builder, a, c->type, "")
-
-bool ej_emit_has_formula(const ej_emitter *e, ej_op op) {
-    bool approximates = e->options->fast_math && (op == EJ_OP_TANH || op == EJ_OP_POW);
-    return (approximates || op == EJ_OP_RAW_MOD) && e->target->has_fma;
-}
 
 static formula formula_like(ej_emitter *e, ej_dtype dtype, LLVMValueRef x) {
     return (formula){e, dtype, dtype == EJ_F32 ? &F32 : &F64, LLVMTypeOf(x),

@@ -4,21 +4,24 @@
  * if the module has recursion. It gives a struct of a flag and its results. A failed check records
  * its site and returns at once, with the flag set so that each caller returns too: nothing after a
  * fault is read or written. */
+#include "compiler/llvm/emit/function.h"
 #include "compiler/llvm/driver/link.h"
-#include "compiler/llvm/emit/emit.h"
-
-int64_t ej_emit_recursion_bytes(const ej_emitter *e) {
-    return e->target->is_gpu ? e->options->cuda_stack_limit
-                             : 4 << 20; /* half of a thread's usual stack */
-}
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/emit/control.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 static LLVMValueRef stack_pointer(ej_emitter *e) {
     return ej_emit_intrinsic(e, "llvm.stacksave", &e->ptr, 1, NULL, 0);
 }
 
-void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes, uint32_t task) {
-    e->f = (ej_frame){
-        .function = function, .block = LLVMGetParam(function, 0), .lanes = lanes, .task = task};
+void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, const ej_function_plan *plan,
+                            uint32_t task) {
+    e->f = (ej_frame){plan,
+                      function,
+                      LLVMGetParam(function, 0),
+                      .lanes = plan->lanes,
+                      .task = task,
+                      .may_wait = plan->may_wait};
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                             ej_emit_attribute(e, "nounwind", 0));
     LLVMAddAttributeAtIndex(function, 1,
@@ -40,10 +43,10 @@ void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, uint32_t lanes
     LLVMPositionBuilderAtEnd(e->prologue, entry);
     LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->prologue, start));
     LLVMPositionBuilderAtEnd(e->builder, start);
-    if (!e->has_recursion) return;
+    if (!e->plan->recursion_bytes) return;
     /* As a loop, recursion without end would never run out of stack. */
     ej_emit_text_attribute(e, LLVMAttributeFunctionIndex, "disable-tail-calls", "true");
-    LLVMValueRef room = ej_emit_int(e->i64, -ej_emit_recursion_bytes(e));
+    LLVMValueRef room = ej_emit_int(e->i64, -(int64_t)e->plan->recursion_bytes);
     e->f.stack_floor = task ? LLVMBuildGEP2(e->builder, e->i8, stack_pointer(e), &room, 1, "")
                             : LLVMGetLastParam(function);
 }
@@ -118,19 +121,19 @@ static LLVMValueRef slot_of(const ej_emitter *e, uint32_t site) {
 /* Faults with at most one value share their code. */
 static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
     LLVMBasicBlockRef from = LLVMGetInsertBlock(e->builder);
-    bool is_first = !e->f.fault;
-    if (is_first) e->f.fault = ej_emit_label(e, "fault");
-    LLVMBuildBr(e->builder, e->f.fault);
+    bool is_first = !e->f.fault.label;
+    if (is_first) e->f.fault.label = ej_emit_label(e, "fault");
+    LLVMBuildBr(e->builder, e->f.fault.label);
     if (is_first) {
-        LLVMPositionBuilderAtEnd(e->builder, e->f.fault);
-        e->f.fault_site = LLVMBuildPhi(e->builder, e->i32, "site");
-        e->f.fault_index = LLVMBuildPhi(e->builder, e->i64, "index");
-        e->f.fault_slot = LLVMBuildPhi(e->builder, e->i32, "slot");
-        fail(e, e->f.fault_site, e->f.fault_slot, &e->f.fault_index, 1);
+        LLVMPositionBuilderAtEnd(e->builder, e->f.fault.label);
+        e->f.fault.site = LLVMBuildPhi(e->builder, e->i32, "site");
+        e->f.fault.index = LLVMBuildPhi(e->builder, e->i64, "index");
+        e->f.fault.slot = LLVMBuildPhi(e->builder, e->i32, "slot");
+        fail(e, e->f.fault.site, e->f.fault.slot, &e->f.fault.index, 1);
     }
-    LLVMAddIncoming(e->f.fault_slot, &(LLVMValueRef){slot_of(e, site)}, &from, 1);
-    LLVMAddIncoming(e->f.fault_site, &(LLVMValueRef){ej_emit_int(e->i32, site)}, &from, 1);
-    LLVMAddIncoming(e->f.fault_index, &index, &from, 1);
+    LLVMAddIncoming(e->f.fault.slot, &(LLVMValueRef){slot_of(e, site)}, &from, 1);
+    LLVMAddIncoming(e->f.fault.site, &(LLVMValueRef){ej_emit_int(e->i32, site)}, &from, 1);
+    LLVMAddIncoming(e->f.fault.index, &index, &from, 1);
 }
 
 static uint32_t site_of(ej_emitter *e, const ej_node *check) {
@@ -174,7 +177,7 @@ static void check_run_of_indices(ej_emitter *e, const ej_node *node) {
     LLVMBuilderRef b = e->builder;
     LLVMValueRef first = ej_emit_value(e, node->operands[0]),
                  extent = ej_emit_value(e, node->operands[1]);
-    LLVMValueRef count = e->f.mask ? e->f.tail_lanes : ej_emit_int(e->i32, e->f.lanes);
+    LLVMValueRef count = e->f.mask ? e->f.loop.tail_lanes : ej_emit_int(e->i32, e->f.lanes);
     LLVMValueRef end = LLVMBuildAdd(b, LLVMBuildZExt(b, first, e->i64, ""),
                                     LLVMBuildZExt(b, count, e->i64, ""), "");
     LLVMBasicBlockRef next = ej_emit_branch_aside(
@@ -188,7 +191,7 @@ void ej_emit_check(ej_emitter *e, const ej_node *node) {
     LLVMBuilderRef b = e->builder;
     const ej_node *tested = node->operands[0];
     if (node->op == EJ_OP_CHECK_INDEX && tested->type == EJ_I32 && ej_emit_stride(e, tested) == 1 &&
-        !ej_emit_stride(e, node->operands[1]) && (!e->f.mask || e->f.mask == e->f.tail_mask)) {
+        !ej_emit_stride(e, node->operands[1]) && (!e->f.mask || e->f.mask == e->f.loop.tail_mask)) {
         check_run_of_indices(e, node);
         return;
     }
@@ -243,11 +246,10 @@ static int32_t param_stride(const ej_instance *instance, uint32_t i) {
     return instance ? instance->param_strides[i] : 0;
 }
 
-static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instance *instance) {
-    EJ_EACH(known, e->declared[func->id]) {
-        const ej_callee *callee = &e->callees.items[*known];
-        if (callee->instance == instance && callee->lanes == e->f.lanes) return callee->function;
-    }
+static LLVMValueRef declare_callee(ej_emitter *e, uint32_t number) {
+    if (e->callees[number]) return e->callees[number];
+    const ej_func *func = e->plan->functions.items[number]->func;
+    const ej_instance *instance = e->plan->functions.items[number]->instance;
     const ej_node *results = ej_func_return(func);
     LLVMTypeRef *members = EJ_NEW(e->arena, LLVMTypeRef, 1 + results->operand_count);
     LLVMTypeRef *params = EJ_NEW(e->arena, LLVMTypeRef, 3 + func->param_count);
@@ -260,7 +262,7 @@ static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instan
         params[1 + i] = ej_emit_node_type(e, func->body.items[i]->type, param_stride(instance, i));
     uint32_t count = 1 + func->param_count;
     if (instance) params[count++] = ej_emit_wide_type(e, e->i1);
-    if (e->has_recursion) params[count++] = e->ptr;
+    if (e->plan->recursion_bytes) params[count++] = e->ptr;
     LLVMTypeRef result =
         LLVMStructTypeInContext(e->context, members, 1 + results->operand_count, false);
     LLVMValueRef function =
@@ -268,20 +270,20 @@ static LLVMValueRef declare_callee(ej_emitter *e, const ej_func *func, ej_instan
                         LLVMFunctionType(result, params, count, false));
     LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMSetFunctionCallConv(function, LLVMFastCallConv);
-    EJ_PUSH(e->arena, e->declared[func->id], e->callees.count);
-    EJ_PUSH(e->arena, e->callees, (ej_callee){func, instance, e->f.lanes, function});
-    return function;
+    EJ_PUSH(e->arena, e->called, number);
+    return e->callees[number] = function;
 }
 
 LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node) {
-    ej_instance *instance = e->f.lanes > 1 ? ej_lanes_instance(e->analysis, node) : NULL;
-    LLVMValueRef function = declare_callee(e, node->callee, instance);
+    uint32_t number = ej_emit_plan(e, node)->callee;
+    const ej_instance *instance = e->plan->functions.items[number]->instance;
+    LLVMValueRef function = declare_callee(e, number);
     LLVMValueRef *arguments = EJ_NEW(e->arena, LLVMValueRef, 3 + node->operand_count);
     arguments[0] = e->f.block;
     for (uint32_t i = 0; i < node->operand_count; i++)
         arguments[1 + i] = ej_emit_as(e, node->operands[i], param_stride(instance, i));
     arguments[1 + node->operand_count] = ej_emit_mask(e);
-    if (e->has_recursion) arguments[LLVMCountParams(function) - 1] = e->f.stack_floor;
+    if (e->plan->recursion_bytes) arguments[LLVMCountParams(function) - 1] = e->f.stack_floor;
     if (node->callee->is_recursive) check_stack(e, node);
     LLVMValueRef call = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function,
                                        arguments, LLVMCountParams(function), "");
@@ -307,14 +309,13 @@ void ej_emit_return(ej_emitter *e, const ej_node *node) {
 }
 
 void ej_emit_callees(ej_emitter *e) {
-    for (uint32_t i = 0; i < e->callees.count; i++) {
-        ej_callee callee = e->callees.items[i];
-        ej_emit_begin_function(e, callee.function, callee.lanes, 0);
-        e->f.may_wait = e->has_waiting_task && !callee.instance;
-        if (callee.instance) {
-            ej_lanes_analyse_instance(e->analysis, callee.instance);
-            e->f.mask = LLVMGetParam(callee.function, 1 + callee.func->param_count);
+    for (uint32_t i = 0; i < e->called.count; i++) {
+        const ej_function_plan *callee = e->plan->functions.items[e->called.items[i]];
+        ej_emit_begin_function(e, e->callees[e->called.items[i]], callee, 0);
+        if (callee->instance) {
+            ej_lanes_analyse_instance(e->analysis, callee->instance);
+            e->f.mask = LLVMGetParam(e->f.function, 1 + callee->func->param_count);
         }
-        ej_emit_nodes(e, &callee.func->body);
+        ej_emit_nodes(e, &callee->func->body);
     }
 }

@@ -1,7 +1,8 @@
 /* Math functions, from libdevice on CUDA and from SLEEF on x64, but for those of
  * formula.c. A scalar goes through SLEEF's 128-bit function, so that a value gives the
  * same result in a vector loop and outside it. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/x86/x86.h"
 
 /* Within 1 ulp, or 3.5 ulp under fast_math where SLEEF has a faster form. */
 static const char *accuracy(const ej_emitter *e, ej_op op) {
@@ -151,5 +152,6 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
         a = tame(e, a);
         b = tame(e, b);
     }
-    return (ej_emit_has_formula(e, op) ? by_formula : from_sleef)(e, op, dtype, a, b);
+    return (ej_plan_has_formula(e->target, e->options, op) ? by_formula : from_sleef)(e, op, dtype,
+                                                                                      a, b);
 }

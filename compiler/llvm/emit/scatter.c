@@ -3,22 +3,15 @@
  *
  * Nothing in the task can tell when they happen. So those of a straight run of code wait on the
  * stack, laid out by lane, and one loop over the lanes applies them all, an element at a time. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/address.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/emit/atomic.h"
+#include "compiler/llvm/emit/memory.h"
 
-enum { MOST_WIDTH = 4, MOST_BATCHED = 32 };
-
-/* An array's number among the task's scatters, or their count. */
-static uint32_t number_of(const ej_task *task, const ej_node *atomic) {
-    const ej_node *array = ej_access_storage(atomic);
-    uint32_t number = 0;
-    while (number < task->scatter_count &&
-           (array->op != EJ_OP_ARRAY || task->scatters[number] != array->leaf))
-        number++;
-    return number;
-}
-
-static const ej_task *task_of(const ej_emitter *e) {
-    return &e->artifact->tasks.items[e->f.task - 1];
+/* The array's number among the task's scatters, as an i64. */
+static LLVMValueRef number_of(const ej_emitter *e, const ej_node *atomic) {
+    const ej_task *task = &e->artifact->tasks.items[e->f.task - 1];
+    return ej_emit_int(e->i64, ej_task_scatter_number(task, ej_access_storage(atomic)->leaf));
 }
 
 /* The components that a lane has for each add, of which any past the width are spare. */
@@ -85,17 +78,14 @@ static void apply_atomically(ej_emitter *e, const ej_scatter_batch *batch, LLVMV
 }
 
 static void apply_all(ej_emitter *e, LLVMValueRef targets) {
-    LLVMValueRef *own = EJ_NEW(e->arena, LLVMValueRef, e->f.scatters.count);
-    for (uint32_t i = 0; targets && i < e->f.scatters.count; i++)
+    LLVMValueRef *own = EJ_NEW(e->arena, LLVMValueRef, e->f.range.batches.count);
+    for (uint32_t i = 0; targets && i < e->f.range.batches.count; i++)
         own[i] = ej_emit_get(
-            e,
-            item(e, e->ptr, targets,
-                 ej_emit_int(e->i64, number_of(task_of(e), e->f.scatters.items[i].atomic))),
-            e->ptr);
+            e, item(e, e->ptr, targets, number_of(e, e->f.range.batches.items[i].atomic)), e->ptr);
     ej_lane_loop loop =
         e->f.lanes > 1 ? ej_emit_begin_lanes(e) : (ej_lane_loop){ej_emit_int(e->i32, 0)};
-    for (uint32_t i = 0; i < e->f.scatters.count; i++) {
-        const ej_scatter_batch *batch = &e->f.scatters.items[i];
+    for (uint32_t i = 0; i < e->f.range.batches.count; i++) {
+        const ej_scatter_batch *batch = &e->f.range.batches.items[i];
         for (uint32_t k = 0; targets && k < batch->count; k++)
             apply(e, batch, ej_emit_int(e->i64, k), loop.lane, own[i]);
         if (!targets && batch->count) apply_atomically(e, batch, loop.lane);
@@ -105,7 +95,7 @@ static void apply_all(ej_emitter *e, LLVMValueRef targets) {
 
 void ej_emit_flush_scatters(ej_emitter *e) {
     bool is_any = false;
-    EJ_EACH(batch, e->f.scatters) is_any |= batch->count > 0;
+    EJ_EACH(batch, e->f.range.batches) is_any |= batch->count > 0;
     if (!is_any) return;
     LLVMBasicBlockRef is_shared = ej_emit_label(e, "atomic"), done = ej_emit_label(e, "scattered");
     LLVMValueRef targets = LLVMGetLastParam(e->f.function);
@@ -115,23 +105,23 @@ void ej_emit_flush_scatters(ej_emitter *e) {
     ej_emit_move_to(e, is_shared);
     apply_all(e, NULL);
     ej_emit_fall_into(e, done);
-    EJ_EACH(batch, e->f.scatters) batch->count = 0;
+    EJ_EACH(batch, e->f.range.batches) batch->count = 0;
 }
 
 /* The batch for a run of adds, with room for one more. */
 static ej_scatter_batch *batch_for(ej_emitter *e, const ej_node *atomic, uint32_t width) {
     ej_scatter_batch *found = NULL;
-    EJ_EACH(batch, e->f.scatters)
+    EJ_EACH(batch, e->f.range.batches)
         if (ej_access_storage(batch->atomic) == ej_access_storage(atomic) && batch->width == width)
             found = batch;
     if (!found) {
-        EJ_PUSH(e->arena, e->f.scatters, (ej_scatter_batch){atomic, width});
-        found = &EJ_LAST(e->f.scatters);
+        EJ_PUSH(e->arena, e->f.range.batches, (ej_scatter_batch){atomic, width});
+        found = &EJ_LAST(e->f.range.batches);
         found->offsets = ej_emit_variable(e, LLVMVectorType(e->i32, e->f.lanes));
         found->values = ej_emit_variable(
             e, LLVMVectorType(ej_emit_type(e, atomic->type), room_of(found) * e->f.lanes));
     }
-    if (found->count == MOST_BATCHED) ej_emit_flush_scatters(e);
+    if (found->count == e->f.range.plan->batch) ej_emit_flush_scatters(e);
     if (found->count ==
         found->most_count) { /* the variables grow, by the counts of their allocas */
         LLVMValueRef count = ej_emit_int(e->i32, ++found->most_count);
@@ -147,7 +137,7 @@ static LLVMValueRef as_vector(ej_emitter *e, LLVMValueRef value) {
 
 static LLVMValueRef interleave(ej_emitter *e, const LLVMValueRef *parts, uint32_t width,
                                uint32_t room) {
-    LLVMValueRef pieces[MOST_WIDTH];
+    LLVMValueRef pieces[EJ_QUAD];
     int picks[EJ_MAX_LANES];
     for (uint32_t piece = 0, at = 0; piece < room; piece++) {
         for (uint32_t i = 0; i < e->f.lanes; i++, at++)
@@ -158,7 +148,9 @@ static LLVMValueRef interleave(ej_emitter *e, const LLVMValueRef *parts, uint32_
 }
 
 /* Where the lanes add to neighbouring numbers, or all to one, a plain add serves them together. */
-static void add_at_once(ej_emitter *e, const ej_node *atomic, const ej_address *address) {
+void ej_emit_merged(ej_emitter *e, const ej_node *atomic) {
+    const ej_address *address =
+        (ej_address[]){ej_emit_address(e, atomic, ej_access_component(atomic))};
     LLVMBasicBlockRef is_shared = ej_emit_label(e, "atomic"), done = ej_emit_label(e, "added");
     LLVMValueRef targets = LLVMGetLastParam(e->f.function), mask = address->step ? e->f.mask : NULL;
     LLVMValueRef value = ej_emit_wide(e, ej_access_value(atomic));
@@ -168,7 +160,7 @@ static void add_at_once(ej_emitter *e, const ej_node *atomic, const ej_address *
         if (e->f.mask) value = LLVMBuildSelect(e->builder, e->f.mask, value, none, "");
         value = ej_emit_across(e, EJ_OP_ADD, atomic->type, value);
     }
-    LLVMValueRef number = ej_emit_int(e->i64, number_of(task_of(e), atomic));
+    LLVMValueRef number = number_of(e, atomic);
     LLVMValueRef target = ej_emit_get(e, item(e, e->ptr, targets, number), e->ptr);
     LLVMValueRef pointer = item(e, address->unit, target, address->first);
     LLVMValueRef old = ej_emit_transfer(e, address, pointer, mask, LLVMTypeOf(value), NULL);
@@ -176,25 +168,19 @@ static void add_at_once(ej_emitter *e, const ej_node *atomic, const ej_address *
                      ej_emit_operation(e, EJ_OP_ADD, atomic->type, old, value));
     ej_emit_jump(e, done);
     ej_emit_move_to(e, is_shared);
-    ej_emit_atomic(e, atomic);
+    ej_emit_each_update(e, atomic);
     ej_emit_fall_into(e, done);
 }
 
-uint32_t ej_emit_scatters(ej_emitter *e, ej_node *const *nodes, uint32_t count) {
-    if (!e->f.loop || number_of(task_of(e), nodes[0]) == task_of(e)->scatter_count) return 0;
-    uint32_t width = ej_emit_run_length(nodes, EJ_MIN(count, MOST_WIDTH));
+void ej_emit_batched(ej_emitter *e, ej_node *const *nodes, uint32_t width) {
     ej_address address = ej_emit_address(e, nodes[0], ej_access_component(nodes[0]));
-    if (e->f.lanes > 1 && !address.offsets && (address.step == 0 || address.step == 1)) {
-        add_at_once(e, nodes[0], &address);
-        return 1;
-    }
     ej_scatter_batch *batch = batch_for(e, nodes[0], width);
     LLVMValueRef offsets = as_vector(e, LLVMBuildTrunc(e->builder, address.first, e->i32, ""));
     offsets = LLVMBuildAdd(
         e->builder, offsets,
         LLVMBuildTrunc(e->builder, ej_emit_lane_offsets(e, &address), LLVMTypeOf(offsets), ""), "");
 
-    LLVMValueRef parts[MOST_WIDTH];
+    LLVMValueRef parts[EJ_QUAD];
     for (uint32_t i = 0; i < width; i++)
         parts[i] = as_vector(e, ej_emit_wide(e, ej_access_value(nodes[i])));
     LLVMValueRef values = interleave(e, parts, width, room_of(batch));
@@ -205,5 +191,4 @@ uint32_t ej_emit_scatters(ej_emitter *e, ej_node *const *nodes, uint32_t count) 
     LLVMValueRef entry = ej_emit_int(e->i64, batch->count++);
     ej_emit_set(e, item(e, LLVMTypeOf(offsets), batch->offsets, entry), offsets);
     ej_emit_set(e, item(e, LLVMTypeOf(values), batch->values, entry), values);
-    return width;
 }

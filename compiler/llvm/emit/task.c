@@ -1,6 +1,10 @@
 /* The module and its tasks: the serial ones, and what loops have in common on every target. */
-#include "base/diag.h"
+#include "compiler/llvm/emit/task.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/emit/control.h"
 #include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/function.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 static LLVMValueRef bound(ej_emitter *e, const ej_node *node) {
     return LLVMBuildSExt(e->builder, ej_emit_value(e, node), e->i64, "");
@@ -61,12 +65,12 @@ static void resume_early_return(ej_emitter *e, const ej_task_plan *plan) {
 
 static void emit_serial_task(ej_emitter *e, const ej_task_plan *plan) {
     if (e->target->is_gpu && e->f.task > 1) ej_emit_abandon_if(e, ej_emit_has_failed(e, false));
-    if (e->split.has_early_return) resume_early_return(e, plan);
+    if (e->plan->split.has_early_return) resume_early_return(e, plan);
     EJ_EACH(step, plan->steps) {
         if (step->is_block_end)
             ej_emit_fall_into(e, LLVMValueAsBasicBlock(e->values[step->node->id]));
         else
-            ej_emit_next(e, &step->node, 1);
+            ej_emit_next(e, &step->node);
     }
     if (LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(e->builder))) return;
     if (plan->next_loop)
@@ -77,17 +81,19 @@ static void emit_serial_task(ej_emitter *e, const ej_task_plan *plan) {
 /* ---- Loop tasks ---- */
 
 void ej_emit_set_index(ej_emitter *e, uint32_t axis, LLVMValueRef position) {
-    const ej_node *index = ej_for_index(e->f.loop, axis);
-    LLVMValueRef begin = ej_emit_value(e, ej_for_begin(e->f.loop, axis));
+    const ej_node *index = ej_for_index(e->f.loop.node, axis);
+    LLVMValueRef begin = ej_emit_value(e, ej_for_begin(e->f.loop.node, axis));
     if (ej_emit_length(position)) begin = ej_emit_splat(e, begin, ej_emit_length(position));
     e->values[index->id] = LLVMBuildAdd(
         e->builder, begin, LLVMBuildTrunc(e->builder, position, LLVMTypeOf(begin), ""), "");
 }
 
 static void emit_loop_task(ej_emitter *e, const ej_task_plan *plan) {
-    e->f.loop = plan->loop;
-    e->f.may_wait = !ej_task_is_ordered(plan->loop, e->options) && ej_sharing_may_wait(e->sharing);
-    e->has_waiting_task |= e->f.may_wait;
+    e->f.loop.node = plan->loop;
+    e->f.range.plan = ej_emit_plan(e, plan->loop);
+    e->f.may_wait = plan->may_wait;
+    e->f.lanes = e->f.range.plan->lanes;
+    if (e->f.lanes > 1) ej_lanes_analyse_task(e->analysis, plan->loop);
     if (e->target->is_gpu)
         ej_emit_grid(e, plan);
     else
@@ -97,86 +103,55 @@ static void emit_loop_task(ej_emitter *e, const ej_task_plan *plan) {
 
 /* ---- The module ---- */
 
-static void add_stack_bytes(ej_node *node, void *user) {
-    if (node->op == EJ_OP_VAR && node->components > 1)
-        *(uint64_t *)user += (uint64_t)node->components * ej_dtype_bytes(node->type);
-}
-
-static void emit_task(ej_emitter *e, uint32_t index, uint64_t stack_bytes) {
-    const ej_task_plan *plan = &e->split.plans.items[index];
-    ej_task *task = &e->artifact->tasks.items[index];
-    ej_lane_choice choice = {1};
-    if (!e->target->is_gpu && e->options->vectorize &&
-        stack_bytes * EJ_MAX_LANES <= EJ_MOST_CPU_STACK_BYTES) {
-        if (plan->loop) ej_lane_costs_weigh_inner(e->costs, plan->loop);
-        EJ_EACH(step, plan->steps)
-            if (!step->is_block_end) ej_lane_costs_weigh_inner(e->costs, step->node);
-    }
+static void emit_task(ej_emitter *e, uint32_t index) {
+    const ej_task_plan *plan = &e->plan->split.plans.items[index];
     if (plan->loop) {
-        ej_sharing_analyse(e->sharing, plan->loop);
-        choice = e->target->is_gpu ? ej_emit_grid_lanes(e, plan->loop, task)
-                                   : ej_emit_row_lanes(e, plan->loop, stack_bytes);
-        task->site = e->artifact->sites.count;
+        e->artifact->tasks.items[index].site = e->artifact->sites.count;
         EJ_PUSH(e->arena, e->artifact->sites,
-                (ej_site){EJ_OK, plan->loop->location, choice.reason, .leaf = -1});
+                (ej_site){EJ_OK, plan->loop->location, plan->reason, .leaf = -1});
     }
-    task->lanes = choice.lanes;
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context),
                                         (LLVMTypeRef[]){e->ptr, e->i64, e->i64, e->ptr},
                                         e->target->is_gpu ? 1 : 4, false);
     const char *name = ej_task_symbol(e->artifact, index, e->arena);
-    ej_emit_begin_function(e, LLVMAddFunction(e->module, name, type), task->lanes, index + 1);
+    ej_emit_begin_function(e, LLVMAddFunction(e->module, name, type), e->plan->functions.items[0],
+                           index + 1);
     if (e->target->is_gpu) ej_emit_begin_kernel(e, index);
     (plan->loop ? emit_loop_task : emit_serial_task)(e, plan);
 }
 
-ej_status ej_emit_module(const ej_module *ir, const ej_options *options, ej_arena *arena,
-                         LLVMModuleRef module, ej_artifact *artifact, ej_diag *diag) {
-    enum { SPILLED_BYTES = 4096 }; /* a generous guess at the registers that two frames keep */
-    bool is_cuda = options->arch == EJ_ARCH_CUDA;
-    uint32_t most_bytes = is_cuda ? EJ_MOST_GPU_STACK_BYTES : EJ_MOST_CPU_STACK_BYTES;
-    uint64_t stack_bytes = 0;
-    EJ_EACH(func, ir->funcs) ej_region_walk(&(*func)->body, add_stack_bytes, &stack_bytes);
-    if (stack_bytes > most_bytes)
-        return ej_fail(diag, EJ_ERROR_LIMIT,
-                       "the vectors and matrices that %s indexes at run time take %llu bytes, past "
-                       "the limit of %u; keep them in an array",
-                       ir->kernel->name, (unsigned long long)stack_bytes, most_bytes);
-
+ej_artifact ej_emit_module(const ej_plan *plan, const ej_options *options, ej_arena *arena,
+                           LLVMModuleRef module) {
+    const ej_module *ir = plan->module;
+    ej_artifact artifact = plan->artifact;
+    artifact.tasks.items =
+        ej_arena_copy(arena, artifact.tasks.items, artifact.tasks.count * sizeof(ej_task));
     LLVMContextRef context = LLVMGetModuleContext(module);
-    ej_emitter e = {.ir = ir,
-                    .options = options,
-                    .arena = arena,
-                    .artifact = artifact,
-                    .split = ej_tasks_split(ir, options, arena, artifact),
-                    .sharing = ej_sharing_create(ir, options, arena),
-                    .analysis = ej_lanes_create(ir, !is_cuda, arena),
-                    .target = ej_target_of(options),
-                    .context = context,
-                    .module = module,
-                    .builder = LLVMCreateBuilderInContext(context),
-                    .prologue = LLVMCreateBuilderInContext(context),
-                    .i1 = LLVMInt1TypeInContext(context),
-                    .i8 = LLVMInt8TypeInContext(context),
-                    .i32 = LLVMInt32TypeInContext(context),
-                    .i64 = LLVMInt64TypeInContext(context),
-                    .ptr = LLVMPointerTypeInContext(context, 0),
-                    .global = LLVMPointerTypeInContext(context, is_cuda ? EJ_GLOBAL_SPACE : 0),
-                    .values = EJ_NEW(arena, LLVMValueRef, ir->node_ids),
-                    .sites = EJ_NEW(arena, uint32_t, ir->node_ids),
-                    .alias_tags = EJ_NEW(arena, LLVMValueRef, ir->leaves.count + 1),
-                    .declared = EJ_NEW(arena, ej_callee_numbers, ir->func_ids)};
-    e.costs = ej_lane_costs_create(ir, e.analysis, e.sharing, e.target->vector_bytes / 4, arena);
-    EJ_EACH(func, ir->funcs) e.has_recursion |= (*func)->is_recursive;
-    if (is_cuda) e.grids = ej_grids_plan(ir, &e.split, arena, artifact);
-    if (e.has_recursion) /* the check comes before a call, so one more frame must fit */
-        artifact->stack_bytes =
-            (uint32_t)(ej_emit_recursion_bytes(&e) + SPILLED_BYTES + 2 * stack_bytes);
-    else if (!is_cuda)
-        artifact->stack_bytes = (uint32_t)EJ_MIN(stack_bytes * EJ_MAX_LANES, most_bytes);
-    for (uint32_t i = 0; i < artifact->tasks.count; i++) emit_task(&e, i, stack_bytes);
+    ej_emitter e = {
+        .plan = plan,
+        .ir = ir,
+        .target = plan->target,
+        .options = options,
+        .arena = arena,
+        .artifact = &artifact,
+        .analysis = plan->lanes,
+        .context = context,
+        .module = module,
+        .builder = LLVMCreateBuilderInContext(context),
+        .prologue = LLVMCreateBuilderInContext(context),
+        .i1 = LLVMInt1TypeInContext(context),
+        .i8 = LLVMInt8TypeInContext(context),
+        .i32 = LLVMInt32TypeInContext(context),
+        .i64 = LLVMInt64TypeInContext(context),
+        .ptr = LLVMPointerTypeInContext(context, 0),
+        .global = LLVMPointerTypeInContext(context, plan->target->is_gpu ? EJ_GLOBAL_SPACE : 0),
+        .values = EJ_NEW(arena, LLVMValueRef, ir->node_ids),
+        .sites = EJ_NEW(arena, uint32_t, ir->node_ids),
+        .alias_tags = EJ_NEW(arena, LLVMValueRef, ir->leaves.count + 1),
+        .callees = EJ_NEW(arena, LLVMValueRef, plan->functions.count)};
+    for (uint32_t i = 0; i < artifact.tasks.count; i++) emit_task(&e, i);
     ej_emit_callees(&e);
     LLVMDisposeBuilder(e.builder);
     LLVMDisposeBuilder(e.prologue);
-    return EJ_OK;
+    return artifact;
 }

@@ -3,12 +3,10 @@
  * A square tile on the stack holds as many iterations' values as there are lanes. It is filled or
  * emptied with one plain access for each row and a transposition, which costs less than two of the
  * gathers that it replaces. Iterations keep their order, so a sum along a row rounds as written. */
-#include "compiler/llvm/emit/emit.h"
-
-enum {
-    LEAST_TILED_TRIPS = 6, /* a shorter row is gathered */
-    PREFETCH_BYTES = 256   /* the CPU does not follow so many rows at once by itself */
-};
+#include "compiler/llvm/emit/address.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/emit/memory.h"
+#include "compiler/llvm/emit/prefetch.h"
 
 typedef struct {
     ej_address address;
@@ -36,8 +34,9 @@ static tile open_tile(ej_emitter *e, const ej_node *access) {
     t.left = LLVMBuildZExt(b, left, e->i64, "");
     t.held_left = ej_emit_variable(e, e->i64);
     LLVMBuildStore(e->prologue, ej_emit_int(e->i64, 0), t.held_left);
-    t.is_short = LLVMBuildICmp(b, LLVMIntULT, LLVMBuildAdd(b, done, left, ""),
-                               ej_emit_int(LLVMTypeOf(index), LEAST_TILED_TRIPS), "");
+    t.is_short =
+        LLVMBuildICmp(b, LLVMIntULT, LLVMBuildAdd(b, done, left, ""),
+                      ej_emit_int(LLVMTypeOf(index), ej_emit_plan(e, access)->tile_from), "");
     return t;
 }
 
@@ -79,7 +78,7 @@ static void move_rows(ej_emitter *e, const tile *t, LLVMValueRef count, bool sto
         ej_emit_get(e, LLVMBuildGEP2(b, offset_type, offsets, &loop.lane, 1, ""), offset_type);
     LLVMValueRef own = vector_at(e, t, loop.lane);
     LLVMValueRef start = LLVMBuildGEP2(b, t->address.unit, base, &offset, 1, "");
-    ej_emit_prefetch(e, start, PREFETCH_BYTES);
+    ej_emit_prefetch(e, start, e->target->memory.row_prefetch_bytes);
     LLVMValueRef row = ej_emit_transfer(e, &t->address, start, wanted, t->vector,
                                         stores ? ej_emit_get(e, own, t->vector) : NULL);
     if (!stores) ej_emit_set(e, own, row);

@@ -1,7 +1,7 @@
 /* The emitter's vocabulary: types, constants, values across lanes, masks, variables and calls. */
 #include <string.h>
 
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/value.h"
 
 /* ---- Types and constants ---- */
 
@@ -107,12 +107,12 @@ LLVMValueRef ej_emit_value(ej_emitter *e, const ej_node *node) {
         return ej_dtype_is_float(node->type) ? ej_emit_real(type, node->real)
                                              : ej_emit_int(type, node->integer);
     }
-    uint32_t offset = e->split.cells[node->id];
+    uint32_t offset = e->plan->split.cells[node->id];
     if (node->op == EJ_OP_SEED)
         offset = EJ_HEADER(launch.seed);
     else if (ej_node_is_floating(node))
         offset = ej_leaf_node_offset(e->artifact, node);
-    else if (e->split.owners[node->id] == e->f.task)
+    else if (e->plan->split.owners[node->id] == e->f.task)
         return e->values[node->id];
     return ej_emit_from_memory(e, ej_emit_fetch(e, ej_emit_memory_type(e, node->type), offset),
                                node->type);
@@ -229,6 +229,23 @@ LLVMValueRef ej_emit_lane(ej_emitter *e, LLVMValueRef bits, bool last) {
         e->i32, "");
     if (!last) return zeros;
     return LLVMBuildSub(e->builder, ej_emit_int(e->i32, LLVMGetIntTypeWidth(type) - 1), zeros, "");
+}
+
+ej_lane_loop ej_emit_begin_lanes(ej_emitter *e) {
+    LLVMValueRef bits = ej_emit_mask_bits(e, ej_emit_mask(e));
+    ej_lane_loop loop = {.pending = ej_emit_spill(e, bits), ej_emit_label(e, "lane")};
+    ej_emit_fall_into(e, loop.start);
+    loop.lane = ej_emit_lane(e, ej_emit_get(e, loop.pending, LLVMTypeOf(bits)), false);
+    return loop;
+}
+
+void ej_emit_end_lanes(ej_emitter *e, const ej_lane_loop *loop) {
+    LLVMTypeRef type = LLVMGetAllocatedType(loop->pending);
+    LLVMValueRef bits = ej_emit_get(e, loop->pending, type);
+    bits = LLVMBuildAnd(e->builder, bits, LLVMBuildSub(e->builder, bits, ej_emit_int(type, 1), ""),
+                        "");
+    ej_emit_set(e, loop->pending, bits);
+    ej_emit_guard(e, LLVMBuildIsNull(e->builder, bits, ""), loop->start);
 }
 
 /* ---- Variables ---- */

@@ -2,15 +2,11 @@
  *
  * A loop is cut into tiles, which the blocks take in turn. A tile has an iteration for each lane of
  * each thread, and a thread's lanes are a block apart, so that every access is coalesced. */
-#include "compiler/llvm/emit/emit.h"
-
-enum {
-    /* One load a thread leaves memory idle half the time, so a small, straight body runs this many
-     * iterations at once, with their loads in flight together. */
-    STREAMING_LANES = 4,
-    MOST_STREAMING_NODES = 80,
-    MOST_STREAMING_LOADS = 8
-};
+#include "compiler/llvm/emit/atomic.h"
+#include "compiler/llvm/emit/control.h"
+#include "compiler/llvm/emit/function.h"
+#include "compiler/llvm/emit/task.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 void ej_emit_begin_kernel(ej_emitter *e, uint32_t index) {
     const ej_task *task = &e->artifact->tasks.items[index];
@@ -24,43 +20,14 @@ void ej_emit_begin_kernel(ej_emitter *e, uint32_t index) {
     ej_emit_text_attribute(e, LLVMAttributeFunctionIndex, "nvvm.maxntid",
                            ej_arena_format(e->arena, "%u", threads));
     ej_emit_set_block_failed(e, false);
-    if (task->grid.cooperates && e->grids.has_barriers) ej_emit_barrier(e);
-}
-
-typedef struct {
-    const ej_sharing *sharing;
-    uint32_t loads;
-    bool is_straight;
-} body_survey;
-
-static void survey(ej_node *node, void *user) {
-    body_survey *found = user;
-    found->loads += node->op == EJ_OP_LOAD && ej_access_storage(node)->op == EJ_OP_ARRAY;
-    found->is_straight &=
-        !ej_node_is_loop(node) && node->op != EJ_OP_CALL &&
-        (node->op != EJ_OP_VAR || node->components == 1) &&
-        (node->op != EJ_OP_ATOMIC || ej_sharing_is_reduction(found->sharing, node));
-}
-
-ej_lane_choice ej_emit_grid_lanes(ej_emitter *e, const ej_node *loop, ej_task *task) {
-    const char *reason = ej_sharing_scalar_reason(e->sharing);
-    if (task->grid.cooperates || reason)
-        return (ej_lane_choice){1, task->kind == EJ_TASK_ORDERED ? reason : NULL};
-    task->kind = EJ_TASK_PARALLEL; /* even an ordered loop's iterations are independent */
-    body_survey found = {e->sharing, 0, true};
-    ej_region_walk(&loop->regions[0], survey, &found);
-    if (!e->options->vectorize || !found.is_straight || !found.loads ||
-        found.loads > MOST_STREAMING_LOADS ||
-        ej_region_size(&loop->regions[0]) > MOST_STREAMING_NODES)
-        return (ej_lane_choice){1};
-    ej_lanes_analyse_task(e->analysis, loop);
-    return (ej_lane_choice){STREAMING_LANES};
+    if (task->grid.cooperates && e->plan->grids.has_barriers) ej_emit_barrier(e);
 }
 
 /* Iterations are counted without a sign, and in 32 bits if those are sure to be enough. */
 static LLVMTypeRef counter_type(const ej_emitter *e) {
-    return ej_for_axes(e->f.loop) == 1 && ej_for_index(e->f.loop, 0)->type == EJ_I32 ? e->i32
-                                                                                     : e->i64;
+    return ej_for_axes(e->f.loop.node) == 1 && ej_for_index(e->f.loop.node, 0)->type == EJ_I32
+               ? e->i32
+               : e->i64;
 }
 
 static LLVMValueRef special(ej_emitter *e, const char *name) {
@@ -76,11 +43,11 @@ static void divide(ej_emitter *e, LLVMValueRef iterations, LLVMTypeRef scalar,
                    const LLVMValueRef *positions) {
     LLVMBuilderRef b = e->builder;
     LLVMValueRef rest = LLVMBuildTrunc(b, iterations, ej_emit_wide_type(e, scalar), "");
-    for (uint32_t axis = ej_for_axes(e->f.loop); axis-- > 0;) {
+    for (uint32_t axis = ej_for_axes(e->f.loop.node); axis-- > 0;) {
         LLVMValueRef position = rest;
         if (axis) {
             LLVMValueRef length = in_each_lane(
-                e, LLVMBuildTrunc(b, ej_emit_axis_length(e, e->f.loop, axis), scalar, ""));
+                e, LLVMBuildTrunc(b, ej_emit_axis_length(e, e->f.loop.node, axis), scalar, ""));
             rest = LLVMBuildUDiv(b, rest, length, "");
             position = LLVMBuildSub(b, position, LLVMBuildMul(b, rest, length, ""), "");
         }
@@ -90,7 +57,7 @@ static void divide(ej_emitter *e, LLVMValueRef iterations, LLVMTypeRef scalar,
 
 /* A 64-bit division is a long subroutine on a GPU, so only a loop that needs it pays for it. */
 static void set_indices(ej_emitter *e, LLVMValueRef iterations, LLVMValueRef count) {
-    uint32_t axes = ej_for_axes(e->f.loop);
+    uint32_t axes = ej_for_axes(e->f.loop.node);
     if (axes == 1) {
         ej_emit_set_index(e, 0, iterations);
         return;
@@ -123,7 +90,7 @@ static void emit_tile(ej_emitter *e, LLVMValueRef first, LLVMValueRef count, boo
         first = LLVMBuildAdd(b, in_each_lane(e, first), steps, "");
     }
     set_indices(e, first, count);
-    ej_emit_block(e, e->f.loop);
+    ej_emit_block(e, e->f.loop.node);
     e->f.mask = NULL;
 }
 
@@ -161,13 +128,13 @@ static void emit_tiles(ej_emitter *e, const ej_task *task, LLVMValueRef count) {
 
 /* Every thread runs the steps, and the first passes on what later tasks need of them. */
 static void emit_steps(ej_emitter *e, const ej_task_plan *plan) {
-    EJ_EACH(step, plan->steps) ej_emit_next(e, &step->node, 1);
+    EJ_EACH(step, plan->steps) ej_emit_next(e, &step->node);
     LLVMBasicBlockRef done = ej_emit_label(e, "");
     LLVMValueRef thread = LLVMBuildOr(e->builder, special(e, "ctaid"), special(e, "tid"), "");
     ej_emit_guard(e, LLVMBuildIsNull(e->builder, thread, ""), done);
     EJ_EACH(step, plan->steps)
-        if (e->split.cells[step->node->id])
-            ej_emit_deposit(e, e->values[step->node->id], e->split.cells[step->node->id]);
+        if (e->plan->split.cells[step->node->id])
+            ej_emit_deposit(e, e->values[step->node->id], e->plan->split.cells[step->node->id]);
     ej_emit_fall_into(e, done);
 }
 

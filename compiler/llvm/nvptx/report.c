@@ -1,5 +1,5 @@
 /* How code on a GPU tells the host of a fault, and what it prints: see base/device_abi.h. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 #define CONTROL(field) ej_emit_control(e, offsetof(ej_device_control, field))
 #define REPORT(field) ej_emit_offset(e, report, offsetof(ej_fault_report, field))

@@ -1,5 +1,7 @@
 /* What the threads of a CUDA block do together: barriers, votes, shuffles and totals. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/arith.h"
+#include "compiler/llvm/emit/function.h"
+#include "compiler/llvm/nvptx/nvptx.h"
 
 static LLVMValueRef nvvm(ej_emitter *e, const char *name, LLVMValueRef *arguments, uint32_t count) {
     return ej_emit_intrinsic(e, ej_arena_format(e->arena, "llvm.nvvm.%s", name), NULL, 0, arguments,
@@ -37,7 +39,7 @@ void ej_emit_barrier(ej_emitter *e) { barrier(e, "barrier.cta.sync.all"); }
 
 /* A thread that ends no longer holds a barrier up, so the others get to read this. */
 void ej_emit_set_block_failed(ej_emitter *e, bool has_failed) {
-    if (!e->grids.has_barriers || !e->f.task ||
+    if (!e->plan->grids.has_barriers || !e->f.task ||
         !e->artifact->tasks.items[e->f.task - 1].grid.cooperates)
         return;
     LLVMSetVolatile(

@@ -1,5 +1,7 @@
 /* Gathers that x64 lacks, or does faster in pieces. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/emit/address.h"
+#include "compiler/llvm/emit/memory.h"
+#include "compiler/llvm/x86/x86.h"
 
 /* There is no gather of less than 32 bits. So each lane takes the aligned word that holds its
  * value, which cannot cross into another page. */

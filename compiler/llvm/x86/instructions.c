@@ -1,5 +1,5 @@
 /* Instructions that LLVM does not find by itself. Each needs a capability of the target's row. */
-#include "compiler/llvm/emit/emit.h"
+#include "compiler/llvm/x86/x86.h"
 
 LLVMValueRef ej_x86_multiply_high(ej_emitter *e, LLVMValueRef a, LLVMValueRef b) {
     return ej_emit_intrinsic(e, "llvm.x86.avx512.pmulhu.w.512", NULL, 0, (LLVMValueRef[]){a, b}, 2);

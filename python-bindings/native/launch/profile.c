@@ -1,22 +1,18 @@
 #include "python-bindings/native/launch/profile.h"
 
-#include <time.h>
-
+#include "base/stopwatch.h"
 #include "python-bindings/native/launch/fault.h"
 
 PyObject *ej_profiler;
 
-double ej_profile_clock_s(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double ej_profile_clock_s(void) { return ej_clock_ms() / 1e3; }
 
 static PyObject *describe_loop(const ej_variant *variant, const ej_task *task,
                                PyObject *const *results) {
     ej_location at = variant->compiled.site_locations[task->site];
     ej_bytes text = {0};
-    ej_task_describe(variant->artifact, task, &text);
+    ej_task_describe(variant->artifact, task, variant->artifact->sites.items[task->site].message,
+                     &text);
     PyObject *loop = Py_BuildValue(
         "Ns",
         ej_fault_quote(at.source < variant->record.reads.count ? results[at.source] : NULL, at),

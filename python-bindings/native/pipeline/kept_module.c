@@ -8,7 +8,7 @@
 typedef struct {
     PyObject_HEAD
     ej_module *module;
-    ej_options options; /* with no paths */
+    ej_options options; /* with no paths or texts */
     ej_hash hash;
     PyObject *places; /* for each location: (file, line), or None */
 } lowered_kernel;
@@ -34,6 +34,7 @@ PyObject *ej_lowered_create(ej_module *module, const ej_options *options, PyObje
     SELF->module = module;
     SELF->options = *options;
     SELF->options.offline_cache_file_path = SELF->options.offline_cache_read_only_path = NULL;
+    SELF->options.show = SELF->options.plan = NULL;
     ej_call_with_stack(take_hash, self);
     SELF->places = PyList_New(module->locations.count);
     for (uint32_t i = 0; SELF->places && i < module->locations.count; i++) {

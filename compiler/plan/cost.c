@@ -1,6 +1,6 @@
 /* Costs are in cycles of a wide, out-of-order core, by throughput. They need only tell loops that
  * mostly gather and diverge from those that mostly compute. */
-#include "compiler/plan/lane_cost.h"
+#include "compiler/plan/cost.h"
 
 #include <stdlib.h>
 
@@ -10,15 +10,12 @@ static const float GATHERED_LANE = 1.3f, ELEMENT_LANE = 0.35f, SCATTERED_LANE = 
 static const float MISPREDICTION = 12;
 static const float INNER_TRIPS = 8;    /* a guess, for a loop of unknown length */
 static const float BUSY_SHARE = 0.55f; /* of the lanes, in a loop that they leave one by one */
-static const float TALLIED_LANE = 1;   /* of a sum that keeps its order */
+static const float ORDERED_LANE = 1;   /* of a sum that keeps its order */
 static const float LEAST_INNER_GAIN = 2;
 
 enum {
-    /* A long body has many inner loops, most of them short, and each would take time to compile. */
-    MOST_WEIGHED_NODES = 600,
     LEAST_WEIGHED_TRIPS = 8,
-    LEAST_TILED_LANES = 8, /* a target with fewer has no masked loads */
-    MOST_SHUFFLED_STRIDE = 4
+    MOST_SHUFFLED_STRIDE = 4 /* which is quicker to shuffle than to transpose */
 };
 
 typedef struct ej_lane_cost {
@@ -28,56 +25,54 @@ typedef struct ej_lane_cost {
 } cost;
 
 typedef struct {
-    const ej_node *steady_in; /* of an access: the loop in which it is steady, if any */
-    float gain;               /* of a loop that is worth widening: how many times faster it gets */
-    ej_tallies tallies;
+    const ej_node *row_loop; /* of an access: the loop in which it walks along a row, if any */
+
+    /* Of a `for`. */
+    bool is_weighed, is_independent;
+    float gain; /* how many times faster it gets with lanes, if that is worth having */
+    ej_reduction_variables variables;
 } note;
 
-typedef struct ej_lane_costs {
+typedef struct ej_costs {
     const ej_module *module;
+    const ej_target *target;
     ej_lanes *analysis;
     ej_sharing *sharing;
-    float lanes;
+    float lanes; /* of 32 bits, in a register */
     ej_arena *arena;
     note *notes; /* by node id */
 } estimator;
 
-ej_lane_costs *ej_lane_costs_create(const ej_module *module, ej_lanes *analysis,
-                                    ej_sharing *sharing, uint32_t lanes, ej_arena *arena) {
-    estimator s = {module,       analysis, sharing,
-                   (float)lanes, arena,    EJ_NEW(arena, note, module->node_ids)};
+ej_costs *ej_costs_create(const ej_module *module, const ej_target *target, ej_lanes *analysis,
+                          ej_sharing *sharing, ej_arena *arena) {
+    estimator s = {module,
+                   target,
+                   analysis,
+                   sharing,
+                   (float)target->vector_bytes / 4,
+                   arena,
+                   EJ_NEW(arena, note, module->node_ids)};
     return ej_arena_copy(arena, &s, sizeof s);
 }
 
-bool ej_lane_costs_widens(const ej_lane_costs *s, const ej_node *loop) {
+const ej_reduction_variables *ej_costs_if_independent(const ej_costs *s, const ej_node *loop) {
+    return s->notes[loop->id].is_independent ? &s->notes[loop->id].variables : NULL;
+}
+
+bool ej_costs_prefers_lanes(const ej_costs *s, const ej_node *loop) {
     return s->notes[loop->id].gain > 0;
 }
 
-const ej_tallies *ej_lane_costs_tallies(const ej_lane_costs *s, const ej_node *loop) {
-    return &s->notes[loop->id].tallies;
+bool ej_costs_can_tile(const ej_costs *s, const ej_node *access) {
+    const ej_node *loop = s->notes[access->id].row_loop;
+    return loop && !ej_lanes_diverges(s->analysis, loop) &&
+           !ej_lanes_stride(s->analysis, ej_for_index(loop, 0));
 }
 
-void ej_lane_costs_enter(const ej_lane_costs *s, const ej_node *loop) {
-    EJ_EACH(tally, s->notes[loop->id].tallies)
-        ej_lanes_set_stride(s->analysis, tally->variable, EJ_VARYING);
-    ej_lanes_analyse_task(s->analysis, loop);
-}
-
-void ej_lane_costs_leave(const ej_lane_costs *s, const ej_node *loop) {
-    EJ_EACH(tally, s->notes[loop->id].tallies) ej_lanes_set_stride(s->analysis, tally->variable, 0);
-    ej_lanes_forget(s->analysis, loop);
-}
-
-bool ej_lane_costs_tiles(const ej_lane_costs *s, const ej_node *access) {
-    const ej_node *loop = s->notes[access->id].steady_in;
-    if (!loop || ej_lanes_diverges(s->analysis, loop) ||
-        ej_lanes_stride(s->analysis, ej_for_index(loop, 0)))
-        return false;
-    uint32_t last = ej_access_axes(access) - 1;
-    for (uint32_t axis = 0; axis < last; axis++)
-        if (ej_lanes_stride(s->analysis, ej_access_index(access, axis))) return true;
-    return llabs(ej_lanes_stride(s->analysis, ej_access_index(access, last))) >
-           MOST_SHUFFLED_STRIDE;
+bool ej_costs_prefers_tile(const ej_costs *s, const ej_node *access) {
+    return ej_costs_can_tile(s, access) && s->notes[s->notes[access->id].row_loop->id].is_weighed &&
+           ej_target_masks(s->target, ej_access_storage(access)->type) &&
+           llabs(ej_lanes_step(s->analysis, access, 1)) > MOST_SHUFFLED_STRIDE;
 }
 
 static void add(cost *total, cost part, float scalar_times, float vector_times) {
@@ -104,7 +99,7 @@ static cost access_cost(const estimator *s, const ej_node *node) {
     if (node->op == EJ_OP_ATOMIC) own.scalar *= 3;
     if (!is_spread)
         own.vector = own.scalar * (has_components ? 4 : 2);
-    else if (ej_lane_costs_tiles(s, node))
+    else if (ej_costs_prefers_tile(s, node))
         own.vector = s->lanes * TILED_LANE;
     else if (node->op == EJ_OP_ATOMIC)
         own.vector = own.scalar * s->lanes;
@@ -130,7 +125,7 @@ static cost call_cost(const estimator *s, const ej_node *call) {
 static cost construct_cost(const estimator *s, const ej_node *node) {
     bool diverges = ej_lanes_diverges(s->analysis, node);
     cost own = {SCALAR_STEP, diverges ? 4 * VECTOR_STEP : SCALAR_STEP};
-    own.widens = ej_lane_costs_widens(s, node);
+    own.widens = ej_costs_prefers_lanes(s, node);
     float scalar_times = 1, vector_times = 1;
     if (node->op == EJ_OP_IF) { /* lanes take both arms, and one iteration may be mispredicted */
         scalar_times = 0.5f;
@@ -163,7 +158,7 @@ static cost region_cost(const estimator *s, const ej_region *region) {
     return total;
 }
 
-const char *ej_lane_costs_loss_reason(const ej_lane_costs *s, const ej_node *task) {
+const char *ej_costs_loss_reason(const ej_costs *s, const ej_node *task) {
     cost body = region_cost(s, &task->regions[0]);
     if (body.is_of_columns) return "it runs along an axis that has one element";
     float busy = (float)ej_for_length_up_to(task, (uint32_t)s->lanes);
@@ -176,39 +171,36 @@ const char *ej_lane_costs_loss_reason(const ej_lane_costs *s, const ej_node *tas
 static bool fits_tile(const estimator *s, const ej_node *node) {
     if (node->op != EJ_OP_LOAD && node->op != EJ_OP_STORE) return false;
     const ej_node *storage = ej_access_storage(node);
-    if (storage->op != EJ_OP_ARRAY || s->lanes < LEAST_TILED_LANES) return false;
+    if (storage->op != EJ_OP_ARRAY) return false;
     const ej_leaf *leaf = &s->module->leaves.items[storage->leaf];
     return leaf->layout != EJ_LAYOUT_COLUMN && leaf->layout != EJ_LAYOUT_STRIDED &&
            ej_type_components(leaf->type) == 1 && ej_dtype_bytes(leaf->type.dtype) >= 4;
 }
 
-/* From the inside out, so that a loop is weighed against the best that those in it can do. */
-static void weigh(estimator *s, const ej_node *node) {
-    for (uint32_t i = 0; i < ej_node_region_count(node); i++)
-        EJ_EACH(child, node->regions[i]) weigh(s, *child);
-    if (node->op != EJ_OP_FOR || ej_node_is_task(node) ||
-        ej_for_length_up_to(node, LEAST_WEIGHED_TRIPS) < LEAST_WEIGHED_TRIPS)
-        return;
-    ej_sharing_analyse(s->sharing, node);
-    EJ_EACH(child, node->regions[0])
-        if (fits_tile(s, *child) && ej_sharing_is_steady(s->sharing, *child))
-            s->notes[(*child)->id].steady_in = node;
-    if (!ej_sharing_is_independent(s->sharing, &s->notes[node->id].tallies)) return;
-    ej_lane_costs_enter(s, node);
-    cost body = region_cost(s, &node->regions[0]);
-    ej_lane_costs_leave(s, node);
-    EJ_EACH(tally, s->notes[node->id].tallies)
-        body.vector += tally->is_ordered ? s->lanes * TALLIED_LANE : VECTOR_STEP;
+static void weigh(estimator *s, const ej_node *loop, note *own) {
+    ej_lanes_enter(s->analysis, loop, &own->variables);
+    cost body = region_cost(s, &loop->regions[0]);
+    ej_lanes_leave(s->analysis, loop, &own->variables);
+    EJ_EACH(each, own->variables)
+        body.vector += each->is_ordered ? s->lanes * ORDERED_LANE : VECTOR_STEP;
     /* Its lanes may be far from full, which is not known yet. */
-    float gain =
-        EJ_MIN(body.scalar * (float)ej_for_length_up_to(node, (uint32_t)s->lanes) / body.vector,
-               s->lanes / 2);
-    if (!body.is_of_columns && gain >= LEAST_INNER_GAIN) s->notes[node->id].gain = gain;
+    float busy = (float)ej_for_length_up_to(loop, (uint32_t)s->lanes);
+    float gain = EJ_MIN(body.scalar * busy / body.vector, s->lanes / 2);
+    if (!body.is_of_columns && gain >= LEAST_INNER_GAIN) own->gain = gain;
 }
 
-void ej_lane_costs_weigh_inner(ej_lane_costs *s, const ej_node *root) {
-    uint32_t size = 0;
+/* From the inside out, so that a loop is weighed against the best that those in it can do. */
+void ej_costs_survey(ej_costs *s, const ej_node *root, bool weighs) {
     for (uint32_t i = 0; i < ej_node_region_count(root); i++)
-        size += ej_region_size(&root->regions[i]);
-    if (size <= MOST_WEIGHED_NODES) weigh(s, root);
+        EJ_EACH(child, root->regions[i]) ej_costs_survey(s, *child, weighs);
+    if (root->op != EJ_OP_FOR || ej_node_is_task(root)) return;
+    note *own = &s->notes[root->id];
+    ej_sharing_analyse(s->sharing, root);
+    EJ_EACH(child, root->regions[0])
+        if (fits_tile(s, *child) && ej_sharing_is_steady(s->sharing, *child))
+            s->notes[(*child)->id].row_loop = root;
+    own->is_independent = ej_sharing_is_independent(s->sharing, &own->variables);
+    own->is_weighed =
+        weighs && ej_for_length_up_to(root, LEAST_WEIGHED_TRIPS) == LEAST_WEIGHED_TRIPS;
+    if (own->is_independent && own->is_weighed) weigh(s, root, own);
 }
