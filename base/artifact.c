@@ -10,7 +10,9 @@
 
 #include "base/target.h"
 
-enum { FORMAT = 0x03414a45 }; /* "EJA", then the version */
+/* "EJA", then the version. Kernel ABI 1 has the first, which lacks the fields that are read below
+ * only if `is_current`. */
+enum { FORMAT_OF_ABI_1 = 0x03414a45, FORMAT = 0x04414a45 };
 
 #define WRITE_WORDS(out, ...) \
     ej_bytes_append(out, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
@@ -25,6 +27,8 @@ const char *ej_task_symbol(const ej_artifact *artifact, uint32_t task, ej_arena 
 void ej_task_describe(const ej_artifact *artifact, const ej_task *task, const char *reason,
                       ej_bytes *out) {
     ej_bytes_format(out, "%s", task->kind == EJ_TASK_PARALLEL ? "in parallel" : "on one thread");
+    if (task->has_long_shares) ej_bytes_format(out, ", in shares of %d or more", EJ_LEAST_SHARE);
+    if (task->is_held_back) ej_bytes_format(out, " since its iterations depend on each other");
     if (task->lanes > 1)
         ej_bytes_format(out,
                         artifact->arch == EJ_ARCH_CUDA ? ", %u iterations at once in each thread"
@@ -50,7 +54,7 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
         ej_write_string(out, leaf->path);
         ej_write_type(out, leaf->type);
         WRITE_WORDS(out, leaf->is_array, leaf->is_read, leaf->is_written, leaf->ndim, leaf->layout,
-                    leaf->offset);
+                    leaf->offset, leaf->overlap, leaf->group, leaf->updates);
     }
     ej_write_u32(out, artifact->results.count);
     EJ_EACH(result, artifact->results) {
@@ -60,7 +64,8 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
     ej_write_u32(out, artifact->tasks.count);
     EJ_EACH(task, artifact->tasks) {
         WRITE_WORDS(out, task->kind, task->code_offset, task->code_bytes, task->lanes, task->cost,
-                    task->cost_varies, task->site, task->scatter_updates, task->scatter_count);
+                    task->cost_varies, task->site, task->scatter_updates, task->has_long_shares,
+                    task->is_held_back, task->scatter_count);
         ej_bytes_append(out, task->scatters, task->scatter_count * sizeof *task->scatters);
         ej_bytes_append(out, task->scatter_rows, task->scatter_count * sizeof *task->scatter_rows);
         const ej_grid_needs *grid = &task->grid;
@@ -85,6 +90,7 @@ typedef struct {
     ej_reader reader;
     ej_arena *arena;
     const ej_artifact *artifact; /* as much as has been read */
+    bool is_current;
 } loading;
 
 static void require(loading *in, bool condition) { in->reader.failed |= !condition; }
@@ -115,6 +121,13 @@ static void read_leaf(loading *in, ej_leaf *leaf) {
     leaf->ndim = ej_read_at_most(&in->reader, EJ_MAX_AXES);
     leaf->layout = (ej_layout)ej_read_at_most(&in->reader, EJ_LAYOUT_STRIDED);
     leaf->offset = ej_read_u32(&in->reader);
+    if (in->is_current) {
+        leaf->overlap = (ej_overlap)ej_read_at_most(&in->reader, EJ_OVERLAP_ANY);
+        leaf->group = ej_read_at_most(&in->reader, (uint64_t)(leaf - in->artifact->leaves.items));
+        leaf->updates = (ej_updates)ej_read_at_most(&in->reader, EJ_UPDATES_PLAIN);
+    } else if (!in->artifact->assumes_disjoint) {
+        leaf->overlap = EJ_OVERLAP_ANY; /* all in one group */
+    }
     require(in, leaf->type.dtype != EJ_VOID);
     require(in, !leaf->offset || fits_block(in, leaf->offset, ej_slot_bytes(leaf)));
     require(in, !leaf->is_array || leaf->offset % 8 == 0);
@@ -148,6 +161,8 @@ static void read_task(loading *in, ej_task *task) {
     task->cost_varies = read_flag(in);
     task->site = ej_read_u32(&in->reader);
     task->scatter_updates = ej_read_u32(&in->reader);
+    task->has_long_shares = in->is_current && read_flag(in);
+    task->is_held_back = in->is_current && read_flag(in);
     task->scatter_count = ej_read_at_most(&in->reader, EJ_MAX_SCATTERS);
     for (uint32_t i = 0; i < task->scatter_count; i++) {
         task->scatters[i] = ej_read_u32(&in->reader);
@@ -196,7 +211,9 @@ static void read_import(loading *in, ej_import *import) {
 
 bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     loading in = {{stored}, arena, artifact};
-    require(&in, ej_read_u32(&in.reader) == FORMAT);
+    uint32_t format = ej_read_u32(&in.reader);
+    in.is_current = format == FORMAT;
+    require(&in, in.is_current || format == FORMAT_OF_ABI_1);
     artifact->arch = (ej_arch)ej_read_at_most(&in.reader, EJ_ARCH_CUDA);
     artifact->target = (ej_cpu_target)ej_read_u32(&in.reader);
     require(&in, ej_cpu_row(artifact->target) || artifact->arch == EJ_ARCH_CUDA);

@@ -23,7 +23,7 @@
  * all that they depend on: this file, base/device_abi.h, the stored form, the imports and
  * the seeds of runtime/launch.c. To change any of those, raise it, and keep loading and running the
  * earlier ones. tests/c/bundle/test_compatibility.c fails if they drift. */
-enum { EJ_KERNEL_ABI = 1 };
+enum { EJ_OLDEST_KERNEL_ABI = 1, EJ_KERNEL_ABI = 2 };
 
 typedef struct {
     _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
@@ -48,6 +48,21 @@ static inline const char *ej_layout_name(ej_layout layout) {
     return (const char *[]){"compact", "with a last axis of 1", "large", "strided"}[layout];
 }
 
+/* How an array's memory relates to the others of its group: see ej_leaf. */
+typedef enum {
+    EJ_OVERLAP_NONE, /* it is in no group */
+    EJ_OVERLAP_SAME, /* they are all the same view, so equal indices name the same element */
+    EJ_OVERLAP_ANY   /* they may overlap each other, and themselves, in any way */
+} ej_overlap;
+
+/* How a kernel does the atomics that its program has on an array. */
+typedef enum {
+    EJ_UPDATES_NONE,
+    EJ_UPDATES_ATOMIC,
+    EJ_UPDATES_PLAIN /* some as plain loads and stores, so no other launch may update it meanwhile
+                      */
+} ej_updates;
+
 /* One parameter, after structs are flattened. */
 typedef struct {
     const char *path; /* "state.links.pos" */
@@ -58,7 +73,26 @@ typedef struct {
     bool is_planar;  /* for the compiler alone: strided, but aligned, and contiguous along the last
                         axis */
     uint32_t offset; /* of its slot; 0 if the code does not use it */
+    /* Arrays that share memory with a written one are a group, which is named by its first leaf.
+     * The code assumes that a written array shares none with any outside its group. */
+    ej_overlap overlap;
+    uint32_t group;
+    ej_updates updates;
 } ej_leaf;
+
+/* A leaf's overlap and group as one number, for keys. It is 0 if the leaf is in no group. */
+static inline uint32_t ej_leaf_sharing(const ej_leaf *leaf) {
+    return leaf->group << 2 | leaf->overlap;
+}
+static inline void ej_leaf_set_sharing(ej_leaf *leaf, uint32_t sharing) {
+    leaf->overlap = (ej_overlap)(sharing & 3);
+    leaf->group = sharing >> 2;
+}
+
+/* The leaf that stands for all those which share this one's memory. */
+static inline uint32_t ej_leaf_memory(const ej_leaf *leaves, uint32_t leaf) {
+    return leaves[leaf].overlap ? leaves[leaf].group : leaf;
+}
 
 static inline uint32_t ej_slot_extent_offset(uint32_t axis) { return 8 + 4 * axis; }
 static inline uint32_t ej_slot_stride_offset(const ej_leaf *leaf, uint32_t axis) {
@@ -105,12 +139,18 @@ typedef enum {
     EJ_TASK_PARALLEL /* a loop whose ranges may run at the same time */
 } ej_task_kind;
 
+/* Where iterations may depend on each other, a CPU's thread takes at least this many in a row, as
+ * in Taichi. So a loop that is no longer runs in order. */
+enum { EJ_LEAST_SHARE = 512 };
+
 typedef struct {
     ej_task_kind kind;
     uint32_t code_offset, code_bytes; /* in the image */
     uint32_t lanes;                   /* ranges that are multiples of this waste none */
-    uint32_t cost;    /* rough cycles for the task, or for `lanes` iterations of a loop */
-    bool cost_varies; /* it holds a loop of unknown length, so `cost` is only a lower bound */
+    uint32_t cost;        /* rough cycles for the task, or for `lanes` iterations of a loop */
+    bool cost_varies;     /* it holds a loop of unknown length, so `cost` is only a lower bound */
+    bool has_long_shares; /* see EJ_LEAST_SHARE */
+    bool is_held_back;    /* a dependence made it ordered, which a long run of it warns of */
     uint32_t scatter_count, scatters[EJ_MAX_SCATTERS]; /* leaves, of 32 or 64 bits */
     ej_rows scatter_rows[EJ_MAX_SCATTERS];
     uint32_t scatter_updates; /* roughly how many adds to them an iteration makes */
@@ -144,7 +184,9 @@ typedef struct {
 /* The loader stores the named function's address at `offset` in the image. Code imports SLEEF's
  * functions, those that LLVM calls of its own accord, and
  *     void ej_block_fault(void *block, uint32_t fault_site, const uint64_t *values, size_t count)
- *     void ej_block_print(void *block, const char *format, const uint64_t *values, size_t count) */
+ *     void ej_block_print(void *block, const char *format, const uint64_t *values, size_t count)
+ *     bool ej_block_poll(void *block)
+ * A loop calls the last now and then, and returns at once if it gives true. */
 typedef struct {
     const char *name;
     uint32_t offset;
@@ -154,7 +196,7 @@ typedef struct {
     const char *name;
     ej_arch arch;
     ej_cpu_target target;
-    bool assumes_disjoint; /* no written array shares memory with another, or with itself */
+    bool assumes_disjoint; /* no leaf is in a group */
     bool uses_seed, prints;
     uint32_t block_bytes;
     uint32_t slots_end;     /* the offset at which results and cells begin */

@@ -22,8 +22,8 @@ enum {
 };
 
 typedef struct {
-    uint64_t seed;           /* set before a launch, if the code draws on it; x64 uses no other */
-    uint64_t state, control; /* addresses on the device */
+    uint64_t seed;           /* set before a launch, if the code draws on it; */
+    uint64_t state, control; /* addresses on the device; on x64, `control` is the runtime's own */
     uint64_t number;         /* counts the device's launches, from 1 */
     uint64_t code;           /* of the runtime's choosing */
 } ej_launch_facts;

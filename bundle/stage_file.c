@@ -63,10 +63,10 @@ ej_status ej_stage_file_read(ej_span stored, ej_arena *arena, ej_stage_file *fil
     if (memcmp(magic, "EJSTAGE", sizeof magic) != 0)
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "it is not a stage that emberjit exported");
     uint32_t format = ej_read_u32(&reader), abi = ej_read_u32(&reader);
-    if (format != EJ_STAGE_FORMAT || abi != EJ_KERNEL_ABI)
+    if (format != EJ_STAGE_FORMAT || abi < EJ_OLDEST_KERNEL_ABI || abi > EJ_KERNEL_ABI)
         return ej_fail(diag, EJ_ERROR_ARGUMENT,
                        "it is of stage format %u and kernel ABI %u, and emberjit " EJ_VERSION
-                       " reads format %d and ABI %d; use a newer emberjit",
+                       " reads format %d and ABIs up to %d; use a newer emberjit",
                        format, abi, EJ_STAGE_FORMAT, EJ_KERNEL_ABI);
 
     for (uint32_t left = ej_read_at_most(&reader, EJ_MAX_STAGE_BUFFERS); left && !reader.failed;

@@ -94,6 +94,14 @@ static void read_view(loading *in, ej_bundle_step *step, const ej_leaf *leaf) {
     EJ_PUSH(in->arena, step->arrays, (ej_argument){place, leaf->offset});
 }
 
+/* Code for arrays that may all overlap in any way is right for any, as that of kernel ABI 1 is. */
+static bool is_overlap_safe(const ej_bundle_step *step) {
+    bool assumes_nothing = true;
+    EJ_EACH(leaf, ej_code_artifact(step->code)->leaves)
+        assumes_nothing &= leaf->overlap == EJ_OVERLAP_ANY && !leaf->group;
+    return assumes_nothing || ej_code_suits_overlap(step->code, step->block);
+}
+
 static void read_launch(loading *in, ej_bundle_step *step) {
     uint32_t index = ej_read_index(&in->reader, in->steps->codes.count);
     if (in->reader.failed) return;
@@ -114,7 +122,7 @@ static void read_launch(loading *in, ej_bundle_step *step) {
         require(in, !leaf->is_array && value.size == ej_type_bytes(leaf->type));
         if (!in->reader.failed) memcpy(step->block + leaf->offset, value.data, value.size);
     }
-    if (!in->reader.failed) require(in, !ej_code_needs_overlap(step->code, step->block));
+    if (!in->reader.failed) require(in, is_overlap_safe(step));
     in->steps->uses_seed |= artifact->uses_seed;
     in->steps->needs_host |= artifact->prints || step->values.count;
 }
@@ -210,7 +218,7 @@ static void print(ej_launcher *launcher, ej_span text, uint32_t site) {
 
 static inline ej_status launch(const ej_bundle_step *step, const ej_machine *machine,
                                ej_diag *diag) {
-    static const ej_launch_hooks hooks = {.write = print};
+    static const ej_launch_hooks hooks = {.write = print, .owns_arrays = true};
     EJ_EACH(value, step->values) {
         char *slot = step->block + value->slot_offset, *from = address_of(value->place);
         if (machine->device)

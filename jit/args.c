@@ -15,8 +15,9 @@ struct ej_args {
     const ej_artifact *signature; /* of the common variant; all have the same paths and types */
     ej_arena arena;
     void **bound;             /* for each leaf: NULL, an ej_array, or the components of a value */
-    uint8_t *layouts;         /* for each leaf */
+    ej_array_kind *classes;   /* for each leaf */
     ej_array_origin *origins; /* likewise */
+    uint32_t *sharing;        /* likewise, for ej_overlap_find_groups */
     bool has_host_arrays;
 
     const ej_compiled *chosen; /* the variant that `block` is laid out for; NULL before a launch */
@@ -29,7 +30,8 @@ ej_args *ej_args_create(ej_kernel *kernel) {
     args->kernel = kernel;
     args->signature = ej_code_artifact(kernel->common.compiled.code);
     args->bound = EJ_NEW(&args->arena, void *, args->signature->leaves.count);
-    args->layouts = EJ_NEW(&args->arena, uint8_t, args->signature->leaves.count);
+    args->classes = EJ_NEW(&args->arena, ej_array_kind, args->signature->leaves.count);
+    args->sharing = EJ_NEW(&args->arena, uint32_t, args->signature->leaves.count);
     args->origins = EJ_NEW(&args->arena, ej_array_origin, args->signature->leaves.count);
     return args;
 }
@@ -132,8 +134,9 @@ ej_status ej_args_set_array(ej_args *args, const char *path, const ej_array *arr
     return EJ_OK;
 }
 
-/* Sets `layouts`, and tells whether the common variant covers them. An unused array counts as
- * strided, which costs nothing and keeps it from making variants of its own. */
+/* Sets `classes`, as if no arrays overlapped, and tells whether the common variant covers them. An
+ * unused array counts as strided, which costs nothing and keeps it from making variants of its own.
+ */
 static bool classify(ej_args *args) {
     bool are_compact = true;
     args->has_host_arrays = false;
@@ -141,10 +144,10 @@ static bool classify(ej_args *args) {
         const ej_leaf *leaf = &args->signature->leaves.items[i];
         if (!leaf->is_array) continue;
         bool is_used = leaf->offset && args->bound[i];
-        args->layouts[i] =
-            is_used ? ej_array_class(args->bound[i], leaf->type.rank) : EJ_LAYOUT_STRIDED;
+        args->classes[i] = (ej_array_kind){is_used ? ej_array_class(args->bound[i], leaf->type.rank)
+                                                   : EJ_LAYOUT_STRIDED};
         args->has_host_arrays |= is_used && args->origins[i].is_on_host;
-        are_compact &= !is_used || args->layouts[i] == EJ_LAYOUT_COMPACT;
+        are_compact &= !is_used || args->classes[i].layout == EJ_LAYOUT_COMPACT;
     }
     return are_compact;
 }
@@ -171,10 +174,13 @@ static ej_status fill_block(ej_args *args, const ej_compiled *variant, ej_diag *
 static ej_status prepare(ej_args *args, ej_diag *diag) {
     const ej_compiled *variant = &args->kernel->common.compiled;
     if (!classify(args))
-        EJ_TRY(ej_kernel_find_variant(args->kernel, args->layouts, false, &variant, diag));
+        EJ_TRY(ej_kernel_find_variant(args->kernel, args->classes, &variant, diag));
     EJ_TRY(fill_block(args, variant, diag));
-    if (ej_code_needs_overlap(variant->code, args->block)) {
-        EJ_TRY(ej_kernel_find_variant(args->kernel, args->layouts, true, &variant, diag));
+    if (!ej_code_suits_overlap(variant->code, args->block)) {
+        ej_overlap_find_groups(ej_code_artifact(variant->code), args->block, args->sharing);
+        for (uint32_t i = 0; i < args->signature->leaves.count; i++)
+            args->classes[i].sharing = args->sharing[i];
+        EJ_TRY(ej_kernel_find_variant(args->kernel, args->classes, &variant, diag));
         EJ_TRY(fill_block(args, variant, diag));
     }
     args->is_ready = true;
@@ -186,21 +192,31 @@ typedef struct {
     const ej_args *args;
 } args_launcher;
 
-static void write_output(ej_launcher *launcher, ej_span text, uint32_t site) {
-    if (site == EJ_NO_SITE) {
-        fwrite(text.data, 1, text.size, stdout);
-        return;
-    }
-    const ej_args *args = ((args_launcher *)launcher)->args;
+/* Writes a line that has the text, and the source of a site. */
+static void write_at(const ej_launcher *launcher, uint32_t site, ej_span text, FILE *file) {
+    const ej_args *args = ((const args_launcher *)launcher)->args;
     ej_diag warning;
     ej_fail(&warning, EJ_ERROR_ASSERTION, "%.*s", (int)text.size, (const char *)text.data);
     warning.location = args->chosen->site_locations[site];
     ej_kernel_quote(args->kernel, warning.status, &warning);
-    puts(warning.message);
+    fprintf(file, "%s\n", warning.message);
+}
+
+static void write_output(ej_launcher *launcher, ej_span text, uint32_t site) {
+    if (site == EJ_NO_SITE)
+        fwrite(text.data, 1, text.size, stdout);
+    else
+        write_at(launcher, site, text, stdout);
+}
+
+static void warn_of_order(ej_launcher *launcher, uint32_t site) {
+    static const char text[] =
+        "warning: " EJ_ORDER_WARNING "; make it `ordered` if that is meant, or add `allow_races`";
+    write_at(launcher, site, (ej_span){text, strlen(text)}, stderr);
 }
 
 ej_status ej_launch(ej_args *args, ej_diag *diag) {
-    static const ej_launch_hooks hooks = {.write = write_output};
+    static const ej_launch_hooks hooks = {.write = write_output, .warn_of_order = warn_of_order};
     args->has_results = false;
     if (!args->is_ready) EJ_TRY(prepare(args, diag));
     args_launcher own = {{&hooks, args->block, args->has_host_arrays ? args->origins : NULL}, args};

@@ -12,6 +12,9 @@ typedef struct {
 
 void ej_compiled_fini(ej_compiled *compiled);
 
+/* Changes the option `show`, which no key depends on, to stages that are known to be valid. */
+void ej_context_set_show(ej_context *context, const char *stages);
+
 /* Fails if the option `show` or `plan` is malformed, as making a context would. */
 ej_status ej_options_check_texts(const ej_options *options, ej_diag *diag);
 

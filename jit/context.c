@@ -19,7 +19,6 @@ ej_status ej_options_check_texts(const ej_options *options, ej_diag *diag) {
 
 ej_status ej_options_adopt(const ej_options *given, ej_options *options, ej_diag *diag) {
     *options = given ? *given : ej_options_default();
-    if (options->show && !*options->show) options->show = NULL;
     EJ_TRY(ej_options_check_texts(options, diag));
     return ej_options_resolve(options, diag);
 }
@@ -46,6 +45,10 @@ ej_status ej_context_create(const ej_options *given, ej_context **context, ej_di
     **context =
         (ej_context){options, ej_hash_consume(&configuration), store, machine, .arena = arena};
     return EJ_OK;
+}
+
+void ej_context_set_show(ej_context *context, const char *stages) {
+    context->options.show = ej_arena_format(&context->arena, "%s", stages);
 }
 
 void ej_context_destroy(ej_context *context) {

@@ -13,6 +13,10 @@
 #include "jit/show.h"
 #include "jit/stored.h"
 
+static bool shows(const ej_context *context) {
+    return context->options.show && *context->options.show;
+}
+
 static ej_hash configured(const ej_context *context, ej_hash hash) {
     return ej_hash_pair(context->configuration, hash);
 }
@@ -39,7 +43,7 @@ bool ej_jit_find(ej_context *context, ej_hash source_key,
                  bool (*is_valid)(ej_span record, void *user), void *user, ej_compiled *compiled) {
     *compiled = (ej_compiled){0};
     ej_miss_start_clock();
-    if (context->options.show) return false; /* so that there is a module to show */
+    if (shows(context)) return false; /* so that there is a module to show */
     ej_arena arena = {0};
     ej_hash key = configured(context, source_key);
     ej_manifest found;
@@ -147,7 +151,7 @@ ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *sou
     ej_call_with_stack(hash_module, &lowered);
     filling fill = {{configured(context, lowered.hash), .kernel_name = miss->kernel_name,
                      .target = ej_options_target_name(&context->options)}};
-    ej_status status = context->options.show ? show(context, module, diag) : EJ_OK;
+    ej_status status = shows(context) ? show(context, module, diag) : EJ_OK;
     if (status == EJ_OK) status = load_or_claim(context, &fill, &compiled->code, diag);
     if (status != EJ_OK) goto done;
     ej_cache_miss told = {miss->kernel_name, miss->reason, miss->cause, !compiled->code,

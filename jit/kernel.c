@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/diag.h"
+#include "base/options.h"
 #include "base/stack.h"
 #include "compiler/autodiff/autodiff.h"
 #include "compiler/ir/builder.h"
@@ -22,8 +23,7 @@ static ej_hash source_key_of(const ej_kernel *kernel, const variant *wanted) {
     ej_write_string(&key, "kernel text");
     ej_bytes_append(&key, &text, sizeof text);
     ej_write_blob(&key, (ej_span){kernel->name, kernel->name ? strlen(kernel->name) + 1 : 0});
-    ej_write_blob(&key, (ej_span){wanted->layouts, wanted->leaf_count});
-    ej_write_u32(&key, wanted->arrays_may_overlap);
+    ej_write_blob(&key, (ej_span){wanted->classes, wanted->leaf_count * sizeof *wanted->classes});
     return ej_hash_consume(&key);
 }
 
@@ -46,17 +46,22 @@ static void describe(const ej_kernel *kernel, const ej_module *module, ej_miss *
             ej_miss_note(miss, EJ_MISS_ARGUMENTS,
                          ej_arena_format(&miss->arena, "array `%s`", leaf->path),
                          ej_layout_name(leaf->layout));
-    ej_miss_note(miss, EJ_MISS_ARGUMENTS, "the overlap of its arrays",
-                 module->arrays_may_overlap ? "some" : "none");
+    ej_bytes groups = {0};
+    EJ_EACH(leaf, module->leaves)
+        if (leaf->overlap) ej_write_u32(&groups, ej_leaf_sharing(leaf));
+    ej_miss_note_overlap(miss, ej_bytes_span(&groups));
+    ej_bytes_fini(&groups);
 }
 
 /* Consumes the module. */
 static ej_status specialise(const ej_kernel *kernel, ej_module *module, const variant *wanted,
                             const ej_hash *source_key, ej_compiled *compiled, ej_diag *diag) {
-    for (uint32_t i = 0; i < module->leaves.count; i++)
-        module->leaves.items[i].layout =
-            i < wanted->leaf_count ? (ej_layout)wanted->layouts[i] : EJ_LAYOUT_COMPACT;
-    module->arrays_may_overlap = wanted->arrays_may_overlap;
+    for (uint32_t i = 0; i < module->leaves.count; i++) {
+        ej_array_kind kind =
+            i < wanted->leaf_count ? wanted->classes[i] : (ej_array_kind){EJ_LAYOUT_COMPACT};
+        module->leaves.items[i].layout = kind.layout;
+        ej_leaf_set_sharing(&module->leaves.items[i], kind.sharing);
+    }
     ej_miss miss = {0};
     describe(kernel, module, &miss);
     ej_status status =
@@ -89,18 +94,15 @@ static ej_status complete(ej_kernel *kernel, variant *wanted, ej_diag *diag) {
 }
 
 /* Threads that miss together each add the variant, which is harmless. */
-ej_status ej_kernel_find_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
+ej_status ej_kernel_find_variant(ej_kernel *kernel, const ej_array_kind *classes,
                                  const ej_compiled **compiled, ej_diag *diag) {
     uint32_t leaf_count = ej_code_artifact(kernel->common.compiled.code)->leaves.count;
     variant *found = kernel->variants;
-    while (found && (found->arrays_may_overlap != arrays_may_overlap ||
-                     memcmp(found->layouts, layouts, leaf_count) != 0))
-        found = found->next;
+    size_t size_bytes = leaf_count * sizeof *classes;
+    while (found && memcmp(found->classes, classes, size_bytes) != 0) found = found->next;
     if (!found) {
-        found = ej_heap_alloc(sizeof *found + leaf_count);
-        *found = (variant){.arrays_may_overlap = arrays_may_overlap,
-                           leaf_count,
-                           memcpy(found + 1, layouts, leaf_count)};
+        found = ej_heap_alloc(sizeof *found + size_bytes);
+        *found = (variant){.leaf_count = leaf_count, memcpy(found + 1, classes, size_bytes)};
         ej_status status = complete(kernel, found, diag);
         if (status != EJ_OK) {
             free(found);
@@ -229,7 +231,9 @@ static ej_status derive(const derivation *d) {
     uint32_t *derivatives = EJ_NEW(&module->arena, uint32_t, 2 * (size_t)leaf_count);
     for (size_t i = 0; i < d->count; i++)
         EJ_TRY(add_derivative(d, d->paths[i], leaf_count, derivatives));
-    module->arrays_may_overlap = true; /* one module serves every variant */
+    /* One module serves every variant, so ordered loops must be right for arrays that overlap. */
+    EJ_EACH(leaf, module->leaves)
+        if (leaf->is_array && ej_options_order_loops(options)) leaf->overlap = EJ_OVERLAP_ANY;
     return ej_module_differentiate(module, &(ej_ad_request){d->mode, derivatives}, options,
                                    d->diag);
 }

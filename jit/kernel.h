@@ -5,13 +5,18 @@
 
 #include "jit/jit.h"
 
+/* What a variant assumes of one array. */
+typedef struct {
+    ej_layout layout;
+    uint32_t sharing; /* see ej_leaf_sharing */
+} ej_array_kind;
+
 typedef struct ej_kernel_variant {
     struct ej_kernel_variant *next;
     ej_kernel *kernel;
     ej_compiled compiled;
-    bool arrays_may_overlap;
     uint32_t leaf_count; /* 0 for the common variant, which is made before the leaves are known */
-    const uint8_t *layouts;
+    const ej_array_kind *classes;
 } ej_kernel_variant;
 
 struct ej_kernel {
@@ -27,7 +32,7 @@ struct ej_kernel {
 
 /* Finds or compiles the variant with an ej_layout, as a byte, for each leaf. It lasts as long as
  * the kernel. */
-ej_status ej_kernel_find_variant(ej_kernel *kernel, const uint8_t *layouts, bool arrays_may_overlap,
+ej_status ej_kernel_find_variant(ej_kernel *kernel, const ej_array_kind *classes,
                                  const ej_compiled **compiled, ej_diag *diag);
 
 /* Adds the file and the line to a failure, if the kernel came from text. Gives `status`. */

@@ -67,6 +67,11 @@ void ej_miss_blame(ej_miss *miss, ej_miss_reason reason, const char *format, ...
 
 /* ---- Explaining ------------------------------------------------------------------------- */
 
+void ej_miss_note_overlap(ej_miss *miss, ej_span sharing) {
+    ej_miss_note_hash(miss, EJ_MISS_ARGUMENTS, "the overlap of its arrays",
+                      sharing.size ? "some" : "none", ej_hash_span(sharing));
+}
+
 static _Thread_local int64_t search_began_us = INT64_MAX;
 
 void ej_miss_start_clock(void) { search_began_us = ej_store_now_us(); }

@@ -43,6 +43,9 @@ void ej_miss_note(ej_miss *miss, ej_miss_reason reason, const char *subject, con
 void ej_miss_note_hash(ej_miss *miss, ej_miss_reason reason, const char *subject, const char *value,
                        ej_hash hash);
 
+/* `sharing` is any bytes that tell how the arrays overlap, and is empty if they do not. */
+void ej_miss_note_overlap(ej_miss *miss, ej_span sharing);
+
 /* States the cause, as "`solver.EPS` changed from 1e-06 to 1e-07". The first call wins. */
 void ej_miss_blame(ej_miss *miss, ej_miss_reason reason, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -74,3 +74,28 @@ bool ej_array_may_overlap_itself(const ej_array *array) {
     }
     return false;
 }
+
+/* The bytes of each period that an array's elements lie in: `size` of them, from `first` on. False
+ * if an axis that steps by the period or more does not step by a multiple of it. */
+static bool find_window(const ej_array *array, int64_t period, int64_t *first, int64_t *size) {
+    *first = (int64_t)((uintptr_t)ej_array_range(array).begin % (uint64_t)period);
+    *size = ej_dtype_bytes(array->dtype);
+    for (uint32_t i = 0; i < array->ndim; i++) {
+        int64_t step = llabs(array->strides_bytes[i]);
+        if (step < period) *size += (array->shape[i] - 1) * step;
+        if (step >= period && step % period && array->shape[i] > 1) return false;
+    }
+    return true;
+}
+
+bool ej_arrays_interleave(const ej_array *a, const ej_array *b) {
+    for (uint32_t i = 0; i < a->ndim; i++) {
+        int64_t period = llabs(a->strides_bytes[i]), first[2], size[2];
+        if (!period || !find_window(a, period, &first[0], &size[0]) ||
+            !find_window(b, period, &first[1], &size[1]))
+            continue;
+        int64_t apart = (first[1] - first[0] + period) % period;
+        if (apart >= size[0] && apart + size[1] <= period) return true;
+    }
+    return false;
+}

@@ -29,4 +29,8 @@ bool ej_array_is_aligned(const ej_array *array);
 /* It may say so of an interleaving that shares no byte. */
 bool ej_array_may_overlap_itself(const ej_array *array);
 
+/* Whether two arrays that have elements are sure to share no byte, because each keeps to its own
+ * part of every row, as two columns of a table do. */
+bool ej_arrays_interleave(const ej_array *a, const ej_array *b);
+
 #endif

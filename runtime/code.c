@@ -42,6 +42,7 @@ static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
     if ((artifact->arch == EJ_ARCH_CUDA) != (device != NULL))
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "the code is for %s",
                        ej_option_choice(EJ_OPTION_ARCH, artifact->arch));
+    EJ_EACH(leaf, artifact->leaves) code->updates_arrays |= leaf->updates != EJ_UPDATES_NONE;
     ej_overlap_plan_init(&code->overlap, artifact, &code->arena);
     if (device) {
         ej_status status = ej_program_load(device, artifact, &code->program, diag);
@@ -87,6 +88,6 @@ const ej_artifact *ej_code_artifact(const ej_code *code) { return &code->artifac
 const ej_machine *ej_code_machine(const ej_code *code) { return code->machine; }
 ej_program *ej_code_program(const ej_code *code) { return code->program; }
 
-bool ej_code_needs_overlap(ej_code *code, const void *block) {
-    return ej_overlap_found(&code->overlap, block);
+bool ej_code_suits_overlap(ej_code *code, const void *block) {
+    return ej_overlap_is_as_assumed(&code->overlap, block);
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/cuda/program.h"
 #include "runtime/machine.h"
+#include "runtime/overlap.h"
 #include "runtime/slot.h"
 
 typedef struct ej_code ej_code;
@@ -16,9 +17,9 @@ void ej_code_destroy(ej_code *code);
 /* Valid as long as the code. On x64 its image is the loaded one. */
 const ej_artifact *ej_code_artifact(const ej_code *code);
 
-/* Whether the arrays in `block` break the code's assumption that written ones are disjoint. It may
- * say so of interleaved arrays that share no byte. False if the code assumes nothing. */
-bool ej_code_needs_overlap(ej_code *code, const void *block);
+/* Whether the arrays in `block` overlap as the code assumes: see ej_leaf. If they do not,
+ * ej_overlap_find_groups says what code they need. */
+bool ej_code_suits_overlap(ej_code *code, const void *block);
 
 const ej_machine *ej_code_machine(const ej_code *code);
 

@@ -16,6 +16,35 @@ static uint64_t next_seed(ej_random_state *random) {
     return ej_hash_span((ej_span){state, sizeof state}).low;
 }
 
+/* ---- Long runs, and taking turns ---- */
+
+/* Until now the caller has kept other launches out, so none can be in this one's way. */
+void ej_launcher_begin_long_run(ej_launcher *launcher) {
+    if (launcher->is_long) return;
+    launcher->is_long = true;
+    if (launcher->updater.artifact && !launcher->updater.link) ej_updater_enter(&launcher->updater);
+    if (launcher->hooks->begin_long_run) launcher->hooks->begin_long_run(launcher);
+}
+
+static void prepare_to_poll(ej_watch *watch) {
+    ej_launcher_begin_long_run((ej_launcher *)((char *)watch - offsetof(ej_launcher, watch)));
+}
+
+/* Gives false if it is interrupted while it waits. A launch that keeps the others out need not
+ * enter while none has, which saves a short one from Python two atomic instructions. */
+static inline bool take_turn(const ej_code *code, ej_launcher *launcher) {
+    if (!code->updates_arrays || launcher->hooks->owns_arrays) return true;
+    ej_updater *own = &launcher->updater;
+    own->artifact = &code->artifact;
+    own->block = launcher->block;
+    if ((launcher->hooks->begin_long_run && !ej_updaters_exist()) || ej_updater_enter(own))
+        return true;
+    ej_launcher_begin_long_run(launcher);
+    while (!ej_updater_await_turn(own))
+        if (ej_watch_poll(&launcher->watch)) return false;
+    return true;
+}
+
 /* ---- On a GPU ---- */
 
 typedef ej_status stream_joiner(ej_device *device, void *stream, ej_diag *diag);
@@ -41,6 +70,11 @@ __attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_launcher *l
         has_host_arrays |= origin->is_on_host;
         waits |= origin->is_on_host || (origin->is_foreign && !origin->has_stream);
     }
+    /* The device runs one kernel at a time, but an array of the host is copied there and back. */
+    if (has_host_arrays && !take_turn(code, launcher)) return EJ_OK;
+    EJ_EACH(task, artifact->tasks)
+        if (task->is_held_back)
+            ej_code_note_length(code, task, ej_grid_guess(&task->grid, launcher->block), launcher);
     EJ_TRY(join_streams(code, launcher, ej_device_follow, diag));
     if (waits) ej_launcher_begin_long_run(launcher);
     EJ_TRY(has_host_arrays ? ej_stage_launch(machine, code->program, artifact, launcher->block,
@@ -70,7 +104,7 @@ static void write_output(const ej_artifact *artifact, ej_launcher *launcher, cha
 
 static ej_status describe_fault(const ej_artifact *artifact, ej_launcher *launcher, ej_diag *diag) {
     const ej_block_header *header = launcher->block;
-    if (header->fault_site == EJ_LOOP_INTERRUPTED)
+    if (header->fault_site == EJ_INTERRUPTED)
         return ej_fail(diag, EJ_ERROR_INTERRUPTED, "interrupted");
     launcher->site = header->fault_site - 1;
     const ej_site *site = &artifact->sites.items[launcher->site];
@@ -90,6 +124,8 @@ __attribute__((noinline)) static ej_status finish(const ej_code *code, ej_launch
     if (header->output.data && launcher->hooks->write)
         write_output(&code->artifact, launcher, header->output.data);
     ej_bytes_fini(&header->output);
+    if (launcher->held_back && launcher->hooks->warn_of_order)
+        launcher->hooks->warn_of_order(launcher, launcher->held_back - 1);
     launcher->site = EJ_NO_SITE;
     if (status != EJ_OK || !header->fault_site) return status;
     return describe_fault(&code->artifact, launcher, diag);
@@ -98,12 +134,16 @@ __attribute__((noinline)) static ej_status finish(const ej_code *code, ej_launch
 ej_status ej_code_launch(ej_code *code, ej_launcher *launcher, ej_diag *diag) {
     ej_block_header *header = memset(launcher->block, 0, offsetof(ej_block_header, fault_values));
     if (code->artifact.uses_seed) header->launch.seed = next_seed(&code->machine->random);
+    launcher->watch = (ej_watch){&header->fault_site, &code->machine->interrupt, prepare_to_poll,
+                                 ej_this_thread()};
     ej_status status = EJ_OK;
     if (code->program)
         status = enqueue(code, launcher, diag);
-    else
+    else if (take_turn(code, launcher))
         ej_tasks_run(code, launcher);
-    if (status == EJ_OK && !launcher->is_long && !header->fault_site && !header->output.data)
+    if (launcher->updater.link) ej_updater_leave(&launcher->updater);
+    if (status == EJ_OK && !launcher->is_long && !launcher->held_back && !header->fault_site &&
+        !header->output.data)
         return EJ_OK;
     return finish(code, launcher, status, diag);
 }

@@ -4,6 +4,7 @@
 #define EJ_RUNTIME_LAUNCH_H
 
 #include "runtime/code.h"
+#include "runtime/updaters.h"
 
 #define EJ_NO_SITE UINT32_MAX
 
@@ -11,12 +12,18 @@ typedef struct ej_launcher ej_launcher;
 
 /* How a launch calls back. All of them are called on the launching thread, and any may be NULL. */
 typedef struct {
-    /* These go round work that may take long, at most once in a launch. Python releases the GIL. */
+    /* These go round work that may take long, at most once in a launch. Python releases the GIL.
+     * A caller that has them must keep other threads' launches from running outside them. */
     void (*begin_long_run)(ej_launcher *self);
     void (*end_long_run)(ej_launcher *self);
     /* Takes what the kernel printed, in pieces. A piece that is a warning comes with its site. */
     void (*write)(ej_launcher *self, ej_span text, uint32_t site);
+    /* Told, once for each loaded code, of a long loop that a dependence holds to one thread. */
+    void (*warn_of_order)(ej_launcher *self, uint32_t site);
+    bool owns_arrays; /* so that no launch on another thread can update them */
 } ej_launch_hooks;
+
+#define EJ_ORDER_WARNING "this loop runs on one thread, because its iterations depend on each other"
 
 /* Where an array comes from, for a launch on a GPU. All zeros is an array of our own. */
 typedef struct {
@@ -41,6 +48,11 @@ struct ej_launcher {
      * unreported for many launches, since a program may never wait through us. */
     bool is_report_due;
     uint32_t site; /* after a failure: the site that failed, or EJ_NO_SITE */
+
+    /* For the runtime itself. */
+    uint32_t held_back; /* 1 + the site to warn of, or 0 */
+    ej_watch watch;
+    ej_updater updater; /* its artifact is NULL unless the launch must take its turn */
 };
 
 /* Gives the block its seed, runs the tasks in order, and hands over the output. A fault's
@@ -48,12 +60,5 @@ struct ej_launcher {
  *
  * On a GPU it only queues the tasks, unless the host gets something back or lends an array. */
 ej_status ej_code_launch(ej_code *code, ej_launcher *launcher, ej_diag *diag);
-
-/* For the runtime itself: what follows may take long. */
-static inline void ej_launcher_begin_long_run(ej_launcher *launcher) {
-    if (!launcher->is_long && launcher->hooks->begin_long_run)
-        launcher->hooks->begin_long_run(launcher);
-    launcher->is_long = true;
-}
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef EJ_RUNTIME_LOADED_H
 #define EJ_RUNTIME_LOADED_H
 
-#include "runtime/code.h"
+#include "runtime/launch.h"
 #include "runtime/overlap.h"
 
 /* What a launch on a CPU needs of a task, kept together. */
@@ -21,7 +21,21 @@ struct ej_code {
     ej_artifact artifact;
     char *mapping;       /* NULL if the image is empty, or for CUDA */
     ej_program *program; /* for CUDA */
+    bool updates_arrays;
+    _Atomic bool has_warned;
     ej_arena arena;
 };
+
+/* Tells the launcher that what follows may take long, unless it has been told. */
+void ej_launcher_begin_long_run(ej_launcher *launcher);
+
+/* Notes how many iterations a task is about to run, in case that calls for a warning. */
+static inline void ej_code_note_length(ej_code *code, const ej_task *task, int64_t iterations,
+                                       ej_launcher *launcher) {
+    enum { MOST_UNWARNED_ITERATIONS = 100000 }; /* which take a fraction of a millisecond */
+    if (task->is_held_back && iterations > MOST_UNWARNED_ITERATIONS &&
+        !atomic_exchange(&code->has_warned, true))
+        launcher->held_back = 1 + task->site;
+}
 
 #endif

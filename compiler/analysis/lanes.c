@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "compiler/analysis/affine.h"
+
 enum {
     MOST_STRIDE = 1 << 16, /* so that lanes * stride stays far from overflow */
     MOST_INSTANCES = 8     /* of one func; further calls share one whose parameters all vary */
@@ -122,31 +124,19 @@ static bool all_uniform(const ej_lanes *lanes, const ej_node *node) {
     return true;
 }
 
-/* Integer arithmetic wraps, so it keeps values linear; only widening a wrapped value does not. */
-static int32_t pure_stride(const ej_lanes *lanes, const ej_node *node) {
+/* A task's counter never wraps, so it stays linear when it is widened too. */
+static int32_t stride_of_pure(const ej_lanes *lanes, const ej_node *node) {
     if (all_uniform(lanes, node)) return 0;
-    const ej_node *a = node->operands[0], *b = node->operands[node->operand_count - 1];
-    int64_t left = ej_lanes_stride(lanes, a), right = ej_lanes_stride(lanes, b), stride;
-    if (left == EJ_VARYING || right == EJ_VARYING || ej_dtype_is_float(node->type) ||
-        ej_dtype_bits(node->type) < 32)
+    const ej_node *first = node->operands[0], *last = node->operands[node->operand_count - 1];
+    int64_t strides[] = {ej_lanes_stride(lanes, first), ej_lanes_stride(lanes, last)}, factors[2];
+    if (strides[0] == EJ_VARYING || strides[1] == EJ_VARYING) return EJ_VARYING;
+    bool widens_counter =
+        node->op == EJ_OP_CAST && first->op == EJ_OP_INDEX && ej_node_is_task(first->target);
+    if (!ej_op_is_linear(node->op, node->type, widens_counter ? EJ_I64 : first->type,
+                         ej_node_is_const(last) ? &last->integer : NULL, factors) ||
+        factors[0] <= -MOST_STRIDE || factors[0] >= MOST_STRIDE)
         return EJ_VARYING;
-    bool by_small_const =
-        ej_node_is_const(b) && b->integer > -MOST_STRIDE && b->integer < MOST_STRIDE;
-    if (node->op == EJ_OP_ADD)
-        stride = left + right;
-    else if (node->op == EJ_OP_SUB)
-        stride = left - right;
-    else if (node->op == EJ_OP_NEG)
-        stride = -left;
-    else if (node->op == EJ_OP_MUL && by_small_const)
-        stride = left * b->integer;
-    else if (node->op == EJ_OP_SHL && by_small_const && (uint64_t)b->integer < 16)
-        stride = left * (1 << b->integer);
-    else if (node->op == EJ_OP_CAST && (ej_dtype_bits(node->type) <= ej_dtype_bits(a->type) ||
-                                        (a->op == EJ_OP_INDEX && ej_node_is_task(a->target))))
-        stride = left;
-    else
-        return EJ_VARYING;
+    int64_t stride = factors[0] * strides[0] + factors[1] * strides[1];
     return llabs(stride) < MOST_STRIDE ? (int32_t)stride : EJ_VARYING;
 }
 
@@ -174,8 +164,8 @@ static bool has_readers_off(const ej_lanes *lanes, const node_facts *variable,
         const node_facts *construct = &lanes->nodes[inside->construct->id];
         if (has_left && ej_node_is_loop(inside->construct)) return true;
         if (!construct->diverges) continue;
-        if (inside->construct->op == EJ_OP_IF || construct->is_continued ||
-            variable->last_seen > construct->last_seen)
+        if (inside->construct->op == EJ_OP_IF || inside->construct->op == EJ_OP_TURNS ||
+            construct->is_continued || variable->last_seen > construct->last_seen)
             return true;
         has_left = true;
     }
@@ -197,13 +187,14 @@ static void visit_store(walk *w, const ej_node *store, const frame *inside) {
 
 static int32_t visit(walk *w, const ej_node *node, const frame *inside) {
     ej_lanes *lanes = w->lanes;
-    if (ej_op_is_pure(node->op)) return pure_stride(lanes, node);
+    if (ej_op_is_pure(node->op)) return stride_of_pure(lanes, node);
     if (ej_op_has(node->op, EJ_EXITS)) visit_exit(w, node, inside);
     switch (node->op) {
     case EJ_OP_VAR: return ej_lanes_stride(lanes, node);
     case EJ_OP_LOAD: return all_uniform(lanes, node) ? 0 : EJ_VARYING;
     case EJ_OP_STORE: visit_store(w, node, inside); return 0;
     case EJ_OP_ATOMIC: return EJ_VARYING;
+    case EJ_OP_TURNS: mark_divergent(w, node); return 0;
     case EJ_OP_IF:
     case EJ_OP_FOR:
         if (!all_uniform(lanes, node)) mark_divergent(w, node);

@@ -1,442 +1,282 @@
-#include "compiler/analysis/sharing.h"
-
+/* Gathers a loop's references by memory, and asks whether they may depend on each other. */
 #include "base/options.h"
-
-/* Accesses to one storage are compared in pairs. Past this many, they are taken to conflict. */
-enum { MOST_COMPARED = 256 };
-enum { MOST_DEPTH = 6 };           /* to which two indices are compared */
-enum { MOST_ROW_SHIFT = 1 << 24 }; /* so that distances between rows cannot overflow */
-enum { UPDATES_PER_LOOP = 8 };     /* a guess at the length of an inner loop */
-
-typedef struct {
-    const ej_node *node;
-    bool is_in_callee, is_in_while, is_in_loop;
-    bool is_singled_out; /* it is under a test that a counter has one value */
-} shared_access;
-
-/* An array, or a variable declared outside the task. */
-typedef struct {
-    EJ_VEC(shared_access) accesses;
-    bool is_written, is_private;
-} shared_storage;
-
-typedef struct {
-    uint32_t stamp; /* the rest is about the task with this stamp, and zero for any other */
-    uint32_t uses;
-    bool is_inside, varies, is_checked;
-    shared_storage *storage;
-} node_facts;
-
-struct ej_sharing {
-    const ej_module *module;
-    const ej_options *options;
-    ej_arena *arena;
-    const ej_node *task;
-    const char *hindrance;                    /* an op in the task that lanes cannot run */
-    bool has_atomic, skips, leaves, may_stop; /* an iteration's rest; the loop; by a fault */
-    uint32_t stamp;
-    node_facts *nodes;
-    uint32_t *func_stamps;
-    EJ_VEC(shared_storage *) storages;
-};
-
-ej_sharing *ej_sharing_create(const ej_module *module, const ej_options *options, ej_arena *arena) {
-    ej_sharing *s = EJ_NEW(arena, ej_sharing, 1);
-    *s = (ej_sharing){module, options, arena};
-    s->nodes = EJ_NEW(arena, node_facts, module->node_ids);
-    s->func_stamps = EJ_NEW(arena, uint32_t, 2 * (size_t)module->func_ids);
-    return s;
-}
+#include "compiler/analysis/memories.h"
 
 bool ej_task_is_ordered(const ej_node *task, const ej_options *options) {
     return task->mode == EJ_FOR_ORDERED || ej_options_order_loops(options);
 }
 
-static node_facts *facts(const ej_sharing *s, const ej_node *node) {
-    node_facts *found = &s->nodes[node->id];
-    if (found->stamp != s->stamp) *found = (node_facts){.stamp = s->stamp};
+bool ej_task_keeps_rounding(const ej_node *task, const ej_options *options) {
+    return (task->mode == EJ_FOR_ORDERED && !task->has_dependence) ||
+           (ej_options_order_loops(options) && !options->fast_math);
+}
+
+static void note_uses(ej_node *node, void *user) {
+    ej_sharing *s = user;
+    for (uint32_t i = 0; i < node->operand_count; i++) s->uses[node->operands[i]->id]++;
+    if (node->op == EJ_OP_CHECK_INDEX) s->is_checked[node->operands[0]->id] = true;
+}
+
+ej_sharing *ej_sharing_create(const ej_module *module, const ej_options *options, ej_arena *arena) {
+    ej_sharing *s = EJ_NEW(arena, ej_sharing, 1);
+    *s = (ej_sharing){module, options, arena, ej_effects_create(module, arena)};
+    s->indices = ej_indices_create(module, s->effects, arena);
+    s->summaries = ej_summaries_create(module, s->effects, s->indices, arena);
+    s->uses = EJ_NEW(arena, uint32_t, module->node_ids);
+    s->is_checked = EJ_NEW(arena, bool, module->node_ids);
+    s->facts = EJ_NEW(arena, ej_loop_facts, ej_effects_memory_count(s->effects));
+    EJ_EACH(func, module->funcs) ej_region_walk(&(*func)->body, note_uses, s);
+    return s;
+}
+
+ej_indices *ej_sharing_indices(const ej_sharing *s) { return s->indices; }
+ej_effects *ej_sharing_effects(const ej_sharing *s) { return s->effects; }
+const ej_nest *ej_sharing_nest(const ej_sharing *s) { return &s->nest; }
+bool ej_sharing_is_used(const ej_sharing *s, const ej_node *node) { return s->uses[node->id]; }
+
+const ej_domain *ej_sharing_domain(const ej_sharing *s, const ej_reference *reference) {
+    return s->domains[reference->guard];
+}
+
+/* ---- Gathering ---- */
+
+static ej_loop_facts *facts_at(const ej_sharing *s, uint32_t number) {
+    ej_loop_facts *found = &s->facts[number];
+    if (found->stamp != s->stamp) *found = (ej_loop_facts){s->stamp};
     return found;
 }
 
-static void note_access(ej_sharing *s, shared_access access) {
-    node_facts *owner = facts(s, ej_access_storage(access.node));
-    if (owner->is_inside) return;
-    if (!owner->storage) {
-        owner->storage = EJ_NEW(s->arena, shared_storage, 1);
-        EJ_PUSH(s->arena, s->storages, owner->storage);
-    }
-    owner->storage->is_written |= access.node->op != EJ_OP_LOAD;
-    EJ_PUSH(s->arena, owner->storage->accesses, access);
+ej_memory_references *ej_sharing_memory(const ej_sharing *s, const ej_node *storage) {
+    return facts_at(s, ej_effects_memory(s->effects, storage))->memory;
 }
 
-static void note_control(ej_sharing *s, const ej_node *node) {
-    s->has_atomic |= node->op == EJ_OP_ATOMIC;
-    s->may_stop |= node->op == EJ_OP_CHECK || node->op == EJ_OP_CALL;
-    if (node->op == EJ_OP_CHECK_INDEX) facts(s, node->operands[0])->is_checked = true;
-    if (!ej_op_has(node->op, EJ_EXITS) || facts(s, node->target)->is_inside) return;
-    s->skips = true;
-    s->leaves |= node->op == EJ_OP_BREAK || node->target != s->task;
+const ej_reference *ej_sharing_reference(const ej_sharing *s, const ej_node *access) {
+    return facts_at(s, access->id)->reference;
 }
 
-/* The task's counter of which `index` is a one-to-one function, or NULL. */
-static const ej_node *sole_counter(const ej_sharing *s, const ej_node *index) {
-    for (;;) {
-        if (index->op == EJ_OP_INDEX) return index->target == s->task ? index : NULL;
-        ej_node *const *operands = index->operands;
-        bool widens =
-            index->op == EJ_OP_CAST && operands[0]->type == EJ_I32 && index->type == EJ_I64;
-        bool scales = index->op == EJ_OP_MUL && ej_node_is_const(operands[1]) &&
-                      operands[1]->integer > 0 && operands[1]->integer <= EJ_MAX_COMPONENTS;
-        bool shifts = index->op == EJ_OP_ADD || index->op == EJ_OP_SUB;
-        if (widens || scales || (shifts && !facts(s, operands[1])->varies))
-            index = operands[0];
-        else if (shifts && !facts(s, operands[0])->varies)
-            index = operands[1];
-        else
-            return NULL;
-    }
-}
-
-static bool singles_out(const ej_sharing *s, const ej_node *node) {
-    const ej_node *test = node->op == EJ_OP_IF ? node->operands[0] : NULL;
-    return test && test->op == EJ_OP_EQ &&
-           (sole_counter(s, test->operands[0]) || sole_counter(s, test->operands[1]));
-}
-
-static void scan(ej_sharing *s, const ej_region *region, shared_access around) {
-    EJ_EACH(item, *region) {
-        const ej_node *node = around.node = *item;
-        node_facts *own = facts(s, node);
-        own->is_inside = true;
-        own->varies = !ej_op_is_pure(node->op);
-        for (uint32_t i = 0; i < node->operand_count; i++) {
-            node_facts *operand = facts(s, node->operands[i]);
-            operand->uses++;
-            own->varies |= operand->varies;
-        }
-        if (ej_op_has(node->op, EJ_ACCESS)) note_access(s, around);
-        note_control(s, node);
-        if (node->op == EJ_OP_CALL) {
-            uint32_t *stamp = &s->func_stamps[2 * (size_t)node->callee->id + around.is_in_while];
-            bool is_new = *stamp != s->stamp;
-            *stamp = s->stamp;
-            if (is_new)
-                scan(s, &node->callee->body, (shared_access){NULL, true, around.is_in_while});
-            if (node->callee->is_recursive) s->hindrance = "it calls a recursive func";
-        }
-        if (node->op == EJ_OP_PRINT) s->hindrance = "it prints";
-        if (ej_ops[node->op].group == EJ_GROUP_THREAD) s->hindrance = "it has thread operations";
-        for (uint32_t i = 0; i < ej_node_region_count(node); i++)
-            scan(s, &node->regions[i],
-                 (shared_access){NULL, around.is_in_callee,
-                                 around.is_in_while || node->op == EJ_OP_LOOP,
-                                 around.is_in_loop || ej_node_is_loop(node),
-                                 around.is_singled_out || (!i && singles_out(s, node))});
-    }
-}
-
-/* The same arithmetic in two branches is not merged, so equal indices may be different nodes. */
-static bool are_equal(const ej_node *a, const ej_node *b, int depth) {
-    if (a == b) return true;
-    if (!depth || !ej_op_is_pure(a->op) || a->op != b->op || a->type != b->type) return false;
-    for (uint32_t i = 0; i < a->operand_count; i++)
-        if (!are_equal(a->operands[i], b->operands[i], depth - 1)) return false;
-    return true;
-}
-
-/* It is, if each counter can be told from an index that all the accesses have in common. */
-static bool is_private(const ej_sharing *s, const shared_storage *storage) {
-    if (s->module->arrays_may_overlap) return false;
-    const ej_node *first = storage->accesses.items[0].node;
-    uint32_t told = 0;
-    for (uint32_t axis = 0; axis < ej_access_axes(first); axis++) {
-        const ej_node *index = ej_access_index(first, axis), *counter = sole_counter(s, index);
-        EJ_EACH(access, storage->accesses)
-            if (counter && !are_equal(ej_access_index(access->node, axis), index, MOST_DEPTH))
-                counter = NULL;
-        if (counter) told |= 1u << counter->axis;
-    }
-    return told == (1u << ej_for_axes(s->task)) - 1;
-}
-
-void ej_sharing_analyse(ej_sharing *s, const ej_node *task) {
-    s->task = task;
-    s->hindrance = NULL;
-    s->has_atomic = s->skips = s->leaves = s->may_stop = false;
-    s->stamp++;
-    s->storages.count = 0;
-    scan(s, &task->regions[0], (shared_access){0});
-    EJ_EACH(storage, s->storages) (*storage)->is_private = is_private(s, *storage);
-}
-
-bool ej_sharing_is_written(const ej_sharing *s, const ej_node *storage) {
-    if (storage->op == EJ_OP_ARRAY && s->module->arrays_may_overlap) return true;
-    return facts(s, storage)->storage && facts(s, storage)->storage->is_written;
-}
-
-bool ej_sharing_is_private(const ej_sharing *s, const ej_node *access) {
-    const node_facts *owner = facts(s, ej_access_storage(access));
-    return !owner->storage || owner->storage->is_private; /* a variable inside has none */
-}
-
-static bool has_fixed_address(const ej_sharing *s, const ej_node *access) {
-    for (uint32_t i = 1; i <= ej_access_axes(access) + 1; i++)
-        if (facts(s, access->operands[i])->varies) return false;
-    return true;
-}
-
-static bool observes(const ej_sharing *s, const ej_node *access) {
-    return access->op == EJ_OP_LOAD || facts(s, access)->uses;
-}
-
-static bool may_meet(const ej_node *a, const ej_node *b) {
-    for (uint32_t i = 1; i <= ej_access_axes(a) + 1; i++)
-        if (ej_node_is_const(a->operands[i]) && ej_node_is_const(b->operands[i]) &&
-            a->operands[i]->integer != b->operands[i]->integer)
+static bool are_alike(const ej_domain *a, const ej_domain *b, uint32_t axes) {
+    for (uint32_t axis = 0; axis < axes; axis++)
+        if (a->bounds[axis].least != b->bounds[axis].least ||
+            a->bounds[axis].most != b->bounds[axis].most)
             return false;
-    return true;
+    return a->is_guarded == b->is_guarded && a->has_pattern == b->has_pattern;
 }
 
-bool ej_sharing_is_reduction(const ej_sharing *s, const ej_node *atomic) {
-    const ej_node *target = ej_access_storage(atomic);
-    const shared_storage *storage = facts(s, target)->storage;
-    bool rounds = ej_dtype_is_float(atomic->type) &&
-                  (atomic->update == EJ_OP_ADD || atomic->update == EJ_OP_MUL);
-    if (atomic->op != EJ_OP_ATOMIC || !storage || storage->accesses.count > MOST_COMPARED ||
-        !has_fixed_address(s, atomic) || (rounds && ej_task_is_ordered(s->task, s->options)) ||
-        target->op == EJ_OP_SHARED || (target->op == EJ_OP_ARRAY && s->module->arrays_may_overlap))
-        return false;
-    EJ_EACH(other, storage->accesses) {
-        const ej_node *node = other->node;
-        if (node == atomic && other->is_in_callee) return false;
-        bool commutes =
-            node->op == EJ_OP_ATOMIC && node->update == atomic->update && !observes(s, node);
-        if (!commutes && may_meet(node, atomic)) return false;
+static void find_domains(ej_sharing *s) {
+    s->domains = EJ_NEW(s->arena, const ej_domain *, s->summary.guards.count);
+    for (uint32_t i = 0; i < s->summary.guards.count; i++) {
+        ej_guard guard = s->summary.guards.items[i];
+        const ej_domain *outer = i ? s->domains[guard.outer] : NULL;
+        ej_domain own = outer ? *outer : ej_domain_whole(&s->nest);
+        if (outer) ej_domain_narrow(&own, &s->nest, guard.condition, guard.holds);
+        s->domains[i] = outer && are_alike(outer, &own, s->nest.axes)
+                            ? outer
+                            : ej_arena_copy(s->arena, &own, sizeof own);
     }
-    return true;
 }
 
-static bool is_read_back(const shared_storage *storage, const ej_node *store) {
-    if (storage->accesses.count > MOST_COMPARED) return true;
-    EJ_EACH(other, storage->accesses)
-        if (other->node->op == EJ_OP_LOAD && may_meet(other->node, store)) return true;
+static uint32_t kind_of_update(const ej_sharing *s, ej_op op, ej_dtype type) {
+    bool rounds = ej_dtype_is_float(type) && (op == EJ_OP_ADD || op == EJ_OP_MUL);
+    if (rounds && ej_task_keeps_rounding(s->nest.loop, s->options)) return EJ_KIND_EXCHANGE;
+    uint32_t kind = EJ_KIND_UPDATE;
+    for (ej_op before = 0; before < op; before++) kind <<= ej_op_has(before, EJ_UPDATES);
+    return kind;
+}
+
+static uint32_t kind_of(const ej_sharing *s, const ej_node *access) {
+    ej_dtype type = ej_access_storage(access)->type;
+    if (s->assumed && s->assumed[access->id])
+        return kind_of_update(s, s->assumed[access->id] - 1, type);
+    if (access->op != EJ_OP_ATOMIC) return access->op == EJ_OP_LOAD ? EJ_KIND_LOAD : EJ_KIND_STORE;
+    return s->uses[access->id] ? EJ_KIND_EXCHANGE : kind_of_update(s, access->update, type);
+}
+
+/* What stands for the value of a store that always writes the same one; else NULL. */
+static const void *flag_of(const ej_sharing *s, const ej_reference *store) {
+    if (store->value) return ej_nest_form_varies(store->value, &s->nest) ? NULL : store->value;
+    const ej_node *value = ej_access_value(store->access);
+    bool is_own = store->statement == store->access;
+    bool is_invariant =
+        ej_node_is_floating(value) ||
+        (is_own && !ej_nest_varies(&s->nest, ej_indices_variation(s->indices, value)));
+    return is_invariant ? value : NULL;
+}
+
+static ej_group leaf_of(const ej_sharing *s, const ej_reference *reference) {
+    uint32_t rank = ej_reference_rank(reference), kind = kind_of(s, reference->access);
+    ej_subscript *subscripts = EJ_NEW(s->arena, ej_subscript, rank);
+    for (uint32_t i = 0; i < rank; i++)
+        subscripts[i] = (ej_subscript){reference->subscripts[i], reference->subscripts[i]};
+    return (ej_group){.footprint = {subscripts, rank, ej_sharing_domain(s, reference)},
+                      .kinds = kind,
+                      .flag = kind == EJ_KIND_STORE ? flag_of(s, reference) : NULL,
+                      .first = reference->first,
+                      .last = reference->last,
+                      .marks = ej_reference_marks(s, reference),
+                      .is_in_turns = reference->is_in_turns,
+                      .reference = reference};
+}
+
+/* Gives the memory if it is new. */
+static ej_memory_references *add_leaf(ej_sharing *s, uint32_t number, ej_group *leaf) {
+    ej_loop_facts *facts = facts_at(s, number);
+    bool is_new = !facts->memory;
+    if (is_new) facts->memory = EJ_NEW(s->arena, ej_memory_references, 1);
+    if (is_new) facts->memory->earliest = leaf->reference;
+    facts->memory->latest = leaf->reference;
+    EJ_PUSH(s->arena, facts->memory->leaves, leaf);
+    return is_new ? facts->memory : NULL;
+}
+
+static void add_reference(ej_sharing *s, const ej_reference *reference, ej_group *leaf) {
+    const ej_node *storage = ej_access_storage(reference->access);
+    *leaf = leaf_of(s, reference);
+    if (reference->statement == reference->access)
+        facts_at(s, reference->access->id)->reference = reference;
+    ej_memory_references *memory = add_leaf(s, ej_effects_memory(s->effects, storage), leaf),
+                         *array = memory;
+    if (storage->op == EJ_OP_ARRAY &&
+        s->module->leaves.items[storage->leaf].overlap == EJ_OVERLAP_ANY) {
+        array = add_leaf(s, storage->id, ej_arena_copy(s->arena, leaf, sizeof *leaf));
+        leaf->footprint.rank = 0; /* any element of one may be any element of another */
+    }
+    if (memory) EJ_PUSH(s->arena, s->memories, memory);
+    if (array) EJ_PUSH(s->arena, s->arrays, array);
+}
+
+static void build_tree(const ej_sharing *s, ej_memory_references *memory) {
+    if (memory->root) return;
+    ej_groups_sort(memory->leaves.items, memory->leaves.count, &s->nest);
+    memory->root = ej_groups_join(memory->leaves.items, memory->leaves.count, &s->nest,
+                                  s->domains[0], s->arena);
+}
+
+const ej_summary *ej_sharing_analyse(ej_sharing *s, const ej_node *loop) {
+    s->stamp++;
+    s->nest = ej_nest_of(s->indices, loop);
+    s->summary = ej_summarise_loop(s->summaries, loop);
+    s->memories.count = s->arrays.count = 0;
+    find_domains(s);
+    s->leaves = EJ_NEW(s->arena, ej_group, s->summary.references.count);
+    for (uint32_t i = 0; i < s->summary.references.count; i++)
+        add_reference(s, &s->summary.references.items[i], &s->leaves[i]);
+    EJ_EACH(memory, s->memories) build_tree(s, *memory);
+    EJ_EACH(array, s->arrays) build_tree(s, *array);
+    return &s->summary;
+}
+
+/* ---- Possible dependences ---- */
+
+ej_search ej_sharing_search(const ej_sharing *s, uint32_t axes) {
+    return (ej_search){&s->nest, ej_distance_any(), .axes = axes};
+}
+
+static bool has_write(const ej_search *search, const ej_group *a, const ej_group *b) {
+    (void)search;
+    return (a->kinds | b->kinds) != EJ_KIND_LOAD;
+}
+
+static bool meets_other_iteration(const ej_sharing *s, const ej_group *a, const ej_group *b) {
+    ej_search search = ej_sharing_search(s, s->nest.free_axes);
+    search.wants_commuting = true;
+    search.is_candidate = has_write;
+    return ej_search_finds(&search, a, b);
+}
+
+bool ej_memory_is_private(const ej_sharing *s, ej_memory_references *memory) {
+    if (memory->privacy == EJ_UNASKED)
+        memory->privacy =
+            meets_other_iteration(s, memory->root, memory->root) ? EJ_SHARED : EJ_PRIVATE;
+    return memory->privacy == EJ_PRIVATE;
+}
+
+static ej_memory_references *memory_of(const ej_sharing *s, const ej_reference *reference) {
+    return ej_sharing_memory(s, ej_access_storage(reference->access));
+}
+
+bool ej_sharing_is_private(ej_sharing *s, const ej_reference *reference) {
+    ej_memory_references *memory = memory_of(s, reference);
+    return ej_memory_is_private(s, memory) ||
+           !meets_other_iteration(s, ej_sharing_leaf(s, reference), memory->root);
+}
+
+/* Whether a pair that the search wants has this reference or, with none, is anywhere. */
+static bool finds(const ej_sharing *s, ej_search *search, const ej_reference *reference) {
+    if (reference) {
+        ej_memory_references *memory = memory_of(s, reference);
+        return !ej_memory_is_private(s, memory) &&
+               ej_search_finds(search, ej_sharing_leaf(s, reference), memory->root);
+    }
+    EJ_EACH(memory, s->memories)
+        if (!ej_memory_is_private(s, *memory) &&
+            ej_search_finds(search, (*memory)->root, (*memory)->root))
+            return true;
     return false;
 }
 
-static bool is_scattered_add(const ej_sharing *s, const shared_access *access) {
-    const ej_node *node = access->node;
-    return node->op == EJ_OP_ATOMIC && node->update == EJ_OP_ADD && !observes(s, node) &&
-           !access->is_in_callee && !has_fixed_address(s, node);
+bool ej_sharing_may_depend(ej_sharing *s, uint32_t axes, const ej_reference *reference) {
+    ej_search search = ej_sharing_search(s, axes & s->nest.free_axes);
+    return search.axes && finds(s, &search, reference);
 }
 
-/* The one row that an access reaches, if that is an argument plus a small constant. */
-static ej_rows row_of(const ej_node *access) {
-    if (!ej_access_axes(access)) return (ej_rows){0};
-    const ej_node *index = ej_access_index(access, 0);
-    int64_t shift = 0;
-    for (; (index->op == EJ_OP_ADD || index->op == EJ_OP_SUB) && index->type == EJ_I32 &&
-           ej_node_is_const(index->operands[1]);
-         index = index->operands[0])
-        shift += (index->op == EJ_OP_ADD ? 1 : -1) * index->operands[1]->integer;
-    bool is_argument = index->op == EJ_OP_ARGUMENT && !index->component;
-    if (index->type != EJ_I32 || !(is_argument || ej_node_is_const(index))) return (ej_rows){0};
-    if (!is_argument) shift += index->integer;
-    bool is_small = shift > -MOST_ROW_SHIFT && shift < MOST_ROW_SHIFT;
-    return (ej_rows){is_argument ? index->leaf + 1 : 0, (int32_t)shift, is_small};
+bool ej_sharing_may_wait(ej_sharing *s) {
+    EJ_EACH(reference, s->summary.references)
+        if (reference->is_in_while &&
+            ej_sharing_leaf(s, reference)->kinds & (EJ_KIND_LOAD | EJ_KIND_EXCHANGE) &&
+            ej_sharing_may_depend(s, UINT32_MAX, reference))
+            return true;
+    return false;
 }
 
-/* The rows to which the task does nothing but add, if it adds to no others. With no index checks, a
- * later index could lead out of them. */
-static ej_rows rows_added_to(const ej_sharing *s, const shared_storage *storage) {
-    ej_rows all = {0}, rows = all;
-    if (!s->options->check_out_of_bound) return all;
-    EJ_EACH(access, storage->accesses) {
-        if (access->node->op != EJ_OP_ATOMIC) continue;
-        ej_rows row = row_of(access->node);
-        if (!rows.count) rows = row;
-        if (!is_scattered_add(s, access) || !row.count || row.argument != rows.argument) return all;
-        int32_t end = EJ_MAX(rows.first + (int32_t)rows.count, row.first + 1);
-        rows.first = EJ_MIN(rows.first, row.first);
-        rows.count = (uint32_t)(end - rows.first);
-    }
-    EJ_EACH(access, storage->accesses) {
-        ej_rows row = row_of(access->node);
-        bool is_apart = row.count && row.argument == rows.argument &&
-                        (uint32_t)(row.first - rows.first) >= rows.count;
-        if (access->node->op != EJ_OP_ATOMIC && !is_apart) return all;
-    }
-    return rows;
+/* ---- Lanes ---- */
+
+/* One access that runs once takes its lanes in order by itself. */
+static bool may_be_reordered(const ej_search *search, const ej_group *a, const ej_group *b) {
+    (void)search;
+    return !(a->is_in_turns && b->is_in_turns) && !(a == b && a->reference && a->first == a->last);
 }
 
-void ej_sharing_find_scatters(const ej_sharing *s, ej_task *task) {
-    EJ_EACH(storage, s->storages) {
-        const ej_node *array = ej_access_storage((*storage)->accesses.items[0].node);
-        if (array->op != EJ_OP_ARRAY || s->module->arrays_may_overlap ||
-            task->scatter_count == EJ_MAX_SCATTERS ||
-            !ej_leaf_can_scatter(&s->module->leaves.items[array->leaf]))
-            continue;
-        uint32_t updates = 0;
-        bool only_adds = true;
-        EJ_EACH(access, (*storage)->accesses) {
-            only_adds &= is_scattered_add(s, access);
-            if (access->node->op == EJ_OP_ATOMIC)
-                updates += access->is_in_loop ? UPDATES_PER_LOOP : 1;
-        }
-        ej_rows rows = rows_added_to(s, *storage);
-        /* A copy also regroups the adds of an element that one iteration has to itself. */
-        if (!(only_adds || rows.count) ||
-            (!s->options->fast_math && ej_dtype_is_float(array->type)))
-            continue;
-        task->scatter_rows[task->scatter_count] = rows;
-        task->scatters[task->scatter_count++] = array->leaf;
-        task->scatter_updates += updates;
-    }
+/* Lanes keep the order of two accesses if the one that comes first in the body is also that of the
+ * earlier iteration. */
+static bool is_reordered(const ej_search *search, const ej_group *a, const ej_group *b,
+                         const ej_distance *distance) {
+    ej_interval lanes = distance->axes[search->nest->axes - 1];
+    return !(a->last < b->first && lanes.least >= 0) && !(b->last < a->first && lanes.most <= 0);
 }
 
-/* Whether `store` folds something into the value of `load`, which serves nothing else. */
-static bool folds(const ej_sharing *s, const ej_node *load, const ej_node *store) {
-    if (load->op != EJ_OP_LOAD || store->op != EJ_OP_STORE) return false;
-    const ej_node *update = ej_access_value(store);
-    return ej_op_has(update->op, EJ_UPDATES) && facts(s, load)->uses == 1 &&
-           facts(s, update)->uses == 1 &&
-           (update->operands[0] == load ||
-            (update->operands[1] == load && update->op != EJ_OP_SUB));
+bool ej_sharing_lanes_conflict(ej_sharing *s, uint32_t lanes, const ej_reference *reference) {
+    uint32_t last = s->nest.axes - 1;
+    ej_search search = {&s->nest, .is_candidate = may_be_reordered, .is_wanted = is_reordered,
+                        .axes = 1u << last};
+    search.within.axes[last] = (ej_interval){1 - (int64_t)lanes, lanes - 1};
+    return finds(s, &search, reference);
 }
 
-static bool is_same_place(const ej_node *a, const ej_node *b) {
-    return ej_access_same_element(a, b) && ej_access_component(a) == ej_access_component(b);
+/* Whether a form is the loop's counter, plus what is invariant. */
+static bool follows_counter(const ej_sharing *s, const ej_affine *index) {
+    const ej_affine *counter = ej_indices_form(s->indices, ej_for_index(s->nest.loop, 0));
+    const ej_affine *rest =
+        ej_affine_add(ej_indices_algebra(s->indices), EJ_I64, index, -1, counter);
+    return rest && !ej_nest_form_varies(rest, &s->nest);
 }
 
-static const ej_node *folded_load(const ej_sharing *s, const ej_node *store) {
-    if (store->op != EJ_OP_STORE) return NULL;
-    const ej_node *update = ej_access_value(store);
-    for (uint32_t i = 0; i < update->operand_count; i++) {
-        const ej_node *load = update->operands[i];
-        if (folds(s, load, store) && is_same_place(store, load)) return load;
-    }
-    return NULL;
-}
-
-const ej_node *ej_sharing_updated_load(const ej_sharing *s, const ej_node *store) {
-    const shared_storage *storage = facts(s, ej_access_storage(store))->storage;
-    bool may_be_aliased =
-        s->module->arrays_may_overlap && ej_access_storage(store)->op == EJ_OP_ARRAY;
-    if (!storage || storage->accesses.count > MOST_COMPARED || may_be_aliased ||
-        !has_fixed_address(s, store))
-        return NULL;
-    int other_loads = 0;
-    EJ_EACH(other, storage->accesses)
-        if (may_meet(other->node, store))
-            other_loads += (other->node->op == EJ_OP_LOAD) - (folded_load(s, other->node) != NULL);
-    return other_loads ? NULL : folded_load(s, store);
-}
-
-static bool find_tally(const ej_sharing *s, const shared_storage *storage,
-                       ej_reduction_variable *tally) {
-    const shared_access *accesses = storage->accesses.items;
-    uint32_t count = storage->accesses.count;
-    const ej_node *variable = tally->variable = ej_access_storage(accesses[0].node);
-    if (variable->op != EJ_OP_VAR || variable->components != 1 || variable->type == EJ_F16 ||
-        count % 2)
-        return false;
-    for (uint32_t i = 0; i < count; i += 2) {
-        if (!folds(s, accesses[i].node, accesses[i + 1].node)) return false;
-        ej_op op = ej_access_value(accesses[i + 1].node)->op;
-        if (op == EJ_OP_SUB) op = EJ_OP_ADD;
-        if (op == EJ_OP_MUL || (i && op != tally->op)) return false;
-        tally->op = op;
-    }
-    tally->is_ordered = tally->op == EJ_OP_ADD && ej_dtype_is_float(variable->type);
-    return !tally->is_ordered || (count == 2 && !accesses[1].is_in_loop);
-}
-
-bool ej_sharing_is_independent(const ej_sharing *s, ej_reduction_variables *tallies) {
-    if (s->hindrance || s->has_atomic || s->leaves) return false;
-    EJ_EACH(storage, s->storages) {
-        if (!(*storage)->is_written || (*storage)->is_private) continue;
-        EJ_PUSH(s->arena, *tallies, (ej_reduction_variable){0});
-        if (!find_tally(s, *storage, &EJ_LAST(*tallies))) return false;
-    }
-    return true;
-}
-
-static bool rises_by_one(const ej_sharing *s, const ej_node *index) {
-    if (index->op == EJ_OP_INDEX) return index->target == s->task;
-    if (index->op != EJ_OP_ADD && index->op != EJ_OP_SUB) return false;
-    if (!facts(s, index->operands[1])->varies) return rises_by_one(s, index->operands[0]);
-    return index->op == EJ_OP_ADD && !facts(s, index->operands[0])->varies &&
-           rises_by_one(s, index->operands[1]);
-}
-
-bool ej_sharing_is_steady(const ej_sharing *s, const ej_node *access) {
+bool ej_sharing_walks_row(ej_sharing *s, const ej_node *access) {
     uint32_t axes = ej_access_axes(access);
-    if (!axes || s->skips || s->may_stop || s->has_atomic || s->module->arrays_may_overlap)
+    const ej_node *array = ej_access_storage(access);
+    if (!axes || s->summary.skips || s->summary.may_stop || s->summary.has_atomic ||
+        s->module->leaves.items[array->leaf].overlap)
         return false;
     const ej_node *last = ej_access_index(access, axes - 1);
-    if (facts(s, last)->is_checked || !rises_by_one(s, last)) return false;
-    for (uint32_t axis = 0; axis + 1 < axes; axis++)
-        if (facts(s, ej_access_index(access, axis))->varies) return false;
-    const shared_storage *storage = facts(s, ej_access_storage(access))->storage;
-    if (!storage || !storage->is_written) return true;
-    if (!storage->is_private || storage->accesses.count > MOST_COMPARED) return false;
-    for (uint32_t i = 0; i + 1 < storage->accesses.count; i++)
-        if (storage->accesses.items[i].node->op != EJ_OP_LOAD) return false;
-    return true;
-}
-
-bool ej_sharing_may_wait(const ej_sharing *s) {
-    EJ_EACH(storage, s->storages) {
-        if (!(*storage)->is_written || (*storage)->is_private) continue;
-        EJ_EACH(access, (*storage)->accesses)
-            if (access->is_in_while && observes(s, access->node)) return true;
-    }
-    return false;
-}
-
-/* To store one value, as a flag does, loses nothing; nor does one iteration alone. */
-static bool is_contested(const ej_sharing *s, const shared_storage *storage,
-                         const shared_access *access) {
-    const ej_node *store = access->node;
-    if (store->op != EJ_OP_STORE || access->is_singled_out || !has_fixed_address(s, store) ||
-        !facts(s, ej_access_value(store))->varies || storage->accesses.count > MOST_COMPARED)
+    if (s->is_checked[last->id] || !follows_counter(s, ej_indices_form(s->indices, last)))
         return false;
-    EJ_EACH(other, storage->accesses)
-        if (other->node->op == EJ_OP_LOAD && is_same_place(store, other->node)) return true;
-    return false;
-}
-
-bool ej_sharing_loses_updates(const ej_sharing *s) {
-    EJ_EACH(storage, s->storages)
-        EJ_EACH(access, (*storage)->accesses)
-            if (is_contested(s, *storage, access)) return !ej_sharing_may_wait(s);
-    return false;
-}
-
-const char *ej_sharing_scalar_reason(const ej_sharing *s) {
-    bool is_ordered = ej_task_is_ordered(s->task, s->options);
-    EJ_EACH(item, s->storages) {
-        const shared_storage *storage = *item;
-        if (!storage->is_written || storage->is_private) continue;
-        EJ_EACH(access, storage->accesses) {
-            const ej_node *node = access->node;
-            if (is_ordered && node->op != EJ_OP_LOAD && !ej_sharing_is_reduction(s, node))
-                return "it is ordered, and its iterations may depend on each other";
-            if (node->op == EJ_OP_STORE && has_fixed_address(s, node) &&
-                is_read_back(storage, node))
-                return "every iteration reads and rewrites one location";
-        }
-    }
-    return ej_sharing_may_wait(s) ? "a `while` in it may wait on memory that other iterations write"
-                                  : s->hindrance;
-}
-
-static bool depends_on(const ej_node *value, const ej_node *index, uint32_t depth) {
-    for (uint32_t i = 0; depth && ej_op_is_pure(value->op) && i < value->operand_count; i++)
-        if (depends_on(value->operands[i], index, depth - 1)) return true;
-    return value == index;
-}
-
-bool ej_sharing_depends_on(const ej_sharing *s, const ej_node *value, const ej_node *counter) {
-    (void)s;
-    return depends_on(value, counter, 5);
+    for (uint32_t axis = 0; axis + 1 < axes; axis++)
+        if (ej_nest_varies(&s->nest,
+                           ej_indices_variation(s->indices, ej_access_index(access, axis))))
+            return false;
+    ej_memory_references *memory = ej_sharing_memory(s, array);
+    if (!memory) return true;
+    /* A late store must be the last access to its array in the iteration. */
+    EJ_EACH(leaf, memory->leaves)
+        if ((*leaf)->kinds != EJ_KIND_LOAD && (*leaf)->reference != memory->latest) return false;
+    return ej_memory_is_private(s, memory);
 }

@@ -142,7 +142,7 @@ void ej_ad_sweep(ej_ad *ad);
 
 /* ---- overwrite.c: `is_needed` tells, by id, the loads that a gradient repeats ---- */
 
-/* With no ledger, it may use up `primal` to put checks ahead of the reverse kernel. */
+/* It may use up `primal` to put checks ahead of a reverse kernel. */
 ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_needed);
 
 /* ---- ledger.c ---- */

@@ -6,10 +6,8 @@
  * faults if one iteration meets both. A ledger sees all this and more, so it leaves only the
  * certain, and what is in a `while`. */
 #include "base/diag.h"
+#include "compiler/analysis/indices.h"
 #include "compiler/autodiff/ad.h"
-
-enum { MOST_DEPTH = 6 };       /* to which two indices are compared */
-enum { MOST_COMPARED = 4096 }; /* of the loads before a write */
 
 #define OVERWRITES \
     "this overwrites a value of `%s` that the gradient needs; write to another array or element"
@@ -19,6 +17,7 @@ typedef struct {
     uint32_t depth;    /* in branches */
     bool is_uncertain; /* a branch around it has ended */
     bool is_of_ended_loop;
+    const ej_node *task; /* that it is in, if any */
 } earlier_load;
 
 typedef EJ_VEC(earlier_load) load_list;
@@ -31,40 +30,92 @@ typedef struct {
     ej_node **flags;   /* by such a load's id: a variable that says that it ran */
     bool has_rivals;
     uint32_t first_in_while; /* of `loads`, in the outermost open `while`; else UINT32_MAX */
+    const ej_node *task;     /* that the search is in, if any */
+
+    ej_indices *indices;
+    ej_algebra *algebra;
+    /* By an access's id: its place for a comparison within one task, and for one across two. */
+    const ej_affine **places[2];
+    bool is_across_tasks;   /* which of those is being worked out */
+    EJ_VEC(bool) is_loaded; /* by a place's id: whether a load that is needed has it */
 } search;
 
-static bool are_equal(const ej_node *a, const ej_node *b, int depth) {
-    if (a == b) return true;
-    if (!depth || a->op != b->op || a->type != b->type || a->operand_count != b->operand_count)
-        return false;
-    if (a->op == EJ_OP_INDEX) { /* two tasks over one range reach the same elements */
-        const ej_node *one = a->target, *other = b->target;
-        const ej_node *ends[] = {ej_for_end(one, a->axis), ej_for_end(other, b->axis)};
-        return one != other && ej_node_is_task(one) && ej_node_is_task(other) &&
-               are_equal(ej_for_begin(one, a->axis), ej_for_begin(other, b->axis), depth - 1) &&
-               (are_equal(ends[0], ends[1], depth - 1) ||
-                (ends[0]->op == EJ_OP_EXTENT && ends[1]->op == EJ_OP_EXTENT));
+/* ---- Places ---- */
+
+/* Loads of one place count as equal, as they do for the gradient that repeats them. So do the
+ * counters of two tasks over one range, if the places are `across_tasks`; and then all extents too,
+ * since tasks over two arrays usually have the same range. */
+static const ej_affine *generalise(ej_affine *like, void *user) {
+    const search *s = user;
+    const ej_affine *bounds[2];
+    if (like->op == EJ_OP_INDEX && s->is_across_tasks && ej_node_is_task(like->node->target)) {
+        bounds[0] = like->operands[0];
+        bounds[1] = like->operands[1]->op == EJ_OP_EXTENT ? bounds[0] : like->operands[1];
+        like = &(ej_affine){like->type, .op = EJ_OP_FOR, .operands = bounds, 2};
+        return ej_affine_symbol(s->algebra, like);
     }
-    if (!ej_op_is_pure(a->op) && !(a->op == EJ_OP_LOAD && ej_ad_is_access(a, EJ_OP_ARRAY)))
-        return false;
-    for (uint32_t i = 0; i < a->operand_count; i++)
-        if (!are_equal(a->operands[i], b->operands[i], depth - 1)) return false;
-    return true;
+    if (like->op == EJ_OP_LOAD && like->operands[0]->op == EJ_OP_ARRAY) {
+        like->node = NULL;
+        like->scope = 0;
+        like->variation = (ej_variation){0};
+    }
+    return ej_affine_symbol(s->algebra, like);
 }
+
+/* One form for the storage, indices and component of an access, so that places compare as pointers.
+ */
+static const ej_affine *place_of(const search *s, const ej_node *access) {
+    const ej_affine *parts[EJ_MAX_AXES + 2];
+    uint32_t count = ej_access_axes(access) + 2;
+    for (uint32_t i = 0; i < count; i++) {
+        const ej_affine *form = ej_indices_form(s->indices, access->operands[i]);
+        parts[i] = ej_affine_rewrite(s->algebra, form) ?: form;
+    }
+    return ej_affine_symbol(s->algebra,
+                            &(ej_affine){EJ_I32, .op = EJ_OP_LOAD, .operands = parts, count});
+}
+
+static void note_place(ej_node *node, void *user) {
+    search *s = user;
+    if (!ej_ad_is_access(node, EJ_OP_ARRAY)) return;
+    const ej_affine *place = s->places[s->is_across_tasks][node->id] = place_of(s, node);
+    while (s->is_loaded.count <= place->id) EJ_PUSH(&s->ad->scratch, s->is_loaded, false);
+    s->is_loaded.items[place->id] |= s->is_needed[node->id];
+}
+
+static void find_places(search *s, const ej_region *primal) {
+    ej_arena *arena = &s->ad->scratch;
+    /* The forms are those of a module whose kernel is the primal. */
+    ej_func kernel = {.id = s->ad->module->kernel->id, .body = *primal}, *funcs[] = {&kernel};
+    ej_module view = *s->ad->module;
+    view.kernel = &kernel;
+    view.funcs.items = funcs;
+    view.funcs.count = 1;
+    s->indices = ej_indices_create(&view, ej_effects_create(&view, arena), arena);
+    s->algebra = ej_indices_algebra(s->indices);
+    for (int across = 0; across < 2; across++) {
+        s->is_across_tasks = across;
+        s->places[across] = EJ_NEW(arena, const ej_affine *, view.node_ids);
+        ej_algebra_begin_rewrite(s->algebra, generalise, s);
+        ej_region_walk(primal, note_place, s);
+    }
+}
+
+/* ---- The search ---- */
 
 static ej_status check_write(search *s, const ej_node *write, uint32_t depth) {
     bool has_ledger = ej_ad_is_checked(s->ad->request->mode);
-    for (uint32_t back = 1; back <= EJ_MIN(s->loads.count, MOST_COMPARED); back++) {
+    if (!s->is_loaded.items[s->places[true][write->id]->id]) return EJ_OK;
+    for (uint32_t back = 1; back <= s->loads.count; back++) {
         const earlier_load *earlier = &s->loads.items[s->loads.count - back];
         const ej_node *load = earlier->load;
+        const ej_affine **places = s->places[earlier->task != s->task];
+        if (places[load->id] != places[write->id]) continue;
         /* Without its writes a `while` may never end, and so never reach the ledger's check. */
         bool may_miss = earlier->is_uncertain || (has_ledger && depth > earlier->depth);
         bool can_wait =
             has_ledger && (s->loads.count - back < s->first_in_while || earlier->is_of_ended_loop);
-        bool meets = !(can_wait && may_miss) && ej_access_storage(load) == ej_access_storage(write);
-        for (uint32_t k = 1; meets && k <= ej_access_axes(write) + 1; k++)
-            meets = are_equal(load->operands[k], write->operands[k], MOST_DEPTH);
-        if (!meets) continue;
+        if (can_wait && may_miss) continue;
         if (!may_miss)
             return ej_ad_refuse(s->ad, write, EJ_ERROR_ASSERTION, OVERWRITES,
                                 ej_ad_path(s->ad, write));
@@ -81,12 +132,15 @@ static ej_status search_region(search *s, const ej_region *region, uint32_t dept
     EJ_EACH(item, *region) {
         const ej_node *node = *item;
         uint32_t before = s->loads.count;
-        if (s->is_needed[node->id]) EJ_PUSH(&s->ad->scratch, s->loads, (earlier_load){node, depth});
+        if (s->is_needed[node->id])
+            EJ_PUSH(&s->ad->scratch, s->loads, (earlier_load){node, depth, .task = s->task});
         if (ej_ad_writes(node, EJ_OP_ARRAY)) EJ_TRY(check_write(s, node, depth));
         if (ej_node_is_loop(node)) {
             uint32_t outer_first = s->first_in_while;
             if (node->op == EJ_OP_LOOP) s->first_in_while = EJ_MIN(outer_first, before);
+            if (ej_node_is_task(node)) s->task = node;
             EJ_TRY(search_region(s, &node->regions[0], depth));
+            if (ej_node_is_task(node)) s->task = NULL;
             s->first_in_while = outer_first;
             uint32_t kept = before; /* a flag lasts for one iteration */
             for (uint32_t i = before; i < s->loads.count; i++) {
@@ -104,7 +158,8 @@ static ej_status search_region(search *s, const ej_region *region, uint32_t dept
         }
         EJ_EACH(earlier, in_arms)
             EJ_PUSH(&s->ad->scratch, s->loads,
-                    (earlier_load){earlier->load, depth, true, earlier->is_of_ended_loop});
+                    (earlier_load){earlier->load, depth, true, earlier->is_of_ended_loop,
+                                   earlier->task});
     }
     return EJ_OK;
 }
@@ -143,8 +198,9 @@ ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_n
     ej_module *module = ad->module;
     search s = {ad, is_needed, .rivals = EJ_NEW(&ad->scratch, ej_region, ad->primal_ids),
                 EJ_NEW(&ad->scratch, ej_node *, ad->primal_ids), .first_in_while = UINT32_MAX};
+    find_places(&s, primal);
     EJ_TRY(search_region(&s, primal, 0));
-    if (!s.has_rivals) return EJ_OK;
+    if (!s.has_rivals || ad->request->mode == EJ_AD_CHECKED_PRIMAL) return EJ_OK;
     rehearse_iteration(&s, primal, 0);
     EJ_EACH(node, module->kernel->body) ej_place(&(ej_cursor){module, primal, 0}, *node);
     module->kernel->body = *primal;

@@ -422,16 +422,15 @@ ej_status ej_ad_reverse(ej_ad *ad) {
         if (each->origin->op != EJ_OP_LOAD) return refuse_repeat(ad, each->origin);
         is_needed[each->origin->id] = true;
     }
-    EJ_TRY(ej_ad_refuse_overwrites(ad, &primal, is_needed));
-    if (ad->request->mode == EJ_AD_CHECKED_PRIMAL) {
+    ej_ad_mode mode = ad->request->mode;
+    if (mode != EJ_AD_CHECKED_PRIMAL) module->results.count = 0;
+    if (mode == EJ_AD_CHECKED_REVERSE) ej_ad_keep_ledger(ad, &primal, is_needed, origins);
+    EJ_TRY(ej_ad_refuse_overwrites(ad, &primal, is_needed)); /* which may use up `primal` */
+    if (mode == EJ_AD_CHECKED_PRIMAL) {
         *body = primal;
         ej_ad_keep_ledger(ad, &primal, is_needed, NULL);
-        return EJ_OK;
-    }
-    module->results.count = 0;
-    if (ad->request->mode == EJ_AD_CHECKED_REVERSE)
-        ej_ad_keep_ledger(ad, &primal, is_needed, origins);
-    else
+    } else {
         ej_ad_sweep(ad);
+    }
     return EJ_OK;
 }

@@ -21,8 +21,7 @@ enum { INSIDE = 1, LOADED = 2, ADDED_TO = 4, REPLACED = 8 };
 typedef struct {
     ej_arena *arena;
     bool *is_used;
-    uint8_t *uses;      /* by a variable's id, in this task */
-    uint32_t *counters; /* see shared_stores */
+    uint8_t *uses; /* by a variable's id, in this task */
     ej_region touched;
 } variable_uses;
 
@@ -58,66 +57,32 @@ static bool depends_through_variables(variable_uses *v, const ej_node *task) {
     return depends;
 }
 
-/* A store that several iterations are sure to share gives its gradient to one of them. */
-typedef struct {
-    const ej_ad *ad;
-    uint32_t *counters; /* by id: a bit for each of the task's counters that it may depend on */
-    uint32_t wanted;
-    bool is_shared;
-} shared_stores;
-
-static void note_store(ej_node *node, void *user) {
-    shared_stores *s = user;
-    uint32_t *own = &s->counters[node->id];
-    for (uint32_t i = 0; i < node->operand_count - (node->op == EJ_OP_STORE); i++)
-        *own |= s->counters[node->operands[i]->id];
-    if (node->op == EJ_OP_VAR || node->op == EJ_OP_ATOMIC || node->op == EJ_OP_RANDOM) *own = ~0u;
-    if (node->op == EJ_OP_INDEX)
-        *own = ej_node_is_task(node->target) ? 1u << node->axis : s->counters[node->target->id];
-    s->is_shared |=
-        node->op == EJ_OP_STORE && s->wanted & ~*own && ej_ad_derivative_array(s->ad, node);
-}
-
-static bool shares_stores(const ej_ad *ad, uint32_t *counters, const ej_node *task) {
-    shared_stores s = {ad, counters};
-    for (uint32_t axis = 0; axis < ej_for_axes(task); axis++) {
-        const ej_node *begin = ej_for_begin(task, axis), *end = ej_for_end(task, axis);
-        if (!ej_node_is_const(begin) || !ej_node_is_const(end) || begin->integer < end->integer - 1)
-            s.wanted |= 1u << axis;
+/* A gradient must undo the iterations in the reverse of their order wherever that order counts:
+ * where one may load what another has written, and where several assign one element, of which only
+ * the last gets its gradient. */
+static bool depends_through_arrays(const ej_ad *ad, ej_sharing *sharing, const ej_node *task) {
+    const ej_summary *summary = ej_sharing_analyse(sharing, task);
+    if (ej_options_order_loops(ad->options))
+        return summary->obstacle || ej_sharing_may_depend(sharing, UINT32_MAX, NULL);
+    if (!task->allows_races && ej_sharing_certain_axes(sharing)) return true;
+    EJ_EACH(reference, summary->references) {
+        const ej_node *access = reference->access;
+        if (!ej_ad_is_access(access, EJ_OP_ARRAY) || !ej_ad_derivative_array(ad, access)) continue;
+        if (access->op == EJ_OP_STORE && ej_sharing_is_contested(sharing, reference)) return true;
+        if (access->op == EJ_OP_LOAD && ej_sharing_may_depend(sharing, UINT32_MAX, reference))
+            return true;
     }
-    ej_region_walk(&task->regions[0], note_store, &s);
-    return s.is_shared;
+    return false;
 }
 
 static void order_tasks(ej_ad *ad, const ej_region *region, variable_uses *v, ej_sharing *sharing) {
     EJ_EACH(item, *region) {
         ej_node *node = *item;
         if (node->op == EJ_OP_BLOCK) order_tasks(ad, &node->regions[0], v, sharing);
-        if (!ej_node_is_task(node)) continue;
-        if (sharing) ej_sharing_analyse(sharing, node);
-        if (depends_through_variables(v, node) || shares_stores(ad, v->counters, node) ||
-            (sharing && ej_sharing_scalar_reason(sharing)))
+        if (ej_node_is_task(node) &&
+            (depends_through_variables(v, node) || depends_through_arrays(ad, sharing, node)))
             node->mode = EJ_FOR_ORDERED;
     }
-}
-
-/* Leaves the loop its first axis, around a serial loop over the others. */
-static void split_axes(ej_module *module, ej_node *loop) {
-    ej_node *inner =
-        ej_node_create(module, EJ_OP_FOR, EJ_VOID, loop->operands + 2, loop->operand_count - 2);
-    inner->mode = EJ_FOR_SERIAL;
-    inner->location = loop->location;
-    ej_region body = ej_region_take(&loop->regions[0]);
-    inner->regions[0] = (ej_region){body.items + 1, body.count - 1, body.count - 1};
-    for (uint32_t axis = 0; axis < ej_for_axes(inner); axis++) {
-        ej_for_index(inner, axis)->target = inner;
-        ej_for_index(inner, axis)->axis = axis;
-    }
-    loop->operand_count = 2;
-    ej_cursor at = {module, &loop->regions[0], loop->location};
-    ej_place(&at, body.items[0]);
-    ej_place(&at, inner);
-    if (ej_for_axes(inner) > 1) split_axes(module, inner);
 }
 
 /* ---- Exits ---- */
@@ -160,7 +125,8 @@ static uint32_t flatten_scope(ej_node *node, const ej_cursor *at, scope *outer) 
         /* After an early return, a task is under a branch. */
         if (at->region != &at->module->kernel->body) node->mode = EJ_FOR_SERIAL;
         if (node->mode == EJ_FOR_SERIAL) node->block_dim = 0;
-        if (node->mode != EJ_FOR_PARALLEL && ej_for_axes(node) > 1) split_axes(at->module, node);
+        if (node->mode != EJ_FOR_PARALLEL && ej_for_axes(node) > 1)
+            ej_for_nest_axes(at->module, node, (1u << ej_for_axes(node)) - 2);
     }
     if (loops) ej_place(at, node);
     return reach < own.depth ? reach : STAYS;
@@ -180,7 +146,7 @@ static uint32_t flatten_node(ej_node *node, const ej_cursor *at, scope *in) {
         ej_ad_access(at, EJ_OP_STORE, ej_access_storage(node), node,
                      ej_ad_binary(at, node->update, node, ej_access_value(node)));
         node->op = EJ_OP_LOAD;
-        node->integer = 0;
+        node->payload = 0;
         node->operand_count--;
     }
     return reach;
@@ -202,12 +168,8 @@ void ej_ad_structure(ej_ad *ad) {
     ej_module *module = ad->module;
     ej_region *body = &module->kernel->body;
     variable_uses v = {&ad->scratch, EJ_NEW(&ad->scratch, bool, module->node_ids),
-                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids),
-                       EJ_NEW(&ad->scratch, uint32_t, module->node_ids)};
+                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids)};
     ej_region_walk(body, note_operands, v.is_used);
-    order_tasks(ad, body, &v,
-                ej_options_order_loops(ad->options)
-                    ? ej_sharing_create(module, ad->options, &ad->scratch)
-                    : NULL);
+    order_tasks(ad, body, &v, ej_sharing_create(module, ad->options, &ad->scratch));
     flatten(ej_region_take(body), (ej_cursor){module, body, 0}, NULL);
 }

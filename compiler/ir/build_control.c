@@ -269,6 +269,11 @@ ej_label ej_build_for(ej_builder *b, ej_for_mode mode, const ej_range *ranges, s
     return scope->label;
 }
 
+void ej_build_allow_races(ej_builder *b) {
+    ej_node *loop = ej_builder_failed(b) ? NULL : EJ_LAST(b->scopes).node;
+    if (loop && loop->op == EJ_OP_FOR && loop->mode == EJ_FOR_PARALLEL) loop->allows_races = true;
+}
+
 /* Turns a serial loop over several axes into a nest. The original stays as the innermost loop,
  * which `continue` names; breaks move to the outermost, which this gives. */
 static ej_node *nest_axes(ej_builder *b, const ej_scope *scope) {

@@ -40,6 +40,40 @@ uint32_t ej_for_length_up_to(const ej_node *loop, uint32_t most) {
     return (uint32_t)EJ_MIN((uint64_t)end->integer - (uint64_t)begin->integer, most);
 }
 
+static void continue_inner(ej_node *node, void *loops) {
+    ej_node **task_and_inner = loops;
+    if (node->op == EJ_OP_CONTINUE && node->target == task_and_inner[0])
+        node->target = task_and_inner[1];
+}
+
+void ej_for_nest_axes(ej_module *module, ej_node *task, uint32_t axes) {
+    ej_region body = ej_region_take(&task->regions[0]);
+    ej_node **bounds = task->operands, *loop = task;
+    uint32_t count = ej_for_axes(task);
+    task->operands = EJ_NEW(&module->arena, ej_node *, task->operand_count);
+    task->operand_count = 0;
+    for (uint32_t nested = 0; nested < 2; nested++) {
+        for (uint32_t axis = 0; axis < count; axis++) {
+            if ((axes >> axis & 1) != nested) continue;
+            ej_cursor at = {module, &loop->regions[0], task->location};
+            if (nested) {
+                loop = ej_append(&at, EJ_OP_FOR, EJ_VOID, &bounds[2 * (size_t)axis], 2);
+                loop->mode = EJ_FOR_SERIAL;
+                at.region = &loop->regions[0];
+            } else {
+                for (size_t end = 0; end < 2; end++)
+                    task->operands[task->operand_count++] = bounds[2 * (size_t)axis + end];
+            }
+            body.items[axis]->target = loop;
+            body.items[axis]->axis = at.region->count;
+            ej_place(&at, body.items[axis]);
+        }
+    }
+    ej_cursor inside = {module, &loop->regions[0]};
+    for (uint32_t i = count; i < body.count; i++) ej_place(&inside, body.items[i]);
+    ej_region_walk(inside.region, continue_inner, (ej_node *[]){task, loop});
+}
+
 uint32_t ej_access_run_length(ej_node *const *nodes, uint32_t count) {
     const ej_node *first = ej_access_component(nodes[0]);
     uint32_t length = 1;
@@ -276,7 +310,6 @@ static void adopt(ej_node *node, void *user) {
 ej_module *ej_module_clone(const ej_module *module) {
     ej_module *clone = ej_module_create();
     ej_arena *arena = &clone->arena, scratch = {0};
-    clone->arrays_may_overlap = module->arrays_may_overlap;
     clone->locations.count = 0;
     EJ_EACH(location, module->locations) EJ_PUSH(arena, clone->locations, *location);
     EJ_EACH(result, module->results) EJ_PUSH(arena, clone->results, *result);
@@ -334,12 +367,13 @@ ej_hash ej_module_hash(const ej_module *module) {
     ej_arena scratch = {0};
     hasher h = {.node_numbers = EJ_NEW(&scratch, uint32_t, module->node_ids),
                 .func_numbers = EJ_NEW(&scratch, uint32_t, module->func_ids)};
-    uint32_t head[] = {module->arrays_may_overlap, module->leaves.count, module->results.count};
+    uint32_t head[] = {module->leaves.count, module->results.count};
     ej_bytes_append(&h.bytes, head, sizeof head);
     EJ_EACH(leaf, module->leaves) {
         ej_write_string(&h.bytes, leaf->path);
         ej_write_type(&h.bytes, leaf->type);
-        uint32_t kind[] = {leaf->is_array, leaf->ndim, leaf->layout, leaf->is_planar};
+        uint32_t kind[] = {leaf->is_array, leaf->ndim, leaf->layout, leaf->is_planar,
+                           ej_leaf_sharing(leaf)};
         ej_bytes_append(&h.bytes, kind, sizeof kind);
     }
     EJ_EACH(result, module->results) ej_write_type(&h.bytes, *result);

@@ -23,7 +23,8 @@
  *   check        a u1, then i64 and f64 values                 message, status
  *   check_index  an index, then an extent or an i32 const
  *   if           a u1
- *   for          the begin and the end of each axis            mode, block_dim
+ *   turns        pairs of i32 keys: see passes/take_turns.c
+ *   for          the begin and the end of each axis            mode, block_dim and the flags
  *   index                                                      target, axis
  *   break                                                      target
  *   continue                                                   target
@@ -125,7 +126,11 @@ struct ej_node {
         uint32_t shared_number;
         bool skips_zeroing; /* only a variable with several components may */
         ej_op update;       /* one that is marked EJ_UPDATES, other than sub */
-        ej_for_mode mode;
+        struct {
+            ej_for_mode mode;
+            bool allows_races;   /* the program says that the dependences of this task are meant */
+            bool has_dependence; /* which has made it ordered, though it was written parallel */
+        };
         const char *message; /* a format: see base/format.h */
         ej_node *target;     /* an enclosing block, loop or for */
         ej_func *callee;
@@ -160,9 +165,8 @@ typedef struct {
     EJ_VEC(ej_leaf) leaves;        /* usage and offsets are left for the back end to fill */
     EJ_VEC(ej_type) results;       /* the kernel returns their components in order */
     EJ_VEC(ej_location) locations; /* the first is "unknown" */
-    bool arrays_may_overlap;
-    ej_node *one;         /* the i32 */
-    ej_node_set floating; /* so that equal floating nodes are identical */
+    ej_node *one;                  /* the i32 */
+    ej_node_set floating;          /* so that equal floating nodes are identical */
 } ej_module;
 
 ej_module *ej_module_create(void);
@@ -231,7 +235,8 @@ ej_node *ej_fold(ej_module *module, ej_op op, ej_dtype type, ej_node *const *ope
 
 static inline uint32_t ej_node_region_count(const ej_node *node) {
     if (node->op == EJ_OP_IF) return 2;
-    return node->op == EJ_OP_BLOCK || node->op == EJ_OP_LOOP || node->op == EJ_OP_FOR;
+    return node->op == EJ_OP_BLOCK || node->op == EJ_OP_TURNS || node->op == EJ_OP_LOOP ||
+           node->op == EJ_OP_FOR;
 }
 
 /* Calls `visit` on every node of a region at any depth, each before those inside it. */
@@ -275,6 +280,10 @@ static inline ej_node *ej_for_index(const ej_node *loop, uint32_t axis) {
 
 /* The length of a loop's last axis, or `most` if that is less or the length is not known. */
 uint32_t ej_for_length_up_to(const ej_node *loop, uint32_t most);
+
+/* Takes some axes from a task, a bit for each, and makes them a nest of serial loops round its
+ * body. It must keep at least one. */
+void ej_for_nest_axes(ej_module *module, ej_node *task, uint32_t axes);
 
 /* The parts of a load, store or atomic. */
 static inline ej_node *ej_access_storage(const ej_node *access) { return access->operands[0]; }

@@ -1,23 +1,8 @@
 /* Turns an atomic into a load and a store where nothing can come between them: outside parallel
  * loops, in ordered ones, and where only this iteration reaches the element. Reductions stay, for
- * the back end to accumulate in registers. */
-#include "base/options.h"
+ * the back end to accumulate in registers. An atomic in a func stays if any call needs it to. */
 #include "compiler/analysis/sharing.h"
 #include "compiler/passes/passes.h"
-
-typedef struct {
-    const ej_options *options;
-    ej_sharing *sharing;
-    const ej_node *task; /* the enclosing one, if any */
-    bool is_alone;       /* whether code outside a task runs on one thread and one lane */
-} demoter;
-
-static bool can_demote(const demoter *d, const ej_node *node) {
-    if (node->op != EJ_OP_ATOMIC) return false;
-    if (!d->task) return d->is_alone;
-    if (ej_sharing_is_private(d->sharing, node)) return true;
-    return ej_task_is_ordered(d->task, d->options) && !ej_sharing_is_reduction(d->sharing, node);
-}
 
 /* Whether `next` updates a later component of the same element, without using any atomic. */
 static bool continues_element(const ej_node *node, const ej_node *next) {
@@ -46,60 +31,64 @@ static void demote(ej_cursor at, ej_node **atomics, uint32_t count) {
     }
 }
 
-typedef struct {
-    const demoter *demoter;
-    bool *is_demoted;
-} verdicts;
-
-static void judge(ej_node *node, void *user) {
-    const verdicts *v = user;
-    v->is_demoted[node->id] = can_demote(v->demoter, node);
+static bool is_demoted(const ej_node *node, const bool *stays) {
+    return node->op == EJ_OP_ATOMIC && !stays[node->id];
 }
 
-static void rewrite(ej_module *module, ej_region *region, const bool *is_demoted) {
+static void note_plain_update(ej_module *module, const ej_node *atomic) {
+    const ej_node *storage = ej_access_storage(atomic);
+    if (storage->op == EJ_OP_ARRAY) module->leaves.items[storage->leaf].updates = EJ_UPDATES_PLAIN;
+}
+
+static void rewrite(ej_module *module, ej_region *region, const bool *stays) {
     ej_region nodes = ej_region_take(region);
     for (uint32_t i = 0, run; i < nodes.count; i += run) {
         ej_node **first = &nodes.items[i];
         ej_cursor at = {module, region, (*first)->location};
         run = 1;
-        if (is_demoted[(*first)->id]) {
-            while (i + run < nodes.count && is_demoted[first[run]->id] &&
+        if (is_demoted(*first, stays)) {
+            note_plain_update(module, *first);
+            while (i + run < nodes.count && is_demoted(first[run], stays) &&
                    continues_element(first[run - 1], first[run]))
                 run++;
             demote(at, first, run);
             continue;
         }
         for (uint32_t k = 0; k < ej_node_region_count(*first); k++)
-            rewrite(module, &(*first)->regions[k], is_demoted);
+            rewrite(module, &(*first)->regions[k], stays);
         ej_place(&at, *first);
     }
 }
 
-/* Judges a whole task before any of it changes, since the analysis looks at its nodes. */
-static void judge_region(demoter *d, const ej_region *region, verdicts *v) {
-    EJ_EACH(item, *region) {
-        ej_node *node = *item;
-        judge(node, v);
-        if (ej_node_is_task(node)) {
-            d->task = node;
-            ej_sharing_analyse(d->sharing, node);
-            ej_region_walk(&node->regions[0], judge, v);
-            d->task = NULL;
-            continue;
-        }
-        for (uint32_t i = 0; i < ej_node_region_count(node); i++)
-            judge_region(d, &node->regions[i], v);
-    }
+typedef struct {
+    const ej_options *options;
+    ej_sharing *sharing;
+    bool *stays; /* by an atomic's id */
+} demoter;
+
+static bool must_stay(const demoter *d, const ej_node *task, const ej_reference *atomic) {
+    if (ej_task_is_ordered(task, d->options))
+        return !ej_sharing_is_private(d->sharing, atomic) &&
+               ej_sharing_is_reduction(d->sharing, atomic->access);
+    /* Private adds stay beside shared ones, so that the array can be one of the task's scatters. */
+    return !ej_sharing_is_private(d->sharing, atomic) ||
+           ej_sharing_is_only_added_to(d->sharing, ej_access_storage(atomic->access));
+}
+
+static void judge(ej_node *task, void *user) {
+    const demoter *d = user;
+    if (!ej_node_is_task(task)) return;
+    const ej_summary *summary = ej_sharing_analyse(d->sharing, task);
+    EJ_EACH(reference, summary->references)
+        if (reference->access->op == EJ_OP_ATOMIC && must_stay(d, task, reference))
+            d->stays[reference->access->id] = true;
 }
 
 void ej_pass_demote_atomics(ej_module *module, const ej_options *options) {
     ej_arena scratch = {0};
-    demoter d = {options, ej_sharing_create(module, options, &scratch)};
-    verdicts v = {&d, EJ_NEW(&scratch, bool, module->node_ids)};
-    EJ_EACH(func, module->funcs) {
-        d.is_alone = *func == module->kernel || ej_options_order_loops(options);
-        judge_region(&d, &(*func)->body, &v);
-    }
-    EJ_EACH(func, module->funcs) rewrite(module, &(*func)->body, v.is_demoted);
+    demoter d = {options, ej_sharing_create(module, options, &scratch),
+                 EJ_NEW(&scratch, bool, module->node_ids)};
+    ej_region_walk(&module->kernel->body, judge, &d);
+    EJ_EACH(func, module->funcs) rewrite(module, &(*func)->body, d.stays);
     ej_arena_fini(&scratch);
 }

@@ -13,9 +13,14 @@ static int64_t component_of(const ej_node *access) {
 }
 
 /* Whether the stores of an element's first `count` components may move past `node`. */
-static bool may_pass(const ej_node *first, uint32_t count, const ej_node *node) {
+static bool may_pass(const ej_module *module, const ej_node *first, uint32_t count,
+                     const ej_node *node) {
     if (is_in_array(node, EJ_OP_LOAD) && ej_access_storage(node) == ej_access_storage(first))
-        return component_of(node) >= count;
+        return component_of(node) >= count &&
+               module->leaves.items[ej_access_storage(first)->leaf].overlap != EJ_OVERLAP_ANY;
+    if (is_in_array(node, EJ_OP_LOAD))
+        return ej_leaf_memory(module->leaves.items, ej_access_storage(node)->leaf) !=
+               ej_leaf_memory(module->leaves.items, ej_access_storage(first)->leaf);
     if (node->op == EJ_OP_STORE) return ej_access_storage(node)->op == EJ_OP_VAR;
     return ej_op_is_pure(node->op) || node->op == EJ_OP_VAR || node->op == EJ_OP_LOAD;
 }
@@ -30,7 +35,7 @@ static uint32_t find_last(const ej_module *module, const ej_region *region, uint
         if (node->op == EJ_OP_STORE && ej_access_same_element(start, node) &&
             component_of(node) == count) {
             if (++count == wanted) return i;
-        } else if (!may_pass(start, count, node)) {
+        } else if (!may_pass(module, start, count, node)) {
             break;
         }
     }
@@ -53,6 +58,5 @@ static void group_in(ej_module *module, ej_region *region) {
 
 void ej_pass_group_stores(ej_module *module, const ej_options *options) {
     (void)options;
-    if (module->arrays_may_overlap) return;
     EJ_EACH(func, module->funcs) group_in(module, &(*func)->body);
 }

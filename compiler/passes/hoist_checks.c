@@ -1,20 +1,19 @@
 /* Removes index checks that must pass, and moves checks out of `for` loops.
  *
- * A check that every iteration reaches, of an index that is fixed or moves steadily with one
- * counter, passes for all iterations if it passes for the first and the last. Those two are checked
- * once, ahead of the loop and only if it runs, in 64 bits so that nothing wraps between them. A
- * loop that would fail therefore fails before its first iteration. */
+ * A check that every iteration reaches, of an index that is invariant or is affine in the loop's
+ * counters, passes for all iterations if it passes for the least and the greatest index. Those are
+ * checked once, ahead of the loop and only if it runs. A loop that would fail therefore fails
+ * before its first iteration. */
+#include "compiler/analysis/domain.h"
 #include "compiler/passes/passes.h"
-
-/* How deep an index's expression is followed; each level may double the copies made of it. */
-enum { MOST_DEPTH = 5 };
 
 typedef struct {
     ej_module *module;
-    EJ_VEC(const ej_node *) owners; /* by id: the `for` directly in whose region the node is */
     ej_arena scratch;
-    const ej_node *loop;
-    ej_cursor ahead;
+    ej_indices *indices;
+    ej_algebra *algebra;
+    ej_nest nest;          /* the loop that checks are leaving */
+    ej_form_builder ahead; /* of it */
 } hoister;
 
 /* ---- Proofs ---- */
@@ -41,69 +40,115 @@ static bool must_pass(const ej_node *index, const ej_node *extent) {
 
 /* ---- Hoisting ---- */
 
-static bool is_inside(const hoister *h, const ej_node *node) {
-    return node->id < h->owners.count && h->owners.items[node->id] == h->loop;
+/* An index, as its value in the first iteration plus a step for each counter. */
+typedef struct {
+    const ej_affine *first, *steps[EJ_MAX_AXES]; /* a step of zero is NULL */
+    uint32_t step_count;
+} progression;
+
+static const ej_affine *counter_of(const hoister *h, uint32_t axis) {
+    return ej_indices_form(h->indices, ej_for_index(h->nest.loop, axis));
 }
 
-static bool is_fixed(const hoister *h, const ej_node *node, int depth) {
-    if (!is_inside(h, node)) return true;
-    if (!depth || !ej_op_is_pure(node->op)) return false;
-    for (uint32_t i = 0; i < node->operand_count; i++)
-        if (!is_fixed(h, node->operands[i], depth - 1)) return false;
+/* Gives false unless the index is affine in the counters. */
+static bool take_apart(const hoister *h, const ej_affine *index, progression *p) {
+    ej_dtype type = index->type;
+    *p = (progression){index};
+    for (const ej_term *term = index->terms; term < index->terms + index->term_count; term++) {
+        const ej_affine *factor,
+            *symbol = ej_term_split(h->algebra, *term, ej_nest_form_varies, &h->nest, &factor);
+        if (!symbol) continue;
+        int axis = ej_nest_axis_of(&h->nest, symbol);
+        /* The steps of an i32 counter fit in 64 bits. Others are safe only if nothing wraps. */
+        if (axis < 0 || (index->may_wrap && (type != EJ_I32 || symbol->type != EJ_I32)))
+            return false;
+        p->step_count += !p->steps[axis];
+        p->steps[axis] = ej_affine_add(
+            h->algebra, type, p->steps[axis] ?: ej_affine_constant(h->algebra, type, 0), 1, factor);
+        const ej_affine *begin = ej_affine_apply(h->algebra, EJ_OP_CAST, type, symbol->operands, 1);
+        p->first =
+            ej_affine_add(h->algebra, type,
+                          ej_affine_add(h->algebra, type, p->first, -term->factor, term->symbol), 1,
+                          ej_affine_multiply(h->algebra, type, factor, begin));
+        if (!p->first || !p->steps[axis]) return false;
+    }
     return true;
 }
 
-static ej_node *copy_fixed(const hoister *h, ej_node *node) {
-    if (!is_inside(h, node)) return node;
-    ej_node *operands[3];
-    for (uint32_t i = 0; i < node->operand_count; i++)
-        operands[i] = copy_fixed(h, node->operands[i]);
-    return ej_append(&h->ahead, node->op, node->type, operands, node->operand_count);
+static void check_index(hoister *h, ej_node *index, ej_node *extent) {
+    EJ_APPEND(&h->ahead.at, EJ_OP_CHECK_INDEX, EJ_VOID, index, extent);
 }
 
-/* Sums, and one product, of a counter and fixed i32 values: these cannot overflow an i64. */
-static bool is_steady(const hoister *h, const ej_node *node, int depth, bool may_scale) {
-    if (node->op == EJ_OP_INDEX) return true;
-    bool scales = node->op == EJ_OP_MUL;
-    if (!depth || node->type != EJ_I32 ||
-        !(node->op == EJ_OP_ADD || node->op == EJ_OP_SUB || (scales && may_scale)))
-        return false;
-    if (scales && node->operands[0]->op != EJ_OP_INDEX && node->operands[1]->op != EJ_OP_INDEX &&
-        !ej_node_is_const(node->operands[1]))
-        return false;
-    for (uint32_t side = 0; side < 2; side++)
-        if (is_fixed(h, node->operands[side], MOST_DEPTH))
-            return is_steady(h, node->operands[!side], depth - 1, may_scale && !scales);
-    return false;
-}
-
-static ej_node *value_at(const hoister *h, ej_node *node, bool at_last) {
-    const ej_cursor *at = &h->ahead;
-    if (is_fixed(h, node, MOST_DEPTH)) return ej_append_cast(at, copy_fixed(h, node), EJ_I64);
-    if (node->op == EJ_OP_INDEX) {
-        if (!at_last) return ej_append_cast(at, ej_for_begin(h->loop, node->axis), EJ_I64);
-        ej_node *end = ej_append_cast(at, ej_for_end(h->loop, node->axis), EJ_I64);
-        return EJ_APPEND(at, EJ_OP_SUB, EJ_I64, end, ej_const_int(h->module, EJ_I64, 1));
+/* If the index goes a constant way from its first value, and not so far that it could wrap round to
+ * a valid one, this checks its two ends in its own type. Those checks are affine in their turn, so
+ * an outer loop can take them further. */
+static bool check_constant_reach(hoister *h, const progression *p, ej_node *extent) {
+    ej_interval reach = {0, 0};
+    for (uint32_t axis = 0; axis < h->nest.axes; axis++) {
+        const ej_affine *step = p->steps[axis], *counter = counter_of(h, axis);
+        if (!step) continue;
+        if (!ej_affine_is_constant(step) || !ej_affine_is_constant(counter->operands[0]) ||
+            !ej_affine_is_constant(counter->operands[1]) || counter->range.least < INT32_MIN ||
+            counter->range.most > INT32_MAX)
+            return false;
+        reach = ej_interval_add(
+            reach, ej_interval_multiply(
+                       step->range, (ej_interval){0, counter->range.most - counter->range.least}));
     }
-    ej_node *left = value_at(h, node->operands[0], at_last);
-    return EJ_APPEND(at, node->op, EJ_I64, left, value_at(h, node->operands[1], at_last));
+    if (reach.least < INT32_MIN / 2 || reach.most > INT32_MAX / 2) return false;
+    ej_dtype type = p->first->type;
+    for (int end = 0; end < 2; end++) {
+        const ej_affine *offset =
+            ej_affine_constant(h->algebra, type, end ? reach.most : reach.least);
+        check_index(h,
+                    ej_form_build(&h->ahead, ej_affine_add(h->algebra, type, p->first, 1, offset)),
+                    extent);
+    }
+    return true;
+}
+
+static ej_node *build_wide(hoister *h, const ej_affine *form) {
+    return ej_append_cast(&h->ahead.at, ej_form_build(&h->ahead, form), EJ_I64);
+}
+
+/* In 64 bits, so that nothing wraps between the ends. Each axis is checked alone first, which keeps
+ * the sum of their reaches small. */
+static void check_any_reach(hoister *h, const progression *p, ej_node *extent) {
+    const ej_cursor *at = &h->ahead.at;
+    ej_node *first = build_wide(h, p->first), *ends[] = {first, first};
+    ej_node *zero = ej_const_int(h->module, EJ_I64, 0), *one = ej_const_int(h->module, EJ_I64, 1);
+    check_index(h, first, extent);
+    for (uint32_t axis = 0; axis < h->nest.axes; axis++) {
+        if (!p->steps[axis]) continue;
+        ej_node *begin = ej_append_cast(at, ej_for_begin(h->nest.loop, axis), EJ_I64);
+        ej_node *last = EJ_APPEND(at, EJ_OP_SUB, EJ_I64,
+                                  ej_append_cast(at, ej_for_end(h->nest.loop, axis), EJ_I64), one);
+        ej_node *reach =
+            EJ_APPEND(at, EJ_OP_MUL, EJ_I64, EJ_APPEND(at, EJ_OP_SUB, EJ_I64, last, begin),
+                      build_wide(h, p->steps[axis]));
+        check_index(h, EJ_APPEND(at, EJ_OP_ADD, EJ_I64, reach, first), extent);
+        for (int end = 0; p->step_count > 1 && end < 2; end++)
+            ends[end] = EJ_APPEND(at, EJ_OP_ADD, EJ_I64, ends[end],
+                                  EJ_APPEND(at, end ? EJ_OP_MAX : EJ_OP_MIN, EJ_I64, reach, zero));
+    }
+    for (int end = 0; p->step_count > 1 && end < 2; end++) check_index(h, ends[end], extent);
 }
 
 /* Gives whether the check has moved. */
 static bool hoist(hoister *h, ej_node *check) {
     bool is_plain_check = check->op == EJ_OP_CHECK && check->operand_count == 1;
     if (!is_plain_check && check->op != EJ_OP_CHECK_INDEX) return false;
-    ej_node *tested = check->operands[0];
-    h->ahead.location = check->location;
-    if (is_fixed(h, tested, MOST_DEPTH)) {
-        check->operands[0] = copy_fixed(h, tested);
-        ej_place(&h->ahead, check);
+    const ej_affine *tested = ej_indices_form(h->indices, check->operands[0]);
+    h->ahead.at.location = check->location;
+    if (!ej_nest_form_varies(tested, &h->nest)) {
+        check->operands[0] = ej_form_build(&h->ahead, tested);
+        ej_place(&h->ahead.at, check);
         return true;
     }
-    if (check->op == EJ_OP_CHECK || !is_steady(h, tested, MOST_DEPTH, true)) return false;
-    for (int at_last = 0; at_last < 2; at_last++)
-        EJ_APPEND(&h->ahead, EJ_OP_CHECK_INDEX, EJ_VOID, value_at(h, tested, at_last),
-                  check->operands[1]);
+    progression p;
+    if (check->op == EJ_OP_CHECK || !take_apart(h, tested, &p)) return false;
+    if (!check_constant_reach(h, &p, check->operands[1]))
+        check_any_reach(h, &p, check->operands[1]);
     return true;
 }
 
@@ -130,19 +175,17 @@ static void find_exits(exits *found, const ej_node *node) {
 
 static void hoist_from(hoister *h, ej_node *loop, const ej_cursor *at) {
     ej_region *body = &loop->regions[0];
-    while (h->owners.count < h->module->node_ids) EJ_PUSH(&h->scratch, h->owners, NULL);
     exits found = {.loop = loop, .arena = &h->scratch};
     uint32_t always_run = 0;
     EJ_EACH(node, *body) {
-        h->owners.items[(*node)->id] = loop;
         find_exits(&found, *node);
         always_run += !found.skips;
     }
     if (found.leaves) return;
 
     ej_region checks = {0};
-    h->loop = loop;
-    h->ahead = (ej_cursor){h->module, &checks, 0};
+    h->nest = ej_nest_of(h->indices, loop);
+    ej_form_builder_move(&h->ahead, (ej_cursor){h->module, &checks});
     uint32_t kept = 0;
     for (uint32_t i = 0; i < body->count; i++)
         if (i >= always_run || !hoist(h, body->items[i])) body->items[kept++] = body->items[i];
@@ -179,6 +222,9 @@ static void hoist_region(hoister *h, ej_region *region) {
 void ej_pass_hoist_checks(ej_module *module, const ej_options *options) {
     (void)options;
     hoister h = {.module = module};
+    h.indices = ej_indices_create(module, NULL, &h.scratch);
+    h.algebra = ej_indices_algebra(h.indices);
+    h.ahead.arena = &h.scratch;
     EJ_EACH(func, module->funcs) hoist_region(&h, &(*func)->body);
     ej_arena_fini(&h.scratch);
 }

@@ -12,6 +12,8 @@ void ej_pass_prune(ej_module *module, const ej_options *options);
 void ej_pass_inline(ej_module *module, const ej_options *options);
 void ej_pass_drop_axes(ej_module *module, const ej_options *options);
 void ej_pass_promote_updates(ej_module *module, const ej_options *options);
+void ej_pass_order_loops(ej_module *module, const ej_options *options);
+void ej_pass_take_turns(ej_module *module, const ej_options *options);
 void ej_pass_demote_atomics(ej_module *module, const ej_options *options);
 void ej_pass_group_stores(ej_module *module, const ej_options *options);
 void ej_pass_shadow_counters(ej_module *module, const ej_options *options);

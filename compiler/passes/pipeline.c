@@ -23,6 +23,7 @@ static const struct {
     PASS(simplify),
     PASS(promote_updates),
     PASS(prune),
+    PASS(order_loops),
     PASS(demote_atomics),
     PASS(insert_checks),
     PASS(simplify),
@@ -31,6 +32,8 @@ static const struct {
     PASS(simplify),
     PASS(prune),
     PASS(group_stores),
+    /* Last, since the planner takes its word for what lanes may do. */
+    PASS(take_turns),
 };
 
 const char *ej_pass_name(size_t place) {

@@ -1,59 +1,54 @@
-/* Makes `x = max(x, e)` and its kin atomic, where the iterations of a parallel loop all have the
- * same `x`. As written they would lose each other's updates; as atomics they are right on every
- * target, and usually a reduction. It leaves the load and the arithmetic to be pruned. */
+/* Makes `x = max(x, e)` and its kin atomic, where it is certain that iterations of a parallel loop
+ * share `x`, and they do nothing else with it. As written they would have to run in order. As
+ * atomics they need no order, and usually become a reduction. It leaves the load and the arithmetic
+ * to be pruned. */
 #include "compiler/analysis/sharing.h"
 #include "compiler/passes/passes.h"
-
-typedef struct {
-    const ej_node *storage;
-    bool is_disturbed;
-} watch;
-
-static void note_write(ej_node *node, void *user) {
-    watch *w = user;
-    bool writes = node->op == EJ_OP_STORE || node->op == EJ_OP_ATOMIC;
-    w->is_disturbed |= node->op == EJ_OP_CALL || (writes && ej_access_storage(node) == w->storage);
-}
-
-/* Whether `load` comes before node `end` of the region, with nothing between that may write there.
- */
-static bool is_fresh(const ej_region *region, uint32_t end, const ej_node *load) {
-    watch w = {ej_access_storage(load)};
-    while (end-- > 0 && !w.is_disturbed) {
-        if (region->items[end] == load) return true;
-        ej_region_walk(&(ej_region){region->items + end, 1}, note_write, &w);
-    }
-    return false;
-}
-
-typedef struct {
-    ej_node *store;
-    const ej_node *load;
-} fold;
 
 typedef struct {
     const ej_options *options;
     ej_arena arena;
     ej_sharing *sharing;
-    EJ_VEC(fold) folds;
+    const ej_node **loads; /* by a store's id: its load, if the two are to become an atomic */
 } promoter;
 
-static void find_folds(promoter *p, const ej_region *region) {
-    for (uint32_t i = 0; i < region->count; i++) {
-        ej_node *node = region->items[i];
-        for (uint32_t k = 0; k < ej_node_region_count(node); k++) find_folds(p, &node->regions[k]);
-        const ej_node *load =
-            node->op == EJ_OP_STORE ? ej_sharing_updated_load(p->sharing, node) : NULL;
-        if (load && load->type != EJ_U1 && is_fresh(region, i, load))
-            EJ_PUSH(&p->arena, p->folds, (fold){node, load});
+static void choose_in(ej_node *node, void *user) {
+    promoter *p = user;
+    if (!ej_node_is_task(node) || ej_task_is_ordered(node, p->options)) return;
+    const ej_summary *summary = ej_sharing_analyse(p->sharing, node);
+    EJ_EACH(reference, summary->references) {
+        const ej_node *load = ej_sharing_updated_load(p->sharing, reference->access);
+        if (load && load->type != EJ_U1 && ej_sharing_is_contested(p->sharing, reference) &&
+            ej_sharing_commutes(p->sharing, reference))
+            p->loads[reference->access->id] = load;
     }
 }
 
-static void visit(ej_node *node, void *user) {
-    promoter *p = user;
-    if (!ej_node_is_task(node) || ej_task_is_ordered(node, p->options)) return;
-    ej_sharing_analyse(p->sharing, node);
-    find_folds(p, &node->regions[0]);
+/* Whether a node may write the place that a load reads. */
+static bool may_overwrite(const promoter *p, const ej_node *node, const ej_node *load) {
+    ej_effects *effects = ej_sharing_effects(p->sharing);
+    const ej_node *storage = ej_access_storage(load);
+    if (!ej_op_has(node->op, EJ_ACCESS))
+        return ej_op_has(node->op, EJ_EFFECT) && ej_effects_write(effects, node, storage);
+    if (node->op == EJ_OP_LOAD ||
+        ej_effects_memory(effects, ej_access_storage(node)) != ej_effects_memory(effects, storage))
+        return false;
+    ej_indices *indices = ej_sharing_indices(p->sharing);
+    for (uint32_t i = 1; ej_access_storage(node) == storage && i <= ej_access_axes(load) + 1; i++) {
+        const ej_affine *a = ej_indices_form(indices, node->operands[i]),
+                        *b = ej_indices_form(indices, load->operands[i]);
+        if (ej_affine_same_terms(a, b) && a->constant != b->constant) return false;
+    }
+    return true;
+}
+
+/* Whether `load` comes before node `end` of the region, with nothing between that may write there.
+ */
+static bool is_fresh(const promoter *p, const ej_region *region, uint32_t end,
+                     const ej_node *load) {
+    while (end-- > 0 && !may_overwrite(p, region->items[end], load))
+        if (region->items[end] == load) return true;
+    return false;
 }
 
 static void promote(ej_node *store, const ej_node *load) {
@@ -71,10 +66,21 @@ static void promote(ej_node *store, const ej_node *load) {
     }
 }
 
+static void promote_in(const promoter *p, const ej_region *region) {
+    for (uint32_t i = 0; i < region->count; i++) {
+        ej_node *node = region->items[i];
+        for (uint32_t k = 0; k < ej_node_region_count(node); k++) promote_in(p, &node->regions[k]);
+        if (p->loads[node->id] && is_fresh(p, region, i, p->loads[node->id]))
+            promote(node, p->loads[node->id]);
+    }
+}
+
 void ej_pass_promote_updates(ej_module *module, const ej_options *options) {
     promoter p = {options};
     p.sharing = ej_sharing_create(module, options, &p.arena);
-    ej_region_walk(&module->kernel->body, visit, &p);
-    EJ_EACH(found, p.folds) promote(found->store, found->load);
+    p.loads = EJ_NEW(&p.arena, const ej_node *, module->node_ids);
+    ej_sharing_assume_updates(p.sharing);
+    ej_region_walk(&module->kernel->body, choose_in, &p);
+    EJ_EACH(func, module->funcs) promote_in(&p, &(*func)->body);
     ej_arena_fini(&p.arena);
 }

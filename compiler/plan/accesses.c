@@ -9,7 +9,10 @@ enum {
      * loads, but a lone component does not. */
     MOST_LONE_SPAN = 4,
     LEAST_TILED_TRIPS = 6, /* a shorter row is quicker to gather */
-    MOST_PREFETCHED = 32   /* a body with more accesses has time to spare */
+    /* So many equal terms drift by 3e-6, and emptying the lanes after them costs about 3%. */
+    SUMMED_TERMS = 256,
+    LEAST_SUM_BLOCK = 1024, /* iterations; a loop over several axes divides at each block's start */
+    MOST_PREFETCHED = 32    /* a body with more accesses has time to spare */
 };
 
 typedef struct {
@@ -40,7 +43,8 @@ static uint32_t choose(const access *a, ej_choice choice, uint32_t preferred, ej
 
 static bool moves_with(const ej_planner *p, const ej_node *node, const ej_node *counter) {
     for (uint32_t axis = 0; axis < ej_access_axes(node); axis++)
-        if (ej_sharing_depends_on(p->sharing, ej_access_index(node, axis), counter)) return true;
+        if (ej_indices_depend(ej_sharing_indices(p->sharing), ej_access_index(node, axis), counter))
+            return true;
     return false;
 }
 
@@ -86,8 +90,8 @@ static void choose_uncached(const access *a, uint32_t span) {
     uint32_t alignment =
         ej_for_axes(p->task) == 1 ? memory->uncached_alignment : memory->line_bytes;
     if (vector_bytes % memory->uncached_alignment || vector_bytes * span % alignment) return;
-    bool pays = !p->plan->artifact.leaves.items[a->storage->leaf].is_read &&
-                !p->plan->module->arrays_may_overlap && is_one_pass(p, a->node);
+    bool pays = !p->plan->artifact.leaves.items[a->storage->leaf].is_read && !a->leaf->overlap &&
+                is_one_pass(p, a->node);
     ej_planner_node(p, a->node)->uncached_alignment = alignment;
     choose(a, EJ_CHOICE_UNCACHED, pays ? memory->least_uncached_bytes : 0,
            ej_powers_from(0, memory->least_uncached_bytes));
@@ -173,6 +177,35 @@ static uint32_t plan_transfer(const access *a) {
 
 /* ---- Atomics ---- */
 
+static bool rounds(const ej_node *atomic) {
+    return ej_dtype_is_float(atomic->type) &&
+           (atomic->update == EJ_OP_ADD || atomic->update == EJ_OP_MUL);
+}
+
+static bool can_fold(const access *a) {
+    const ej_planner *p = a->planner;
+    return p->lanes > 1 && !a->step && !a->target->is_gpu &&
+           !ej_sharing_is_used(p->sharing, a->node) && !(rounds(a->node) && p->keeps_rounding);
+}
+
+/* A float stops growing once it is 2^24 times its terms, and drifts long before. So a lane of a CPU
+ * adds only so many terms before its sum moves to an f64. Where it cannot count them, or the type
+ * is f16, it adds in f64 from the start. A thread of a GPU has few terms anyway. */
+static void plan_sum(const access *a) {
+    ej_planner *p = a->planner;
+    ej_dtype type = a->node->type;
+    if (a->node->update != EJ_OP_ADD || (type != EJ_F32 && type != EJ_F16) || a->target->is_gpu)
+        return;
+    bool is_uncounted = type == EJ_F16;
+    for (const ej_enclosing *around = p->enclosing; around->node != p->task; around = around->outer)
+        is_uncounted |= ej_node_is_loop(around->node);
+    ej_planner_node(p, a->node)->sum = is_uncounted ? EJ_SUM_WIDE : EJ_SUM_IN_BLOCKS;
+    if (is_uncounted || ej_planner_node(p, p->task)->sum_block) return;
+    uint32_t iterations = EJ_MAX(SUMMED_TERMS * p->lanes, LEAST_SUM_BLOCK);
+    ej_planner_choose(p, p->task, EJ_CHOICE_SUM_BLOCK, iterations,
+                      ej_powers_from(p->lanes, iterations));
+}
+
 static uint32_t plan_atomic(const access *a) {
     ej_planner *p = a->planner;
     ej_values legal;
@@ -182,11 +215,16 @@ static uint32_t plan_atomic(const access *a) {
         legal = form_if(true, EJ_FORM_BATCHED) | form_if(are_together, EJ_FORM_MERGED);
     } else {
         legal = form_if(true, EJ_FORM_ATOMIC) |
-                form_if(p->task && ej_sharing_is_reduction(p->sharing, a->node), EJ_FORM_REDUCED);
+                form_if(p->task && !a->step && ej_sharing_is_reduction(p->sharing, a->node),
+                        EJ_FORM_REDUCED) |
+                form_if(can_fold(a), EJ_FORM_FOLDED);
     }
-    ej_access_form form = ej_planner_node(p, a->node)->masked_form = choose(
-        a, EJ_CHOICE_FORM,
-        FIRST_OF(legal, EJ_FORM_REDUCED, EJ_FORM_MERGED, EJ_FORM_BATCHED, EJ_FORM_ATOMIC), legal);
+    ej_access_form form = ej_planner_node(p, a->node)->masked_form =
+        choose(a, EJ_CHOICE_FORM,
+               FIRST_OF(legal, EJ_FORM_REDUCED, EJ_FORM_MERGED, EJ_FORM_BATCHED, EJ_FORM_FOLDED,
+                        EJ_FORM_ATOMIC),
+               legal);
+    if (form == EJ_FORM_REDUCED) plan_sum(a);
     uint32_t quad = EJ_MIN(a->run, EJ_QUAD);
     return form == EJ_FORM_BATCHED ? choose(a, EJ_CHOICE_GROUP, quad, ej_values_from(1, quad)) : 1;
 }

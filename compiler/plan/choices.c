@@ -22,7 +22,8 @@ static const struct {
 static const char *value_name(value_kind kind, uint32_t value) {
 #define AS_NAME(id, name) name,
     static const char *const forms[] = {EJ_ACCESS_FORMS(AS_NAME)};
-    static const char *const threads[] = {[EJ_THREADS_ONE] = "one", [EJ_THREADS_ANY] = "any"};
+    static const char *const threads[] = {
+        [EJ_THREADS_ONE] = "one", [EJ_THREADS_LONG_SHARES] = "shares", [EJ_THREADS_ANY] = "any"};
     if (kind == KIND_FORM) return value < EJ_COUNT_OF(forms) ? forms[value] : NULL;
     return kind == KIND_THREADS && value < EJ_COUNT_OF(threads) ? threads[value] : NULL;
 }

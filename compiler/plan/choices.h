@@ -17,6 +17,7 @@
     X(LONG_FROM,   "long_from",  long_from,   POWER) \
     X(COPIES,      "copies",     copies,      COUNT) \
     X(BATCH,       "batch",      batch,       POWER) \
+    X(SUM_BLOCK,   "sum_block",  sum_block,   POWER) \
     X(FORM,        "form",       form,        FORM) \
     X(GROUP,       "group",      group,       COUNT) \
     X(MASKED_FORM, "masked",     masked_form, FORM) \

@@ -122,11 +122,25 @@ static cost call_cost(const estimator *s, const ej_node *call) {
     return *instance->cost;
 }
 
+/* Keys that are not linear are compared with each rotation of each other. */
+static float test_cost(const estimator *s, const ej_node *turns) {
+    float steps = 0;
+    for (uint32_t i = 0; i < turns->operand_count; i += 2) {
+        ej_node *const *keys = turns->operands + i;
+        int32_t stride = ej_lanes_stride(s->analysis, keys[0]),
+                other = ej_lanes_stride(s->analysis, keys[1]);
+        bool is_simple = !stride || !other || (stride == other && stride != EJ_VARYING);
+        steps += is_simple ? 2 : keys[0] == keys[1] ? s->lanes : 2 * s->lanes;
+    }
+    return steps * VECTOR_STEP;
+}
+
 static cost construct_cost(const estimator *s, const ej_node *node) {
     bool diverges = ej_lanes_diverges(s->analysis, node);
     cost own = {SCALAR_STEP, diverges ? 4 * VECTOR_STEP : SCALAR_STEP};
     own.widens = ej_costs_prefers_lanes(s, node);
     float scalar_times = 1, vector_times = 1;
+    if (node->op == EJ_OP_TURNS) own.vector += test_cost(s, node);
     if (node->op == EJ_OP_IF) { /* lanes take both arms, and one iteration may be mispredicted */
         scalar_times = 0.5f;
         vector_times = diverges ? 0.9f : 0.5f;
@@ -197,7 +211,7 @@ void ej_costs_survey(ej_costs *s, const ej_node *root, bool weighs) {
     note *own = &s->notes[root->id];
     ej_sharing_analyse(s->sharing, root);
     EJ_EACH(child, root->regions[0])
-        if (fits_tile(s, *child) && ej_sharing_is_steady(s->sharing, *child))
+        if (fits_tile(s, *child) && ej_sharing_walks_row(s->sharing, *child))
             s->notes[(*child)->id].row_loop = root;
     own->is_independent = ej_sharing_is_independent(s->sharing, &own->variables);
     own->is_weighed =

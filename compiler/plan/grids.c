@@ -4,7 +4,6 @@
 
 enum {
     COOPERATING_THREADS = 128, /* gstaichi's default, which programs with shared arrays count on */
-    MOST_DEPTH = 4             /* to which a bound is followed */
 };
 
 typedef struct {
@@ -40,43 +39,44 @@ static void place(planner *p, const ej_node *array, uint32_t *used_bytes) {
     *used_bytes = (uint32_t)EJ_MIN(*used_bytes + bytes, INT32_MAX);
 }
 
-/* Multiplies the guess by roughly `bound`. False if that is not known before the launch. */
-static bool multiply(const ej_artifact *artifact, ej_grid_needs *grid, const ej_node *bound,
-                     int depth) {
-    if (ej_node_is_const(bound) && !ej_dtype_is_float(bound->type)) {
-        int64_t factor = EJ_MIN(EJ_MAX(bound->integer, 1), INT32_MAX);
-        grid->scale = (uint32_t)EJ_MIN(grid->scale * factor, INT32_MAX);
+/* Multiplies the guess by roughly a bound: a constant, or about a product of arguments and extents.
+ * False if it is neither. */
+static bool multiply(const ej_artifact *artifact, ej_grid_needs *grid, const ej_affine *bound) {
+    const ej_term *term = bound->terms;
+    if (bound->term_count > 1 || (bound->term_count && term->factor < 0)) return false;
+    int64_t factor = bound->term_count ? term->factor : bound->constant;
+    grid->scale = (uint32_t)EJ_MIN(grid->scale * EJ_MIN(EJ_MAX(factor, 1), INT32_MAX), INT32_MAX);
+    if (!bound->term_count) return true;
+    if (bound->constant / EJ_WARP_THREADS > factor) return false;
+    const ej_affine *symbol = term->symbol;
+    if (symbol->op == EJ_OP_CAST || symbol->op == EJ_OP_MIN)
+        return multiply(artifact, grid, symbol->operands[0]);
+    if (symbol->op == EJ_OP_MUL) {
+        for (uint32_t i = 0; i < symbol->operand_count; i++)
+            if (!multiply(artifact, grid, symbol->operands[i])) return false;
         return true;
     }
-    if (ej_node_is_of_leaf(bound) && bound->type == EJ_I32 && grid->factor_count < EJ_MAX_AXES) {
-        grid->factors[grid->factor_count++] = ej_leaf_node_offset(artifact, bound);
-        return true;
-    }
-    if (!depth) return false;
-    ej_node *const *operands = bound->operands;
-    if (bound->op == EJ_OP_MUL)
-        return multiply(artifact, grid, operands[0], depth - 1) &&
-               multiply(artifact, grid, operands[1], depth - 1);
-    bool is_near_first =
-        bound->op == EJ_OP_CAST || bound->op == EJ_OP_MIN ||
-        ((bound->op == EJ_OP_ADD || bound->op == EJ_OP_SUB) && ej_node_is_const(operands[1]) &&
-         (uint64_t)operands[1]->integer <= EJ_WARP_THREADS);
-    return is_near_first && multiply(artifact, grid, operands[0], depth - 1);
+    if (!symbol->node || !ej_node_is_of_leaf(symbol->node) || symbol->type != EJ_I32 ||
+        grid->factor_count == EJ_MAX_AXES)
+        return false;
+    grid->factors[grid->factor_count++] = ej_leaf_node_offset(artifact, symbol->node);
+    return true;
 }
 
-static void guess_iterations(const ej_artifact *artifact, const ej_node *loop,
+static void guess_iterations(const ej_artifact *artifact, ej_indices *indices, const ej_node *loop,
                              ej_grid_needs *grid) {
     grid->scale = 1;
     for (uint32_t axis = 0; axis < ej_for_axes(loop); axis++) {
         const ej_node *begin = ej_for_begin(loop, axis);
         bool may_be_negative = !ej_node_is_const(begin) || begin->integer < -EJ_WARP_THREADS;
-        if (may_be_negative || !multiply(artifact, grid, ej_for_end(loop, axis), MOST_DEPTH))
+        if (may_be_negative ||
+            !multiply(artifact, grid, ej_indices_form(indices, ej_for_end(loop, axis))))
             grid->scale = 0;
     }
 }
 
-ej_grid_plan ej_grids_plan(const ej_module *module, const ej_task_split *split, ej_arena *arena,
-                           ej_artifact *artifact) {
+ej_grid_plan ej_grids_plan(const ej_module *module, const ej_task_split *split, ej_indices *indices,
+                           ej_arena *arena, ej_artifact *artifact) {
     planner p = {arena,
                  {EJ_NEW(arena, uint32_t, module->node_ids)},
                  artifact->tasks.items,
@@ -88,7 +88,7 @@ ej_grid_plan ej_grids_plan(const ej_module *module, const ej_task_split *split, 
             if (!step->is_block_end) ej_region_walk(&(ej_region){&step->node, 1}, visit, &p);
         if (!plan->loop) continue;
         ej_region_walk(&plan->loop->regions[0], visit, &p);
-        guess_iterations(artifact, plan->loop, grid);
+        guess_iterations(artifact, indices, plan->loop, grid);
         grid->block_dim = plan->loop->block_dim ?: grid->cooperates ? COOPERATING_THREADS : 0;
     }
     uint32_t common_bytes = p.plan.has_barriers ? EJ_DEVICE_ALIGNMENT : 0;

@@ -12,7 +12,7 @@ typedef struct {
 
 /* Fills each task's `grid`. If the module has barriers, shared memory starts with an i32 that no
  * array uses. */
-ej_grid_plan ej_grids_plan(const ej_module *module, const ej_task_split *split, ej_arena *arena,
-                           ej_artifact *artifact);
+ej_grid_plan ej_grids_plan(const ej_module *module, const ej_task_split *split, ej_indices *indices,
+                           ej_arena *arena, ej_artifact *artifact);
 
 #endif

@@ -138,17 +138,29 @@ static void choose_bodies(ej_planner *p, const ej_node *loop, body_survey found)
                       ej_powers_from(0, long_from));
 }
 
-static void choose_cpu_lanes(ej_planner *p, ej_task_plan *task) {
+/* Why a task cannot have lanes, or else NULL and the most that it can have. */
+static const char *find_obstacle(ej_planner *p, const ej_summary *summary, uint32_t *most) {
+    *most = 1;
+    if (!p->options->vectorize) return "vectorize is off";
+    if (ej_sharing_may_wait(p->sharing))
+        return "a `while` in it may wait on memory that other iterations write";
+    if (summary->obstacle) return summary->obstacle;
+    for (uint32_t lanes = EJ_MAX_LANES; lanes >= LEAST_LANES && *most == 1; lanes /= 2)
+        if (!ej_sharing_lanes_conflict(p->sharing, lanes, NULL)) *most = lanes;
+    return *most > 1 ? NULL : "neighbouring iterations may depend on each other";
+}
+
+static void choose_cpu_lanes(ej_planner *p, ej_task_plan *task, const ej_summary *summary) {
     const ej_node *loop = task->loop;
-    const char *obstacle =
-        p->options->vectorize ? ej_sharing_scalar_reason(p->sharing) : "vectorize is off";
-    ej_values legal = lanes_up_to(p, obstacle ? 1 : EJ_MAX_LANES);
+    uint32_t most;
+    const char *obstacle = find_obstacle(p, summary, &most);
+    ej_values legal = lanes_up_to(p, most);
     if (!obstacle) {
         ej_lanes_analyse_task(p->plan->lanes, loop);
         obstacle = ej_costs_loss_reason(p->costs, loop);
     }
     body_survey found = survey(p, loop);
-    uint32_t best = best_lanes(p->plan->target, loop, found);
+    uint32_t best = EJ_MIN(best_lanes(p->plan->target, loop, found), most);
     if (!obstacle && !(legal & ej_powers_from(best, best)))
         obstacle = "its vectors and matrices that are indexed at run time are too large";
     p->lanes = ej_planner_choose(p, loop, EJ_CHOICE_LANES, obstacle ? 1 : best, legal);
@@ -191,8 +203,11 @@ void ej_plan_inner_loop(ej_planner *p, const ej_node *loop) {
 static void choose_threads(ej_planner *p, const ej_task_plan *task, ej_threads most) {
     /* Threads that wait for each other must all be there. */
     bool needs_all = task->may_wait || p->launched->grid.cooperates || task->loop->block_dim;
-    ej_threads threads = ej_planner_choose(p, task->loop, EJ_CHOICE_THREADS, most,
-                                           ej_values_from(needs_all ? most : EJ_THREADS_ONE, most));
+    ej_values legal = ej_values_from(needs_all ? most : EJ_THREADS_ONE, most);
+    if (p->plan->target->is_gpu) legal &= ~ej_value_if(true, EJ_THREADS_LONG_SHARES);
+    ej_threads threads = ej_planner_choose(p, task->loop, EJ_CHOICE_THREADS, most, legal);
+    p->launched->has_long_shares = threads == EJ_THREADS_LONG_SHARES;
+    p->launched->is_held_back = task->loop->has_dependence;
     p->launched->kind = threads == EJ_THREADS_ONE ? EJ_TASK_ORDERED : EJ_TASK_PARALLEL;
 }
 
@@ -203,23 +218,34 @@ static void choose_copies(ej_planner *p, const ej_node *loop) {
         !ej_planner_choose(p, loop, EJ_CHOICE_COPIES, true, ej_values_from(0, 1)))
         return;
     *p->launched = with_copies;
+    for (uint32_t i = 0; i < with_copies.scatter_count; i++)
+        p->plan->artifact.leaves.items[with_copies.scatters[i]].updates = EJ_UPDATES_PLAIN;
     ej_planner_choose(p, loop, EJ_CHOICE_BATCH, MOST_BATCHED, ej_powers_from(1, MOST_BATCHED));
 }
 
-static void plan_for_cpu(ej_planner *p, ej_task_plan *task) {
-    bool is_ordered =
-        ej_task_is_ordered(task->loop, p->options) || ej_sharing_loses_updates(p->sharing);
-    choose_threads(p, task, is_ordered ? EJ_THREADS_ONE : EJ_THREADS_ANY);
-    choose_cpu_lanes(p, task);
+/* Whether anything could tell in which order the iterations ran. */
+static bool order_may_show(ej_planner *p, const ej_summary *summary) {
+    return summary->prints || ej_sharing_may_depend(p->sharing, UINT32_MAX, NULL);
+}
+
+static void plan_for_cpu(ej_planner *p, ej_task_plan *task, const ej_summary *summary) {
+    choose_threads(p, task,
+                   ej_task_is_ordered(task->loop, p->options) ? EJ_THREADS_ONE
+                   : order_may_show(p, summary)               ? EJ_THREADS_LONG_SHARES
+                                                              : EJ_THREADS_ANY);
+    choose_cpu_lanes(p, task, summary);
     choose_copies(p, task->loop);
 }
 
-static void plan_for_gpu(ej_planner *p, ej_task_plan *task) {
-    const char *obstacle = ej_sharing_scalar_reason(p->sharing);
+/* On a GPU, even an ordered loop is parallel if its iterations are independent. */
+static void plan_for_gpu(ej_planner *p, ej_task_plan *task, const ej_summary *summary) {
+    const char *obstacle = order_may_show(p, summary) && !summary->obstacle
+                               ? "its iterations may depend on each other"
+                               : summary->obstacle;
     bool is_free = !obstacle && !p->launched->grid.cooperates;
     bool is_ordered = ej_task_is_ordered(task->loop, p->options) && !is_free;
     choose_threads(p, task, is_ordered ? EJ_THREADS_ONE : EJ_THREADS_ANY);
-    if (is_ordered) task->reason = obstacle;
+    if (is_ordered && !task->loop->has_dependence) task->reason = obstacle;
     body_survey found = survey(p, task->loop);
     bool is_straight =
         !found.has_loop && !found.has_call && !found.has_local_array && !found.has_other_atomic;
@@ -233,11 +259,12 @@ static void plan_for_gpu(ej_planner *p, ej_task_plan *task) {
 
 void ej_plan_task_loop(ej_planner *p, ej_task_plan *task) {
     ej_plan_survey(p, task->loop);
-    ej_sharing_analyse(p->sharing, task->loop);
+    const ej_summary *summary = ej_sharing_analyse(p->sharing, task->loop);
+    p->keeps_rounding = ej_task_keeps_rounding(task->loop, p->options);
     p->task = task->loop;
     p->may_wait = task->may_wait =
         !ej_task_is_ordered(task->loop, p->options) && ej_sharing_may_wait(p->sharing);
-    (p->plan->target->is_gpu ? plan_for_gpu : plan_for_cpu)(p, task);
+    (p->plan->target->is_gpu ? plan_for_gpu : plan_for_cpu)(p, task, summary);
     p->launched->lanes = p->lanes;
     p->task_has_lanes = p->lanes > 1;
     ej_planner_enter(p, task->loop);

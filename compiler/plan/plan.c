@@ -106,7 +106,7 @@ static void plan_region(ej_planner *p, const ej_region *region) {
 
 void ej_planner_enter(ej_planner *p, const ej_node *construct) {
     ej_enclosing around = {p->enclosing, construct};
-    if (construct->op != EJ_OP_IF) p->enclosing = &around;
+    if (construct->op != EJ_OP_IF && construct->op != EJ_OP_TURNS) p->enclosing = &around;
     for (uint32_t i = 0; i < ej_node_region_count(construct); i++)
         plan_region(p, &construct->regions[i]);
     p->enclosing = around.outer;
@@ -129,6 +129,7 @@ static void plan_func(ej_planner *p, ej_function_plan *function, bool has_waitin
     function->may_wait = has_waiting_task && !function->instance;
     if (function->instance) ej_lanes_analyse_instance(p->plan->lanes, function->instance);
     plan_region(p, &function->func->body);
+    ej_plan_polls(p);
 }
 
 /* ---- The stack ---- */
@@ -175,14 +176,19 @@ ej_status ej_plan_create(const ej_module *module, const ej_options *options, ej_
     plan->split = ej_tasks_split(module, options, p.sharing, arena, &plan->artifact);
     EJ_TRY(plan_stack(&p, diag));
     if (plan->target->is_gpu)
-        plan->grids = ej_grids_plan(module, &plan->split, arena, &plan->artifact);
+        plan->grids = ej_grids_plan(module, &plan->split, ej_sharing_indices(p.sharing), arena,
+                                    &plan->artifact);
 
     add_function(&p, module->kernel, NULL);
-    bool has_waiting_task = false;
+    ej_plan_polling_funcs(&p);
+    bool has_waiting_task = false, keeps_rounding = false;
     EJ_EACH(task, plan->split.plans) {
         plan_task(&p, task);
         has_waiting_task |= task->may_wait;
+        keeps_rounding |= task->loop && ej_task_keeps_rounding(task->loop, options);
     }
+    ej_plan_polls(&p);
+    p.keeps_rounding = keeps_rounding;
     for (p.function = 1; p.function < plan->functions.count; p.function++)
         plan_func(&p, plan->functions.items[p.function], has_waiting_task);
     return ej_chooser_finish(&p.chooser, diag);

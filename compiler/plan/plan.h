@@ -31,6 +31,7 @@ enum {
     X(QUADS,       "quads")       /* a small load for each lane, of up to four components */ \
     /* Atomics. */ \
     X(ATOMIC,      "atomic")      /* an atomic instruction for each lane, in order */ \
+    X(FOLDED,      "folded")      /* one for all lanes, which have the same place */ \
     X(REDUCED,     "reduced")     /* into a register, which is applied when the range ends */ \
     X(BATCHED,     "batched")     /* into the thread's private copy, a lane at a time */ \
     X(MERGED,      "merged")      /* into that copy, with one add for all lanes */
@@ -39,9 +40,16 @@ enum {
 typedef enum { EJ_ACCESS_FORMS(EJ_FORM_AS_ENUM) EJ_FORM_COUNT } ej_access_form;
 /* clang-format on */
 
-typedef enum { EJ_THREADS_ONE, EJ_THREADS_ANY } ej_threads;
+typedef enum { EJ_THREADS_ONE, EJ_THREADS_LONG_SHARES, EJ_THREADS_ANY } ej_threads;
 
-/* The plan of one `for`, `if`, access or call. All zeros is plain scalar code. Each choice is a
+/* How a reduction of narrow floats keeps its precision. */
+typedef enum {
+    EJ_SUM_PLAIN,
+    EJ_SUM_IN_BLOCKS, /* its lanes are emptied into an f64 after each of the task's `sum_block` */
+    EJ_SUM_WIDE       /* its lanes are f64 */
+} ej_sum;
+
+/* The plan of one loop, `if`, access or call. All zeros is plain scalar code. Each choice is a
  * uint32_t, so that compiler/plan/choices.h can read, write and print any of them. */
 typedef struct {
     uint32_t chosen; /* a bit for each ej_choice that has been made */
@@ -56,6 +64,11 @@ typedef struct {
     uint32_t long_from; /* from so many iterations, a further copy of the body prefetches; or 0 */
     uint32_t copies;    /* whether its scatters get a private copy for each thread */
     uint32_t batch;     /* how many adds to one of those may wait on the stack */
+    uint32_t sum_block; /* iterations: see ej_sum */
+
+    /* Of a loop on a CPU, and of a call: the cycles that each trip counts towards the next look for
+     * an interrupt, or 0 if it counts none. */
+    uint32_t poll_cycles;
 
     /* Of an access. A group is consecutive accesses to consecutive components of one element. */
     uint32_t form;        /* an ej_access_form */
@@ -64,6 +77,7 @@ typedef struct {
     uint32_t prefetch;    /* from so many bytes in the whole loop; 0 is never, and 1 always */
     uint32_t uncached;    /* likewise, for storing past the caches */
     uint32_t uncached_alignment;
+    ej_sum sum;
     uint32_t tile_from; /* a transposed access gathers a row of fewer elements than this */
 
     /* Of an `if` that diverges: whether each arm is skipped when no lane takes it. */
@@ -89,8 +103,10 @@ typedef struct {
     ej_task_split split;
     ej_grid_plan grids;                   /* on a GPU */
     EJ_VEC(ej_function_plan *) functions; /* the kernel is the first */
-    uint32_t *numbers; /* by node id: its number in its function, if its op can have a plan */
-    ej_lanes *lanes;   /* which has the instances; the emitter runs it again for each loop */
+    uint32_t *numbers;    /* by node id: its number in its function, if its op can have a plan */
+    ej_lanes *lanes;      /* which has the instances; the emitter runs it again for each loop */
+    uint32_t poll_cycles; /* between two looks for an interrupt */
+    bool *func_polls;     /* by func id: whether it counts cycles, or a callee does */
     uint32_t recursion_bytes; /* of stack that recursion may use; 0 if there is none */
 } ej_plan;
 
@@ -103,7 +119,8 @@ ej_status ej_plan_create(const ej_module *module, const ej_options *options, ej_
 void ej_plan_print(const ej_plan *plan, ej_bytes *out);
 
 static inline bool ej_op_has_plan(ej_op op) {
-    return ej_op_has(op, EJ_ACCESS) || op == EJ_OP_FOR || op == EJ_OP_IF || op == EJ_OP_CALL;
+    return ej_op_has(op, EJ_ACCESS) || op == EJ_OP_FOR || op == EJ_OP_LOOP || op == EJ_OP_IF ||
+           op == EJ_OP_CALL;
 }
 
 static inline const ej_node_plan *ej_plan_of(const ej_plan *plan, const ej_function_plan *function,

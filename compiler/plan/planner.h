@@ -22,6 +22,7 @@ typedef struct {
     ej_sharing *sharing;
     ej_costs *costs;
     ej_function_numbers *callees; /* by func id: its plans so far */
+    uint64_t *uncounted_cycles;   /* by func id: see polls.c */
     uint64_t local_bytes; /* of all the variables that have several components, in one lane */
 
     /* Where the walk is. */
@@ -30,6 +31,7 @@ typedef struct {
     const ej_node *task; /* the loop of the task, if it is in one */
     ej_task *launched;   /* what the runtime is told of that task */
     bool task_has_lanes, task_is_small, may_wait;
+    bool keeps_rounding; /* of the task; in a func, of any task */
     const ej_enclosing *enclosing;
     uint32_t prefetched; /* accesses of this task so far */
 } ej_planner;
@@ -54,6 +56,12 @@ void ej_plan_survey(ej_planner *p, const ej_node *root);
 
 void ej_plan_task_loop(ej_planner *p, ej_task_plan *task);
 void ej_plan_inner_loop(ej_planner *p, const ej_node *loop);
+
+/* ---- polls.c ---- */
+
+/* Plans where the current function looks for an interrupt. The first must come before. */
+void ej_plan_polling_funcs(ej_planner *p);
+void ej_plan_polls(ej_planner *p);
 
 /* ---- accesses.c ---- */
 

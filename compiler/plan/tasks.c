@@ -19,7 +19,7 @@ typedef struct {
     ej_task_plan serial; /* being filled */
     uint32_t serial_nodes;
     cost *func_costs;
-    ej_sharing *sharing; /* on CUDA alone */
+    ej_effects *effects; /* on CUDA alone */
 } splitter;
 
 /* ---- Cutting ---- */
@@ -38,21 +38,20 @@ static bool holds_tasks(const ej_node *node) {
     return ej_node_is_task(node);
 }
 
-static bool can_repeat(const splitter *s, const ej_node *node) {
-    if (node->op == EJ_OP_LOAD) return !ej_sharing_is_written(s->sharing, ej_access_storage(node));
+static bool can_repeat(const splitter *s, const ej_node *node, const ej_node *loop) {
+    if (node->op == EJ_OP_LOAD) return !ej_effects_write(s->effects, loop, ej_access_storage(node));
     if (node->op != EJ_OP_IF)
         return ej_op_is_pure(node->op) || node->op == EJ_OP_CHECK || node->op == EJ_OP_CHECK_INDEX;
     for (uint32_t arm = 0; arm < 2; arm++)
         EJ_EACH(child, node->regions[arm])
-            if (!can_repeat(s, *child)) return false;
+            if (!can_repeat(s, *child, loop)) return false;
     return true;
 }
 
 static void add_loop_task(splitter *s, const ej_node *loop) {
     bool takes_steps =
-        s->sharing && !s->split.has_early_return && s->serial_nodes <= MOST_REPEATED_NODES;
-    if (takes_steps) ej_sharing_analyse(s->sharing, loop);
-    EJ_EACH(step, s->serial.steps) takes_steps = takes_steps && can_repeat(s, step->node);
+        s->effects && !s->split.has_early_return && s->serial_nodes <= MOST_REPEATED_NODES;
+    EJ_EACH(step, s->serial.steps) takes_steps = takes_steps && can_repeat(s, step->node, loop);
     if (!takes_steps) end_task(s, loop);
     s->serial.loop = loop;
     s->serial.counts_itself = takes_steps;
@@ -97,6 +96,8 @@ static void note_leaves(ej_node *node, void *user) {
         leaf->offset = 1; /* used; the real offset comes once all are known */
         leaf->is_read |= operand->op == EJ_OP_ARRAY && node->op != EJ_OP_STORE;
         leaf->is_written |= operand->op == EJ_OP_ARRAY && node->op != EJ_OP_LOAD;
+        if (operand->op == EJ_OP_ARRAY && node->op == EJ_OP_ATOMIC && !leaf->updates)
+            leaf->updates = EJ_UPDATES_ATOMIC;
     }
 }
 
@@ -164,11 +165,12 @@ static cost region_cost(const splitter *s, const ej_region *region) {
 ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options,
                              ej_sharing *sharing, ej_arena *arena, ej_artifact *artifact) {
     *artifact = (ej_artifact){module->kernel->name, options->arch, options->cpu_target,
-                              !module->arrays_may_overlap};
+                              .assumes_disjoint = true};
+    EJ_EACH(leaf, module->leaves) artifact->assumes_disjoint &= !leaf->overlap;
     splitter s = {module, arena, artifact, .func_costs = EJ_NEW(arena, cost, module->func_ids)};
     s.split.owners = EJ_NEW(arena, uint32_t, module->node_ids);
     s.split.cells = EJ_NEW(arena, uint32_t, module->node_ids);
-    if (options->arch == EJ_ARCH_CUDA) s.sharing = sharing;
+    if (options->arch == EJ_ARCH_CUDA) s.effects = ej_sharing_effects(sharing);
     lay_out_parameters(&s);
     EJ_EACH(func, module->funcs) s.func_costs[(*func)->id] = region_cost(&s, &(*func)->body);
     cut(&s, &module->kernel->body);

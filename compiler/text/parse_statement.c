@@ -189,6 +189,7 @@ static void parse_for(ej_parser *p, const ej_word *label_name, ej_for_mode mode)
     uint32_t block_dim = 0;
     if (ej_parse_accept(p, EJ_BLOCK_DIM_WORD))
         block_dim = ej_parse_count(p, 1, EJ_MAX_BLOCK_DIM, "the threads of a block");
+    bool allows_races = ej_parse_accept(p, EJ_ALLOW_RACES_WORD);
     if (name_count != axes && name_count != 1)
         ej_parse_fail(p, names_span, EJ_ERROR_SYNTAX,
                       "expected a name for each of %u ax%cs, found %u", axes, axes == 1 ? 'i' : 'e',
@@ -198,6 +199,7 @@ static void parse_for(ej_parser *p, const ej_word *label_name, ej_for_mode mode)
     ej_value indices[EJ_MAX_AXES] = {0};
     ej_label label = ej_build_for(ej_parse_builder(p, first), mode, ranges, axes, indices);
     if (block_dim) ej_build_block_dim(p->builder, block_dim);
+    if (allows_races) ej_build_allow_races(p->builder);
     if (name_count != axes)
         indices[0] = ej_build_compose(p->builder, ej_vector_type(EJ_VOID, axes), indices, axes);
     uint32_t outer = ej_parse_open_scope(p);

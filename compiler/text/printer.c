@@ -320,6 +320,7 @@ static void print_for(printer *pr, const ej_node *loop) {
         print_value(pr, ej_for_end(loop, axis));
     }
     if (loop->block_dim) ej_bytes_format(pr->out, " " EJ_BLOCK_DIM_WORD " %u", loop->block_dim);
+    if (loop->allows_races) put(pr, " " EJ_ALLOW_RACES_WORD);
 }
 
 static void print_loop_or_block(printer *pr, const ej_node *node) {
@@ -332,6 +333,14 @@ static void print_loop_or_block(printer *pr, const ej_node *node) {
     else
         put(pr, ej_ops[node->op].name);
     print_region(pr, &node->regions[0]);
+}
+
+/* It means the same as a block, which is how it reads back. */
+static void print_turns(printer *pr, const ej_node *node) {
+    put(pr, ej_ops[EJ_OP_BLOCK].name);
+    print_region(pr, &node->regions[0]);
+    put(pr, "  # lanes take turns if these keys meet: ");
+    print_values(pr, node->operands, node->operand_count);
 }
 
 static void print_if(printer *pr, const ej_node *node) {
@@ -379,6 +388,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
     case EJ_OP_CHECK: print_formatted(pr, node); break;
     case EJ_OP_CHECK_INDEX: print_call(pr, ej_ops[node->op].name, node); break;
     case EJ_OP_IF: print_if(pr, node); break;
+    case EJ_OP_TURNS: print_turns(pr, node); break;
     case EJ_OP_BLOCK:
     case EJ_OP_LOOP:
     case EJ_OP_FOR: print_loop_or_block(pr, node); break;

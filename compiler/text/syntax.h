@@ -37,6 +37,7 @@ bool ej_syntax_find_update(const char *name, ej_op *op);
 
 /* The last argument of a `check` that fails with EJ_ERROR_ZERO_DIVISION. */
 #define EJ_BLOCK_DIM_WORD "block_dim"
+#define EJ_ALLOW_RACES_WORD "allow_races"
 #define EJ_ZERO_DIVISION_WORD "zero_division"
 
 /* The word before `for`; "" for a parallel loop. */

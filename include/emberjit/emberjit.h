@@ -305,7 +305,7 @@ typedef struct {
 typedef enum {
     EJ_FOR_SERIAL,  /* one iteration after another */
     EJ_FOR_ORDERED, /* with the result of ascending order, on vector lanes where that is the same */
-    EJ_FOR_PARALLEL /* in any order, on lanes and threads; serial unless at the top level */
+    EJ_FOR_PARALLEL /* on lanes and threads, where that is safe; serial unless at the top level */
 } ej_for_mode;
 
 /* These open a region, which ej_build_end closes. ej_build_for gives one counter per range in
@@ -320,6 +320,10 @@ EJ_API void ej_build_else(ej_builder *builder);
 /* Directly inside a parallel loop: on CUDA, its blocks have exactly this many threads, and
  * iteration i runs on thread i % block_dim. Elsewhere it does nothing. */
 EJ_API void ej_build_block_dim(ej_builder *builder, int64_t block_dim);
+
+/* Directly inside a parallel loop: says that its iterations are meant to race. Otherwise an axis
+ * along which they certainly depend on each other runs in order. */
+EJ_API void ej_build_allow_races(ej_builder *builder);
 
 /* Ends an arm of an `if` with a value. When both arms do, ej_build_end gives the chosen one. */
 EJ_API void ej_build_yield(ej_builder *builder, ej_value value);

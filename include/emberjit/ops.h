@@ -148,6 +148,7 @@ enum {
     X(CHECK_INDEX, "check_index", "", 2, 2, EJ_EFFECT, "Faults unless 0 <= index < extent.") \
     X(IF,          "if",          "", 1, 1, EJ_EFFECT, "Runs one of two regions.") \
     X(BLOCK,       "block",       "", 0, 0, EJ_EFFECT, "Runs its region once; a break leaves it.") \
+    X(TURNS,       "turns",       "", 2, EJ_MANY, EJ_EFFECT, "Runs its region once; lanes whose keys are equal take turns.") \
     X(LOOP,        "loop",        "", 0, 0, EJ_EFFECT, "Repeats its region until a break.") \
     X(FOR,         "for",         "", 2, EJ_MANY, EJ_EFFECT, "Counts from begin to end on each axis.") \
     X(INDEX,       "index",       "", 0, 0, EJ_EFFECT, "One counter of the enclosing for.") \

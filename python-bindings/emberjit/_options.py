@@ -48,7 +48,7 @@ INERT: dict[str, Any] = {
     "vk_api_version": "",
 }
 # Switches of gstaichi's that add stages to the option `show`.
-_SHOWN_STAGES = {
+SHOWN_STAGES = {
     "print_ir": "lowered,passes",
     "print_kernel_llvm_ir": "llvm",
     "print_kernel_llvm_ir_optimized": "llvm",
@@ -56,7 +56,7 @@ _SHOWN_STAGES = {
 }
 DEFAULTS = (
     INERT
-    | dict.fromkeys(_SHOWN_STAGES, False)
+    | dict.fromkeys(SHOWN_STAGES, False)
     | {"kernel_profiler": False, "log_level": "info", "print_full_traceback": False}
 )
 
@@ -84,7 +84,7 @@ def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:
             chosen[name] = _parse(variable, text, DEFAULTS.get(name, ""))
     if "log_level" in chosen:
         chosen["log_level"] = log_level(chosen["log_level"])
-    if stages := [stage for name, stage in _SHOWN_STAGES.items() if chosen.get(name)]:
+    if stages := [stage for name, stage in SHOWN_STAGES.items() if chosen.get(name)]:
         chosen["show"] = ",".join(filter(None, [chosen.get("show"), *stages]))
     return chosen
 

@@ -152,7 +152,10 @@ class _Config:
         raise AttributeError(f"there is no option {name!r}")
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name not in _options.INERT:
+        if stages := _options.SHOWN_STAGES.get(name):
+            others = [s for s in (self.show or "").split(",") if s and s not in stages.split(",")]
+            _native.set_show(",".join([*others, stages] if value else others))
+        elif name not in _options.INERT:
             raise AttributeError(f"this option is read-only; call ti.init({name}=...)")
         vars(self)[name] = value
 

@@ -105,7 +105,16 @@ static PyObject *get_option(PyObject *Py_UNUSED(module), PyObject *name) {
     return PyErr_Format(PyExc_AttributeError, "there is no option %R", name);
 }
 
+static PyObject *set_show(PyObject *Py_UNUSED(module), PyObject *stages) {
+    const char *text = PyUnicode_AsUTF8(stages);
+    PyObject *session = text ? ej_session() : NULL;
+    if (!session) return NULL;
+    ej_context_set_show(ej_session_context(session), text);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"set_show", set_show, METH_O, "Changes the option `show` for what is compiled from now on."},
     {"start", start, METH_O, "Resets, and starts a session with options given as {name: bytes}."},
     {"reset", reset, METH_NOARGS, "Ends the session: frees ndarrays and drops compiled code."},
     {"profile_with", ej_profile_with, METH_O,

@@ -8,6 +8,7 @@
 
 #include "base/artifact.h"
 #include "base/format.h"
+#include "runtime/cpu/watch.h"
 
 /* clang-format off */
 #define SLEEF_FORMS(X, function, accuracy) \
@@ -47,11 +48,14 @@ static void block_print(ej_block_header *header, const char *format, const uint6
     header->is_printing = false;
 }
 
+static bool block_poll(const ej_block_header *header) { return ej_watch_poll(ej_watch_of(header)); }
+
 static const struct {
     const char *name;
     ej_imported_function *function;
 } imports[] = {{"ej_block_fault", (ej_imported_function *)block_fault},
                {"ej_block_print", (ej_imported_function *)block_print},
+               {"ej_block_poll", (ej_imported_function *)block_poll},
                LIBRARY_IMPORTS(AS_ROW)};
 
 ej_imported_function *ej_import_find(const char *name) {

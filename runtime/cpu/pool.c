@@ -16,22 +16,24 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "base/cpus.h"
+#include "runtime/cpu/processor.h"
 
 enum {
     MOST_THREADS = 1024,
     CACHE_LINE_BYTES = 64,
-    SPIN_TICKS = 150000, /* about 50 us: spans the gap between launches from an interpreter */
+    SPIN_TICKS =
+        EJ_TICKS_PER_MS / 20, /* which spans the gap between launches from an interpreter */
     /* A call of the task may end by flushing a reduction, so a share is cut only into pieces that
      * dwarf that, and into many only where uneven work must be balanced. */
     LEAST_CHUNK_CYCLES = 30000,
     EVEN_CHUNKS_PER_SHARE = 8,
     UNEVEN_CHUNKS_PER_SHARE = 64,
-    /* About 10 ms, after which a thread looks up from a chunk to see whether it should stop. */
-    SLICE_TICKS = 30000000,
-    POLL_TICKS = SLICE_TICKS / 10 * EJ_POLL_MS
+    /* After this long, a thread looks up from a chunk to see whether it should stop. Its first
+     * slice is shorter, since a loop that misses the caches takes many times its cost. */
+    SLICE_TICKS = 10 * EJ_TICKS_PER_MS,
+    FIRST_SLICE_CYCLES = SLICE_TICKS / 8
 };
 
 /* A word that threads wait on, and how many of them are asleep. */
@@ -54,7 +56,7 @@ struct crew {
     uint32_t size;
     ej_loop loop;
     int64_t chunk_iterations;
-    uint32_t float_mode; /* the caller's MXCSR */
+    uint32_t float_mode; /* the caller's */
 
     _Alignas(CACHE_LINE_BYTES) event unfinished; /* counts chunks */
     _Atomic uint64_t ticks;
@@ -83,9 +85,9 @@ __attribute__((constructor)) static void watch_forks(void) {
  * given. */
 static uint32_t await_change(event *awaited, uint32_t seen, const struct timespec *patience) {
     uint32_t value;
-    for (uint64_t start = __rdtsc(); (value = awaited->value) == seen;) {
-        if (__rdtsc() - start < SPIN_TICKS) {
-            _mm_pause();
+    for (uint64_t start = ej_ticks(); (value = awaited->value) == seen;) {
+        if (ej_ticks() - start < SPIN_TICKS) {
+            ej_pause();
             continue;
         }
         awaited->sleepers++;
@@ -110,40 +112,31 @@ static bool claim(member *from, bool is_own, uint32_t *chunk) {
     }
 }
 
-/* One thread's progress through a loop. */
-typedef struct {
-    int64_t slice; /* iterations to run at once; 0 until it has begun */
-    uint64_t polled_at;
-    bool is_caller;
-} pace;
+static bool should_stop(const ej_loop *loop) { return loop->watch && *loop->watch->stop; }
 
-static void poll_interrupt(const ej_loop *loop, pace *own, uint64_t now) {
-    if (!own->is_caller || !loop->stop || now - own->polled_at < POLL_TICKS) return;
-    if (ej_interrupt_poll(loop->interrupt, NULL) != EJ_OK) *loop->stop = EJ_LOOP_INTERRUPTED;
-    own->polled_at = __rdtsc();
-}
-
-/* Runs iterations [begin, end), and gives the ticks that they took. */
+/* Runs iterations [begin, end), and gives the ticks that they took. `slice` is how many the thread
+ * runs at once, and is 0 until it has begun. */
 static uint64_t run_range(const ej_loop *loop, int64_t begin, int64_t end, void *const *targets,
-                          pace *own) {
-    uint64_t start = __rdtsc(), now = start;
-    if (!own->slice) {
-        float groups = SLICE_TICKS / loop->cycles * (float)loop->iterations / (float)loop->lanes;
-        own->slice = (groups < 0x1p40f ? (int64_t)groups + 1 : (int64_t)1 << 40) * loop->lanes;
-        own->polled_at = own->polled_at ?: now;
+                          int64_t *slice) {
+    uint64_t start = ej_ticks(), now = start;
+    if (!*slice) {
+        float groups =
+            FIRST_SLICE_CYCLES / loop->cycles * (float)loop->iterations / (float)loop->lanes;
+        *slice = (groups < 0x1p40f ? (int64_t)groups + 1 : (int64_t)1 << 40) * loop->lanes;
     }
-    while (begin < end && !(loop->stop && *loop->stop)) {
-        int64_t count = EJ_MIN(own->slice, end - begin);
+    while (begin < end && !should_stop(loop)) {
+        int64_t count = EJ_MIN(*slice, end - begin);
         loop->run(loop->block, loop->first + begin, loop->first + begin + count, targets);
         begin += count;
         uint64_t before = now;
-        now = __rdtsc();
-        if (count == own->slice && now - before < SLICE_TICKS / 4) own->slice *= 4;
+        now = ej_ticks();
+        if (count == *slice && now - before < SLICE_TICKS / 4) *slice *= 4;
         if (now - before > 4 * (uint64_t)SLICE_TICKS)
-            own->slice = (count / loop->lanes / 4 + 1) * loop->lanes;
-        poll_interrupt(loop, own, now);
+            *slice = (count / loop->lanes / 4 + 1) * loop->lanes;
+        if (loop->watch && (now - before > EJ_SHORT_CYCLES || loop->cycles > EJ_SHORT_CYCLES))
+            ej_watch_poll(loop->watch);
     }
-    _mm_sfence(); /* a long loop may store past the caches, which nothing else orders */
+    ej_fence_uncached_stores();
     return now - start;
 }
 
@@ -153,14 +146,14 @@ static void drain(crew *team, uint32_t own, member *from) {
     uint32_t chunk, finished = 0;
     if (!claim(from, is_own, &chunk)) return;
     const ej_loop *loop = &team->loop;
-    if (_mm_getcsr() != team->float_mode) _mm_setcsr(team->float_mode);
+    if (ej_float_mode() != team->float_mode) ej_set_float_mode(team->float_mode);
     void *const *targets = loop->targets ? loop->targets + own * loop->targets_per_thread : NULL;
     uint64_t ticks = 0;
-    pace progress = {.is_caller = !own};
+    int64_t slice = 0;
     do {
         int64_t begin = chunk * team->chunk_iterations;
         int64_t count = EJ_MIN(team->chunk_iterations, loop->iterations - begin);
-        ticks += run_range(loop, begin, begin + count, targets, &progress);
+        ticks += run_range(loop, begin, begin + count, targets, &slice);
         finished++;
     } while (claim(from, is_own, &chunk));
     team->ticks += ticks;
@@ -241,14 +234,14 @@ static int64_t choose_chunk_iterations(const ej_loop *loop, uint32_t thread_coun
 
 uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     int64_t chunk_iterations = choose_chunk_iterations(loop, pool ? pool->thread_count : 1);
+    if (loop->has_long_shares) chunk_iterations = EJ_MAX(chunk_iterations, EJ_LEAST_SHARE);
     crew *team = pool && chunk_iterations < loop->iterations ? hire(pool) : NULL;
-    if (!team)
-        return run_range(loop, 0, loop->iterations, loop->targets, &(pace){.is_caller = true});
+    if (!team) return run_range(loop, 0, loop->iterations, loop->targets, &(int64_t){0});
 
     uint32_t chunks = (uint32_t)ej_divide_up(loop->iterations, chunk_iterations);
     team->loop = *loop;
     team->chunk_iterations = chunk_iterations;
-    team->float_mode = _mm_getcsr();
+    team->float_mode = ej_float_mode();
     atomic_store_explicit(&team->ticks, 0, memory_order_relaxed);
     atomic_store_explicit(&team->unfinished.value, chunks, memory_order_relaxed);
     uint32_t shares = EJ_MIN(chunks, team->size);
@@ -260,10 +253,11 @@ uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
     wake(&team->posted, shares - 1);
 
     work(team, 0);
-    pace waiting = {.polled_at = __rdtsc(), .is_caller = true};
-    for (uint32_t left = team->unfinished.value; left; poll_interrupt(loop, &waiting, __rdtsc()))
+    for (uint32_t left = team->unfinished.value; left;) {
         left = await_change(&team->unfinished, left,
                             &(struct timespec){.tv_nsec = EJ_POLL_MS * 1000000L});
+        if (left && loop->watch) ej_watch_poll(loop->watch);
+    }
     uint64_t ticks = team->ticks;
     atomic_store_explicit(&team->is_busy, false, memory_order_release);
     return ticks;

@@ -2,8 +2,7 @@
 #ifndef EJ_RUNTIME_POOL_H
 #define EJ_RUNTIME_POOL_H
 
-#include "base/artifact.h"
-#include "base/interrupt.h"
+#include "runtime/cpu/watch.h"
 
 typedef struct ej_pool ej_pool;
 
@@ -19,18 +18,16 @@ enum { EJ_SHORT_CYCLES = 12000 };
 typedef struct {
     ej_task_code *run;
     void *block;
-    int64_t iterations;     /* at least 1 */
-    uint32_t lanes;         /* ranges are multiples of this, unless that starves an uneven loop */
-    float cycles;           /* a guess at the whole loop; may be infinite */
-    bool is_uneven;         /* iterations differ in cost */
-    _Atomic uint32_t *stop; /* if given, no range begins once it is nonzero */
-    void *const *targets;   /* NULL, or each thread's in turn; the caller is the first */
+    int64_t iterations;   /* at least 1 */
+    uint32_t lanes;       /* ranges are multiples of this, unless that starves an uneven loop */
+    float cycles;         /* a guess at the whole loop; may be infinite */
+    bool is_uneven;       /* iterations differ in cost */
+    ej_watch *watch;      /* if given, no range begins once it says to stop */
+    bool has_long_shares; /* see EJ_LEAST_SHARE */
+    void *const *targets; /* NULL, or each thread's in turn; the caller is the first */
     uint32_t targets_per_thread;
-    int64_t first;                 /* the number of the first iteration */
-    const ej_interrupt *interrupt; /* if given, it can set `stop` to EJ_LOOP_INTERRUPTED */
+    int64_t first; /* the number of the first iteration */
 } ej_loop;
-
-#define EJ_LOOP_INTERRUPTED UINT32_MAX
 
 /* Runs the loop to its end, and gives the clock ticks that all threads together spent in it. The
  * caller runs it alone if it is short, if another thread has the pool, or if `pool` is NULL. */

@@ -8,22 +8,28 @@
 
 enum { MOST_ASSUMED_STACK_BYTES = 16 << 10 }; /* that any caller has to spare */
 
+static const ej_task *stored_task(const ej_code *code, const ej_loaded_task *task) {
+    return &code->artifact.tasks.items[task - code->tasks.items];
+}
+
 static uint64_t run_loop(const ej_code *code, const ej_loaded_task *task, const ej_loop *loop,
                          ej_pool *pool) {
     if (task->kind != EJ_TASK_PARALLEL || loop->cycles <= EJ_SHORT_CYCLES) pool = NULL;
     if (!task->has_scatters) return ej_pool_run(pool, loop);
-    return ej_scatter_run(&code->artifact, &code->artifact.tasks.items[task - code->tasks.items],
-                          *loop, pool);
+    return ej_scatter_run(&code->artifact, stored_task(code, task), *loop, pool);
 }
 
 /* Out of line, so that a short launch saves few registers and builds no ej_loop. */
-__attribute__((noinline)) static void run_measured(const ej_code *code, ej_loaded_task *task,
+__attribute__((noinline)) static void run_measured(ej_code *code, ej_loaded_task *task,
                                                    int64_t iterations, float cycles,
                                                    ej_launcher *launcher) {
     enum { TRIAL_SHARE = 16 };
     ej_block_header *header = launcher->block;
-    ej_loop loop = {task->run,          header, iterations, task->lanes, cycles, task->cost_varies,
-                    &header->fault_site};
+    ej_loop loop = {task->run,        header,
+                    iterations,       task->lanes,
+                    cycles,           task->cost_varies,
+                    &launcher->watch, stored_task(code, task)->has_long_shares};
+    ej_code_note_length(code, stored_task(code, task), iterations, launcher);
     uint64_t ticks = 0;
     int64_t trial = iterations / TRIAL_SHARE / task->lanes * task->lanes;
     if (task->cost_varies && cycles <= EJ_SHORT_CYCLES && trial) {
@@ -36,8 +42,6 @@ __attribute__((noinline)) static void run_measured(const ej_code *code, ej_loade
             loop.cycles = (float)ticks * (float)loop.iterations / (float)trial;
     }
     if (loop.cycles > EJ_SHORT_CYCLES) ej_launcher_begin_long_run(launcher);
-    if (launcher->is_long)
-        loop.interrupt = &code->machine->interrupt; /* the caller is ready for anything */
     ticks += run_loop(code, task, &loop, code->machine->pool);
     if (task->cost_varies && !header->fault_site)
         atomic_store_explicit(&task->iteration_cycles, (float)ticks / (float)iterations,
@@ -69,6 +73,7 @@ static void run_deep(void *user) {
 }
 
 void ej_tasks_run(ej_code *code, ej_launcher *launcher) {
+    ((ej_block_header *)launcher->block)->launch.control = (uintptr_t)&launcher->watch;
     if (code->artifact.stack_bytes > MOST_ASSUMED_STACK_BYTES)
         ej_call_with_stack(run_deep, &(deep_run){code, launcher});
     else

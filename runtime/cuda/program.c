@@ -218,6 +218,15 @@ void ej_program_destroy(ej_program *program) {
 
 /* ---- Launching ---- */
 
+int64_t ej_grid_guess(const ej_grid_needs *grid, const void *block) {
+    int64_t guess = grid->scale;
+    for (uint32_t i = 0; i < grid->factor_count; i++) {
+        int32_t factor = *(const int32_t *)((const char *)block + grid->factors[i]);
+        guess = EJ_MIN(guess * EJ_MAX(factor, 1), INT32_MAX);
+    }
+    return guess;
+}
+
 static ej_status launch_task(const ej_program *program, uint32_t index, char *block,
                              ej_diag *diag) {
     const ej_task *task = &program->artifact->tasks.items[index];
@@ -228,11 +237,8 @@ static ej_status launch_task(const ej_program *program, uint32_t index, char *bl
         blocks = program->tasks[index].most_blocks;
     }
     if (task->kind == EJ_TASK_PARALLEL && grid->scale) {
-        int64_t guess = grid->scale, spread = 4 * (int64_t)program->device->facts.multiprocessors;
-        for (uint32_t i = 0; i < grid->factor_count; i++)
-            guess =
-                EJ_MIN(guess * EJ_MAX(*(const int32_t *)(block + grid->factors[i]), 1), INT32_MAX);
-        guess = (guess - 1) / task->lanes + 1;
+        int64_t spread = 4 * (int64_t)program->device->facts.multiprocessors;
+        int64_t guess = (ej_grid_guess(grid, block) - 1) / task->lanes + 1;
         /* A short loop gets smaller blocks, so that it reaches every multiprocessor evenly. */
         while (!grid->block_dim && threads > EJ_WARP_THREADS && guess < spread * threads)
             threads /= 2;

@@ -36,4 +36,7 @@ typedef void ej_fault_locator(void *owner, uint32_t site, ej_diag *diag, void *u
 ej_status ej_device_take_fault(ej_device *device, ej_fault_locator *locate, void *user,
                                ej_diag *diag);
 
+/* Roughly how many iterations a task has with these arguments, or 0 if there is no telling. */
+int64_t ej_grid_guess(const ej_grid_needs *grid, const void *block);
+
 #endif

@@ -613,7 +613,7 @@ def test_a_while_that_overwrites_its_test_is_refused_on_a_tape(native):
     clock.fill(1)
     with ti.ad.Tape(loss):
         run(x, clock, loss)
-    assert x.grad[0] == 1
+    assert (loss[None], x.grad[0]) == (1, 1)
 
 
 @ti.kernel

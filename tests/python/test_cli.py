@@ -119,7 +119,7 @@ def test_help_and_version(cli):
         ("cache prune --older-than 30", "needs an age"),
         ("compile --emit ir", "compile needs FILE.ej"),
         ("compile k.ej --emit", "--emit needs a value"),
-        ("compile k.ej --emit spirv", "--emit needs ir"),
+        ("compile k.ej --emit spirv", "there is no stage 'spirv'"),
         ("compile k.ej --target arm", "but got 'arm'"),
         ("compile k.ej --option debug", "NAME=VALUE"),
         ("compile k.ej --option speed=1", "no option 'speed'"),

@@ -61,8 +61,8 @@ def test_a_refused_option_leaves_the_session_as_it_was():
 
 
 def test_only_options_without_effect_can_be_assigned():
-    ti.cfg.print_ir = True
-    assert ti.cfg.print_ir
+    ti.cfg.verbose = False
+    assert not ti.cfg.verbose
     with raises_mentioning(AttributeError, "ti.init(debug="):
         ti.cfg.debug = True
 

@@ -66,7 +66,7 @@ def report(capsys):
 
 def test_the_report_says_how_each_loop_runs_and_why_from_the_cache_too(capsys):
     @ti.kernel
-    def several(x: Floats, bins: Ints, start: Ints):
+    def several(x: Floats, bins: Ints, start: Ints, dots: Floats):
         for a in x:
             bins[int(x[a])] += 1
         ti.loop_config(serialize=True)
@@ -76,15 +76,15 @@ def test_the_report_says_how_each_loop_runs_and_why_from_the_cache_too(capsys):
             dot = 0.0
             for k in range(start[c], start[c + 1]):
                 dot += x[bins[k]]
-            x[c] = dot
+            dots[c] = dot
 
     for _ in range(2):
         ti.init(kernel_profiler=True, cpu_target="sse4.2")
-        several(np.zeros(4, np.float32), zeros(4), zeros(2))
+        several(np.zeros(4, np.float32), zeros(4), zeros(2), np.zeros(1, np.float32))
         (_, scatter), (line, ordered), (_, sparse) = report(capsys)
         assert "in parallel, on 4 lanes; without atomics, where that pays, for `bins`" in scatter
         assert line == "for b in range(1, x.shape[0])"
-        assert "on one thread, one iteration at a time because it is ordered" in ordered
+        assert "on one thread, one iteration at a time because neighbouring iterations" in ordered
         assert "because lanes would mostly gather" in sparse
 
 

@@ -335,7 +335,6 @@ def test_plain_updates_of_a_shared_value_lose_nothing():
     assert out.tolist() == [-x.sum(), np.bitwise_xor.reduce(x[x % 2 == 1])]
 
 
-@pytest.mark.x64_only("on a GPU it races")
 def test_any_other_rewriting_of_a_shared_value_keeps_its_order():
     @ti.kernel
     def keep_positive(x: Ints, out: Ints) -> ti.i32:
@@ -347,7 +346,8 @@ def test_any_other_rewriting_of_a_shared_value_keeps_its_order():
         return count
 
     x, out = ints(10 * LONG), zeros(10 * LONG)
-    np.testing.assert_array_equal(out[: keep_positive(x, out)], x[x > 0])
+    with pytest.warns(RuntimeWarning, match="runs on one thread"):
+        np.testing.assert_array_equal(out[: keep_positive(x, out)], x[x > 0])
 
 
 def test_an_atomic_warns_of_a_lost_fraction(target):

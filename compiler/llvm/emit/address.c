@@ -6,9 +6,9 @@
 /* Arrays that do not overlap are given distinct types for LLVM's type-based alias analysis, which
  * takes one node each where scopes would take a list of all the others. */
 static LLVMValueRef alias_tag(ej_emitter *e, const ej_node *storage) {
-    uint32_t index = storage->op != EJ_OP_ARRAY  ? e->ir->leaves.count
-                     : e->ir->arrays_may_overlap ? 0
-                                                 : storage->leaf;
+    uint32_t index = storage->op != EJ_OP_ARRAY
+                         ? e->ir->leaves.count
+                         : ej_leaf_memory(e->ir->leaves.items, storage->leaf);
     if (!e->alias_tags[index]) {
         LLVMValueRef zero = ej_emit_int(e->i64, 0),
                      root = LLVMMDStringInContext(e->context, "arrays", 6);
@@ -111,7 +111,7 @@ static void add_array(ej_emitter *e, address_sum *sum, const ej_node *access, co
                       const ej_node *component) {
     ej_address *address = &sum->address;
     address->base = ej_emit_fetch(e, e->global, leaf->offset);
-    address->is_constant = e->target->is_gpu && !leaf->is_written && !e->ir->arrays_may_overlap;
+    address->is_constant = e->target->is_gpu && !leaf->is_written && !leaf->overlap;
     if (leaf->layout > EJ_LAYOUT_COLUMN) sum->offset = LLVMConstNull(sum->lane_type = e->i64);
     if (leaf->layout == EJ_LAYOUT_STRIDED && !leaf->is_planar) {
         address->unit = e->i8;
@@ -132,7 +132,7 @@ ej_address ej_emit_address(ej_emitter *e, const ej_node *access, const ej_node *
     const ej_leaf *leaf =
         storage->op == EJ_OP_ARRAY ? &e->artifact->leaves.items[storage->leaf] : NULL;
     bool is_aligned = e->target->is_gpu && leaf && leaf->layout != EJ_LAYOUT_STRIDED &&
-                      !e->ir->arrays_may_overlap && ej_node_is_const(component);
+                      e->artifact->assumes_disjoint && ej_node_is_const(component);
     if (ej_plan_is_local(e->plan, storage)) {
         address->base = e->values[storage->id];
         address->step = ej_emit_copies(e, storage) > 1;

@@ -8,12 +8,13 @@ static LLVMValueRef overloaded(ej_emitter *e, const char *name, LLVMValueRef a, 
     return ej_emit_intrinsic(e, name, &type, 1, (LLVMValueRef[]){a, b}, b ? 2 : 1);
 }
 
-static LLVMValueRef convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to) {
+LLVMValueRef ej_emit_convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to) {
+    if (from == to) return value;
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef type = ej_emit_type_like(value, ej_emit_type(e, to));
     bool from_float = ej_dtype_is_float(from), to_float = ej_dtype_is_float(to);
     if ((from == EJ_F16 && to != EJ_F32) || (to == EJ_F16 && !from_float))
-        return convert(e, convert(e, value, from, EJ_F32), EJ_F32, to);
+        return ej_emit_convert(e, ej_emit_convert(e, value, from, EJ_F32), EJ_F32, to);
     if (to == EJ_U1)
         return from_float
                    ? LLVMBuildFCmp(b, LLVMRealUNE, value, LLVMConstNull(LLVMTypeOf(value)), "")
@@ -23,7 +24,8 @@ static LLVMValueRef convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej
         return LLVMBuildCast(b, ej_dtype_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, value, type,
                              "");
     if (!from_float) return LLVMBuildIntCast2(b, value, type, ej_dtype_is_signed(from), "");
-    if (ej_dtype_bits(to) < 32) return convert(e, convert(e, value, from, EJ_I32), EJ_I32, to);
+    if (ej_dtype_bits(to) < 32)
+        return ej_emit_convert(e, ej_emit_convert(e, value, from, EJ_I32), EJ_I32, to);
     return LLVMBuildFreeze(
         b, LLVMBuildCast(b, ej_dtype_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, value, type, ""), "");
 }
@@ -31,7 +33,7 @@ static LLVMValueRef convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej
 /* LLVM 22 moves a select past a cast between floats, and loses the sign of a zero in it
  * (llvm-project issue 157254). */
 static LLVMValueRef cast(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to) {
-    value = convert(e, value, from, to);
+    value = ej_emit_convert(e, value, from, to);
     bool is_at_risk = ej_dtype_is_float(from) && ej_dtype_is_float(to) && to != EJ_F16;
     return is_at_risk && e->target->llvm_loses_sign_of_zero ? ej_emit_opaque(e, value) : value;
 }
@@ -46,11 +48,12 @@ static LLVMValueRef divide_as_integers(ej_emitter *e, ej_dtype dtype, LLVMValueR
 static LLVMValueRef divide_by_reciprocal(ej_emitter *e, ej_dtype dtype, LLVMValueRef a,
                                          LLVMValueRef b) {
     ej_dtype real = ej_dtype_bits(dtype) <= 16 ? EJ_F32 : EJ_F64;
-    b = convert(e, b, dtype, real);
+    b = ej_emit_convert(e, b, dtype, real);
     LLVMValueRef one = ej_emit_real(LLVMTypeOf(b), 1 + (real == EJ_F32 ? 0x1p-21 : 0x1p-50));
     LLVMValueRef reciprocal = LLVMBuildFDiv(e->builder, one, b, "");
-    return convert(e, LLVMBuildFMul(e->builder, convert(e, a, dtype, real), reciprocal, ""), real,
-                   dtype);
+    return ej_emit_convert(
+        e, LLVMBuildFMul(e->builder, ej_emit_convert(e, a, dtype, real), reciprocal, ""), real,
+        dtype);
 }
 
 /* For 64 bytes: the high half of (a + 1) floor(65535 / b), which is exact while
@@ -58,14 +61,16 @@ static LLVMValueRef divide_by_reciprocal(ej_emitter *e, ej_dtype dtype, LLVMValu
 static LLVMValueRef divide_bytes(ej_emitter *e, LLVMValueRef a, LLVMValueRef b) {
     LLVMValueRef halves[2];
     for (int i = 0; i < 2; i++) {
-        LLVMValueRef x = convert(e, ej_emit_slice(e, a, NULL, 32 * i, 1, 32), EJ_U8, EJ_U16),
-                     y = convert(e, ej_emit_slice(e, b, NULL, 32 * i, 1, 32), EJ_U8, EJ_U16);
+        LLVMValueRef x = ej_emit_convert(e, ej_emit_slice(e, a, NULL, 32 * i, 1, 32), EJ_U8,
+                                         EJ_U16),
+                     y = ej_emit_convert(e, ej_emit_slice(e, b, NULL, 32 * i, 1, 32), EJ_U8,
+                                         EJ_U16);
         LLVMValueRef factors[] = {
             LLVMBuildAdd(e->builder, x, ej_emit_int(LLVMTypeOf(x), 1), ""),
             divide_by_reciprocal(e, EJ_U16, LLVMConstAllOnes(LLVMTypeOf(x)), y)};
         halves[i] = ej_x86_multiply_high(e, factors[0], factors[1]);
     }
-    return convert(e, ej_emit_concatenate(e, halves, 2), EJ_U16, EJ_U8);
+    return ej_emit_convert(e, ej_emit_concatenate(e, halves, 2), EJ_U16, EJ_U8);
 }
 
 /* No CPU divides vectors of integers, so they go through floats. Most of those with 64 bits are
@@ -75,9 +80,9 @@ static LLVMValueRef divide_vectors(ej_emitter *e, ej_dtype dtype, LLVMValueRef a
         return divide_bytes(e, a, b);
     if (ej_dtype_bits(dtype) <= 32) return divide_by_reciprocal(e, dtype, a, b);
     if (!e->target->converts_i64_vectors) return divide_as_integers(e, dtype, a, b);
-    LLVMValueRef exact_if_small =
-        LLVMBuildFDiv(e->builder, convert(e, a, dtype, EJ_F64), convert(e, b, dtype, EJ_F64), "");
-    LLVMValueRef result = ej_emit_spill(e, convert(e, exact_if_small, EJ_F64, dtype));
+    LLVMValueRef exact_if_small = LLVMBuildFDiv(e->builder, ej_emit_convert(e, a, dtype, EJ_F64),
+                                                ej_emit_convert(e, b, dtype, EJ_F64), "");
+    LLVMValueRef result = ej_emit_spill(e, ej_emit_convert(e, exact_if_small, EJ_F64, dtype));
     LLVMValueRef size = ej_emit_operation(e, EJ_OP_ABS, dtype, a, NULL);
     size = LLVMBuildOr(e->builder, size, ej_emit_operation(e, EJ_OP_ABS, dtype, b, NULL), "");
     LLVMValueRef is_large = LLVMBuildICmp(e->builder, LLVMIntUGE, size,
@@ -151,10 +156,10 @@ static LLVMValueRef fusable(ej_emitter *e, LLVMOpcode opcode, LLVMValueRef a, LL
 LLVMValueRef ej_emit_operation(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef a,
                                LLVMValueRef b) {
     if (dtype == EJ_F16) { /* computed as f32, and rounded after each operation */
-        a = convert(e, a, dtype, EJ_F32);
+        a = ej_emit_convert(e, a, dtype, EJ_F32);
         LLVMValueRef result =
-            ej_emit_operation(e, op, EJ_F32, a, b ? convert(e, b, dtype, EJ_F32) : NULL);
-        return ej_op_has(op, EJ_COMPARES) ? result : convert(e, result, EJ_F32, dtype);
+            ej_emit_operation(e, op, EJ_F32, a, b ? ej_emit_convert(e, b, dtype, EJ_F32) : NULL);
+        return ej_op_has(op, EJ_COMPARES) ? result : ej_emit_convert(e, result, EJ_F32, dtype);
     }
     bool is_float = ej_dtype_is_float(dtype), is_signed = ej_dtype_is_signed(dtype);
     LLVMValueRef defined_for_all = ej_emit_int(e->i1, 0);

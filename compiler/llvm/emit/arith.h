@@ -5,6 +5,7 @@
 #include "compiler/llvm/emit/value.h"
 
 LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node);
+LLVMValueRef ej_emit_convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to);
 
 /* An arithmetic or math op on scalars, or on vectors of any one length. `dtype` is the operands'.
  */

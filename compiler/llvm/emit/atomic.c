@@ -94,12 +94,19 @@ LLVMValueRef ej_emit_each_update(ej_emitter *e, const ej_node *node) {
     return ej_emit_from_memory(e, update_each_lane(e, node, &address, values), node->type);
 }
 
+static void update_once(ej_emitter *e, const ej_node *node) {
+    LLVMValueRef pointer = ej_emit_address(e, node, ej_access_component(node)).base;
+    ej_emit_update(e, node, pointer, ej_emit_folded(e, node));
+}
+
 uint32_t ej_emit_atomics(ej_emitter *e, ej_node *const *nodes) {
     const ej_node_plan *plan = ej_emit_plan(e, nodes[0]);
     if (plan->form == EJ_FORM_REDUCED)
         ej_emit_accumulate(e, nodes[0]);
     else if (plan->form == EJ_FORM_BATCHED)
         ej_emit_batched(e, nodes, plan->group);
+    else if (plan->form == EJ_FORM_FOLDED)
+        update_once(e, nodes[0]);
     else if (plan->form == EJ_FORM_MERGED)
         ej_emit_merged(e, nodes[0]);
     else

@@ -19,6 +19,12 @@ LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef poi
 /* Folds an atomic's values into its register. */
 void ej_emit_accumulate(ej_emitter *e, const ej_node *node);
 
+/* The total of an atomic's values over the lanes that are on. */
+LLVMValueRef ej_emit_folded(ej_emitter *e, const ej_node *node);
+
+/* Empties the lanes of each sum in blocks into its f64. */
+void ej_emit_end_sum_block(ej_emitter *e);
+
 /* The value that an op leaves others unchanged by; and the op's total of a value's lanes. */
 LLVMValueRef ej_emit_identity(ej_op op, ej_dtype dtype, LLVMTypeRef type);
 LLVMValueRef ej_emit_across(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef value);

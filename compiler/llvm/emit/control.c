@@ -84,6 +84,40 @@ static void emit_if(ej_emitter *e, const ej_node *node) {
     ej_emit_fall_into(e, done);
 }
 
+/* Runs its region once for all the lanes that are on or, if their keys meet, once for each. */
+static void emit_turns(ej_emitter *e, const ej_node *node) {
+    LLVMBuilderRef b = e->builder;
+    LLVMBasicBlockRef done = ej_emit_label(e, "turn.end");
+    if (e->f.lanes == 1) {
+        emit_region(e, &node->regions[0], 0, done, false);
+        ej_emit_fall_into(e, done);
+        return;
+    }
+    LLVMValueRef mask = e->f.mask, waiting = ej_emit_mask_bits(e, ej_emit_mask(e));
+    LLVMTypeRef bits = LLVMTypeOf(waiting);
+    LLVMValueRef now = ej_emit_spill(e, ej_emit_mask(e)),
+                 later = ej_emit_spill(e, LLVMConstNull(bits));
+    LLVMBasicBlockRef body = ej_emit_branch_aside(e, ej_emit_keys_meet(e, node)),
+                      next = ej_emit_label(e, "turn");
+    ej_emit_set(e, later, waiting);
+    ej_emit_fall_into(e, next);
+    waiting = ej_emit_get(e, later, bits);
+    LLVMValueRef lane = ej_emit_splat(e, ej_emit_lane(e, waiting, false), e->f.lanes);
+    ej_emit_set(e, now, LLVMBuildICmp(b, LLVMIntEQ, ej_emit_ramp(e, e->i32, 1), lane, ""));
+    ej_emit_set(e, later,
+                LLVMBuildAnd(b, waiting, LLVMBuildSub(b, waiting, ej_emit_int(bits, 1), ""), ""));
+    ej_emit_rejoin(e, body);
+
+    e->f.mask = get_mask(e, now);
+    emit_region(e, &node->regions[0], 0, done, false);
+    e->f.mask = mask;
+    ej_emit_fall_into(e, done);
+    LLVMBasicBlockRef after =
+        ej_emit_branch_aside(e, LLVMBuildIsNotNull(b, ej_emit_get(e, later, bits), ""));
+    LLVMBuildBr(b, next);
+    LLVMPositionBuilderAtEnd(b, after);
+}
+
 /* ---- Blocks and loops ---- */
 
 static ej_construct open_construct(ej_emitter *e, const ej_node *node) {
@@ -150,8 +184,10 @@ static void emit_loop(ej_emitter *e, const ej_node *node) {
 
     ej_emit_fall_into(e, loop.next_iteration);
     if (lanes_resume) ej_emit_guard(e, ej_emit_any(e, get_mask(e, loop.looping)), loop.exit);
-    /* What it waits for may never come. */
-    if (e->f.may_wait && !counter) ej_emit_abandon_if(e, ej_emit_has_failed(e, true));
+    /* What it waits for may never come. A CPU learns of a fault when it looks for an interrupt. */
+    if (e->f.may_wait && !counter && e->target->is_gpu)
+        ej_emit_abandon_if(e, ej_emit_has_failed(e, true));
+    ej_emit_count_cycles(e, node);
     if (counter) {
         LLVMValueRef one = ej_emit_int(LLVMTypeOf(index), 1);
         index = loop.running ? LLVMBuildAdd(e->builder, index, one, "")
@@ -191,6 +227,7 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes) {
     case EJ_OP_CHECK_INDEX: ej_emit_check(e, node); break;
     case EJ_OP_IF: (diverges(e, node) ? emit_masked_if : emit_if)(e, node); break;
     case EJ_OP_BLOCK: ej_emit_block(e, node); break;
+    case EJ_OP_TURNS: emit_turns(e, node); break;
     case EJ_OP_LOOP: emit_loop(e, node); break;
     case EJ_OP_FOR:
         (ej_emit_plan(e, node)->lanes > 1 ? ej_emit_wide_loop : emit_loop)(e, node);

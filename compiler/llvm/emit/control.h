@@ -15,4 +15,10 @@ void ej_emit_nodes(ej_emitter *e, const ej_region *nodes);
 /* A block, or one vector of the iterations of a task whose indices have their values. */
 void ej_emit_block(ej_emitter *e, const ej_node *node);
 
+/* ---- keys.c ---- */
+
+/* Whether, for some pair of the keys of a `turns`, one lane that is on has the first equal to
+ * another lane's second. It may say so when they do not. */
+LLVMValueRef ej_emit_keys_meet(ej_emitter *e, const ej_node *turns);
+
 #endif

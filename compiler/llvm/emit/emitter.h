@@ -29,7 +29,9 @@ typedef struct ej_construct {
 
 typedef struct {
     const ej_node *atomic;
-    LLVMValueRef partial, address; /* variables; the address is null until the atomic is reached */
+    /* Variables. The address is null until the atomic is reached. Only a sum in blocks has `wide`.
+     */
+    LLVMValueRef partial, address, wide;
 } ej_reduction;
 
 /* Adds to neighbouring components of one array that wait on the stack, to be applied together. */
@@ -76,6 +78,7 @@ typedef struct {
     ej_task_state range;
     ej_fault_path fault;
     LLVMBasicBlockRef epilogue; /* if there is one, a task that fails goes there */
+    LLVMValueRef countdown;     /* a variable: the cycles until it next looks for an interrupt */
     LLVMValueRef stack_floor;   /* if there is recursion: the lowest address that it may reach */
 } ej_frame;
 
@@ -96,6 +99,7 @@ typedef struct {
     LLVMValueRef *values;     /* by node id */
     uint32_t *sites;          /* by node id: 1 + the index of a check's site */
     LLVMValueRef *alias_tags; /* by leaf, and one more for cells */
+    uint32_t *reductions;     /* by an atomic's id: 1 + its number among its task's */
     LLVMValueRef *callees;    /* by their numbers in the plan; NULL until they are called */
     EJ_VEC(uint32_t) called;  /* those numbers, in the order of their first calls */
     ej_frame f;

@@ -1,7 +1,8 @@
 /* Functions, calls and faults.
  *
- * A func takes the argument block, its arguments, the mask if it has lanes, and the stack's floor
- * if the module has recursion. It gives a struct of a flag and its results. A failed check records
+ * A func takes the argument block, its arguments, the mask if it has lanes, the countdown to the
+ * next look for an interrupt if it counts cycles, and the stack's floor if the module has
+ * recursion. It gives a struct of a flag, its results and that countdown. A failed check records
  * its site and returns at once, with the flag set so that each caller returns too: nothing after a
  * fault is read or written. */
 #include "compiler/llvm/emit/function.h"
@@ -12,6 +13,10 @@
 
 static LLVMValueRef stack_pointer(ej_emitter *e) {
     return ej_emit_intrinsic(e, "llvm.stacksave", &e->ptr, 1, NULL, 0);
+}
+
+static uint32_t countdown_parameter(const ej_function_plan *func) {
+    return 1 + func->func->param_count + (func->instance != NULL);
 }
 
 void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, const ej_function_plan *plan,
@@ -43,6 +48,9 @@ void ej_emit_begin_function(ej_emitter *e, LLVMValueRef function, const ej_funct
     LLVMPositionBuilderAtEnd(e->prologue, entry);
     LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->prologue, start));
     LLVMPositionBuilderAtEnd(e->builder, start);
+    if (e->plan->func_polls[plan->func->id])
+        e->f.countdown = ej_emit_spill(e, task ? ej_emit_int(e->i32, e->plan->poll_cycles)
+                                               : LLVMGetParam(function, countdown_parameter(plan)));
     if (!e->plan->recursion_bytes) return;
     /* As a loop, recursion without end would never run out of stack. */
     ej_emit_text_attribute(e, LLVMAttributeFunctionIndex, "disable-tail-calls", "true");
@@ -80,13 +88,33 @@ void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition) {
 
 LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls) {
     LLVMValueRef word =
-        e->target->is_gpu
-            ? ej_emit_get(e, ej_emit_control(e, offsetof(ej_device_control, failed_launch)), e->i64)
-            : ej_emit_get(e, ej_emit_block_address(e, EJ_HEADER(fault_site)), e->i32);
+        ej_emit_get(e, ej_emit_control(e, offsetof(ej_device_control, failed_launch)), e->i64);
     LLVMSetVolatile(word, polls);
-    if (!e->target->is_gpu) return LLVMBuildIsNotNull(e->builder, word, "");
     return LLVMBuildICmp(e->builder, LLVMIntEQ, word,
                          ej_emit_fetch(e, e->i64, EJ_HEADER(launch.number)), "");
+}
+
+void ej_emit_count_cycles(ej_emitter *e, const ej_node *node) {
+    enum { WRITES_ONLY_ITS_OWN_MEMORY = 3 << 2 }; /* LLVM's memory(inaccessiblemem: readwrite) */
+    uint32_t cycles = ej_emit_plan(e, node)->poll_cycles;
+    if (!cycles) return;
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef left =
+        LLVMBuildSub(b, ej_emit_get(e, e->f.countdown, e->i32), ej_emit_int(e->i32, cycles), "");
+    ej_emit_set(e, e->f.countdown, left);
+    LLVMBasicBlockRef next =
+        ej_emit_branch_aside(e, LLVMBuildICmp(b, LLVMIntSLT, left, LLVMConstNull(e->i32), ""));
+    ej_emit_set(e, e->f.countdown, ej_emit_int(e->i32, e->plan->poll_cycles));
+    LLVMValueRef stops = ej_emit_call(e, "ej_block_poll", e->i1, &e->f.block, 1);
+    /* So that LLVM still keeps the loop's loads and stores in registers across it. */
+    LLVMAddCallSiteAttribute(stops, LLVMAttributeFunctionIndex,
+                             ej_emit_attribute(e, "memory", WRITES_ONLY_ITS_OWN_MEMORY));
+    LLVMAddCallSiteAttribute(stops, LLVMAttributeFunctionIndex,
+                             ej_emit_attribute(e, "nounwind", 0));
+    LLVMAddCallSiteAttribute(stops, LLVMAttributeFunctionIndex,
+                             ej_emit_attribute(e, "willreturn", 0));
+    ej_emit_abandon_if(e, stops);
+    ej_emit_rejoin(e, next);
 }
 
 /* Calls the runtime with the argument block, one more argument, and 64-bit values. */
@@ -251,8 +279,8 @@ static LLVMValueRef declare_callee(ej_emitter *e, uint32_t number) {
     const ej_func *func = e->plan->functions.items[number]->func;
     const ej_instance *instance = e->plan->functions.items[number]->instance;
     const ej_node *results = ej_func_return(func);
-    LLVMTypeRef *members = EJ_NEW(e->arena, LLVMTypeRef, 1 + results->operand_count);
-    LLVMTypeRef *params = EJ_NEW(e->arena, LLVMTypeRef, 3 + func->param_count);
+    LLVMTypeRef *members = EJ_NEW(e->arena, LLVMTypeRef, 2 + results->operand_count);
+    LLVMTypeRef *params = EJ_NEW(e->arena, LLVMTypeRef, 4 + func->param_count);
     members[0] = e->i1;
     for (uint32_t i = 0; i < results->operand_count; i++)
         members[1 + i] = ej_emit_node_type(e, results->operands[i]->type,
@@ -262,9 +290,11 @@ static LLVMValueRef declare_callee(ej_emitter *e, uint32_t number) {
         params[1 + i] = ej_emit_node_type(e, func->body.items[i]->type, param_stride(instance, i));
     uint32_t count = 1 + func->param_count;
     if (instance) params[count++] = ej_emit_wide_type(e, e->i1);
+    bool polls = e->plan->func_polls[func->id];
+    if (polls) params[count++] = members[1 + results->operand_count] = e->i32;
     if (e->plan->recursion_bytes) params[count++] = e->ptr;
     LLVMTypeRef result =
-        LLVMStructTypeInContext(e->context, members, 1 + results->operand_count, false);
+        LLVMStructTypeInContext(e->context, members, 1 + results->operand_count + polls, false);
     LLVMValueRef function =
         LLVMAddFunction(e->module, ej_arena_format(e->arena, EJ_FUNC_PREFIX "%s", func->name),
                         LLVMFunctionType(result, params, count, false));
@@ -278,17 +308,24 @@ LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node) {
     uint32_t number = ej_emit_plan(e, node)->callee;
     const ej_instance *instance = e->plan->functions.items[number]->instance;
     LLVMValueRef function = declare_callee(e, number);
-    LLVMValueRef *arguments = EJ_NEW(e->arena, LLVMValueRef, 3 + node->operand_count);
+    LLVMValueRef *arguments = EJ_NEW(e->arena, LLVMValueRef, 4 + node->operand_count);
     arguments[0] = e->f.block;
     for (uint32_t i = 0; i < node->operand_count; i++)
         arguments[1 + i] = ej_emit_as(e, node->operands[i], param_stride(instance, i));
     arguments[1 + node->operand_count] = ej_emit_mask(e);
+    ej_emit_count_cycles(e, node);
+    bool polls = e->plan->func_polls[node->callee->id];
+    if (polls)
+        arguments[countdown_parameter(e->plan->functions.items[number])] =
+            ej_emit_get(e, e->f.countdown, e->i32);
     if (e->plan->recursion_bytes) arguments[LLVMCountParams(function) - 1] = e->f.stack_floor;
     if (node->callee->is_recursive) check_stack(e, node);
     LLVMValueRef call = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function,
                                        arguments, LLVMCountParams(function), "");
     LLVMSetInstructionCallConv(call, LLVMFastCallConv);
     ej_emit_abandon_if(e, LLVMBuildExtractValue(e->builder, call, 0, ""));
+    uint32_t last = 1 + ej_func_return(node->callee)->operand_count;
+    if (polls) ej_emit_set(e, e->f.countdown, LLVMBuildExtractValue(e->builder, call, last, ""));
     return call;
 }
 
@@ -305,6 +342,9 @@ void ej_emit_return(ej_emitter *e, const ej_node *node) {
     for (uint32_t i = 0; i < node->operand_count; i++)
         results = LLVMBuildInsertValue(e->builder, results, ej_emit_value(e, node->operands[i]),
                                        1 + i, "");
+    if (e->f.countdown)
+        results = LLVMBuildInsertValue(e->builder, results, ej_emit_get(e, e->f.countdown, e->i32),
+                                       1 + node->operand_count, "");
     LLVMBuildRet(e->builder, results);
 }
 

@@ -8,7 +8,12 @@
 void ej_emit_abandon(ej_emitter *e);
 void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition);
 
-/* Whether any thread has failed. Unless it `polls`, it may miss a fault of the running task. */
+/* Counts a trip of a loop, or a call, as the plan says; and looks for an interrupt if that is due.
+ */
+void ej_emit_count_cycles(ej_emitter *e, const ej_node *node);
+
+/* On a GPU, whether any thread has failed. Unless it `polls`, it may miss a fault of the running
+ * task. */
 LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls);
 
 void ej_emit_check(ej_emitter *e, const ej_node *node);

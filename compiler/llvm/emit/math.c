@@ -86,7 +86,7 @@ static LLVMValueRef at_any_width(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMVa
     if (ej_emit_length(a)) return in_registers(e, op, dtype, a, b);
     uint32_t length = 16 / ej_dtype_bytes(dtype);
     a = ej_emit_splat(e, a, length);
-    LLVMValueRef result = call_sleef(e, op, dtype, a, b ? ej_emit_splat(e, b, length) : NULL);
+    LLVMValueRef result = in_registers(e, op, dtype, a, b ? ej_emit_splat(e, b, length) : NULL);
     return LLVMBuildExtractElement(e->builder, result, ej_emit_int(e->i32, 0), "");
 }
 
@@ -142,9 +142,8 @@ LLVMValueRef ej_emit_math(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRef 
     if (e->target->is_gpu && (op != EJ_OP_RSQRT || e->options->fast_math))
         return call_libdevice(e, op, dtype, a, b);
     if (op == EJ_OP_RSQRT) {
-        if (e->options->fast_math && e->target->has_rsqrt_estimate && dtype == EJ_F32 &&
-            ej_emit_length(a) >= 16)
-            return in_registers(e, op, dtype, a, NULL);
+        if (e->options->fast_math && e->target->has_rsqrt_estimate && dtype == EJ_F32)
+            return at_any_width(e, op, dtype, a, NULL);
         return LLVMBuildFDiv(e->builder, ej_emit_real(LLVMTypeOf(a), 1),
                              ej_emit_operation(e, EJ_OP_SQRT, dtype, a, NULL), "");
     }

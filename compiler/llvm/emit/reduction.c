@@ -27,32 +27,73 @@ LLVMValueRef ej_emit_across(ej_emitter *e, ej_op op, ej_dtype dtype, LLVMValueRe
     return LLVMBuildExtractElement(e->builder, value, ej_emit_int(e->i32, 0), "");
 }
 
-/* A body that is emitted twice has one accumulator for both. */
-static ej_reduction reduction_for(ej_emitter *e, const ej_node *node, LLVMTypeRef type) {
-    EJ_EACH(known, e->f.range.reductions)
-        if (known->atomic == node) return *known;
-    ej_reduction reduction = {node, ej_emit_variable(e, type), ej_emit_variable(e, e->global)};
-    LLVMBuildStore(e->prologue, ej_emit_identity(node->update, node->type, type),
-                   reduction.partial);
-    LLVMBuildStore(e->prologue, LLVMConstNull(e->global), reduction.address);
-    EJ_PUSH(e->arena, e->f.range.reductions, reduction);
-    return reduction;
-}
-
 static ej_dtype memory_dtype(const ej_node *node) {
     return node->type == EJ_U1 ? EJ_U8 : node->type;
+}
+
+/* The type in which each lane accumulates. */
+static ej_dtype partial_dtype(const ej_emitter *e, const ej_node *node) {
+    return ej_emit_plan(e, node)->sum == EJ_SUM_WIDE ? EJ_F64 : memory_dtype(node);
+}
+
+static LLVMValueRef variable_from(ej_emitter *e, LLVMValueRef first) {
+    LLVMValueRef variable = ej_emit_variable(e, LLVMTypeOf(first));
+    LLVMBuildStore(e->prologue, first, variable);
+    return variable;
+}
+
+/* A body that is emitted twice has one accumulator for both. */
+static ej_reduction reduction_for(ej_emitter *e, const ej_node *node, LLVMTypeRef type) {
+    uint32_t *number = &e->reductions[node->id];
+    if (*number) return e->f.range.reductions.items[*number - 1];
+    ej_reduction reduction = {
+        node, variable_from(e, ej_emit_identity(node->update, partial_dtype(e, node), type))};
+    reduction.address = variable_from(e, LLVMConstNull(e->global));
+    if (ej_emit_plan(e, node)->sum == EJ_SUM_IN_BLOCKS)
+        reduction.wide =
+            variable_from(e, ej_emit_identity(EJ_OP_ADD, EJ_F64, ej_emit_type(e, EJ_F64)));
+    EJ_PUSH(e->arena, e->f.range.reductions, reduction);
+    *number = e->f.range.reductions.count;
+    return reduction;
 }
 
 void ej_emit_accumulate(ej_emitter *e, const ej_node *node) {
     LLVMValueRef pointer = ej_emit_address(e, node, ej_access_component(node)).base;
     LLVMValueRef values = ej_emit_to_memory(e, ej_emit_wide(e, ej_access_value(node)));
+    ej_dtype dtype = partial_dtype(e, node);
+    values = ej_emit_convert(e, values, memory_dtype(node), dtype);
     LLVMTypeRef type = LLVMTypeOf(values);
     ej_reduction reduction = reduction_for(e, node, type);
     LLVMValueRef before = ej_emit_get(e, reduction.partial, type);
-    LLVMValueRef after = ej_emit_operation(e, node->update, memory_dtype(node), before, values);
+    LLVMValueRef after = ej_emit_operation(e, node->update, dtype, before, values);
     ej_emit_set(e, reduction.partial,
                 e->f.mask ? LLVMBuildSelect(e->builder, e->f.mask, after, before, "") : after);
     ej_emit_set(e, reduction.address, pointer);
+}
+
+LLVMValueRef ej_emit_folded(ej_emitter *e, const ej_node *node) {
+    LLVMValueRef values = ej_emit_to_memory(e, ej_emit_wide(e, ej_access_value(node)));
+    LLVMValueRef none = ej_emit_identity(node->update, node->type, LLVMTypeOf(values));
+    if (e->f.mask) values = LLVMBuildSelect(e->builder, e->f.mask, values, none, "");
+    return ej_emit_across(e, node->update, memory_dtype(node), values);
+}
+
+static LLVMValueRef total_of_lanes(ej_emitter *e, const ej_reduction *reduction) {
+    LLVMValueRef parts =
+        ej_emit_get(e, reduction->partial, LLVMGetAllocatedType(reduction->partial));
+    return ej_emit_across(e, reduction->atomic->update, partial_dtype(e, reduction->atomic), parts);
+}
+
+void ej_emit_end_sum_block(ej_emitter *e) {
+    EJ_EACH(sum, e->f.range.reductions) {
+        if (!sum->wide) continue;
+        ej_dtype dtype = sum->atomic->type;
+        LLVMValueRef block = ej_emit_convert(e, total_of_lanes(e, sum), dtype, EJ_F64);
+        LLVMValueRef before = ej_emit_get(e, sum->wide, LLVMTypeOf(block));
+        ej_emit_set(e, sum->wide, ej_emit_operation(e, EJ_OP_ADD, EJ_F64, before, block));
+        ej_emit_set(e, sum->partial,
+                    ej_emit_identity(EJ_OP_ADD, dtype, LLVMGetAllocatedType(sum->partial)));
+    }
 }
 
 void ej_emit_flush_reductions(ej_emitter *e, bool whole_block) {
@@ -60,9 +101,11 @@ void ej_emit_flush_reductions(ej_emitter *e, bool whole_block) {
         const ej_node *node = reduction->atomic;
         LLVMBasicBlockRef done = ej_emit_label(e, "flushed");
         LLVMValueRef pointer = ej_emit_get(e, reduction->address, e->global);
-        LLVMValueRef total = ej_emit_get(e, reduction->partial,
-                                         ej_emit_wide_type(e, ej_emit_memory_type(e, node->type)));
-        total = ej_emit_across(e, node->update, memory_dtype(node), total);
+        LLVMValueRef total = reduction->wide
+                                 ? ej_emit_get(e, reduction->wide, ej_emit_type(e, EJ_F64))
+                                 : total_of_lanes(e, reduction);
+        total = ej_emit_convert(e, total, reduction->wide ? EJ_F64 : partial_dtype(e, node),
+                                memory_dtype(node));
         if (whole_block) { /* each thread has the one address, or none */
             LLVMValueRef bits = LLVMBuildPtrToInt(e->builder, pointer, e->i64, "");
             bits = ej_emit_block_total(e, EJ_OP_OR, EJ_U64, bits, LLVMConstNull(e->i64));

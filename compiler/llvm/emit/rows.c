@@ -6,6 +6,7 @@
 #include "compiler/llvm/emit/arith.h"
 #include "compiler/llvm/emit/atomic.h"
 #include "compiler/llvm/emit/control.h"
+#include "compiler/llvm/emit/function.h"
 #include "compiler/llvm/emit/prefetch.h"
 #include "compiler/llvm/emit/task.h"
 
@@ -63,6 +64,7 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
     collect_parts(e, true);
     e->f.mask = NULL;
     if (repeats) {
+        ej_emit_count_cycles(e, e->f.loop.node);
         LLVMValueRef next = LLVMBuildNSWAdd(b, here, lanes, "");
         ej_emit_set(e, position, next);
         LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLE, next, last, ""), body, done);
@@ -121,10 +123,29 @@ static void emit_box(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
     ej_emit_guard(e, LLVMBuildICmp(b, LLVMIntEQ, wanted, run, ""), row);
 }
 
+static void emit_range(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
+    (ej_for_axes(e->f.loop.node) == 1 ? emit_row : emit_box)(e, begin, end);
+}
+
+static void emit_sum_blocks(ej_emitter *e, LLVMValueRef begin, LLVMValueRef end) {
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef position = ej_emit_spill(e, begin);
+    LLVMBasicBlockRef next = ej_emit_label(e, "sum.block");
+    ej_emit_fall_into(e, next);
+    LLVMValueRef first = ej_emit_get(e, position, e->i64),
+                 size = ej_emit_int(e->i64, e->f.range.plan->sum_block);
+    size = ej_emit_operation(e, EJ_OP_MIN, EJ_I64, LLVMBuildSub(b, end, first, ""), size);
+    LLVMValueRef last = LLVMBuildAdd(b, first, size, "");
+    emit_range(e, first, last);
+    ej_emit_end_sum_block(e);
+    ej_emit_set(e, position, last);
+    ej_emit_guard(e, LLVMBuildICmp(b, LLVMIntEQ, last, end, ""), next);
+}
+
 void ej_emit_rows(ej_emitter *e) {
     if (e->f.lanes > 1) e->f.range.iterations = ej_emit_iterations(e, e->f.loop.node);
-    (ej_for_axes(e->f.loop.node) == 1 ? emit_row : emit_box)(e, LLVMGetParam(e->f.function, 1),
-                                                             LLVMGetParam(e->f.function, 2));
+    (e->f.range.plan->sum_block ? emit_sum_blocks : emit_range)(e, LLVMGetParam(e->f.function, 1),
+                                                                LLVMGetParam(e->f.function, 2));
     ej_emit_flush_reductions(e, false);
 }
 

@@ -153,13 +153,9 @@ void ej_emit_merged(ej_emitter *e, const ej_node *atomic) {
         (ej_address[]){ej_emit_address(e, atomic, ej_access_component(atomic))};
     LLVMBasicBlockRef is_shared = ej_emit_label(e, "atomic"), done = ej_emit_label(e, "added");
     LLVMValueRef targets = LLVMGetLastParam(e->f.function), mask = address->step ? e->f.mask : NULL;
-    LLVMValueRef value = ej_emit_wide(e, ej_access_value(atomic));
     ej_emit_guard(e, LLVMBuildIsNotNull(e->builder, targets, ""), is_shared);
-    if (!address->step) {
-        LLVMValueRef none = ej_emit_identity(EJ_OP_ADD, atomic->type, LLVMTypeOf(value));
-        if (e->f.mask) value = LLVMBuildSelect(e->builder, e->f.mask, value, none, "");
-        value = ej_emit_across(e, EJ_OP_ADD, atomic->type, value);
-    }
+    LLVMValueRef value =
+        address->step ? ej_emit_wide(e, ej_access_value(atomic)) : ej_emit_folded(e, atomic);
     LLVMValueRef number = number_of(e, atomic);
     LLVMValueRef target = ej_emit_get(e, item(e, e->ptr, targets, number), e->ptr);
     LLVMValueRef pointer = item(e, address->unit, target, address->first);

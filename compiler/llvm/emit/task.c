@@ -148,6 +148,7 @@ ej_artifact ej_emit_module(const ej_plan *plan, const ej_options *options, ej_ar
         .values = EJ_NEW(arena, LLVMValueRef, ir->node_ids),
         .sites = EJ_NEW(arena, uint32_t, ir->node_ids),
         .alias_tags = EJ_NEW(arena, LLVMValueRef, ir->leaves.count + 1),
+        .reductions = EJ_NEW(arena, uint32_t, ir->node_ids),
         .callees = EJ_NEW(arena, LLVMValueRef, plan->functions.count)};
     for (uint32_t i = 0; i < artifact.tasks.count; i++) emit_task(&e, i);
     ej_emit_callees(&e);

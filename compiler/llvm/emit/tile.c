@@ -103,9 +103,8 @@ static void bypass_if_short(ej_emitter *e, const tile *t, bool stores, LLVMBasic
  * one reads short rows again and again. */
 static void bypass_if_held(ej_emitter *e, const ej_node *node, const tile *t,
                            LLVMBasicBlockRef filled) {
-    if (e->ir->arrays_may_overlap ||
-        e->artifact->leaves.items[ej_access_storage(node)->leaf].is_written)
-        return;
+    const ej_leaf *leaf = &e->artifact->leaves.items[ej_access_storage(node)->leaf];
+    if (leaf->is_written || leaf->overlap) return;
     for (uint32_t axis = 0; axis < ej_access_axes(node); axis++)
         if (ej_emit_stride(e, ej_access_index(node, axis)) == EJ_VARYING) return;
     LLVMValueRef facts[] = {t->address.first, t->left, ej_emit_mask_bits(e, ej_emit_mask(e))};

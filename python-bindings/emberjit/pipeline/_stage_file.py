@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 STAGE_FORMAT = 1
-KERNEL_ABI = 1  # EJ_KERNEL_ABI, in base/artifact.h
+KERNEL_ABI = 2  # EJ_KERNEL_ABI, in base/artifact.h
 
 
 @dataclass(frozen=True)

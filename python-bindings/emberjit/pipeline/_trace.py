@@ -34,7 +34,7 @@ class Leaf(NamedTuple):
 
 
 class Launch:
-    """As native/pipeline/capture.h describes it. `leaves` has those that the code uses, by number."""
+    """See native/pipeline/capture.h. `leaves` has those that the code uses, by number."""
 
     def __init__(self, name: str, returns: bool, leaves: list[Any]) -> None:
         self.name, self.returns, self.leaf_count = name, returns, len(leaves)

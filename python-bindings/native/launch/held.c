@@ -9,7 +9,6 @@ typedef struct {
     ej_variant *variant;
     PyObject *results; /* a tuple, of which the first is the kernel */
     ej_ad_mode mode;
-    bool overlaps;
 } held_launch;
 
 #define SELF ((held_launch *)self)
@@ -41,7 +40,6 @@ PyObject *ej_held_create(ej_variant *variant, const ej_call *call, PyObject *con
     SELF->variant = (ej_variant *)Py_NewRef(variant);
     SELF->results = kept;
     SELF->mode = call->mode;
-    SELF->overlaps = call->overlaps;
     if (!call->is_captured) return self;
     return Py_BuildValue("NON", self, variant, ej_capture_launch(variant, results, block));
 }
@@ -71,9 +69,13 @@ static PyObject *held_arrays(PyObject *self, PyObject *Py_UNUSED(none)) {
 }
 
 static PyObject *held_lower(PyObject *self, PyObject *arguments) {
+    ej_bytes sharing = {0};
+    EJ_EACH(leaf, SELF->variant->artifact->leaves) ej_write_u32(&sharing, ej_leaf_sharing(leaf));
     ej_call call = {(ej_function_object *)PyTuple_GET_ITEM(SELF->results, 0), NULL, SELF->mode,
-                    SELF->overlaps};
-    return ej_lowered_of_call(&call, arguments, SELF->variant);
+                    .sharing = ej_bytes_span(&sharing)};
+    PyObject *lowered = ej_lowered_of_call(&call, arguments, SELF->variant);
+    ej_bytes_fini(&sharing);
+    return lowered;
 }
 
 static int held_traverse(PyObject *self, visitproc visit, void *arg) {

@@ -60,7 +60,8 @@ static void make_recent(kernel_object *self, ej_variant *variant, bool overlaps)
 static ej_outcome try_variant(ej_variant *variant, ej_call *call) {
     Py_INCREF(variant);
     ej_outcome outcome = ej_variant_launch_quickly(variant, call);
-    if (outcome != EJ_DIFFERS) make_recent((kernel_object *)call->kernel, variant, call->overlaps);
+    if (outcome == EJ_RAN || (outcome == EJ_OVERLAPS && !call->overlaps))
+        make_recent((kernel_object *)call->kernel, variant, call->overlaps);
     Py_DECREF(variant);
     return outcome;
 }
@@ -68,7 +69,8 @@ static ej_outcome try_variant(ej_variant *variant, ej_call *call) {
 static bool take_source_key(const ej_call *call, PyObject *session, ej_hash *key) {
     ej_bytes bytes = {0};
     ej_bytes_append(&bytes, &call->kernel->fingerprint, sizeof call->kernel->fingerprint);
-    ej_write_u32(&bytes, PY_VERSION_HEX >> 16 << 1 | call->overlaps);
+    ej_write_u32(&bytes, PY_VERSION_HEX >> 16);
+    ej_write_blob(&bytes, call->sharing);
     ej_write_u32(&bytes, call->mode);
     bool is_written = true;
     for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(call->kernel->parameters); i++)
@@ -142,13 +144,18 @@ static ej_outcome try_new(kernel_object *self, PyObject *variants, ej_call *call
     return outcome;
 }
 
-static ej_outcome dispatch(kernel_object *self, ej_call *call) {
+/* Among variants for overlapping arrays, one for another overlap is merely not the one. */
+static inline ej_outcome try_recent(kernel_object *self, ej_call *call) {
     for (size_t i = 0; i < RECENT_VARIANTS && self->recent[call->overlaps][i]; i++) {
         ej_variant *variant = self->recent[call->overlaps][i];
         ej_outcome outcome =
             i ? try_variant(variant, call) : ej_variant_launch_quickly(variant, call);
-        if (outcome != EJ_DIFFERS) return outcome;
+        if (outcome == EJ_RAN || (outcome == EJ_OVERLAPS && !call->overlaps)) return outcome;
     }
+    return EJ_DIFFERS;
+}
+
+static ej_outcome look_up(kernel_object *self, ej_call *call) {
     ej_hash key;
     PyObject *session = Py_XNewRef(ej_session());
     PyObject *variants =
@@ -160,14 +167,42 @@ static ej_outcome dispatch(kernel_object *self, ej_call *call) {
     return outcome;
 }
 
+static inline ej_outcome dispatch(kernel_object *self, ej_call *call) {
+    ej_outcome outcome = try_recent(self, call);
+    return outcome == EJ_DIFFERS ? look_up(self, call) : outcome;
+}
+
+/* The key of a variant has how its arrays overlap. To find that out takes memory and a filled
+ * block, so it is done only if no recent variant suits, by trying the usual one again. */
+static void dispatch_overlapping(kernel_object *self, ej_call *call) {
+    enum { MOST_OVERLAP_TRIES = 8 }; /* it takes two if the next variant has other leaves */
+    call->overlaps = true;
+    if (try_recent(self, call) == EJ_RAN) return;
+    ej_bytes sharing = {0}, found = {0};
+    call->found_sharing = &found;
+    call->overlaps = false;
+    ej_outcome outcome = dispatch(self, call);
+    call->overlaps = true;
+    for (int i = 0; outcome == EJ_OVERLAPS && i < MOST_OVERLAP_TRIES; i++) {
+        sharing.size = 0;
+        ej_bytes_append(&sharing, found.data, found.size);
+        call->sharing = ej_bytes_span(&sharing);
+        outcome = look_up(self, call);
+    }
+    if (outcome == EJ_OVERLAPS)
+        PyErr_SetString(PyExc_RuntimeError,
+                        "an array was changed while its kernel was being launched");
+    call->sharing = (ej_span){0};
+    call->found_sharing = NULL;
+    ej_bytes_fini(&sharing);
+    ej_bytes_fini(&found);
+}
+
 static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool is_held,
                          bool is_captured) {
     ej_call call = {&self->base, arguments, self->mode, .is_held = is_held,
                     .is_captured = is_captured};
-    if (dispatch(self, &call) == EJ_OVERLAPS) {
-        call.overlaps = true;
-        dispatch(self, &call);
-    }
+    if (dispatch(self, &call) == EJ_OVERLAPS) dispatch_overlapping(self, &call);
     return call.result;
 }
 

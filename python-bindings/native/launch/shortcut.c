@@ -222,7 +222,7 @@ static bool plan_leaves(ej_shortcut *self, const guard_kind *kinds, PyObject *co
     self->block = ej_arena_alloc(&self->arena, variant->artifact->block_bytes);
     if (bind(&fixed, results, self->block) <= 0) return false;
     self->overlaps = !self->arrays.record.bindings.count &&
-                     ej_code_needs_overlap(variant->compiled.code, self->block);
+                     !ej_code_suits_overlap(variant->compiled.code, self->block);
     return true;
 }
 
@@ -284,7 +284,7 @@ ej_outcome ej_shortcut_fill(ej_shortcut *self, void *block) {
     self->is_holding = true;
     if (!self->arrays.record.bindings.count) return self->overlaps ? EJ_OVERLAPS : EJ_RAN;
     if (bind(&self->arrays, results, block) <= 0) return EJ_DIFFERS;
-    return ej_code_needs_overlap(self->variant->compiled.code, block) ? EJ_OVERLAPS : EJ_RAN;
+    return ej_code_suits_overlap(self->variant->compiled.code, block) ? EJ_RAN : EJ_OVERLAPS;
 }
 
 /* After EJ_DIFFERS, only a `failed_read` is certain. */

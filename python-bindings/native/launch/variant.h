@@ -26,7 +26,7 @@ extern PyTypeObject ej_variant_class;
 typedef enum {
     EJ_RAN,     /* or failed: the result is then NULL */
     EJ_DIFFERS, /* the record does not hold */
-    EJ_OVERLAPS /* it holds, but the arrays overlap and the code assumes otherwise */
+    EJ_OVERLAPS /* it holds, but the arrays do not overlap as the code assumes */
 } ej_outcome;
 
 /* One call of a kernel. */
@@ -34,12 +34,15 @@ typedef struct {
     ej_function_object *kernel;
     PyObject *const *arguments; /* one for each parameter */
     ej_ad_mode mode;
-    bool overlaps;
+    bool overlaps;    /* code for arrays that share no memory does not suit */
     bool is_held;     /* the result is then the launch itself, which has not run: see held.h */
     bool is_captured; /* the result is then (that, its variant, what capture.h tells of it) */
     PyObject *result;
     uint32_t failed_read;  /* after EJ_DIFFERS: the read that differs, or 0 for an array's class */
     ej_shortcut *shortcut; /* that fills the block, or NULL */
+    /* How the arrays overlap: a u32 for each leaf, as ej_leaf_sharing gives it; or empty. */
+    ej_span sharing;
+    ej_bytes *found_sharing; /* if given, a launch that gives EJ_OVERLAPS puts the same there */
 } ej_call;
 
 /* Loads from the cache, or lowers and compiles. `results` is then a list of what the reads gave.

@@ -85,6 +85,21 @@ static void write_output(ej_launcher *launcher, ej_span piece, uint32_t site) {
     own->has_raised = PyErr_Occurred();
 }
 
+static void warn_of_order(ej_launcher *launcher, uint32_t site) {
+    variant_launcher *own = (variant_launcher *)launcher;
+    if (PyErr_Occurred()) return;
+    ej_location at = own->variant->compiled.site_locations[site];
+    PyObject *place = ej_fault_quote(source_at(own, at), at);
+    own->has_raised =
+        !place ||
+        PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                         EJ_ORDER_WARNING
+                         ". Put ti.loop_config(serialize=True) before it if "
+                         "that is meant, or ti.loop_config(parallelize=n) to let them race:\n%U",
+                         place) < 0;
+    Py_XDECREF(place);
+}
+
 /* A fault on the device is raised when the results of the reads are long gone. */
 static bool keep_sources(ej_variant *self, PyObject *const *results) {
     PyObject *sources = PyList_New(self->record.reads.count);
@@ -113,7 +128,8 @@ static void find_origins(const variant_launcher *own, ej_array_origin *origins) 
 /* Gives false with an exception set. One that was raised during the launch stands. */
 static inline bool launch(const ej_variant *self, const ej_machine *machine,
                           PyObject *const *results, char *scratch) {
-    static const ej_launch_hooks hooks = {begin_long_run, end_long_run, write_output};
+    static const ej_launch_hooks hooks = {begin_long_run, end_long_run, write_output,
+                                          warn_of_order};
     variant_launcher own = {{&hooks, scratch, .must_wait = ej_profiler},
                             self,
                             results,
@@ -132,6 +148,15 @@ static inline bool launch(const ej_variant *self, const ej_machine *machine,
     return false;
 }
 
+static ej_outcome note_overlap(const ej_variant *self, const ej_call *call, const char *block) {
+    if (!call->found_sharing) return EJ_OVERLAPS;
+    call->found_sharing->size = 0;
+    ej_overlap_find_groups(
+        self->artifact, block,
+        ej_bytes_extend(call->found_sharing, self->artifact->leaves.count * sizeof(uint32_t)));
+    return EJ_OVERLAPS;
+}
+
 static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
                              char *scratch) {
     const ej_artifact *artifact = self->artifact;
@@ -141,11 +166,13 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
         return EJ_RAN;
     if (call->shortcut) {
         ej_outcome outcome = ej_shortcut_fill(call->shortcut, scratch);
-        if (outcome != EJ_RAN) return outcome;
+        if (outcome != EJ_RAN)
+            return outcome == EJ_OVERLAPS ? note_overlap(self, call, scratch) : outcome;
     } else {
         int suits = ej_arguments_bind(&self->record, results, artifact, scratch);
         if (suits <= 0) return suits ? EJ_RAN : EJ_DIFFERS;
-        if (ej_code_needs_overlap(self->compiled.code, scratch)) return EJ_OVERLAPS;
+        if (!ej_code_suits_overlap(self->compiled.code, scratch))
+            return note_overlap(self, call, scratch);
         if (call->is_held) {
             call->result = ej_held_create(self, call, results, scratch);
             return EJ_RAN;

@@ -157,13 +157,15 @@ static PyObject *lower_identity(ej_lowering *lw, const builtin *self, PyObject *
 static PyObject *lower_configure(ej_lowering *lw, const builtin *Py_UNUSED(self),
                                  PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
     int is_ordered = ej_lower_truth(lw, items[0]);
+    bool races = items[2] == Py_True;
     Py_ssize_t block_dim =
         is_ordered < 0 || items[1] == Py_None ? 0 : PyNumber_AsSsize_t(items[1], NULL);
     if (PyErr_Occurred()) return NULL;
     if (block_dim < 0 || block_dim > INT32_MAX)
         return PyErr_Format(ej_py.KernelTypeError, "block_dim cannot be %R", items[1]);
-    lw->next_loop =
-        (ej_loop_config){(uint32_t)block_dim, is_ordered ? EJ_LOOP_SERIALISED : EJ_LOOP_AS_USUAL};
+    lw->next_loop = (ej_loop_config){(uint32_t)block_dim, is_ordered ? EJ_LOOP_SERIALISED
+                                                          : races    ? EJ_LOOP_RACING
+                                                                     : EJ_LOOP_AS_USUAL};
     return Py_None;
 }
 
@@ -584,9 +586,9 @@ bool ej_builtins_init(PyObject *module) {
          "A vector or matrix in a kernel; elsewhere None.",
          {.lower = lower_matrix, .least = 2, .most = 2}},
         {"configure_next_loop",
-         "(is_ordered, block_dim, /)",
-         "Says whether the next loop is ordered, and its block_dim or None.",
-         {.lower = lower_configure, .least = 2, .most = 2}},
+         "(is_ordered, block_dim, allows_races, /)",
+         "Says whether the next loop is ordered, its block_dim or None, and whether it may race.",
+         {.lower = lower_configure, .least = 3, .most = 3}},
         {"shared_array",
          "(shape, dtype, /)",
          "A new array of a shape and a type, which the threads of a block share.",

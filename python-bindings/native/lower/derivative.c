@@ -147,6 +147,15 @@ static uint32_t bind_extra(derivation *d, uint32_t number, ej_leaf leaf) {
                 leaf.path);
 }
 
+/* The overlap was found with the leaves of another variant. This lowering has fewer if it has seen
+ * that two fields or gradients are one object; its launch then finds the overlap anew. */
+static void set_sharing(ej_module *module, const ej_call *call) {
+    ej_span sharing = call->sharing;
+    if (sharing.size != module->leaves.count * sizeof(uint32_t)) return;
+    for (uint32_t i = 0; i < module->leaves.count; i++)
+        ej_leaf_set_sharing(&module->leaves.items[i], ((const uint32_t *)sharing.data)[i]);
+}
+
 static void differentiate(void *user) {
     derivation *d = user;
     d->status = ej_module_differentiate(d->lowered->module, &d->request, d->options, &d->diag);
@@ -164,6 +173,7 @@ static bool derive(derivation *d) {
         d->request.row = bind_extra(d, 1, (ej_leaf){"<row>", ej_scalar_type(EJ_I32)});
     }
     if (PyErr_Occurred()) return false;
+    set_sharing(d->lowered->module, d->call);
     ej_call_with_stack(differentiate, d);
     if (d->status == EJ_OK) return true;
     if (d->status == EJ_ERROR_ASSERTION) {
@@ -182,8 +192,10 @@ bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_
     bool is_lowered = ej_lower_kernel(call->kernel, call->arguments, options, record, lowered);
     lowered_mode = outer;
     if (!is_lowered) return false;
-    lowered->module->arrays_may_overlap = call->overlaps;
-    if (!call->mode) return true;
+    if (!call->mode) {
+        set_sharing(lowered->module, call);
+        return true;
+    }
     derivation d = {call, options, record, lowered,
                     PyUnicode_InternFromString(call->mode == EJ_AD_FORWARD ? "dual" : "grad")};
     bool is_derived = d.name && derive(&d);

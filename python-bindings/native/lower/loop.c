@@ -205,6 +205,7 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
                  : configured.order == EJ_LOOP_SERIALISED ? EJ_FOR_ORDERED
                                                           : EJ_FOR_PARALLEL,
                  s.ranges, EJ_MAX(s.count, 1), counted);
+    if (configured.order == EJ_LOOP_RACING) ej_build_allow_races(lw->builder);
     if (configured.block_dim) ej_build_block_dim(lw->builder, configured.block_dim);
     for (size_t axis = 0; axis < s.count; axis++)
         indices[s.named_axis[axis]] =

@@ -44,7 +44,7 @@ typedef struct ej_loop_frame {
 /* What ti.loop_config has said of the next loop. */
 typedef struct {
     uint32_t block_dim; /* or 0 */
-    enum { EJ_LOOP_AS_USUAL, EJ_LOOP_SERIALISED } order;
+    enum { EJ_LOOP_AS_USUAL, EJ_LOOP_SERIALISED, EJ_LOOP_RACING } order;
 } ej_loop_config;
 
 /* A kernel or func whose body is being lowered. */

@@ -170,7 +170,6 @@ bool ej_explain_key(const ej_call *call, const ej_options *options, ej_miss *mis
     ej_miss_note_hash(miss, EJ_MISS_SOURCE, "its source", NULL, kernel->fingerprint);
     for (Py_ssize_t i = 0; !PyErr_Occurred() && i < PyTuple_GET_SIZE(kernel->parameters); i++)
         note_argument(call->arguments[i], PyTuple_GET_ITEM(kernel->parameters, i), options, miss);
-    ej_miss_note(miss, EJ_MISS_ARGUMENTS, "the overlap of its arrays",
-                 call->overlaps ? "some" : "none");
+    ej_miss_note_overlap(miss, call->sharing);
     return !PyErr_Occurred();
 }

@@ -23,7 +23,7 @@ Test(compatibility, bundles_of_format_1_run_on_every_cpu_level) {
 
 /* clang-format off */
 #define ABI_1(X) /* what compiled code holds as a constant, and its value */ \
-    X(EJ_KERNEL_ABI, 1) \
+    X(EJ_OLDEST_KERNEL_ABI, 1) \
     X(sizeof(ej_block_header), 344) \
     X(offsetof(ej_block_header, skip_to), 4) X(offsetof(ej_block_header, iterations), 8) \
     X(offsetof(ej_block_header, launch), 304) \
@@ -47,6 +47,15 @@ Test(compatibility, bundles_of_format_1_run_on_every_cpu_level) {
 Test(compatibility, the_layouts_and_numbers_of_abi_1_hold) {
 #define EXPECT(fact, value) cr_expect_eq((int64_t)(fact), value, #fact " has changed");
     ABI_1(EXPECT)
+}
+
+Test(compatibility, what_abi_2_adds_holds) {
+    EXPECT(EJ_KERNEL_ABI, 2)
+    EXPECT(EJ_OVERLAP_SAME, 1)
+    EXPECT(EJ_OVERLAP_ANY, 2)
+    EXPECT(EJ_UPDATES_ATOMIC, 1)
+    EXPECT(EJ_UPDATES_PLAIN, 2)
+    cr_expect_not_null(ej_import_find("ej_block_poll"));
 }
 
 Test(compatibility, every_import_of_abi_1_is_there) {

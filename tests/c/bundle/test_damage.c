@@ -28,8 +28,8 @@ Test(damage, a_stage_that_is_cut_short_is_refused) {
 
 Test(damage, a_later_format_or_abi_is_named) {
     char *bytes = (char *)kept.stages.items[0].file.data;
-    bytes[12] = 2;
-    FAILS(load(), EJ_ERROR_ARGUMENT, "of stage format 1 and kernel ABI 2");
+    bytes[12] = 9;
+    FAILS(load(), EJ_ERROR_ARGUMENT, "of stage format 1 and kernel ABI 9");
     bytes[8] = 3;
     FAILS(load(), EJ_ERROR_ARGUMENT, "of stage format 3");
     bytes[0] = 'X';

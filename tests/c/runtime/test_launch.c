@@ -153,6 +153,24 @@ static uint32_t random_below(uint32_t bound) {
     return (uint32_t)(state >> 33) % bound;
 }
 
+/* Code for the groups that are found in a block must suit that block. */
+static void check_groups_suit(void) {
+    uint32_t sharing[64];
+    ej_code *disjoint = code;
+    void *filled = block;
+    ej_overlap_find_groups(&artifact, block, sharing);
+    for (uint32_t i = 0; i < artifact.leaves.count; i++)
+        ej_leaf_set_sharing(&artifact.leaves.items[i], sharing[i]);
+    artifact.assumes_disjoint = false;
+    code = NULL;
+    cr_assert_eq(load(), EJ_OK);
+    cr_assert(ej_code_suits_overlap(code, filled));
+    ej_code_destroy(code);
+    code = disjoint;
+    EJ_EACH(leaf, artifact.leaves) ej_leaf_set_sharing(leaf, 0);
+    artifact.assumes_disjoint = true;
+}
+
 Test(launch, overlap_of_contiguous_arrays_is_exact_for_few_and_for_many) {
     int outcomes[2] = {0};
     for (uint32_t count = 1; count <= 40; count++) {
@@ -170,7 +188,8 @@ Test(launch, overlap_of_contiguous_arrays_is_exact_for_few_and_for_many) {
                     overlaps |= users[i]++ && writers[i];
                 }
             }
-            cr_assert_eq(ej_code_needs_overlap(code, block), overlaps);
+            cr_assert_eq(ej_code_suits_overlap(code, block), !overlaps);
+            if (overlaps && trial % 4 == 0) check_groups_suit();
             outcomes[overlaps]++;
         }
     }
@@ -184,7 +203,7 @@ static bool view_overlaps(int64_t row_stride_bytes, int64_t column_stride_bytes)
     ej_array before = ej_array_contiguous(memory + 96, EJ_I32, 1, (int64_t[]){4});
     ej_block_set_array(block, &artifact.leaves.items[0], &view);
     ej_block_set_array(block, &artifact.leaves.items[1], &before);
-    return ej_code_needs_overlap(code, block);
+    return !ej_code_suits_overlap(code, block);
 }
 
 Test(launch, a_strided_array_can_overlap_itself_or_reach_backwards) {
@@ -200,6 +219,7 @@ Test(launch, a_strided_array_can_overlap_itself_or_reach_backwards) {
     cr_assert(view_overlaps(12, -4));
 
     artifact.assumes_disjoint = false;
+    EJ_EACH(leaf, artifact.leaves) leaf->overlap = EJ_OVERLAP_ANY;
     cr_assert_eq(load(), EJ_OK);
     cr_assert_not(view_overlaps(0, 0));
 }

@@ -127,7 +127,8 @@ static void stop_at_once(void *block, int64_t begin, int64_t end, void *const *t
 
 Test(pool, begins_no_range_after_a_stop) {
     meeting place = {0};
-    ej_pool_run(pool, &(ej_loop){stop_at_once, &place, 1 << 20, 1, 1e9f, true, &place.stop});
+    ej_pool_run(pool,
+                &(ej_loop){stop_at_once, &place, 1 << 20, 1, 1e9f, true, &(ej_watch){&place.stop}});
     cr_assert(place.arrived >= 1 && place.arrived <= THREADS);
 }
 
