@@ -10,7 +10,6 @@ PEERS ?= $(BUILD)/peers
 GENESIS_VENV ?= $(BUILD)/genesis-venv
 PREFIX ?= /usr/local
 CAPABILITY ?= 75
-TIERS ?= ../shared/reference/conformance.tsv
 
 BIN := $(abspath $(VENV))/bin
 RELEASE := $(BUILD)/release
@@ -62,7 +61,7 @@ gpu-check: $(VENV)/build.stamp ## Pack the tests and the benchmark for a GPU mac
 
 conformance: build $(PEERS)/conformance.stamp ## Run the tests of a checkout, GSTAICHI=<v4.6.0>
 	$(BIN)/python -m tests.conformance --checkout "$(GSTAICHI)" --python $(PEERS)/bin/python \
-	    --tiers $(TIERS) --output $(BUILD)/conformance --jobs $(JOBS) $(ARGS)
+	    --output $(BUILD)/conformance --jobs $(JOBS) $(ARGS)
 
 genesis: $(RELEASE)/CTestTestfile.cmake build $(GENESIS_VENV)/genesis.stamp ## Compare Genesis on emberjit and gstaichi (see ARGS=--help)
 	$(BIN)/python -m tests.genesis --python $(GENESIS_VENV)/bin/python --output $(BUILD)/genesis \

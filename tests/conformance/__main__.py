@@ -19,7 +19,6 @@ def parse_arguments():
     add = parser.add_argument
     add("--checkout", type=Path, required=True, help="a checkout of gstaichi v4.6.0")
     add("--python", type=Path, required=True, help="a Python with the group `conformance`")
-    add("--tiers", type=Path, required=True, help="the table that gives each file's tier")
     add("--output", type=Path, required=True, help="a folder for logs and gstaichi's results")
     add("--tier", action="append", help="run only this tier (may be repeated)")
     add("--jobs", type=int, default=1, help="how many cases run at once")
@@ -69,7 +68,7 @@ def main():
             results = suite.on_emberjit(arguments.cases, None, cache)
         return bool(results) and all(how in ("passed", "skipped") for how, _ in results.values())
     tiers = {}
-    for row in read_table(arguments.tiers):
+    for row in read_table(HERE / "tiers.tsv"):
         tiers.setdefault(row["tier"], []).append(row["file"])
     if unknown := set(arguments.tier or ()) - set(tiers):
         sys.exit(f"the tiers are {', '.join(tiers)}, but got {', '.join(unknown)}")
