@@ -28,8 +28,8 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
 .PHONY: build wheel install demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
-        test-cuda test-peers test-threads test-faults test-edits fuzz lint clang-format clang-tidy ruff \
-        mypy reference format install-check clean help
+        test-cuda test-peers test-threads test-faults test-edits test-programs fuzz lint clang-format \
+        clang-tidy ruff mypy reference format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
 
@@ -98,6 +98,9 @@ test-peers: build $(PEERS)/conformance.stamp ## Run the tests that need PyTorch 
 
 test-edits: build ## Compare cached with uncached results over 10,000 random edits
 	$(BIN)/python tests/python/random_edits.py $(ARGS)
+
+test-programs: build $(VENV)/test.stamp ## Compare 20,000 random programs with plain Python (see ARGS=--help)
+	$(ON_SCRATCH_CACHE) $(BIN)/python tests/python/random_programs.py $(ARGS)
 
 test-faults: $(RELEASE)/CTestTestfile.cmake ## Crowd, kill, fill and damage the cache, at full length
 	cmake --build $(RELEASE)
