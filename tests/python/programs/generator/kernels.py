@@ -385,7 +385,6 @@ def _new_program(dice, is_certain, dependences):
         shapes=shapes,
         struct=StructType("Body", members),
         size=size,
-        is_long=is_long,
         has_constant_sizes=has_constant_sizes,
         has_dataclass=dice.chance(0.12),
         has_twins=dice.chance(0.12),

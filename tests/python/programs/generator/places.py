@@ -165,7 +165,7 @@ def fitted(scope, array, indices):
         if end and not scope.always(index.high < end.high):
             index = scope.dice.pick(index.lowered_to(end - 1), index % (end - least) + least)
         safe.append(index)
-    for axis in range(array.axes):
+    for axis in range(0 if array.ends else array.axes):
         if _is_too_large(scope, array, safe) and not scope.always(safe[axis].high < 4):
             safe[axis] %= scope.dice.pick(2, 3, 4)
     return safe

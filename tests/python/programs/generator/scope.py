@@ -62,7 +62,6 @@ class Program:
     shapes: list[tuple[int, ...]]  # Likewise for vectors and matrices.
     struct: StructType
     size: str  # "small", "medium" or "large".
-    is_long: bool  # Whether its loops are long enough to be shared among threads.
     has_constant_sizes: bool
     has_dataclass: bool  # Whether its ndarrays are the members of one parameter, `d`.
     has_twins: bool  # Whether some of its arrays are given for two parameters.
