@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from benchmarks import eager
 from benchmarks import results as r
 from benchmarks.programs import LARGE_BODIES
 from benchmarks.results import Ratio, Results, Rivals, Target, keys
@@ -80,6 +81,16 @@ class Report:
     def against(self, system: str, base: str) -> Column:
         return lambda key: multiple(self.results.against(key, system, base))
 
+    def beside_numpy(self, size: str) -> Column:
+        """An eager operation's time, and NumPy's as a multiple of it."""
+
+        def cell(name: str) -> str:
+            key = f"{name}/{size}"
+            ours, gain = self.figure("emberjit-eager"), self.against("numpy", "emberjit-eager")
+            return f"{ours(key)} ({gain(key)})" if gain(key) else ours(key)
+
+        return cell
+
     def cpu_tables(self) -> list[str]:
         figure, peers = self.figure, self.comparison(OURS, r.PEERS)
         workloads, large = titled(keys(SUITE)), titled(keys(SUITE, ["large"]))
@@ -120,7 +131,8 @@ class Report:
         in_c = {"Vector C": lambda key: figure("c")(key) if key in large else ""}
         with_fields = {"With fields": figure("emberjit-fields")}
         ways = with_fields | {"From C": figure("emberjit-c")}
-        eagerly = self.comparison("emberjit-eager", {"NumPy": ("numpy",)})
+        eagerly = {f"{n:,} elements": self.beside_numpy(size) for size, n in eager.SIZES.items()}
+        operations = {name: short_title(name) for name in EAGER}
         taped = {f"memory/{name}": short_title(name) for name in GRADIENTS}
         return [
             table("Workloads", workloads, peers | in_c),
@@ -137,7 +149,7 @@ class Report:
             table("Compiling a larger kernel", growth, costs),
             shared("sharing", "Time beside a second process against alone", "{:.2f}x".format),
             shared("idle", "Share of a core used between launches 10 ms apart", "{:.1%}".format),
-            table("Eager operations", titled(keys(EAGER)), eagerly),
+            table("Eager operations (NumPy / emberjit in parentheses)", operations, eagerly),
             table("Features", titled(keys(FEATURES)), features),
             table("The CLI", cli, {"Time": figure(OURS)}),
         ]

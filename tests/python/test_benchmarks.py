@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from benchmarks.report import Report
 from benchmarks.results import PEERS, Ratio, Results, Target
 from benchmarks.systems import OURS, ROOT
 from benchmarks.workloads import GRADIENTS, LAUNCHES, OUTSIDE, SUITE, make_case
@@ -53,3 +54,15 @@ def test_a_target_is_judged_by_its_worst_row_or_its_mean():
     assert Target("", "≤", 9, ratios).judge() == ("8 (b)", "met")
     assert Target("", "≥", 3, ratios, is_mean=True).judge() == ("4", "met")
     assert Target("", "≥", 1, ratios | {"c": None}).judge()[1].startswith("met, on part")
+
+
+def test_an_eager_operation_has_one_row_with_a_column_for_each_size():
+    figures = {
+        "eager_add/small": {"emberjit-eager": 1e-7, "numpy": 2e-7},
+        "eager_add/large": {"emberjit-eager": 5e-3},
+    }
+    (table,) = filter(None, Report(Results({}, figures)).cpu_tables())
+    assert [" ".join(line.split()) for line in table.splitlines()[2::2]] == [
+        "| | 16 elements | 33,554,432 elements |",
+        "| a + b | 100 ns (2.00x) | 5 ms |",
+    ]
