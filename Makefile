@@ -106,7 +106,7 @@ test-faults: $(RELEASE)/CTestTestfile.cmake ## Crowd, kill, fill and damage the 
 	cmake --build $(RELEASE)
 	EMBERJIT_ALL_FAULTS=1 $(RELEASE)/lib/emberjit_tests --filter 'faults/*' --verbose -j1
 
-fuzz: build $(FUZZ)/build.ninja ## Fuzz the parser, and the readers of caches and bundles (see ARGS=--help)
+fuzz: build $(FUZZ)/build.ninja ## Fuzz kernel text, plans, and the readers of caches and bundles (see ARGS=--help)
 	cmake --build $(FUZZ) --target fuzzers
 	$(BIN)/python -m tests.fuzz --build $(FUZZ) $(ARGS)
 

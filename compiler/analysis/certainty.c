@@ -6,7 +6,8 @@
  * - An element that many iterations reach, because its index leaves out an axis, is read and also
  *   assigned. A guard does not excuse that, unless it lets only one iteration of that axis through.
  * - Two unguarded accesses have the same terms, all of them plain multiples of counters, and the
- *   test of meeting.h cannot tell them apart. For such accesses that test is exact. */
+ *   test of meeting.h cannot tell them apart. For such accesses that test is exact, but for odd
+ *   strides in tiny ranges, as in `3 * i + 4 * j`; an error there only costs speed. */
 #include <stdlib.h>
 
 #include "compiler/analysis/memories.h"

@@ -402,10 +402,43 @@ static const ej_affine *told_operand(const solver *s, const ej_affine *symbol) {
     return symbol->op == EJ_OP_XOR ? operands[0] : NULL;
 }
 
+/* The first symbol that varies and is in both forms, with its factors. */
+static bool find_common_term(const solver *s, const ej_affine *a, const ej_affine *b,
+                             int64_t factors[2]) {
+    enum { MOST_FACTOR = 1 << 12 }; /* so that a product with an index cannot overflow */
+    for (const ej_term *x = a->terms; x < a->terms + a->term_count; x++)
+        for (const ej_term *y = b->terms; y < b->terms + b->term_count; y++) {
+            if (x->symbol != y->symbol || is_invariant(s, x->symbol)) continue;
+            factors[0] = x->factor;
+            factors[1] = y->factor;
+            return llabs(x->factor / 2) < MOST_FACTOR && llabs(y->factor / 2) < MOST_FACTOR;
+        }
+    return false;
+}
+
+/* Neither subscript of a[i + j, i - j] tells an iteration, but their difference tells j. So two
+ * that have a symbol in common give a further equation, in which that symbol cancels. */
+static bool solve_coupled(solver *s, const ej_footprint sides[2], uint32_t first, uint32_t second) {
+    ej_subscript combined[2];
+    int64_t factors[2];
+    for (int side = 0; side < 2; side++) {
+        ej_subscript p = sides[side].subscripts[first], q = sides[side].subscripts[second];
+        if (!p.low || !q.low || p.low != p.high || q.low != q.high ||
+            (!side && !find_common_term(s, p.low, q.low, factors)))
+            return true;
+        const ej_affine *form = add(s, add(s, number(s, 0), factors[1], p.low), -factors[0], q.low);
+        combined[side] = (ej_subscript){form, form};
+    }
+    return solve(s, combined[0], combined[1]);
+}
+
 static bool solve_all(solver *s, ej_footprint a, ej_footprint b) {
     s->equal_count = 0;
     for (uint32_t i = 0; a.rank == b.rank && i < a.rank; i++)
         if (!solve(s, a.subscripts[i], b.subscripts[i])) return false;
+    for (uint32_t i = 1; a.rank == b.rank && i < a.rank; i++)
+        for (uint32_t k = 0; k < i; k++)
+            if (!solve_coupled(s, (ej_footprint[]){a, b}, k, i)) return false;
     for (uint32_t i = 0; i < s->equal_count; i++) {
         const ej_affine *told = ej_affine_retype(s->algebra, EJ_I64, told_operand(s, s->equal[i]));
         if (!solve(s, (ej_subscript){told, told}, (ej_subscript){told, told})) return false;

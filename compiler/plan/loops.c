@@ -3,6 +3,7 @@
 
 /* Sizes of a loop's body, in nodes. */
 enum {
+    RANDOM_PLAN_CYCLES = 1 << 14,
     /* A body this small is emitted twice, so that whole vectors need no mask. With mask registers
      * a mask costs little, and nothing beside an inner loop. */
     MOST_REPEATED_NODES = 250,
@@ -233,6 +234,8 @@ static void plan_for_cpu(ej_planner *p, ej_task_plan *task, const ej_summary *su
                    ej_task_is_ordered(task->loop, p->options) ? EJ_THREADS_ONE
                    : order_may_show(p, summary)               ? EJ_THREADS_LONG_SHARES
                                                               : EJ_THREADS_ANY);
+    /* A random plan is for testing, so even a short loop is to be shared among the threads. */
+    if (p->chooser.random) p->launched->cost = EJ_MAX(p->launched->cost, RANDOM_PLAN_CYCLES);
     choose_cpu_lanes(p, task, summary);
     choose_copies(p, task->loop);
 }

@@ -14,7 +14,7 @@ function(add_fuzzer name)
 endfunction()
 
 add_custom_target(fuzzers)
-foreach(name text artifact manifest pack bundle)
+foreach(name text plan artifact manifest pack bundle)
   add_fuzzer(${name})
 endforeach()
 

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TARGETS = ("text", "artifact", "manifest", "pack", "record", "bundle")
+TARGETS = ("text", "plan", "artifact", "manifest", "pack", "record", "bundle")
 SEED_TESTS = ("control_flow", "dataclasses", "captured_values", "printing", "real_funcs")
 MOST_SEED_BYTES = 8192
 BUNDLES = ROOT / "tests/bundles"
@@ -45,6 +45,18 @@ def written_kernels():
             yield text if b"kernel" in text else b"kernel k(a: array(f32, 1), n: i32) {%s}" % text
 
 
+def with_plans(kernels, scratch):
+    """Each kernel that compiles, after its plan and a zero byte."""
+    path = scratch / "seed.ej"
+    command = [Path(sys.executable).with_name("emberjit"), "compile", path, "--emit", "plan"]
+    for kernel in set(kernels):
+        path.write_bytes(kernel)
+        done = subprocess.run(command, capture_output=True, check=False)
+        if done.returncode == 0:
+            yield done.stdout + b"\0" + kernel
+            yield b"\0" + kernel
+
+
 def gather_seeds(scratch):
     tests = [ROOT / f"tests/python/test_{name}.py" for name in SEED_TESTS]
     subprocess.run(
@@ -64,8 +76,10 @@ def gather_seeds(scratch):
                 "facts FROM misses",
             )
         )
+    kernels = [*written_kernels(), *(blob_at(data, 0)[0][:-1] for data in stages)]
     return {
-        "text": [*written_kernels(), *(blob_at(data, 0)[0][:-1] for data in stages)],
+        "text": kernels,
+        "plan": [*with_plans(kernels, scratch)],
         "artifact": artifacts,
         "manifest": manifests + stages + facts,
         "pack": [pack.read_bytes()[:MOST_SEED_BYTES], *pack_records(pack.read_bytes())],
@@ -111,7 +125,7 @@ def fuzz(build, target, seconds):
         f"-max_len={MOST_SEED_BYTES * (5 if target == 'bundle' else 1)}",
         f"-artifact_prefix={build}/{target}-",
         "-timeout=60",
-        *([f"-dict={write_words(build)}"] if target == "text" else []),
+        *([f"-dict={write_words(build)}"] if target in ("text", "plan") else []),
     ]
     # CPython keeps what it allocates as it starts, and its own allocator would hide overruns.
     python = (

@@ -46,6 +46,39 @@ def test_a_loop_that_would_take_years_is_stopped(native, serialize):
     assert out[0] == 1 ^ 2
 
 
+@ti.real_func
+def count_calls(depth: ti.i32) -> ti.i32:
+    if depth == 0:
+        return 1
+    return count_calls(depth - 1) ^ count_calls(depth - 1) + depth
+
+
+@ti.kernel
+def endless(out: Ints, kind: ti.template(), n: ti.i64):
+    if ti.static(kind == "while"):
+        while out[0] < n:
+            out[0] = out[0] * out[0] % 7
+    elif ti.static(kind == "parallel while"):
+        for i in out:
+            while out[i] < n:
+                out[i] = out[i] * out[i] % 7
+    elif ti.static(kind == "inner for"):
+        for i in out:
+            for k in range(n):
+                out[i] = out[i] * out[i] + ti.i32(k)
+    else:
+        out[0] = count_calls(ti.i32(min(n, 80)))
+
+
+@pytest.mark.parametrize("kind", ["while", "parallel while", "inner for", "recursion"])
+def test_one_endless_iteration_is_stopped(target, kind):
+    out = np.zeros(100, np.int32)
+    endless(out, kind, 0)
+    with interrupted(0.05):
+        endless(out, kind, 2**55)
+    endless(out, kind, 0)
+
+
 def test_a_compile_is_stopped_and_not_counted(native):
     @ti.kernel
     def large(x: Ints):

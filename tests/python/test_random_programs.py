@@ -56,6 +56,7 @@ STRUCTURE_PATTERNS = {
 # The ops that no program has, by group or by name, and why.
 NEVER_GENERATED = {
     "THREAD": "These run on CUDA alone, and their results depend on how threads are grouped.",
+    "TURNS": "A pass makes it, round accesses that may depend on each other.",
     "SHARED": "It is the storage of a CUDA block, which a CPU does not have.",
 }
 

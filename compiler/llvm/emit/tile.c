@@ -44,25 +44,64 @@ static LLVMValueRef vector_at(ej_emitter *e, const tile *t, LLVMValueRef number)
     return LLVMBuildGEP2(e->builder, t->vector, t->memory, &number, 1, "");
 }
 
-/* Interleaving the first half of the vectors with the second, log2(lanes) times, transposes them.
- */
-static void transpose(ej_emitter *e, const tile *t) {
-    uint32_t lanes = e->f.lanes, half = lanes / 2;
-    LLVMValueRef rounds[2][EJ_MAX_LANES] = {0};
-    int picks[2][EJ_MAX_LANES];
-    for (uint32_t i = 0; i < lanes; i++) {
-        rounds[0][i] = ej_emit_get(e, vector_at(e, t, ej_emit_int(e->i32, i)), t->vector);
-        for (uint32_t side = 0; side < 2; side++)
-            picks[side][i] = (int)(i % 2 * lanes + side * half + i / 2);
+/* A square part of a tile, with a register for each of its `side` vectors. */
+typedef struct {
+    uint32_t side;
+    LLVMValueRef places[EJ_MAX_LANES], vectors[EJ_MAX_LANES];
+} square;
+
+/* Interleaving the first half of the vectors with the second, log2(side) times, transposes them. */
+static square load_transposed(ej_emitter *e, const tile *t, uint32_t side, LLVMValueRef row,
+                              LLVMValueRef column) {
+    square s = {side};
+    LLVMValueRef picks[2][EJ_MAX_LANES];
+    for (uint32_t i = 0, half = side / 2; i < side; i++) {
+        LLVMValueRef vector =
+            vector_at(e, t, LLVMBuildAdd(e->builder, row, ej_emit_int(e->i32, i), ""));
+        s.places[i] = LLVMBuildGEP2(e->builder, t->address.unit, vector, &column, 1, "");
+        s.vectors[i] = ej_emit_get(e, s.places[i], LLVMVectorType(t->address.unit, side));
+        for (uint32_t part = 0; part < 2; part++)
+            picks[part][i] = ej_emit_int(e->i32, i % 2 * side + part * half + i / 2);
     }
-    uint32_t from = 0;
-    for (uint32_t span = 1; span < lanes; span *= 2, from = !from)
-        for (uint32_t i = 0; i < lanes; i++)
-            rounds[!from][i] =
-                ej_emit_pick(e, (LLVMValueRef[]){rounds[from][i / 2], rounds[from][half + i / 2]},
-                             2, picks[i % 2]);
-    for (uint32_t i = 0; i < lanes; i++)
-        ej_emit_set(e, vector_at(e, t, ej_emit_int(e->i32, i)), rounds[from][i]);
+    for (uint32_t span = 1; span < side; span *= 2) {
+        square before = s;
+        for (uint32_t i = 0; i < side; i++)
+            s.vectors[i] = LLVMBuildShuffleVector(e->builder, before.vectors[i / 2],
+                                                  before.vectors[(side + i) / 2],
+                                                  LLVMConstVector(picks[i % 2], side), "");
+    }
+    return s;
+}
+
+static void store_at(ej_emitter *e, const square *from, const square *to) {
+    for (uint32_t i = 0; i < from->side; i++) ej_emit_set(e, to->places[i], from->vectors[i]);
+}
+
+/* A tile that is wider than a register is done in a loop, which swaps each square on or below the
+ * diagonal with its mirror image. In one piece, it would take LLVM seconds. */
+static void transpose(ej_emitter *e, const tile *t) {
+    LLVMBuilderRef b = e->builder;
+    uint32_t side = EJ_MIN(e->f.lanes, e->target->vector_bytes / sizeof(float));
+    LLVMValueRef zero = ej_emit_int(e->i32, 0), step = ej_emit_int(e->i32, side);
+    if (side == e->f.lanes) {
+        square whole = load_transposed(e, t, side, zero, zero);
+        store_at(e, &whole, &whole);
+        return;
+    }
+    LLVMValueRef rows = ej_emit_spill(e, zero), columns = ej_emit_spill(e, zero);
+    LLVMBasicBlockRef next = ej_emit_label(e, "square");
+    ej_emit_fall_into(e, next);
+    LLVMValueRef row = ej_emit_get(e, rows, e->i32), column = ej_emit_get(e, columns, e->i32);
+    square own = load_transposed(e, t, side, row, column),
+           mirror = load_transposed(e, t, side, column, row);
+    store_at(e, &own, &mirror);
+    store_at(e, &mirror, &own);
+    LLVMValueRef ends_row = LLVMBuildICmp(b, LLVMIntEQ, row, column, "");
+    row = LLVMBuildSelect(b, ends_row, LLVMBuildAdd(b, row, step, ""), row, "");
+    ej_emit_set(e, rows, row);
+    ej_emit_set(e, columns,
+                LLVMBuildSelect(b, ends_row, zero, LLVMBuildAdd(b, column, step, ""), ""));
+    ej_emit_guard(e, LLVMBuildICmp(b, LLVMIntEQ, row, ej_emit_int(e->i32, e->f.lanes), ""), next);
 }
 
 /* Moves the first `count` elements of each row that is on, from the tile's first iteration. */

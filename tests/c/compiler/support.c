@@ -1,9 +1,12 @@
 #include "tests/c/compiler/support.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/diag.h"
 #include "base/options.h"
+#include "compiler/analysis/sharing.h"
+#include "compiler/passes/passes.h"
 
 static ej_status try_parse(const char *text, const ej_options *options, ej_module **module,
                            ej_diag *diag) {
@@ -79,4 +82,24 @@ void text_expect_error(const char *text, ej_status status, const char *span, con
     size_t size = diag.location.end_column - diag.location.column;
     cr_expect(size == strlen(span) && strncmp(start, span, size) == 0,
               "expected at '%s', found at '%.*s': %s", span, (int)size, start, diag.message);
+}
+
+text_loop text_analyse_loop(const char *text) {
+    text_loop loop = {text_parse(text, NULL), calloc(1, sizeof(ej_arena))};
+    ej_options *options = EJ_NEW(loop.arena, ej_options, 1);
+    *options = ej_options_default();
+    ej_pass_simplify(loop.module, options);
+    ej_pass_prune(loop.module, options);
+    EJ_EACH(node, loop.module->kernel->body) {
+        if (!ej_node_is_task(*node)) continue;
+        loop.sharing = ej_sharing_create(loop.module, options, loop.arena);
+        ej_sharing_analyse(loop.sharing, *node);
+    }
+    return loop;
+}
+
+void text_loop_fini(text_loop *loop) {
+    ej_module_destroy(loop->module);
+    ej_arena_fini(loop->arena);
+    free(loop->arena);
 }

@@ -23,4 +23,14 @@ static inline void text_expect_lowering(const char *text, const char *body) {
 /* Expects `text` to fail with a message that holds `message`, located at the source `span`. */
 void text_expect_error(const char *text, ej_status status, const char *span, const char *message);
 
+typedef struct {
+    ej_module *module;
+    ej_arena *arena;
+    struct ej_sharing *sharing; /* NULL if the loop does nothing, and so is gone */
+} text_loop;
+
+/* Analyses the last loop of a kernel, simplified but with no func inlined. */
+text_loop text_analyse_loop(const char *text);
+void text_loop_fini(text_loop *loop);
+
 #endif

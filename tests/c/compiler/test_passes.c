@@ -126,6 +126,30 @@ Test(passes, promote_updates_keeps_what_is_no_fold_of_one_place) {
                      "for i0 in 0..n { let t1 = a[0]; a[i0] = 5; a[0] = t1 + i0 }");
 }
 
+static void order_and_prune(ej_module *module, const ej_options *given) {
+    ej_pass_order_loops(module, given);
+    ej_pass_prune(module, given);
+}
+
+Test(passes, order_loops_orders_the_axes_with_a_certain_dependence) {
+    expect(order_and_prune, "for i in 0..n { a[i + 1] = a[i] }",
+           "ordered for i0 in 0..n { a[i0 + 1] = a[i0] }");
+    expect(order_and_prune, "for i, j in 0..9, 0..n { a[j] = a[j] * i }",
+           "for i0 in 0..n { serial for i1 in 0..9 { a[i0] = a[i0] * i1 } }");
+}
+
+Test(passes, order_loops_leaves_what_is_uncertain_or_meant) {
+    expect_unchanged(order_and_prune, "for i0 in 0..n { a[b[i0]] = a[i0] }");
+    expect_unchanged(order_and_prune, "for i0 in 0..n allow_races { a[i0 + 1] = a[i0] }");
+}
+
+Test(passes, take_turns_starts_at_the_first_access_that_may_meet_another) {
+    expect(ej_pass_take_turns, "for i in 0..n { let k = b[i]; a[k] = a[k] * 2 }",
+           "for i0 in 0..n { let t1 = b[i0]; block { a[t1] = a[t1] * 2 }  # lanes take turns if "
+           "these keys meet: t1, t1 }");
+    expect_unchanged(ej_pass_take_turns, "for i0 in 0..n { a[i0] = a[i0 + 1] }");
+}
+
 Test(passes, demote_atomics_rewrites_what_one_thread_reaches) {
     expect(ej_pass_demote_atomics, "a[0] += 1", "a[0] = a[0] + 1");
     expect(ej_pass_demote_atomics, "for i in 0..n { a[i] += 1 }",

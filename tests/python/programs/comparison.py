@@ -166,11 +166,11 @@ def _compilations(program, seed, on_cuda):
         options = {
             "fast_math": program.fast_math,
             "check_out_of_bound": (seed // len(targets) + number) % 2 == 0,
+            "plan_seed": number and seed * 4 + number,
         }
         if not on_cuda:
             # A single thread would order every loop, and so ask less of the compiler.
             options["cpu_max_num_threads"] = 2 + (seed + number) % 3
-            options["plan_seed"] = number and seed * 4 + number
         yield targets[(seed + number) % len(targets)], options
 
 

@@ -1,0 +1,114 @@
+/* Text in, and out what the analysis says of the kernel's loop. */
+#include "compiler/analysis/sharing.h"
+#include "tests/c/compiler/support.h"
+
+static void append_axes(ej_bytes *out, const char *label, uint32_t axes) {
+    if (axes)
+        ej_bytes_format(out, "%s%s %s", out->size ? "; " : "", label,
+                        (const char *[]){"", "i", "j", "i j"}[axes]);
+}
+
+/* The verdict lists the axes along which iterations may depend on each other, those along which
+ * they certainly do, and the most lanes that cannot change the result, if that is under 64. */
+static void expect(const char *statements, const char *verdict) {
+    ej_bytes text = {0}, found = {0};
+    ej_bytes_format(&text,
+                    "kernel k(a: array(i32, 1), b: array(i32, 1), g: array(i32, 2), n: i32) { %s }",
+                    statements);
+    text_loop loop = text_analyse_loop(text.data);
+    ej_bytes_append(&found, "", 0);
+    append_axes(&found, "may",
+                ej_sharing_may_depend(loop.sharing, 1, NULL) |
+                    ej_sharing_may_depend(loop.sharing, 2, NULL) << 1);
+    append_axes(&found, "certain", ej_sharing_certain_axes(loop.sharing));
+    uint32_t lanes = 64;
+    while (lanes > 1 && ej_sharing_lanes_conflict(loop.sharing, lanes, NULL)) lanes /= 2;
+    if (lanes < 64) ej_bytes_format(&found, "; lanes %u", lanes);
+    cr_expect_str_eq(found.data, verdict, "%s\nexpected: %s\n   found: %s", statements, verdict,
+                     found.data);
+    text_loop_fini(&loop);
+    ej_bytes_fini(&text);
+    ej_bytes_fini(&found);
+}
+
+static void expect_independent(const char *statements) { expect(statements, ""); }
+
+Test(dependence, equal_forms_are_one_element_however_they_are_written) {
+    expect_independent("for i in 0..n { a[i + i] = a[i << 1] + a[2 * (i + 1) - 2] }");
+    expect_independent("for i in 0..n { a[n - i] = a[-i + n] + 1 }");
+    expect_independent("for i in 0..n { var x = i; x = x + 3; a[x] = a[i + 3] * 2 }");
+    expect_independent("for i in 0..n { a[i + b[0]] = a[b[0] + i] * 2 }");
+}
+
+Test(dependence, accesses_that_never_meet) {
+    expect_independent("for i in 0..n { a[2 * i] = a[2 * i + 1] }");
+    expect_independent("for i in 0..n { a[i] = a[i + n] }");
+    expect_independent("for i in 0..8 { a[i] = a[i + 8] }");
+    expect_independent("for i in 0..n { g[0, i] = g[1, i + 1] }");
+    expect_independent("for i in 0..n { g[n, i] = g[n - 1, i + 1] }");
+    expect_independent("for i in 1..n { a[i] = a[0] }");
+}
+
+Test(dependence, a_flattened_index_is_private_if_its_inner_part_fits) {
+    expect_independent("for i in 0..n { for j in 0..64 { a[i * 64 + j] = a[i * 64 + j] * 2 } }");
+    expect_independent("for i, j in 0..n, 0..64 { a[i * 64 + j] = a[i * 64 + j] * 2 }");
+    expect_independent("for i, j in 0..9, 0..n { a[i * n + j] = a[i * n + j] * 2 }");
+    expect_independent("for i, j in g { g[i + j, i - j] = g[i + j, i - j] * 2 }");
+    expect_independent("for i in 0..n { g[i // 8, i % 8] = g[i // 8, i % 8] * 2 }");
+    expect("for i, j in 0..n, 0..65 { a[i * 64 + j] = a[i * 64 + j] * 2 }", "may i j; certain i j");
+}
+
+Test(dependence, a_chain_is_certain_and_its_distance_limits_the_lanes) {
+    expect("for i in 1..n { a[i] = a[i - 1] + 1 }", "may i; certain i; lanes 1");
+    expect("for i in 8..n { a[i] = a[i - 8] + 1 }", "may i; certain i; lanes 8");
+    expect("for i in 0..n { a[i] = a[i + 1] }", "may i; certain i");
+    expect("for i, j in g { g[i, j] = g[i - 1, j] + 1 }", "may i; certain i");
+    expect("for i, j in g { g[i, j] = g[i, j - 1] + 1 }", "may j; certain j; lanes 1");
+}
+
+Test(dependence, an_element_that_many_iterations_rewrite_is_certain) {
+    expect("for i, j in g { a[i] = a[i] * 2 + g[i, j] }", "may j; certain j; lanes 1");
+    expect("for i in 0..n { a[i % 4] = a[i % 4] * 2 }", "may i; certain i; lanes 1");
+    expect("for i in 0..n { if b[i] < a[0] { a[0] = b[i] } }", "may i; certain i; lanes 1");
+    expect("for i in 0..n { a[b[0]] = a[b[0]] * 2 }", "may i; certain i; lanes 1");
+    expect("for i in 0..n { if b[i] == i { a[0] = a[0] * 2 } }", "may i; certain i; lanes 1");
+}
+
+Test(dependence, a_test_of_the_counter_singles_out_an_iteration) {
+    expect_independent("for i in 0..n { if i == 3 { a[0] = a[0] * 2 } }");
+    expect_independent("for i, j in g { if j == n { a[i] = a[i] * 2 } }");
+    expect_independent("for i in 0..n { if i > 0 { a[i] = a[0] } }");
+}
+
+Test(dependence, what_data_decides_is_possible_but_not_certain) {
+    expect("for i in 0..n { a[b[i]] = a[b[i]] * 2 }", "may i; lanes 1");
+    expect("for i in 0..9999 { a[i] = a[i + n] }", "may i; lanes 1");
+    expect("for i in 1..n { if b[i] > 0 { a[i] = a[i - 1] } }", "may i; lanes 1");
+}
+
+Test(dependence, updates_of_one_kind_and_flags_need_no_order) {
+    expect_independent("for i in 0..n { a[b[i]] += 1; a[0] -= i }");
+    expect_independent("for i in 0..n { if b[i] > 0 { a[0] = 1 } }");
+    expect("for i in 0..n { a[b[i]] += 1; atomic_max(a[0], i) }", "may i; lanes 1");
+}
+
+Test(dependence, a_call_is_seen_as_its_body_would_be) {
+    expect_independent(
+        "func f(p) { a[p + 1] = a[p + 1] * 2 }; for i in 0..n { f(2 * i); f(2 * i + 1) }");
+    expect_independent("func at(p, q) { return p * 64 + q }; for i, j in 0..n, 0..64 { a[at(i, j)] "
+                       "= a[at(i, j)] * 2 }");
+    expect("func f(p, q) { a[p] = a[q] }; func h(p) { f(p, p - 1) }; for i in 1..n { h(i) }",
+           "may i; certain i; lanes 1");
+}
+
+Test(dependence, no_number_of_accesses_changes_the_answer) {
+    for (int last_shift = 0; last_shift < 2; last_shift++) {
+        ej_bytes text = {0};
+        ej_bytes_format(&text, "for i in 1..n { ");
+        for (int k = 0; k < 3000; k++)
+            ej_bytes_format(&text, "g[%d, i] = g[%d, i - %d] * 2; ", k, k, k == 2999 && last_shift);
+        ej_bytes_format(&text, "}");
+        expect(text.data, last_shift ? "may i; certain i; lanes 1" : "");
+        ej_bytes_fini(&text);
+    }
+}
