@@ -91,7 +91,7 @@ def test_a_long_loop_that_is_held_to_one_thread_warns_once(native):
 def test_a_loop_can_say_which_is_meant(threads, how, capsys):
     @ti.kernel
     def shift(h: Ints):
-        ti.loop_config(parallelize=threads, serialize=threads is None)
+        ti.loop_config(parallelize=threads, serialize=not threads)
         for i in range(1, h.shape[0]):
             h[i] = h[i - 1]
 
