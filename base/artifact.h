@@ -186,7 +186,8 @@ typedef struct {
  *     void ej_block_fault(void *block, uint32_t fault_site, const uint64_t *values, size_t count)
  *     void ej_block_print(void *block, const char *format, const uint64_t *values, size_t count)
  *     bool ej_block_poll(void *block)
- * A loop calls the last now and then, and returns at once if it gives true. */
+ * A loop calls the last now and then, and returns at once if it gives true. That one keeps
+ * every register but its result. */
 typedef struct {
     const char *name;
     uint32_t offset;

@@ -9,6 +9,7 @@
 #include "runtime/cuda/stage.h"
 #include "runtime/fault.h"
 #include "runtime/loaded.h"
+#include "runtime/sole_thread.h"
 
 /* Bundles replay their random numbers, so this is part of the kernel ABI. */
 static uint64_t next_seed(ej_random_state *random) {
@@ -18,31 +19,37 @@ static uint64_t next_seed(ej_random_state *random) {
 
 /* ---- Long runs, and taking turns ---- */
 
-/* Until now the caller has kept other launches out, so none can be in this one's way. */
-void ej_launcher_begin_long_run(ej_launcher *launcher) {
+/* One that has not entered has kept other launches out until now, so none can be in its way. */
+void ej_run_begin_long(ej_run *run) {
+    ej_launcher *launcher = run->launcher;
     if (launcher->is_long) return;
     launcher->is_long = true;
-    if (launcher->updater.artifact && !launcher->updater.link) ej_updater_enter(&launcher->updater);
+    if (run->takes_turn && !run->updater.link) ej_updater_enter(&run->updater);
+    if (run->is_sole) ej_sole_thread_leave();
+    run->is_sole = false;
     if (launcher->hooks->begin_long_run) launcher->hooks->begin_long_run(launcher);
 }
 
-static void prepare_to_poll(ej_watch *watch) {
-    ej_launcher_begin_long_run((ej_launcher *)((char *)watch - offsetof(ej_launcher, watch)));
+static void prepare_to_poll(ej_watch *watch) { ej_run_begin_long((ej_run *)watch); }
+
+/* Gives false if it is interrupted while it waits. */
+__attribute__((noinline)) static bool await_turn(ej_run *run) {
+    ej_run_begin_long(run);
+    while (!ej_updater_await_turn(&run->updater))
+        if (ej_watch_poll(&run->watch)) return false;
+    return true;
 }
 
-/* Gives false if it is interrupted while it waits. A launch that keeps the others out need not
- * enter while none has, which saves a short one from Python two atomic instructions. */
-static inline bool take_turn(const ej_code *code, ej_launcher *launcher) {
-    if (!code->updates_arrays || launcher->hooks->owns_arrays) return true;
-    ej_updater *own = &launcher->updater;
-    own->artifact = &code->artifact;
-    own->block = launcher->block;
-    if ((launcher->hooks->begin_long_run && !ej_updaters_exist()) || ej_updater_enter(own))
-        return true;
-    ej_launcher_begin_long_run(launcher);
-    while (!ej_updater_await_turn(own))
-        if (ej_watch_poll(&launcher->watch)) return false;
-    return true;
+/* A launch that keeps the others out, by the GIL or as the sole thread, need not enter while no
+ * other has. */
+static inline bool take_turn(const ej_code *code, ej_run *run) {
+    const ej_launch_hooks *hooks = run->launcher->hooks;
+    if (!code->updates_arrays || hooks->owns_arrays) return true;
+    run->takes_turn = true;
+    run->updater = (ej_updater){&code->artifact, run->launcher->block};
+    run->is_sole = !hooks->begin_long_run && ej_sole_thread_enter();
+    if (run->is_sole || (hooks->begin_long_run && !ej_updaters_exist())) return true;
+    return ej_updater_enter(&run->updater) || await_turn(run);
 }
 
 /* ---- On a GPU ---- */
@@ -57,9 +64,9 @@ static ej_status join_streams(const ej_code *code, const ej_launcher *launcher, 
     return EJ_OK;
 }
 
-__attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_launcher *launcher,
-                                                   ej_diag *diag) {
+__attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_run *run, ej_diag *diag) {
     enum { MOST_UNREPORTED_LAUNCHES = 64 };
+    ej_launcher *launcher = run->launcher;
     const ej_machine *machine = code->machine;
     const ej_artifact *artifact = &code->artifact;
     bool has_host_arrays = false;
@@ -71,12 +78,12 @@ __attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_launcher *l
         waits |= origin->is_on_host || (origin->is_foreign && !origin->has_stream);
     }
     /* The device runs one kernel at a time, but an array of the host is copied there and back. */
-    if (has_host_arrays && !take_turn(code, launcher)) return EJ_OK;
+    if (has_host_arrays && !take_turn(code, run)) return EJ_OK;
     EJ_EACH(task, artifact->tasks)
         if (task->is_held_back)
-            ej_code_note_length(code, task, ej_grid_guess(&task->grid, launcher->block), launcher);
+            ej_code_note_length(code, task, ej_grid_guess(&task->grid, launcher->block), run);
     EJ_TRY(join_streams(code, launcher, ej_device_follow, diag));
-    if (waits) ej_launcher_begin_long_run(launcher);
+    if (waits) ej_run_begin_long(run);
     EJ_TRY(has_host_arrays ? ej_stage_launch(machine, code->program, artifact, launcher->block,
                                              launcher->origins, diag)
                            : ej_program_launch(code->program, launcher->block, waits, diag));
@@ -117,15 +124,16 @@ static ej_status describe_fault(const ej_artifact *artifact, ej_launcher *launch
 }
 
 /* Out of line, since most launches are short, print nothing and succeed. */
-__attribute__((noinline)) static ej_status finish(const ej_code *code, ej_launcher *launcher,
+__attribute__((noinline)) static ej_status finish(const ej_code *code, const ej_run *run,
                                                   ej_status status, ej_diag *diag) {
+    ej_launcher *launcher = run->launcher;
     ej_block_header *header = launcher->block;
     if (launcher->is_long && launcher->hooks->end_long_run) launcher->hooks->end_long_run(launcher);
     if (header->output.data && launcher->hooks->write)
         write_output(&code->artifact, launcher, header->output.data);
     ej_bytes_fini(&header->output);
-    if (launcher->held_back && launcher->hooks->warn_of_order)
-        launcher->hooks->warn_of_order(launcher, launcher->held_back - 1);
+    if (run->held_back && launcher->hooks->warn_of_order)
+        launcher->hooks->warn_of_order(launcher, run->held_back - 1);
     launcher->site = EJ_NO_SITE;
     if (status != EJ_OK || !header->fault_site) return status;
     return describe_fault(&code->artifact, launcher, diag);
@@ -134,16 +142,20 @@ __attribute__((noinline)) static ej_status finish(const ej_code *code, ej_launch
 ej_status ej_code_launch(ej_code *code, ej_launcher *launcher, ej_diag *diag) {
     ej_block_header *header = memset(launcher->block, 0, offsetof(ej_block_header, fault_values));
     if (code->artifact.uses_seed) header->launch.seed = next_seed(&code->machine->random);
-    launcher->watch = (ej_watch){&header->fault_site, &code->machine->interrupt, prepare_to_poll,
-                                 ej_this_thread()};
+    ej_run run; /* zeroing all of it would add half to the time of a short launch */
+    run.watch = (ej_watch){&header->fault_site, &code->machine->interrupt, prepare_to_poll,
+                           ej_this_thread()};
+    run.launcher = launcher;
+    run.held_back = run.takes_turn = run.is_sole = 0;
     ej_status status = EJ_OK;
     if (code->program)
-        status = enqueue(code, launcher, diag);
-    else if (take_turn(code, launcher))
-        ej_tasks_run(code, launcher);
-    if (launcher->updater.link) ej_updater_leave(&launcher->updater);
-    if (status == EJ_OK && !launcher->is_long && !launcher->held_back && !header->fault_site &&
+        status = enqueue(code, &run, diag);
+    else if (take_turn(code, &run))
+        ej_tasks_run(code, &run);
+    if (run.is_sole) ej_sole_thread_leave();
+    if (run.takes_turn && run.updater.link) ej_updater_leave(&run.updater);
+    if (status == EJ_OK && !launcher->is_long && !run.held_back && !header->fault_site &&
         !header->output.data)
         return EJ_OK;
-    return finish(code, launcher, status, diag);
+    return finish(code, &run, status, diag);
 }

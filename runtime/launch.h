@@ -4,7 +4,6 @@
 #define EJ_RUNTIME_LAUNCH_H
 
 #include "runtime/code.h"
-#include "runtime/updaters.h"
 
 #define EJ_NO_SITE UINT32_MAX
 
@@ -48,11 +47,6 @@ struct ej_launcher {
      * unreported for many launches, since a program may never wait through us. */
     bool is_report_due;
     uint32_t site; /* after a failure: the site that failed, or EJ_NO_SITE */
-
-    /* For the runtime itself. */
-    uint32_t held_back; /* 1 + the site to warn of, or 0 */
-    ej_watch watch;
-    ej_updater updater; /* its artifact is NULL unless the launch must take its turn */
 };
 
 /* Gives the block its seed, runs the tasks in order, and hands over the output. A fault's

@@ -4,6 +4,7 @@
 
 #include "runtime/launch.h"
 #include "runtime/overlap.h"
+#include "runtime/updaters.h"
 
 /* What a launch on a CPU needs of a task, kept together. */
 typedef struct {
@@ -26,16 +27,26 @@ struct ej_code {
     ej_arena arena;
 };
 
+/* What the runtime keeps while it runs one launch. */
+typedef struct {
+    ej_watch watch; /* first, so that its hook finds the rest */
+    ej_launcher *launcher;
+    uint32_t held_back; /* 1 + the site to warn of, or 0 */
+    bool takes_turn;    /* with other threads' launches; only then is `updater` set */
+    bool is_sole;       /* it is between ej_sole_thread_enter and ej_sole_thread_leave */
+    ej_updater updater;
+} ej_run;
+
 /* Tells the launcher that what follows may take long, unless it has been told. */
-void ej_launcher_begin_long_run(ej_launcher *launcher);
+void ej_run_begin_long(ej_run *run);
 
 /* Notes how many iterations a task is about to run, in case that calls for a warning. */
 static inline void ej_code_note_length(ej_code *code, const ej_task *task, int64_t iterations,
-                                       ej_launcher *launcher) {
+                                       ej_run *run) {
     enum { MOST_UNWARNED_ITERATIONS = 100000 }; /* which take a fraction of a millisecond */
     if (task->is_held_back && iterations > MOST_UNWARNED_ITERATIONS &&
         !atomic_exchange(&code->has_warned, true))
-        launcher->held_back = 1 + task->site;
+        run->held_back = 1 + task->site;
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* The launches that have entered are a list, under a lock that is held only to walk it. The lock is
- * a flag, because every launch from C that updates an array takes it twice. */
+ * a flag, because a launch that enters takes it twice. */
 #include "runtime/updaters.h"
 
 #include <limits.h>
@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/interrupt.h"
+#include "runtime/cpu/watch.h"
 #include "runtime/slot.h"
 
 ej_updater *_Atomic ej_updaters;
@@ -32,7 +32,7 @@ static void set_link(ej_updater *_Atomic *link, ej_updater *to) {
 static void forget_other_threads(void) {
     ej_updater *_Atomic *link = &ej_updaters;
     for (ej_updater *each = ej_updaters; each; each = each->next) {
-        if (each->thread != __builtin_thread_pointer()) continue;
+        if (each->thread != ej_this_thread()) continue;
         set_link(link, each);
         link = &each->next;
     }
@@ -75,7 +75,7 @@ static bool claim_turn(ej_updater *self) {
 }
 
 bool ej_updater_enter(ej_updater *self) {
-    self->thread = __builtin_thread_pointer();
+    self->thread = ej_this_thread();
     lock();
     set_link(&self->next, ej_updaters);
     set_link(&ej_updaters, self);

@@ -12,8 +12,9 @@ typedef struct {
     ej_arena scratch;
     ej_indices *indices;
     ej_algebra *algebra;
-    ej_nest nest;          /* the loop that checks are leaving */
-    ej_form_builder ahead; /* of it */
+    ej_nest nest;             /* the loop that checks are leaving */
+    ej_form_builder ahead;    /* of it */
+    const ej_affine *checked; /* there, so that it is not negative; or NULL */
 } hoister;
 
 /* ---- Proofs ---- */
@@ -117,7 +118,10 @@ static void check_any_reach(hoister *h, const progression *p, ej_node *extent) {
     const ej_cursor *at = &h->ahead.at;
     ej_node *first = build_wide(h, p->first), *ends[] = {first, first};
     ej_node *zero = ej_const_int(h->module, EJ_I64, 0), *one = ej_const_int(h->module, EJ_I64, 1);
-    check_index(h, first, extent);
+    /* An index that rises from a valid one needs only its last value checked. */
+    const ej_affine *step = h->nest.axes == 1 ? p->steps[0] : NULL;
+    if (p->first != h->checked || !step || step->range.least < 0) check_index(h, first, extent);
+    h->checked = p->first;
     for (uint32_t axis = 0; axis < h->nest.axes; axis++) {
         if (!p->steps[axis]) continue;
         ej_node *begin = ej_append_cast(at, ej_for_begin(h->nest.loop, axis), EJ_I64);
@@ -185,6 +189,7 @@ static void hoist_from(hoister *h, ej_node *loop, const ej_cursor *at) {
 
     ej_region checks = {0};
     h->nest = ej_nest_of(h->indices, loop);
+    h->checked = NULL;
     ej_form_builder_move(&h->ahead, (ej_cursor){h->module, &checks});
     uint32_t kept = 0;
     for (uint32_t i = 0; i < body->count; i++)

@@ -9,6 +9,7 @@
 /* Under a millisecond of plain arithmetic, and well within the runtime's own period even if every
  * access misses the caches. */
 enum { POLL_CYCLES = 1 << 20, MOST_UNCOUNTED_CYCLES = POLL_CYCLES / 16 };
+enum { RANDOM_PLAN_POLL_CYCLES = 1 << 9 }; /* so that short tests look too */
 
 typedef struct {
     uint64_t cycles; /* that nothing inside has counted */
@@ -60,7 +61,7 @@ static work region_work(const poller *w, const ej_region *region) {
 
 void ej_plan_polling_funcs(ej_planner *p) {
     const ej_module *module = p->plan->module;
-    p->plan->poll_cycles = POLL_CYCLES;
+    p->plan->poll_cycles = p->chooser.random ? RANDOM_PLAN_POLL_CYCLES : POLL_CYCLES;
     p->plan->func_polls = EJ_NEW(p->arena, bool, module->func_ids);
     p->uncounted_cycles = EJ_NEW(p->arena, uint64_t, module->func_ids);
     if (p->plan->target->is_gpu) return;

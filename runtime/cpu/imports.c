@@ -8,7 +8,6 @@
 
 #include "base/artifact.h"
 #include "base/format.h"
-#include "runtime/cpu/watch.h"
 
 /* clang-format off */
 #define SLEEF_FORMS(X, function, accuracy) \
@@ -32,6 +31,8 @@
 LIBRARY_IMPORTS(AS_DECLARATION)
 /* clang-format on */
 
+ej_imported_function ej_block_poll; /* in poll_entry.c */
+
 /* The first fault wins. Its values are read only once every thread has left the task. */
 static void block_fault(ej_block_header *header, uint32_t fault_site, const uint64_t *values,
                         size_t count) {
@@ -48,14 +49,12 @@ static void block_print(ej_block_header *header, const char *format, const uint6
     header->is_printing = false;
 }
 
-static bool block_poll(const ej_block_header *header) { return ej_watch_poll(ej_watch_of(header)); }
-
 static const struct {
     const char *name;
     ej_imported_function *function;
 } imports[] = {{"ej_block_fault", (ej_imported_function *)block_fault},
                {"ej_block_print", (ej_imported_function *)block_print},
-               {"ej_block_poll", (ej_imported_function *)block_poll},
+               {"ej_block_poll", ej_block_poll},
                LIBRARY_IMPORTS(AS_ROW)};
 
 ej_imported_function *ej_import_find(const char *name) {

@@ -21,15 +21,14 @@ static uint64_t run_loop(const ej_code *code, const ej_loaded_task *task, const 
 
 /* Out of line, so that a short launch saves few registers and builds no ej_loop. */
 __attribute__((noinline)) static void run_measured(ej_code *code, ej_loaded_task *task,
-                                                   int64_t iterations, float cycles,
-                                                   ej_launcher *launcher) {
+                                                   int64_t iterations, float cycles, ej_run *run) {
     enum { TRIAL_SHARE = 16 };
-    ej_block_header *header = launcher->block;
-    ej_loop loop = {task->run,        header,
-                    iterations,       task->lanes,
-                    cycles,           task->cost_varies,
-                    &launcher->watch, stored_task(code, task)->has_long_shares};
-    ej_code_note_length(code, stored_task(code, task), iterations, launcher);
+    ej_block_header *header = run->launcher->block;
+    ej_loop loop = {task->run,   header,
+                    iterations,  task->lanes,
+                    cycles,      task->cost_varies,
+                    &run->watch, stored_task(code, task)->has_long_shares};
+    ej_code_note_length(code, stored_task(code, task), iterations, run);
     uint64_t ticks = 0;
     int64_t trial = iterations / TRIAL_SHARE / task->lanes * task->lanes;
     if (task->cost_varies && cycles <= EJ_SHORT_CYCLES && trial) {
@@ -41,21 +40,21 @@ __attribute__((noinline)) static void run_measured(ej_code *code, ej_loaded_task
         if (ticks > EJ_SHORT_CYCLES / 4)
             loop.cycles = (float)ticks * (float)loop.iterations / (float)trial;
     }
-    if (loop.cycles > EJ_SHORT_CYCLES) ej_launcher_begin_long_run(launcher);
+    if (loop.cycles > EJ_SHORT_CYCLES) ej_run_begin_long(run);
     ticks += run_loop(code, task, &loop, code->machine->pool);
     if (task->cost_varies && !header->fault_site)
         atomic_store_explicit(&task->iteration_cycles, (float)ticks / (float)iterations,
                               memory_order_relaxed);
 }
 
-static inline void run_tasks(ej_code *code, ej_launcher *launcher) {
-    ej_block_header *header = launcher->block;
+static inline void run_tasks(ej_code *code, ej_run *run) {
+    ej_block_header *header = run->launcher->block;
     EJ_EACH(task, code->tasks) {
         int64_t iterations = task->kind == EJ_TASK_SERIAL ? 1 : header->iterations;
         if (iterations <= 0) continue;
         float cycles = (float)iterations * task->iteration_cycles;
         if (cycles > EJ_SHORT_CYCLES || task->cost_varies || task->has_scatters)
-            run_measured(code, task, iterations, cycles, launcher);
+            run_measured(code, task, iterations, cycles, run);
         else
             task->run(header, 0, iterations, NULL);
         if (header->fault_site) return;
@@ -64,18 +63,18 @@ static inline void run_tasks(ej_code *code, ej_launcher *launcher) {
 
 typedef struct {
     ej_code *code;
-    ej_launcher *launcher;
+    ej_run *run;
 } deep_run;
 
 static void run_deep(void *user) {
-    const deep_run *run = user;
-    run_tasks(run->code, run->launcher);
+    const deep_run *deep = user;
+    run_tasks(deep->code, deep->run);
 }
 
-void ej_tasks_run(ej_code *code, ej_launcher *launcher) {
-    ((ej_block_header *)launcher->block)->launch.control = (uintptr_t)&launcher->watch;
+void ej_tasks_run(ej_code *code, ej_run *run) {
+    ((ej_block_header *)run->launcher->block)->launch.control = (uintptr_t)&run->watch;
     if (code->artifact.stack_bytes > MOST_ASSUMED_STACK_BYTES)
-        ej_call_with_stack(run_deep, &(deep_run){code, launcher});
+        ej_call_with_stack(run_deep, &(deep_run){code, run});
     else
-        run_tasks(code, launcher);
+        run_tasks(code, run);
 }

@@ -2,10 +2,10 @@
 #ifndef EJ_RUNTIME_TASKS_H
 #define EJ_RUNTIME_TASKS_H
 
-#include "runtime/launch.h"
+#include "runtime/loaded.h"
 
 /* Runs them in order, until one leaves a fault in the block's header. A task that is predicted to
  * be short runs on the calling thread, and a long loop on the pool. */
-void ej_tasks_run(ej_code *code, ej_launcher *launcher);
+void ej_tasks_run(ej_code *code, ej_run *run);
 
 #endif

@@ -14,3 +14,8 @@ bool ej_watch_poll(ej_watch *watch) {
     watch->next_ticks = ej_ticks() + period;
     return *watch->stop;
 }
+
+/* Only assembly calls it, which the compiler cannot see. */
+__attribute__((used)) bool ej_watch_poll_block(const ej_block_header *header) {
+    return ej_watch_poll((ej_watch *)(uintptr_t)header->launch.control);
+}

@@ -24,9 +24,7 @@ static inline const void *ej_this_thread(void) { return __builtin_thread_pointer
  * every EJ_POLL_MS. */
 bool ej_watch_poll(ej_watch *watch);
 
-/* The watch of a running launch is kept in its block, where code for a GPU has other facts. */
-static inline ej_watch *ej_watch_of(const ej_block_header *header) {
-    return (ej_watch *)(uintptr_t)header->launch.control;
-}
+/* For the watch of a running launch, which is kept in its block as `launch.control`. */
+bool ej_watch_poll_block(const ej_block_header *header);
 
 #endif

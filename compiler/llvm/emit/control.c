@@ -8,6 +8,7 @@
 #include "compiler/llvm/emit/atomic.h"
 #include "compiler/llvm/emit/function.h"
 #include "compiler/llvm/emit/memory.h"
+#include "compiler/llvm/emit/poll.h"
 #include "compiler/llvm/emit/task.h"
 #include "compiler/llvm/nvptx/nvptx.h"
 

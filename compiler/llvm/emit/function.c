@@ -9,6 +9,7 @@
 #include "compiler/llvm/driver/link.h"
 #include "compiler/llvm/emit/arith.h"
 #include "compiler/llvm/emit/control.h"
+#include "compiler/llvm/emit/poll.h"
 #include "compiler/llvm/nvptx/nvptx.h"
 
 static LLVMValueRef stack_pointer(ej_emitter *e) {
@@ -92,29 +93,6 @@ LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls) {
     LLVMSetVolatile(word, polls);
     return LLVMBuildICmp(e->builder, LLVMIntEQ, word,
                          ej_emit_fetch(e, e->i64, EJ_HEADER(launch.number)), "");
-}
-
-void ej_emit_count_cycles(ej_emitter *e, const ej_node *node) {
-    enum { WRITES_ONLY_ITS_OWN_MEMORY = 3 << 2 }; /* LLVM's memory(inaccessiblemem: readwrite) */
-    uint32_t cycles = ej_emit_plan(e, node)->poll_cycles;
-    if (!cycles) return;
-    LLVMBuilderRef b = e->builder;
-    LLVMValueRef left =
-        LLVMBuildSub(b, ej_emit_get(e, e->f.countdown, e->i32), ej_emit_int(e->i32, cycles), "");
-    ej_emit_set(e, e->f.countdown, left);
-    LLVMBasicBlockRef next =
-        ej_emit_branch_aside(e, LLVMBuildICmp(b, LLVMIntSLT, left, LLVMConstNull(e->i32), ""));
-    ej_emit_set(e, e->f.countdown, ej_emit_int(e->i32, e->plan->poll_cycles));
-    LLVMValueRef stops = ej_emit_call(e, "ej_block_poll", e->i1, &e->f.block, 1);
-    /* So that LLVM still keeps the loop's loads and stores in registers across it. */
-    LLVMAddCallSiteAttribute(stops, LLVMAttributeFunctionIndex,
-                             ej_emit_attribute(e, "memory", WRITES_ONLY_ITS_OWN_MEMORY));
-    LLVMAddCallSiteAttribute(stops, LLVMAttributeFunctionIndex,
-                             ej_emit_attribute(e, "nounwind", 0));
-    LLVMAddCallSiteAttribute(stops, LLVMAttributeFunctionIndex,
-                             ej_emit_attribute(e, "willreturn", 0));
-    ej_emit_abandon_if(e, stops);
-    ej_emit_rejoin(e, next);
 }
 
 /* Calls the runtime with the argument block, one more argument, and 64-bit values. */

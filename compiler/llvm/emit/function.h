@@ -8,10 +8,6 @@
 void ej_emit_abandon(ej_emitter *e);
 void ej_emit_abandon_if(ej_emitter *e, LLVMValueRef condition);
 
-/* Counts a trip of a loop, or a call, as the plan says; and looks for an interrupt if that is due.
- */
-void ej_emit_count_cycles(ej_emitter *e, const ej_node *node);
-
 /* On a GPU, whether any thread has failed. Unless it `polls`, it may miss a fault of the running
  * task. */
 LLVMValueRef ej_emit_has_failed(ej_emitter *e, bool polls);

@@ -6,7 +6,7 @@
 #include "compiler/llvm/emit/arith.h"
 #include "compiler/llvm/emit/atomic.h"
 #include "compiler/llvm/emit/control.h"
-#include "compiler/llvm/emit/function.h"
+#include "compiler/llvm/emit/poll.h"
 #include "compiler/llvm/emit/prefetch.h"
 #include "compiler/llvm/emit/task.h"
 

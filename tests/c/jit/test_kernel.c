@@ -249,6 +249,24 @@ Test(kernel, is_shared_by_threads_that_all_need_a_new_variant) {
     for (int i = 0; i < 3; i++) cr_assert_eq(values[i], 3 + 2 * i);
 }
 
+static void *count_often(void *counts) {
+    ej_args *own = ej_args_create(kernel);
+    bind_ints(own, "a", counts, 8, 1);
+    for (int i = 0; i < 20000; i++) ej_launch(own, NULL);
+    ej_args_destroy(own);
+    return NULL;
+}
+
+/* The first thread begins as the sole one, and the others end that while it runs. */
+Test(kernel, launches_on_several_threads_lose_no_update) {
+    pthread_t threads[3];
+    int32_t counts[8] = {0};
+    start("kernel count(a: array(i32, 1)) { for i in a { a[i] += 1 } }");
+    for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, count_often, counts);
+    for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < 8; i++) cr_assert_eq(counts[i], 60000);
+}
+
 static bool is_wanted(ej_span record, void *wanted) { return strcmp(record.data, wanted) == 0; }
 
 Test(kernel, a_front_end_chooses_among_manifests_by_their_records) {
