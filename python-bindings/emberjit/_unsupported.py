@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 _FEATURES = {
-    "subgroups, which are Vulkan's": "simt.subgroup",
+    "subgroup operations": "simt.subgroup",
     "CUPTI's metrics, or scoped and memory profiles": "profiler.CuptiMetric"
     " profiler.get_predefined_cupti_metrics profiler.set_kernel_profiler_metrics"
     " profiler.collect_kernel_profiler_metrics profiler.print_memory_profiler_info"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import emberjit as ti
+from manual import listings
 from support import (
     LONG,
     AnyArray,
@@ -170,3 +171,8 @@ def test_print_ir_shows_each_pass(capsys):
     ti.cfg.print_ir = False
     scale(floats(6)[::2], floats(3))
     assert capsys.readouterr().out == ""
+
+
+def test_the_manuals_example_prints_a_plan(load_module, capsys):
+    load_module(listings("docs/plans.md")[0][1])
+    assert "lanes=4" in capsys.readouterr().out
