@@ -22,6 +22,7 @@ typedef struct ej_lane_cost {
     float scalar, vector; /* for one iteration, and for a vector of them */
     bool is_of_columns;   /* lanes run along an axis that has one element */
     bool widens;          /* the scalar cost counts on a wide inner loop */
+    bool takes_turns;     /* its lanes are likely to, for most vectors */
 } cost;
 
 typedef struct {
@@ -40,7 +41,9 @@ typedef struct ej_costs {
     ej_sharing *sharing;
     float lanes; /* of 32 bits, in a register */
     ej_arena *arena;
-    note *notes; /* by node id */
+    note *notes;         /* by node id */
+    const ej_node *task; /* that is being weighed; only a task has a `turns` */
+    bool is_ordered;
 } estimator;
 
 ej_costs *ej_costs_create(const ej_module *module, const ej_target *target, ej_lanes *analysis,
@@ -80,6 +83,7 @@ static void add(cost *total, cost part, float scalar_times, float vector_times) 
     total->vector += part.vector * vector_times;
     total->is_of_columns |= part.is_of_columns;
     total->widens |= part.widens;
+    total->takes_turns |= part.takes_turns;
 }
 
 static cost access_cost(const estimator *s, const ej_node *node) {
@@ -123,16 +127,29 @@ static cost call_cost(const estimator *s, const ej_node *call) {
 }
 
 /* Keys that are not linear are compared with each rotation of each other. */
+static bool is_simple_pair(const estimator *s, ej_node *const *keys) {
+    int32_t stride = ej_lanes_stride(s->analysis, keys[0]),
+            other = ej_lanes_stride(s->analysis, keys[1]);
+    return !stride || !other || (stride == other && stride != EJ_VARYING);
+}
+
 static float test_cost(const estimator *s, const ej_node *turns) {
     float steps = 0;
-    for (uint32_t i = 0; i < turns->operand_count; i += 2) {
-        ej_node *const *keys = turns->operands + i;
-        int32_t stride = ej_lanes_stride(s->analysis, keys[0]),
-                other = ej_lanes_stride(s->analysis, keys[1]);
-        bool is_simple = !stride || !other || (stride == other && stride != EJ_VARYING);
-        steps += is_simple ? 2 : keys[0] == keys[1] ? s->lanes : 2 * s->lanes;
-    }
+    for (ej_node *const *keys = turns->operands; keys < turns->operands + turns->operand_count;
+         keys += 2)
+        steps += is_simple_pair(s, keys) ? 2 : keys[0] == keys[1] ? s->lanes : 2 * s->lanes;
     return steps * VECTOR_STEP;
+}
+
+/* Lanes that take turns are far slower than scalar code, so this errs towards yes. A loop that must
+ * keep its order may well need it. Several computed keys are most often the ends of a mesh's edges,
+ * which neighbouring iterations share. One is most often from a list of distinct elements. */
+static bool expects_keys_to_meet(const estimator *s, const ej_node *turns) {
+    bool is_computed = false;
+    for (uint32_t i = 0; i < turns->operand_count; i += 2)
+        is_computed |= !is_simple_pair(s, turns->operands + i);
+    return s->task->mode == EJ_FOR_ORDERED ||
+           (is_computed && (s->is_ordered || turns->operand_count > 2));
 }
 
 static cost construct_cost(const estimator *s, const ej_node *node) {
@@ -140,7 +157,10 @@ static cost construct_cost(const estimator *s, const ej_node *node) {
     cost own = {SCALAR_STEP, diverges ? 4 * VECTOR_STEP : SCALAR_STEP};
     own.widens = ej_costs_prefers_lanes(s, node);
     float scalar_times = 1, vector_times = 1;
-    if (node->op == EJ_OP_TURNS) own.vector += test_cost(s, node);
+    if (node->op == EJ_OP_TURNS) {
+        own.vector += test_cost(s, node);
+        own.takes_turns = expects_keys_to_meet(s, node);
+    }
     if (node->op == EJ_OP_IF) { /* lanes take both arms, and one iteration may be mispredicted */
         scalar_times = 0.5f;
         vector_times = diverges ? 0.9f : 0.5f;
@@ -172,9 +192,12 @@ static cost region_cost(const estimator *s, const ej_region *region) {
     return total;
 }
 
-const char *ej_costs_loss_reason(const ej_costs *s, const ej_node *task) {
+const char *ej_costs_loss_reason(ej_costs *s, const ej_node *task, bool is_ordered) {
+    s->task = task;
+    s->is_ordered = is_ordered;
     cost body = region_cost(s, &task->regions[0]);
     if (body.is_of_columns) return "it runs along an axis that has one element";
+    if (body.takes_turns) return "neighbouring iterations may depend on each other";
     float busy = (float)ej_for_length_up_to(task, (uint32_t)s->lanes);
     if (body.vector <= body.scalar * busy) return NULL;
     return body.widens       ? "a loop in it runs across the lanes instead"

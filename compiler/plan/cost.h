@@ -19,7 +19,7 @@ ej_costs *ej_costs_create(const ej_module *module, const ej_target *target, ej_l
 void ej_costs_survey(ej_costs *costs, const ej_node *root, bool weighs);
 
 /* Why the task that `analysis` last saw is faster one iteration at a time, or NULL if it is not. */
-const char *ej_costs_loss_reason(const ej_costs *costs, const ej_node *task);
+const char *ej_costs_loss_reason(ej_costs *costs, const ej_node *task, bool is_ordered);
 
 /* The variables that a surveyed `for` reduces into, if its iterations are otherwise independent, so
  * that it may have lanes when the code round it has none. Otherwise NULL. */

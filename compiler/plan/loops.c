@@ -158,7 +158,7 @@ static void choose_cpu_lanes(ej_planner *p, ej_task_plan *task, const ej_summary
     ej_values legal = lanes_up_to(p, most);
     if (!obstacle) {
         ej_lanes_analyse_task(p->plan->lanes, loop);
-        obstacle = ej_costs_loss_reason(p->costs, loop);
+        obstacle = ej_costs_loss_reason(p->costs, loop, ej_task_is_ordered(loop, p->options));
     }
     body_survey found = survey(p, loop);
     uint32_t best = EJ_MIN(best_lanes(p->plan->target, loop, found), most);

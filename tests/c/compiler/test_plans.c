@@ -91,6 +91,12 @@ Test(plans, a_dependence_limits_the_threads_and_the_lanes) {
     expect("for i in 0..99999 { x[i] = x[i + n] }", "threads=any lanes=1");
 }
 
+Test(plans, lanes_are_kept_behind_a_test_only_if_it_is_likely_to_pass) {
+    expect("for i in at { x[at[i]] = sin(exp(x[at[i]])) }", "threads=shares lanes=8");
+    expect("ordered for i in at { x[at[i]] = sin(exp(x[at[i]])) }", "lanes=1");
+    expect("for i in at { x[at[i]] = sin(exp(x[at[i + 1]])) }", "lanes=1");
+}
+
 Test(plans, a_func_too_large_to_inline_keeps_its_lanes) {
     ej_bytes text = {0};
     ej_bytes_format(&text, "func f(p) { var s = y[p]; ");
