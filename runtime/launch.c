@@ -24,7 +24,7 @@ void ej_run_begin_long(ej_run *run) {
     ej_launcher *launcher = run->launcher;
     if (launcher->is_long) return;
     launcher->is_long = true;
-    if (run->takes_turn && !run->updater.link) ej_updater_enter(&run->updater);
+    if (run->takes_turn && !run->updater.has_entered) ej_updater_enter(&run->updater);
     if (run->is_sole) ej_sole_thread_leave();
     run->is_sole = false;
     if (launcher->hooks->begin_long_run) launcher->hooks->begin_long_run(launcher);
@@ -153,7 +153,7 @@ ej_status ej_code_launch(ej_code *code, ej_launcher *launcher, ej_diag *diag) {
     else if (take_turn(code, &run))
         ej_tasks_run(code, &run);
     if (run.is_sole) ej_sole_thread_leave();
-    if (run.takes_turn && run.updater.link) ej_updater_leave(&run.updater);
+    if (run.takes_turn && run.updater.has_entered) ej_updater_leave(&run.updater);
     if (status == EJ_OK && !launcher->is_long && !run.held_back && !header->fault_site &&
         !header->output.data)
         return EJ_OK;

@@ -76,6 +76,7 @@ static bool claim_turn(ej_updater *self) {
 
 bool ej_updater_enter(ej_updater *self) {
     self->thread = ej_this_thread();
+    self->has_entered = true;
     lock();
     set_link(&self->next, ej_updaters);
     set_link(&ej_updaters, self);

@@ -14,9 +14,9 @@ typedef struct ej_updater {
     const ej_artifact *artifact;
     const void *block;
     const void *thread;
-    bool has_turn;
+    bool has_entered, has_turn;
     struct ej_updater *_Atomic next;
-    struct ej_updater *_Atomic *link; /* that points to it; NULL until it has entered */
+    struct ej_updater *_Atomic *link; /* that points to it */
 } ej_updater;
 
 extern ej_updater *_Atomic ej_updaters;

@@ -163,8 +163,7 @@ static ej_affine *keep_symbol(ej_algebra *algebra, const ej_affine *wanted) {
     ej_affine *symbol = ej_arena_copy(algebra->arena, wanted, sizeof *wanted);
     symbol->operands = ej_arena_copy(algebra->arena, (const void *)symbol->operands,
                                      symbol->operand_count * sizeof *symbol->operands);
-    symbol->self = (ej_term){symbol, 1};
-    symbol->terms = &symbol->self;
+    symbol->terms = ej_arena_copy(algebra->arena, &(ej_term){symbol, 1}, sizeof(ej_term));
     symbol->term_count = 1;
     symbol->range = range_of_symbol(symbol);
     return symbol;
@@ -375,7 +374,7 @@ static const ej_affine *rewrite_anew(ej_algebra *algebra, const ej_affine *form)
     const ej_affine *operands[EJ_MAX_AXES + 2];
     for (uint32_t i = 0; i < form->operand_count; i++)
         if (!(operands[i] = ej_affine_rewrite(algebra, form->operands[i]))) return NULL;
-    if (!form->node && form->op != EJ_OP_LOAD)
+    if (!form->node && form->op != EJ_OP_LOAD && form->operand_count)
         return ej_affine_apply(algebra, form->op, form->type, operands, form->operand_count);
     ej_affine like = *form;
     like.operands = operands;

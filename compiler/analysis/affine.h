@@ -71,7 +71,6 @@ struct ej_affine {
     bool may_wrap; /* as a sum of whole numbers, it might not fit its type */
     ej_variation variation;
     uint32_t id, height;
-    ej_term self;
 };
 
 /* Owns the forms. */
@@ -120,7 +119,9 @@ const ej_affine *ej_affine_rewrite(ej_algebra *algebra, const ej_affine *form);
 /* Whether it is a product of symbols, which are its operands. */
 static inline bool ej_affine_is_product(const ej_affine *form) { return form->type == EJ_VOID; }
 static inline bool ej_affine_is_constant(const ej_affine *form) { return !form->term_count; }
-static inline bool ej_affine_is_symbol(const ej_affine *form) { return form->terms == &form->self; }
+static inline bool ej_affine_is_symbol(const ej_affine *form) {
+    return form->term_count == 1 && form->terms->symbol == form;
+}
 
 /* Whether two forms differ by a constant alone. */
 bool ej_affine_same_terms(const ej_affine *a, const ej_affine *b);

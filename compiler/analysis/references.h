@@ -51,6 +51,6 @@ ej_summaries *ej_summaries_create(const ej_module *module, ej_effects *effects, 
                                   ej_arena *arena);
 
 /* Of a `for` in the kernel. */
-ej_summary ej_summarise_loop(ej_summaries *summaries, const ej_node *loop);
+ej_summary ej_summarise_loop(ej_summaries *all, const ej_node *loop);
 
 #endif

@@ -46,8 +46,8 @@ static bool may_overwrite(const promoter *p, const ej_node *node, const ej_node 
  */
 static bool is_fresh(const promoter *p, const ej_region *region, uint32_t end,
                      const ej_node *load) {
-    while (end-- > 0 && !may_overwrite(p, region->items[end], load))
-        if (region->items[end] == load) return true;
+    for (; end && !may_overwrite(p, region->items[end - 1], load); end--)
+        if (region->items[end - 1] == load) return true;
     return false;
 }
 

@@ -143,9 +143,9 @@ static ej_status parse_line(parser *p) {
         word = take_word(p);
         return ej_plan_parse_number(word, &p->function) ? EJ_OK : expected(p, "a number", word);
     }
-    for (ej_op op = 0; op < (ej_op)EJ_OP_COUNT; op++)
-        if (ej_op_has_plan(op) && ej_plan_word_is(word, ej_ops[op].name))
-            return parse_choices(p, op);
+    for (int op = 0; op < EJ_OP_COUNT; op++)
+        if (ej_op_has_plan((ej_op)op) && ej_plan_word_is(word, ej_ops[op].name))
+            return parse_choices(p, (ej_op)op);
     return expected(p, "kernel, func, for, if, load, store or atomic", word);
 }
 
