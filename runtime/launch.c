@@ -46,7 +46,7 @@ static inline bool take_turn(const ej_code *code, ej_run *run) {
     const ej_launch_hooks *hooks = run->launcher->hooks;
     if (!code->updates_arrays || hooks->owns_arrays) return true;
     run->takes_turn = true;
-    run->updater = (ej_updater){&code->artifact, run->launcher->block};
+    run->updater = (ej_updater){&code->artifact, code->program ? NULL : run->launcher->block};
     run->is_sole = !hooks->begin_long_run && ej_sole_thread_enter();
     if (run->is_sole || (hooks->begin_long_run && !ej_updaters_exist())) return true;
     return ej_updater_enter(&run->updater) || await_turn(run);

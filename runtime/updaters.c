@@ -51,6 +51,7 @@ static ej_byte_range range_of(const ej_updater *updater, const ej_leaf *leaf) {
 }
 
 static bool are_in_conflict(const ej_updater *a, const ej_updater *b) {
+    if (!a->block || !b->block) return true;
     EJ_EACH(own, a->artifact->leaves) {
         if (!own->updates || !own->offset) continue;
         ej_byte_range range = range_of(a, own);

@@ -12,6 +12,8 @@
 /* A launch that updates arrays, for as long as it runs. */
 typedef struct ej_updater {
     const ej_artifact *artifact;
+    /* NULL for a launch on a GPU, which copies arrays of the host there and back and changes their
+     * slots meanwhile. It is in the way of every other. */
     const void *block;
     const void *thread;
     bool has_entered, has_turn;
