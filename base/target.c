@@ -40,6 +40,7 @@ static const ej_target cpus[] = {
             .has_gathers = true,
             .has_fma = true,
             .sleef_suffixes = {"avx2128", "avx2"},
+            .llvm_unmasks_loads = true,
         },
     [EJ_CPU_AVX512] =
         {

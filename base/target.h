@@ -40,7 +40,8 @@ typedef struct {
     const char *sleef_suffixes[3];
 
     /* Faults of LLVM 22 that the emitter works round: see docs/architecture.md. */
-    bool llvm_widens_masked_stores, llvm_keeps_nan_in_min, llvm_loses_sign_of_zero;
+    bool llvm_widens_masked_stores, llvm_keeps_nan_in_min, llvm_loses_sign_of_zero,
+        llvm_unmasks_loads;
 
     ej_memory_costs memory;
 } ej_target;

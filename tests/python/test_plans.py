@@ -14,6 +14,7 @@ from support import (
     Floats,
     IntGrid,
     Ints,
+    fenced,
     floats,
     init_target,
     ints,
@@ -176,3 +177,21 @@ def test_print_ir_shows_each_pass(capsys):
 def test_the_manuals_example_prints_a_plan(load_module, capsys):
     load_module(listings("docs/plans.md")[0][1])
     assert "lanes=4" in capsys.readouterr().out
+
+
+def test_a_register_with_no_lane_in_it_is_not_loaded():
+    """With 16 lanes that are 9 floats apart, some registers of 8 floats hold none of them."""
+
+    @ti.kernel
+    def copy(source: ti.types.NDArray[ti.math.mat3, 1], result: ti.types.NDArray[ti.math.mat3, 1]):
+        for i in source:
+            result[i][1, 0] = source[i][1, 0]
+            result[i][1, 2] = source[i][1, 2]
+
+    forms = "load 1 form=strided\nstore 2 form=strided\nload 3 form=strided\nstore 4 form=strided"
+    plan = f"kernel copy\nfor 0 lanes=16\n{forms}"
+    if not init_target("avx2", plan=plan, check_out_of_bound=False):
+        pytest.skip("this CPU lacks avx2")
+    source, result = fenced(floats((15, 3, 3))), fenced(np.zeros((15, 3, 3), np.float32))
+    copy(source, result)
+    np.testing.assert_array_equal(result[:, 1, ::2], source[:, 1, ::2])

@@ -1,5 +1,6 @@
 /* Accesses whose lanes are a constant distance apart: plain vector accesses, shuffled if the
  * distance is not one. */
+#include <llvm-c/Target.h>
 #include <stdlib.h>
 
 #include "compiler/llvm/emit/address.h"
@@ -37,8 +38,17 @@ static LLVMValueRef piece_mask(ej_emitter *e, const spread *s, uint32_t piece) {
         int source = source_of(e, s, piece * lanes + i);
         picks[i] = source < 0 ? (int)lanes : source % (int)lanes;
     }
-    return ej_emit_pick(
+    LLVMValueRef mask = ej_emit_pick(
         e, (LLVMValueRef[]){ej_emit_mask(e), LLVMConstNull(ej_emit_wide_type(e, e->i1))}, 2, picks);
+    /* LLVM 22 can turn a masked load into a plain one if a whole register of its mask is false. */
+    bool has_idle_register =
+        (s->size - s->count) *
+            LLVMABISizeOfType(LLVMGetModuleDataLayout(e->module), s->address->unit) >=
+        e->target->vector_bytes;
+    if (!e->target->llvm_unmasks_loads || !has_idle_register || LLVMIsConstant(mask)) return mask;
+    LLVMValueRef words =
+        ej_emit_opaque(e, LLVMBuildSExt(e->builder, mask, ej_emit_wide_type(e, e->i32), ""));
+    return LLVMBuildICmp(e->builder, LLVMIntSLT, words, LLVMConstNull(LLVMTypeOf(words)), "");
 }
 
 static LLVMValueRef piece_pointer(ej_emitter *e, const spread *s, uint32_t piece) {
