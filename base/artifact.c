@@ -128,7 +128,7 @@ static void read_leaf(loading *in, ej_leaf *leaf) {
     } else if (!in->artifact->assumes_disjoint) {
         leaf->overlap = EJ_OVERLAP_ANY; /* all in one group */
     }
-    require(in, leaf->type.dtype != EJ_VOID);
+    require(in, leaf->type.dtype != EJ_VOID && (leaf->is_array || !leaf->updates));
     require(in, !leaf->offset || fits_block(in, leaf->offset, ej_slot_bytes(leaf)));
     require(in, !leaf->is_array || leaf->offset % 8 == 0);
 }
@@ -236,7 +236,8 @@ bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     READ_LIST(in, artifact->tasks, ej_task, read_task);
     READ_LIST(in, artifact->sites, ej_site, read_site);
     EJ_EACH(task, artifact->tasks)
-        require(&in, task->kind == EJ_TASK_SERIAL || task->site < artifact->sites.count);
+        require(&in, (task->kind == EJ_TASK_SERIAL && !task->is_held_back) ||
+                         task->site < artifact->sites.count);
     READ_LIST(in, artifact->imports, ej_import, read_import);
     return !in.reader.failed && in.reader.rest.size == 0;
 }

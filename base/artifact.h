@@ -140,7 +140,7 @@ typedef enum {
 } ej_task_kind;
 
 /* Where iterations may depend on each other, a CPU's thread takes at least this many in a row, as
- * in Taichi. So a loop that is no longer runs in order. */
+ * in Taichi. So a loop of at most this length runs in order. */
 enum { EJ_LEAST_SHARE = 512 };
 
 typedef struct {

@@ -30,7 +30,7 @@ struct ej_kernel {
     ej_arena arena;
 };
 
-/* Finds or compiles the variant with an ej_layout, as a byte, for each leaf. It lasts as long as
+/* Finds or compiles the variant with an ej_array_kind for each leaf. It lasts as long as
  * the kernel. */
 ej_status ej_kernel_find_variant(ej_kernel *kernel, const ej_array_kind *classes,
                                  const ej_compiled **compiled, ej_diag *diag);

@@ -109,12 +109,20 @@ static inline bool overlaps_itself(const watched_array *array, const char *block
            may_overlap_itself(array->leaf, block);
 }
 
-/* Of two arrays whose ranges overlap. */
 static bool may_share(const watched_array *a, const watched_array *b, const char *block) {
-    if (a->next || b->next || !a->is_strided || !b->is_strided) return true;
+    byte_range one = range_of_one(a, block), other = range_of_one(b, block);
+    if (one.begin >= other.end || other.begin >= one.end) return false;
+    if (!a->is_strided || !b->is_strided) return true;
     ej_array first = ej_block_get_array(block, a->leaf),
              second = ej_block_get_array(block, b->leaf);
-    return !ej_arrays_interleave(&first, &second);
+    return !ej_arrays_interleave(&first, &second) && !ej_arrays_interleave(&second, &first);
+}
+
+static bool groups_may_share(const watched_array *a, const watched_array *b, const char *block) {
+    for (; a; a = a->next)
+        for (const watched_array *other = b; other; other = other->next)
+            if (may_share(a, other, block)) return true;
+    return false;
 }
 
 static bool compare_pairs(const ej_overlap_plan *plan, const char *block) {
@@ -124,7 +132,7 @@ static bool compare_pairs(const ej_overlap_plan *plan, const char *block) {
         for (uint32_t j = i + 1; j < plan->count; j++) {
             byte_range other = range_of(&plan->arrays[j], block);
             if (written.begin < other.end && other.begin < written.end &&
-                may_share(&plan->arrays[i], &plan->arrays[j], block))
+                groups_may_share(&plan->arrays[i], &plan->arrays[j], block))
                 return true;
         }
     }
@@ -197,15 +205,37 @@ static ej_overlap overlap_within(const watched_array *first, const char *block) 
     return are_same ? EJ_OVERLAP_SAME : EJ_OVERLAP_ANY;
 }
 
+/* Whether the arrays still make one group. Code for a larger group than they need would be safe,
+ * but a call would then see other dependences than it does in a new process. */
+static bool is_connected(const watched_array *first, const char *block) {
+    uint64_t reached = 1, all = 0;
+    for (uint64_t visited = 0; visited != reached;) {
+        uint32_t next = __builtin_ctzll(reached & ~visited);
+        visited |= (uint64_t)1 << next;
+        const watched_array *from = first;
+        while (next--) from = from->next;
+        uint64_t bit = 1; /* any arrays past the first 64 are taken to belong */
+        for (const watched_array *to = first; to; to = to->next, bit <<= 1) {
+            if (!bit) return true;
+            all |= bit;
+            if (!(reached & bit) && may_share(from, to, block)) reached |= bit;
+        }
+    }
+    return reached == all;
+}
+
 bool ej_overlap_is_as_assumed(ej_overlap_plan *plan, const char *block) {
     for (uint32_t i = 0; plan->has_groups && i < plan->written_count; i++) {
         const watched_array *array = &plan->arrays[i];
-        if (array->next && array->leaf->overlap != overlap_within(array, block)) return false;
+        if (!array->next) continue;
+        if (array->leaf->overlap != overlap_within(array, block) ||
+            (array->leaf->overlap == EJ_OVERLAP_ANY && !is_connected(array, block)))
+            return false;
     }
     return !has_unexpected_overlap(plan, block);
 }
 
-/* Of the arrays in use that are chained from `first`, whose ranges run together. */
+/* Of the arrays in use that are chained from `first`. */
 static void name_group(const ej_artifact *artifact, const watched_array *first, const char *block,
                        uint32_t *sharing) {
     const ej_leaf *least = first->leaf;
@@ -226,23 +256,25 @@ static void name_group(const ej_artifact *artifact, const watched_array *first, 
 void ej_overlap_find_groups(const ej_artifact *artifact, const char *block, uint32_t *sharing) {
     ej_arena scratch = {0};
     watched_array *arrays = EJ_NEW(&scratch, watched_array, artifact->leaves.count);
-    placed_array *placed = EJ_NEW(&scratch, placed_array, artifact->leaves.count);
     uint32_t count = 0;
     for (uint32_t i = 0; i < artifact->leaves.count; i++) {
         sharing[i] = 0;
-        if (!is_in_use(&artifact->leaves.items[i])) continue;
-        arrays[i] = watch(&artifact->leaves.items[i]);
-        placed[count] = (placed_array){range_of_one(&arrays[i], block), i};
-        count += placed[count].range.end != 0;
+        if (is_in_use(&artifact->leaves.items[i]))
+            arrays[count++] = watch(&artifact->leaves.items[i]);
     }
-    sort_by_address(placed, count);
-    for (uint32_t first = 0, next; first < count; first = next) {
-        uintptr_t end = placed[first].range.end;
-        for (next = first + 1; next < count && placed[next].range.begin < end; next++) {
-            end = EJ_MAX(end, placed[next].range.end);
-            arrays[placed[next - 1].index].next = &arrays[placed[next].index];
-        }
-        name_group(artifact, &arrays[placed[first].index], block, sharing);
+    /* Each group is gathered at the front of what is left, by a search from its first array. */
+    for (uint32_t first = 0, end; first < count; first = end) {
+        end = first + 1;
+        for (uint32_t member = first; member < end; member++)
+            for (uint32_t other = end; other < count; other++) {
+                if (!may_share(&arrays[member], &arrays[other], block)) continue;
+                watched_array found = arrays[other];
+                arrays[other] = arrays[end];
+                arrays[end++] = found;
+            }
+        for (uint32_t member = first + 1; member < end; member++)
+            arrays[member - 1].next = &arrays[member];
+        name_group(artifact, &arrays[first], block, sharing);
     }
     ej_arena_fini(&scratch);
 }

@@ -64,8 +64,6 @@ static bool fits(ej_interval range, ej_dtype type) {
            range.most != INT64_MAX;
 }
 
-static int64_t floor_divide(int64_t a, int64_t b) { return a / b - (a % b < 0); }
-
 static ej_interval range_of_product(const ej_affine *product) {
     ej_interval range = {1, 1};
     for (uint32_t i = 0; i < product->operand_count; i++)
@@ -77,7 +75,9 @@ static ej_interval range_of_symbol(const ej_affine *symbol) {
     if (ej_affine_is_product(symbol)) return range_of_product(symbol);
     ej_interval all = range_of_type(symbol->type);
     if (symbol->op == EJ_OP_EXTENT) return (ej_interval){0, EJ_MAX_EXTENT};
-    if (!symbol->operand_count || symbol->op == EJ_OP_LOAD || symbol->type == EJ_U64) return all;
+    if (!symbol->operand_count || symbol->op == EJ_OP_LOAD || symbol->type == EJ_U64 ||
+        ej_dtype_is_float(symbol->type))
+        return all;
     ej_interval a = symbol->operands[0]->range,
                 b = symbol->operands[symbol->operand_count - 1]->range;
     bool by_constant = b.least == b.most;
@@ -92,7 +92,7 @@ static ej_interval range_of_symbol(const ej_affine *symbol) {
     case EJ_OP_MOD: return b.least >= 0 && b.most > 0 ? (ej_interval){0, b.most - 1} : all;
     case EJ_OP_FLOORDIV:
         if (!by_constant || b.least <= 0) return all;
-        return (ej_interval){floor_divide(a.least, b.least), floor_divide(a.most, b.least)};
+        return (ej_interval){ej_divide_down(a.least, b.least), ej_divide_down(a.most, b.least)};
     default: return all;
     }
 }

@@ -126,6 +126,9 @@ static inline bool ej_affine_is_symbol(const ej_affine *form) {
 /* Whether two forms differ by a constant alone. */
 bool ej_affine_same_terms(const ej_affine *a, const ej_affine *b);
 
+/* For a positive divisor. */
+static inline int64_t ej_divide_down(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+
 ej_interval ej_interval_add(ej_interval a, ej_interval b);
 ej_interval ej_interval_multiply(ej_interval a, ej_interval b);
 

@@ -24,21 +24,26 @@ static int64_t size_of(ej_interval range) {
 
 /* Whether a symbol has one value for several values of a counter, as `i // 2` and `i % 4` do. The
  * second needs a loop of more than 4 iterations, and any shorter than a thread's share runs in
- * order anyway. */
-static bool is_many_to_one(const ej_sharing *s, const ej_affine *symbol, uint32_t axis) {
+ * order anyway. `i % 1000` may be the whole of a loop of unknown length, but `is_likely` to repeat.
+ */
+static bool is_many_to_one(const ej_sharing *s, const ej_affine *symbol, uint32_t axis,
+                           bool is_likely) {
     const ej_affine *counter = ej_indices_form(s->indices, ej_for_index(s->nest.loop, axis));
     int64_t values = size_of(symbol->range), iterations = size_of(counter->range);
     bool has_constant_length =
         ej_affine_is_constant(counter->operands[0]) && ej_affine_is_constant(counter->operands[1]);
     if (symbol == counter || symbol->node) return false;
-    if (values < iterations && (values <= EJ_LEAST_SHARE || has_constant_length)) return true;
+    if (values < iterations &&
+        (values <= EJ_LEAST_SHARE || has_constant_length || (is_likely && values < INT32_MAX / 2)))
+        return true;
     if (symbol->op != EJ_OP_FLOORDIV) return false;
     const ej_affine *dividend = symbol->operands[0], *divisor = symbol->operands[1];
     return ej_affine_is_constant(divisor) && divisor->constant > 1 && dividend->term_count == 1 &&
            dividend->terms->symbol == counter && llabs(dividend->terms->factor) == 1;
 }
 
-static bool repeats_along(const ej_sharing *s, const ej_reference *reference, uint32_t axis) {
+static bool repeats_along(const ej_sharing *s, const ej_reference *reference, uint32_t axis,
+                          bool is_likely) {
     const ej_domain *domain = ej_sharing_domain(s, reference);
     const ej_affine *only = NULL; /* the symbol through which it depends on the axis */
     for (uint32_t i = 0; i < ej_reference_rank(reference); i++) {
@@ -51,7 +56,7 @@ static bool repeats_along(const ej_sharing *s, const ej_reference *reference, ui
         }
     }
     return !ej_domain_pins(domain, axis) &&
-           (!only || (!domain->is_guarded && is_many_to_one(s, only, axis)));
+           (!only || (!(domain->patterns >> axis & 1) && is_many_to_one(s, only, axis, is_likely)));
 }
 
 /* Whether the varying terms are counters with invariant bounds. With `4 * i + j`, the bounds of j
@@ -72,30 +77,20 @@ static bool is_regular_form(const ej_sharing *s, const ej_affine *form) {
     return least_unbounded >= greatest;
 }
 
-/* Whether the domain is the whole loop, but for a constant number of iterations at each end. */
-static bool is_nearly_whole(const ej_sharing *s, const ej_domain *domain) {
-    for (uint32_t axis = 0; axis < s->nest.axes; axis++) {
-        ej_bounds own = domain->bounds[axis], whole = s->domains[0]->bounds[axis];
-        if (ej_domain_pins(domain, axis)) continue;
-        if (!own.least || !own.most || !whole.least || !whole.most ||
-            !ej_affine_same_terms(own.least, whole.least) ||
-            !ej_affine_same_terms(own.most, whole.most))
-            return false;
-    }
-    return !domain->is_guarded;
-}
-
 uint32_t ej_reference_marks(const ej_sharing *s, const ej_reference *reference) {
-    uint32_t marks = is_nearly_whole(s, ej_sharing_domain(s, reference)) ? EJ_MARK_REGULAR : 0;
+    uint32_t marks = ej_sharing_domain(s, reference)->is_guarded ? 0 : EJ_MARK_REGULAR;
     for (uint32_t i = 0; marks && i < ej_reference_rank(reference); i++)
         if (!reference->subscripts[i] || !is_regular_form(s, reference->subscripts[i])) marks = 0;
     for (uint32_t axis = 0; axis < s->nest.axes; axis++)
-        marks |= (uint32_t)repeats_along(s, reference, axis) << axis;
+        marks |= (uint32_t)repeats_along(s, reference, axis, false) << axis;
     return marks;
 }
 
 bool ej_sharing_is_contested(ej_sharing *s, const ej_reference *reference) {
-    return ej_sharing_leaf(s, reference)->marks && !ej_sharing_is_private(s, reference);
+    bool repeats = ej_sharing_leaf(s, reference)->marks;
+    for (uint32_t axis = 0; axis < s->nest.axes; axis++)
+        repeats |= repeats_along(s, reference, axis, true);
+    return repeats && !ej_sharing_is_private(s, reference);
 }
 
 /* ---- Elements that are read and assigned ---- */
@@ -105,26 +100,15 @@ static bool is_rewrite(const ej_search *search, const ej_group *a, const ej_grou
            b->kinds & ~EJ_KIND_STORE;
 }
 
-/* Iterations that set a flag, and test it to save work, agree on what it ends as. */
-static bool is_flag(const ej_memory_references *memory) {
-    const void *flag = NULL;
-    EJ_EACH(leaf, memory->leaves) {
-        if ((*leaf)->kinds == EJ_KIND_LOAD) continue;
-        if (!(*leaf)->flag || (flag && flag != (*leaf)->flag)) return false;
-        flag = (*leaf)->flag;
-    }
-    return true;
-}
-
 static uint32_t rewritten_axes(const ej_sharing *s, const ej_memory_references *memory) {
-    uint32_t found = 0, candidates = is_flag(memory) ? 0 : memory->root->marks;
+    uint32_t found = 0, candidates = memory->root->marks;
     for (uint32_t axis = 0; axis < s->nest.axes; axis++) {
         ej_search search = ej_sharing_search(s, 1u << axis);
         search.is_candidate = is_rewrite;
         if (candidates & search.axes && ej_search_finds(&search, memory->root, memory->root))
             found |= search.axes;
     }
-    return found;
+    return found && !ej_memory_is_flag(s, memory) ? found : 0;
 }
 
 /* ---- Chains ---- */
@@ -133,8 +117,24 @@ static uint32_t rewritten_axes(const ej_sharing *s, const ej_memory_references *
  * where every iteration of an axis stores. Iterations that are singled out make no chain. */
 static bool may_be_link(const ej_search *search, const ej_group *a, const ej_group *b) {
     uint32_t kinds = a->kinds | b->kinds;
-    if (kinds == EJ_KIND_STORE && a->marks & search->nest->free_axes) return false;
+    if (kinds == EJ_KIND_STORE && a->reference && a->marks & search->nest->free_axes) return false;
     return kinds & (EJ_KIND_LOAD | EJ_KIND_STORE);
+}
+
+/* Whether a domain has room for a chain. One that starts at some place far into its loop may be
+ * only the last few iterations, as in `if i >= n - 2 { a[i] = a[i - 2] }`, which copies a border.
+ */
+static bool has_room(const ej_nest *nest, const ej_domain *domain, uint32_t axis,
+                     ej_interval distance) {
+    enum { MOST_BORDER = 16 };
+    ej_bounds own = domain->bounds[axis];
+    const ej_affine *begin = ej_indices_form(nest->indices, ej_for_begin(nest->loop, axis));
+    if (!own.least || !own.most || ej_domain_pins(domain, axis)) return false;
+    if (ej_affine_same_terms(own.least, own.most)) return true;
+    const ej_affine *skipped =
+        ej_affine_add(ej_indices_algebra(nest->indices), EJ_I64, own.least, -1, begin);
+    int64_t reach = distance.least == distance.most ? llabs(distance.most % INT32_MAX) : 0;
+    return skipped && skipped->range.most <= reach + MOST_BORDER;
 }
 
 static bool is_link(const ej_search *search, const ej_group *a, const ej_group *b,
@@ -142,8 +142,8 @@ static bool is_link(const ej_search *search, const ej_group *a, const ej_group *
     if (!a->reference || !b->reference) return true;
     for (uint32_t axis = 0; axis < search->nest->axes; axis++)
         if (ej_distance_axes(distance, search->nest->axes) >> axis & 1 &&
-            (ej_domain_pins(a->footprint.domain, axis) ||
-             ej_domain_pins(b->footprint.domain, axis)))
+            !(has_room(search->nest, a->footprint.domain, axis, distance->axes[axis]) &&
+              has_room(search->nest, b->footprint.domain, axis, distance->axes[axis])))
             return false;
     return true;
 }
@@ -159,10 +159,51 @@ static uint32_t chained_axes_among(const ej_sharing *s, ej_group *const *leaves,
     return s->nest.free_axes & ~search.axes;
 }
 
+/* What an index is away from the borders. `max(i - 1, 0)` and `(i - 1) % n` are then both `i - 1`.
+ */
+static const ej_affine *interior_of(const ej_sharing *s, const ej_affine *form) {
+    if (!form || form->term_count != 1 || form->constant || form->terms->factor != 1) return form;
+    const ej_affine *symbol = form->terms->symbol;
+    if (symbol->node ||
+        (symbol->op != EJ_OP_MIN && symbol->op != EJ_OP_MAX && symbol->op != EJ_OP_MOD))
+        return form;
+    bool is_swapped =
+        symbol->op != EJ_OP_MOD && !ej_nest_form_varies(symbol->operands[0], &s->nest);
+    const ej_affine *inner = symbol->operands[is_swapped], *border = symbol->operands[!is_swapped];
+    if (ej_nest_form_varies(border, &s->nest)) return form;
+    ej_algebra *algebra = ej_indices_algebra(s->indices);
+    if (symbol->op == EJ_OP_MOD) { /* as in `(i - 1 + n) % n` */
+        const ej_affine *less = ej_affine_add(algebra, EJ_I64, inner, -1, border);
+        if (less && less->term_count <= inner->term_count &&
+            llabs(less->constant / 2) <= llabs(inner->constant / 2))
+            inner = less;
+    }
+    return interior_of(s, ej_affine_retype(algebra, EJ_I64, inner));
+}
+
+/* A copy of a leaf with the subscripts that it has there, if those are regular; or NULL. */
+static ej_group *interior_leaf(const ej_sharing *s, const ej_group *leaf) {
+    ej_reference *inner = ej_arena_copy(s->arena, leaf->reference, sizeof *inner);
+    uint32_t rank = ej_reference_rank(inner);
+    inner->subscripts = EJ_NEW(s->arena, const ej_affine *, rank);
+    ej_subscript *subscripts = EJ_NEW(s->arena, ej_subscript, rank);
+    for (uint32_t i = 0; i < rank; i++)
+        subscripts[i].low = subscripts[i].high = inner->subscripts[i] =
+            interior_of(s, leaf->reference->subscripts[i]);
+    if (!(ej_reference_marks(s, inner) & EJ_MARK_REGULAR)) return NULL;
+    ej_group *copy = ej_arena_copy(s->arena, leaf, sizeof *leaf);
+    copy->reference = inner;
+    copy->footprint.subscripts = subscripts;
+    return copy;
+}
+
 static uint32_t chained_axes(const ej_sharing *s, const ej_memory_references *memory) {
     EJ_VEC(ej_group *) regular = {0};
-    EJ_EACH(leaf, memory->leaves)
-        if ((*leaf)->marks & EJ_MARK_REGULAR) EJ_PUSH(s->arena, regular, *leaf);
+    EJ_EACH(leaf, memory->leaves) {
+        ej_group *own = (*leaf)->marks & EJ_MARK_REGULAR ? *leaf : interior_leaf(s, *leaf);
+        if (own) EJ_PUSH(s->arena, regular, own);
+    }
+    if (regular.count) ej_groups_sort(regular.items, regular.count, &s->nest);
     uint32_t found = 0;
     for (uint32_t first = 0, end = 0; first < regular.count; first = end) {
         while (end < regular.count &&

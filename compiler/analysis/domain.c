@@ -1,8 +1,14 @@
 #include "compiler/analysis/domain.h"
 
+#include <stdlib.h>
+
 /* A condition is a graph in which parts repeat, so only so many of them are looked at. The rest
  * count as guards. */
 enum { MOST_TESTS = 64 };
+
+/* A greater multiple of a counter is likely to be part of a hash, which wraps. */
+enum { MOST_STEP = 1024 };
+enum { MOST_SKIPPED = 128 }; /* iterations, by a test that only keeps an index in bounds */
 
 ej_nest ej_nest_of(ej_indices *indices, const ej_node *loop) {
     uint32_t axes = ej_for_axes(loop);
@@ -38,6 +44,14 @@ ej_domain ej_domain_whole(const ej_nest *nest) {
     return domain;
 }
 
+bool ej_domains_are_equal(const ej_domain *a, const ej_domain *b, uint32_t axes) {
+    for (uint32_t axis = 0; axis < axes; axis++)
+        if (a->bounds[axis].least != b->bounds[axis].least ||
+            a->bounds[axis].most != b->bounds[axis].most)
+            return false;
+    return a->is_guarded == b->is_guarded && a->patterns == b->patterns;
+}
+
 bool ej_domain_pins(const ej_domain *domain, uint32_t axis) {
     ej_bounds own = domain->bounds[axis];
     return own.least && own.most && ej_affine_same_terms(own.least, own.most) &&
@@ -68,7 +82,25 @@ static ej_op negated(ej_op op) {
     return others[op];
 }
 
-/* Gives false unless it compares a counter, plus or minus invariants, with an invariant. */
+/* Whether one side of a comparison has its value as a whole number. In a loop up to n, so has n
+ * - 1. */
+static bool is_exact(const ej_affine *side, const ej_affine *counter) {
+    const ej_affine *end = counter->operands[1];
+    return !side->may_wrap || (ej_affine_same_terms(side, end) && side->constant <= end->constant &&
+                               counter->range.least + side->constant - end->constant > INT32_MIN &&
+                               counter->type == EJ_I32);
+}
+
+static const ej_affine *divide(ej_algebra *algebra, const ej_affine *form, int64_t divisor) {
+    if (divisor == 1) return form;
+    if (ej_affine_is_constant(form))
+        return ej_affine_constant(algebra, EJ_I64, ej_divide_down(form->constant, divisor));
+    return ej_affine_apply(
+        algebra, EJ_OP_FLOORDIV, EJ_I64,
+        (const ej_affine *[]){form, ej_affine_constant(algebra, EJ_I64, divisor)}, 2);
+}
+
+/* Gives false unless it compares a multiple of a counter, plus invariants, with an invariant. */
 static bool narrow_by_comparison(const narrowing *n, const ej_affine *test, bool holds) {
     const ej_affine *left = test->operands[0], *right = test->operands[1];
     if (left->type != EJ_I32 && left->type != EJ_I64) return false;
@@ -80,18 +112,28 @@ static bool narrow_by_comparison(const narrowing *n, const ej_affine *test, bool
         counter = &difference->terms[i];
     }
     int axis = counter ? ej_nest_axis_of(n->nest, counter->symbol) : -1;
-    if (axis < 0 || (counter->factor != 1 && counter->factor != -1)) return false;
+    if (axis < 0 || counter->factor < -MOST_STEP || counter->factor > MOST_STEP) return false;
 
-    /* The test is now `factor * (counter - limit) op 0`. */
+    /* The test is now `sign * (step * counter - scaled) op 0`. */
     ej_op op = holds ? test->op : negated(test->op);
-    const ej_affine *limit =
-        ej_affine_add(n->algebra, EJ_I64, counter->symbol, -counter->factor, difference);
+    int64_t step = llabs(counter->factor), sign = counter->factor / step;
+    const ej_affine *scaled =
+        ej_affine_add(n->algebra, EJ_I64,
+                      ej_affine_sum(n->algebra, EJ_I64, 0, &(ej_term){counter->symbol, step}, 1),
+                      -sign, difference);
+    if (!scaled) return false;
+    const ej_affine *limit = divide(n->algebra, scaled, step);
     ej_bounds *bounds = &n->domain->bounds[axis];
-    if (op == EJ_OP_EQ && limit) *bounds = (ej_bounds){limit, limit};
-    bool may_wrap = (left->may_wrap && ej_nest_form_varies(left, n->nest)) ||
-                    (right->may_wrap && ej_nest_form_varies(right, n->nest));
-    if (op == EJ_OP_EQ || op == EJ_OP_NE || may_wrap) return true;
-    int direction = (op == EJ_OP_GT || op == EJ_OP_GE) == (counter->factor > 0) ? 1 : -1;
+    if (op == EJ_OP_EQ) *bounds = (ej_bounds){limit, limit};
+    if (op == EJ_OP_EQ || op == EJ_OP_NE) return true;
+    int direction = (op == EJ_OP_GT || op == EJ_OP_GE) == (sign > 0) ? 1 : -1;
+    /* Such a test gives no bound. It is no guard either, unless it may skip much of the loop's
+     * start. */
+    if (step > 1 || !is_exact(left, counter->symbol) || !is_exact(right, counter->symbol)) {
+        const ej_affine *skipped =
+            ej_affine_add(n->algebra, EJ_I64, scaled, -step, counter->symbol->operands[0]);
+        return direction < 0 || (skipped && skipped->range.most <= MOST_SKIPPED * step);
+    }
     if (op == EJ_OP_LT || op == EJ_OP_GT)
         limit = ej_affine_add(n->algebra, EJ_I64, limit, direction,
                               ej_affine_constant(n->algebra, EJ_I64, 1));
@@ -133,9 +175,10 @@ static void narrow(narrowing *n, const ej_affine *condition, bool holds) {
     if (condition && !ej_nest_form_varies(condition, n->nest)) return; /* all pass it, or none */
     if (condition && n->tests++ < MOST_TESTS && narrow_by_parts(n, condition, holds)) return;
     n->domain->is_guarded = true;
-    n->domain->has_pattern |=
-        condition && !condition->variation.is_from_data &&
-        condition->variation.counters & ej_counter_bit(n->nest->depth, n->nest->axes - 1);
+    for (uint32_t axis = 0; condition && !condition->variation.is_from_data && axis < n->nest->axes;
+         axis++)
+        if (condition->variation.counters & ej_counter_bit(n->nest->depth, axis))
+            n->domain->patterns |= 1u << axis;
 }
 
 void ej_domain_narrow(ej_domain *domain, const ej_nest *nest, const ej_affine *condition,

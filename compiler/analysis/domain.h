@@ -34,8 +34,9 @@ ej_bounds ej_counter_bounds(ej_algebra *algebra, const ej_affine *counter);
 typedef struct {
     ej_bounds bounds[EJ_MAX_AXES];
     bool is_guarded; /* by a test that the bounds do not express */
-    /* One such test is arithmetic on the counter of the last axis, as `(i + j) % 2 == phase` is. */
-    bool has_pattern;
+    /* A bit for each axis on whose counter such a test is plain arithmetic, as `(i + j) % 2 ==
+     * phase` is. */
+    uint32_t patterns;
 } ej_domain;
 
 ej_domain ej_domain_whole(const ej_nest *nest);
@@ -43,6 +44,8 @@ ej_domain ej_domain_whole(const ej_nest *nest);
 /* Keeps the iterations for which a condition `holds`, or does not. NULL is any condition at all. */
 void ej_domain_narrow(ej_domain *domain, const ej_nest *nest, const ej_affine *condition,
                       bool holds);
+
+bool ej_domains_are_equal(const ej_domain *a, const ej_domain *b, uint32_t axes);
 
 /* Whether at most one value of an axis's counter is in the domain. */
 bool ej_domain_pins(const ej_domain *domain, uint32_t axis);

@@ -4,7 +4,10 @@
 typedef struct {
     const ej_affine *form; /* NULL for a float, and for a node with no value */
     ej_variation variation;
-    const ej_node *scope; /* of a call in the kernel: the outermost loop round it, if any */
+    const ej_node
+        *scope;     /* of a call or a load in the kernel: the outermost loop round it, if any */
+    uint32_t depth; /* of a load, in loops */
+    const ej_affine *float_form; /* see form_of_any */
 } node_facts;
 
 struct ej_indices {
@@ -64,9 +67,15 @@ static ej_variation of_operands(ej_indices *s, const ej_node *node) {
     return all;
 }
 
+static const ej_affine *form_of_any(ej_indices *s, const ej_node *node, uint32_t depth);
+
 static node_facts of_pure(ej_indices *s, const ej_node *node, place at) {
     const ej_affine *operands[3];
-    if (is_integer(node->type) && operand_forms(s, node, operands)) {
+    bool is_rounding =
+        s->effects && node->op == EJ_OP_CAST && ej_dtype_is_float(node->operands[0]->type);
+    if (is_integer(node->type) &&
+        (is_rounding ? (operands[0] = form_of_any(s, node->operands[0], 0)) != NULL
+                     : operand_forms(s, node, operands))) {
         const ej_affine *form =
             ej_affine_apply(s->algebra, node->op, node->type, operands, node->operand_count);
         if (form->height <= EJ_MAX_HEIGHT) return of_form(form);
@@ -126,7 +135,8 @@ static void detach(ej_affine *load, const ej_node *scope) {
     load->variation = (ej_variation){.is_from_data = true};
 }
 
-static node_facts of_load(ej_indices *s, const ej_node *node, place at) {
+/* NULL if its place is not known, or of no use. */
+static const ej_affine *form_of_load(ej_indices *s, const ej_node *node, place at) {
     const ej_node *storage = ej_access_storage(node);
     bool is_fixed = is_unchanging(s, storage, at.scope);
     const ej_affine *operands[EJ_MAX_AXES + 2];
@@ -134,12 +144,38 @@ static node_facts of_load(ej_indices *s, const ej_node *node, place at) {
                       .operands = operands, node->operand_count, .variation = unknown_at(at.depth)};
     if (is_fixed) detach(&load, at.scope);
     /* Any load of an array keeps its place, for a caller whose loop does not write there. */
-    bool has_place = is_fixed || storage->op == EJ_OP_ARRAY;
-    if (has_place && is_integer(node->type) && operand_forms(s, node, operands)) {
-        const ej_affine *form = ej_affine_symbol(s->algebra, &load);
-        if (form->height <= EJ_MAX_HEIGHT) return of_form(form);
+    if ((!is_fixed && storage->op != EJ_OP_ARRAY) || !operand_forms(s, node, operands)) return NULL;
+    const ej_affine *form = ej_affine_symbol(s->algebra, &load);
+    return form->height <= EJ_MAX_HEIGHT ? form : NULL;
+}
+
+static node_facts of_load(ej_indices *s, const ej_node *node, place at) {
+    const ej_affine *form = is_integer(node->type) ? form_of_load(s, node, at) : NULL;
+    if (form) return of_form(form);
+    ej_variation own = is_unchanging(s, ej_access_storage(node), at.scope)
+                           ? (ej_variation){.is_from_data = true}
+                           : unknown_at(at.depth);
+    node_facts facts = opaque(s, node, ej_variation_join(own, of_operands(s, node)));
+    facts.scope = at.scope;
+    facts.depth = at.depth;
+    return facts;
+}
+
+/* A float has a form only once an integer is made from it, as in `int(position[k] / width)`. That
+ * is what tells a caller how the integer varies, if it is in a func. */
+static const ej_affine *form_of_any(ej_indices *s, const ej_node *node, uint32_t depth) {
+    enum { MOST_DEPTH = 32 };
+    node_facts facts = facts_of(s, node);
+    if (facts.form || facts.float_form) return facts.form ?: facts.float_form;
+    const ej_affine *form = NULL, *operands[3];
+    if (node->op == EJ_OP_LOAD) form = form_of_load(s, node, (place){facts.depth, facts.scope});
+    if (ej_op_is_pure(node->op) && depth < MOST_DEPTH) {
+        for (uint32_t i = 0; i < node->operand_count; i++)
+            operands[i] = form_of_any(s, node->operands[i], depth + 1);
+        form = ej_affine_apply(s->algebra, node->op, node->type, operands, node->operand_count);
     }
-    return opaque(s, node, ej_variation_join(load.variation, of_operands(s, node)));
+    if (!form || form->height > EJ_MAX_HEIGHT) form = symbol_of(s, node, facts.variation);
+    return s->nodes.items[node->id].float_form = form;
 }
 
 /* The form that an arm of an `if` leaves in a variable, if its last node stores there. An empty arm
@@ -177,8 +213,8 @@ static const ej_affine *merged_value(ej_indices *s, const ej_region *region, uin
 
 static const ej_affine *to_caller(ej_affine *like, void *user) {
     ej_indices *s = user;
-    if (like->op == EJ_OP_PARAM) return facts_of(s, s->call->operands[like->node->number]).form;
-    if (ej_node_is_floating(like->node)) return facts_of(s, like->node).form;
+    if (like->op == EJ_OP_PARAM) return form_of_any(s, s->call->operands[like->node->number], 0);
+    if (ej_node_is_floating(like->node)) return form_of_any(s, like->node, 0);
     const ej_node *scope = facts_of(s, s->call).scope;
     if (like->op == EJ_OP_LOAD && is_unchanging(s, like->operands[0]->node, scope))
         detach(like, scope);
@@ -320,6 +356,8 @@ static ej_node *build_sum(ej_form_builder *b, const ej_affine *form) {
 
 static ej_node *build_symbol(ej_form_builder *b, const ej_affine *symbol) {
     ej_node *node = (ej_node *)symbol->node;
+    if (ej_dtype_is_float(symbol->type))
+        return NULL; /* a copy might be fused, and round otherwise */
     if (node)
         return ej_node_is_floating(node) || !b->is_visible || b->is_visible[node->id] ? node : NULL;
     if (symbol->op == EJ_OP_LOAD) return NULL; /* it may be out of bounds here */

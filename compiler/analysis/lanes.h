@@ -17,6 +17,8 @@ typedef struct {
     struct ej_lane_cost *cost; /* NULL until it has been estimated */
 } ej_instance;
 
+enum { EJ_MAX_LANES = 64 }; /* a mask fits in 64 bits */
+
 typedef struct ej_lanes ej_lanes;
 
 /* Unless lanes `are_neighbours`, they run any iterations of a task, and each of its indices varies.

@@ -41,7 +41,32 @@ static bool are_alike(ej_subscript a, ej_subscript b) {
     return a.low == b.low && a.high == b.high && a.step == b.step;
 }
 
-static ej_subscript join(const ej_nest *nest, ej_subscript a, ej_subscript b) {
+/* Replaces by its range each symbol that is new within an iteration, such as the `x[i] & 7` of
+ * `8 * i + (x[i] & 7)`. Gives any value at all if one has no narrow range. */
+static ej_subscript without_inner_symbols(const ej_nest *nest, ej_subscript own) {
+    ej_algebra *algebra = ej_indices_algebra(nest->indices);
+    const ej_affine *form = own.low;
+    for (const ej_term *term = form->terms; own.low && term < form->terms + form->term_count;
+         term++) {
+        const ej_affine *symbol = term->symbol;
+        if (!ej_nest_form_varies(symbol, nest) || ej_nest_axis_of(nest, symbol) >= 0 ||
+            ej_affine_is_product(symbol))
+            continue;
+        ej_interval reach =
+            ej_interval_multiply(symbol->range, (ej_interval){term->factor, term->factor});
+        if (reach.least < -EJ_MOST_FACTOR || reach.most > EJ_MOST_FACTOR) return (ej_subscript){0};
+        own.low = ej_affine_add(algebra, EJ_I64,
+                                ej_affine_add(algebra, EJ_I64, own.low, -term->factor, symbol), 1,
+                                ej_affine_constant(algebra, EJ_I64, reach.least));
+        own.high = ej_affine_add(algebra, EJ_I64,
+                                 ej_affine_add(algebra, EJ_I64, own.high, -term->factor, symbol), 1,
+                                 ej_affine_constant(algebra, EJ_I64, reach.most));
+        own.step = gcd(own.step, term->factor);
+    }
+    return own.high ? own : (ej_subscript){0};
+}
+
+static ej_subscript join_alike(const ej_nest *nest, ej_subscript a, ej_subscript b) {
     if (are_alike(a, b)) return a;
     if (!a.low || !b.low) return (ej_subscript){0};
     ej_algebra *algebra = ej_indices_algebra(nest->indices);
@@ -52,10 +77,16 @@ static ej_subscript join(const ej_nest *nest, ej_subscript a, ej_subscript b) {
     return width && !ej_nest_form_varies(width, nest) ? both : (ej_subscript){0};
 }
 
+static ej_subscript join(const ej_nest *nest, ej_subscript a, ej_subscript b) {
+    ej_subscript both = join_alike(nest, a, b);
+    if (both.low || !a.low || !b.low) return both;
+    return join_alike(nest, without_inner_symbols(nest, a), without_inner_symbols(nest, b));
+}
+
 ej_footprint ej_footprint_join(const ej_nest *nest, ej_footprint a, ej_footprint b,
                                const ej_domain *whole, ej_arena *arena) {
     ej_footprint both = {a.subscripts, a.rank == b.rank ? a.rank : 0,
-                         a.domain == b.domain ? a.domain : whole};
+                         ej_domains_are_equal(a.domain, b.domain, nest->axes) ? a.domain : whole};
     ej_subscript joined[EJ_MAX_AXES + 1];
     bool differs = false;
     for (uint32_t i = 0; i < both.rank; i++) {
@@ -289,8 +320,6 @@ static ej_bounds extent_without(const solver *s, const equation *e, const ej_bou
     return sum;
 }
 
-static int64_t divide_down(int64_t a, int64_t b) { return a / b - (a % b < 0); }
-
 /* The values of x for which `factor * x + others` can be zero. */
 static ej_interval solutions(const solver *s, const known_loops *known, const ej_affine *factor,
                              ej_bounds others) {
@@ -303,8 +332,8 @@ static ej_interval solutions(const solver *s, const known_loops *known, const ej
     if (ej_affine_is_constant(factor)) {
         int64_t least = range_of(known, others.least).least,
                 most = range_of(known, others.most).most;
-        if (most != INT64_MAX) found.least = -divide_down(most, factor->constant);
-        if (least != INT64_MIN) found.most = divide_down(-least, factor->constant);
+        if (most != INT64_MAX) found.least = -ej_divide_down(most, factor->constant);
+        if (least != INT64_MIN) found.most = ej_divide_down(-least, factor->constant);
         return found;
     }
     if (range_of(known, add(s, factor, -1, others.most)).least > 0) found.least = 0;

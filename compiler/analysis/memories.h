@@ -1,5 +1,5 @@
-/* The inside of ej_sharing, for the three files that answer its questions: sharing.c, certainty.c
- * and updates.c. */
+/* The inside of ej_sharing, for the files that answer its questions: sharing.c, certainty.c,
+ * flags.c and updates.c. */
 #ifndef EJ_COMPILER_MEMORIES_H
 #define EJ_COMPILER_MEMORIES_H
 
@@ -41,6 +41,9 @@ struct ej_sharing {
     ej_memory_list memories;
     /* The same, but that each of several arrays which overlap is apart, and taken at its word. */
     ej_memory_list arrays;
+    uint64_t comparisons; /* that its searches may still make */
+    EJ_VEC(const ej_affine *)
+    first_counters; /* by the id of a form that stands for a kind of them */
     uint32_t stamp;
     ej_loop_facts *facts; /* by node id, or by the number of a memory */
 };
@@ -65,5 +68,8 @@ ej_search ej_sharing_search(const ej_sharing *sharing, uint32_t axes);
 
 /* Whether no iteration reaches what another writes in this memory. */
 bool ej_memory_is_private(const ej_sharing *sharing, ej_memory_references *memory);
+
+/* Whether iterations only set it to one value, and test it to save themselves work. */
+bool ej_memory_is_flag(const ej_sharing *sharing, const ej_memory_references *memory);
 
 #endif

@@ -1,9 +1,8 @@
 #include "compiler/analysis/references.h"
 
 /* A func that calls another twice, which calls a third twice, and so on, doubles its references at
- * each level. Past this many, a summary has each access
- * once, as one that may reach anything. */
-enum { MOST_SUMMARISED = 1 << 18 };
+ * each level. Past this many, a summary has each access once, as one that may reach anything. */
+enum { MOST_SUMMARISED = 1 << 16 };
 
 #define NO_EXIT UINT32_MAX
 
@@ -102,7 +101,8 @@ static void add_call(walker *w, const ej_node *call, place at) {
     const ej_summary *callee = summary_of(w->all, call->callee);
     if (w->from_callees > MOST_SUMMARISED) callee = abridged_summary_of(w->all, call->callee);
     ej_summary *own = &w->summary;
-    own->obstacle = call->callee->is_recursive ? "it calls a recursive func" : own->obstacle ?: callee->obstacle;
+    if (!own->obstacle) own->obstacle = callee->obstacle;
+    if (call->callee->is_recursive) own->obstacle = "it calls a recursive func";
     own->has_atomic |= callee->has_atomic;
     own->prints |= callee->prints;
     own->has_thread_op |= callee->has_thread_op;
@@ -128,7 +128,8 @@ static void add_call(walker *w, const ej_node *call, place at) {
         callee->references.count ? callee->references.count + callee->guards.count : 0;
 }
 
-/* Keeps one reference for each access, and forgets where it goes and when. */
+/* Keeps one reference for each access, and forgets when it runs, and each subscript that is not
+ * constant for the launch. */
 static void abridge(ej_summaries *all, ej_summary *summary, bool is_too_long) {
     ej_summary whole = *summary;
     *summary = (ej_summary){.length = 2,
@@ -141,10 +142,15 @@ static void abridge(ej_summaries *all, ej_summary *summary, bool is_too_long) {
     EJ_EACH(each, whole.references) {
         if (all->stamps[each->access->id] == all->stamp) continue;
         all->stamps[each->access->id] = all->stamp;
+        const ej_affine **subscripts =
+            EJ_NEW(all->arena, const ej_affine *, ej_reference_rank(each));
+        for (uint32_t i = 0; i < ej_reference_rank(each); i++) {
+            const ej_affine *own = ej_indices_form(all->indices, each->access->operands[1 + i]);
+            if (!own->variation.level) subscripts[i] = ej_affine_retype(all->algebra, EJ_I64, own);
+        }
         EJ_PUSH(all->arena, summary->references,
-                (ej_reference){each->access, each->statement,
-                               EJ_NEW(all->arena, const ej_affine *, ej_reference_rank(each)),
-                               .guard = 1, .first = 1, .last = 2, .is_in_while = each->is_in_while,
+                (ej_reference){each->access, each->statement, subscripts, .guard = 1, .first = 1,
+                               .last = 2, .is_in_while = each->is_in_while,
                                .is_abridged = is_too_long});
     }
 }

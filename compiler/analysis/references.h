@@ -28,7 +28,7 @@ typedef struct {
     uint64_t first, last;
     bool is_in_while;
     bool is_in_turns; /* see EJ_OP_TURNS */
-    bool is_abridged; /* it stands for more calls than a summary holds, and has no subscripts */
+    bool is_abridged; /* it stands for more calls than a summary holds */
 } ej_reference;
 
 static inline uint32_t ej_reference_rank(const ej_reference *reference) {

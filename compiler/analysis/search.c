@@ -80,6 +80,8 @@ static bool finds(ej_search *search, const ej_group *a, const ej_group *b, bool 
         return false;
     ej_distance *distance = &search->found;
     *distance = search->within;
+    if (!*search->comparisons) return true;
+    --*search->comparisons;
     if (!ej_may_meet(search->nest, a->footprint, b->footprint, distance) ||
         (search->axes && !(ej_distance_axes(distance, search->nest->axes) & search->axes)) ||
         (search->is_wanted && !search->is_wanted(search, a, b, distance)))

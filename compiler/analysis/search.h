@@ -3,7 +3,7 @@
  * The references to one memory are the leaves of a balanced tree, sorted so that similar ones are
  * neighbours. Each group in the tree has a footprint that covers its leaves. A search opens two
  * groups only if those footprints may meet, so it finds just what a comparison of all pairs would,
- * and usually after a few comparisons for each reference. */
+ * and for the loops that people write, after a few comparisons for each reference. */
 #ifndef EJ_COMPILER_SEARCH_H
 #define EJ_COMPILER_SEARCH_H
 
@@ -47,6 +47,9 @@ bool ej_groups_commute(const ej_group *a, const ej_group *b);
 typedef struct ej_search ej_search;
 struct ej_search {
     const ej_nest *nest;
+    /* How many more comparisons it may make. With none left it finds any pair that is a candidate,
+     * which costs the loop its speed and never its result. */
+    uint64_t *comparisons;
     ej_distance within; /* the distances of interest */
     /* These may be NULL, for yes. Each is asked of groups as well as leaves, and must not say no of
      * two groups if it would say yes of two of their leaves. Pairs that commute are never wanted.

@@ -2,6 +2,10 @@
 #include "base/options.h"
 #include "compiler/analysis/memories.h"
 
+/* All the questions about one loop take a few dozen comparisons for each reference. This bounds the
+ * time for a loop whose groups tell nothing: see ej_search. */
+enum { LEAST_COMPARISONS = 1 << 16, COMPARISONS_PER_REFERENCE = 192 };
+
 bool ej_task_is_ordered(const ej_node *task, const ej_options *options) {
     return task->mode == EJ_FOR_ORDERED || ej_options_order_loops(options);
 }
@@ -54,14 +58,6 @@ const ej_reference *ej_sharing_reference(const ej_sharing *s, const ej_node *acc
     return facts_at(s, access->id)->reference;
 }
 
-static bool are_alike(const ej_domain *a, const ej_domain *b, uint32_t axes) {
-    for (uint32_t axis = 0; axis < axes; axis++)
-        if (a->bounds[axis].least != b->bounds[axis].least ||
-            a->bounds[axis].most != b->bounds[axis].most)
-            return false;
-    return a->is_guarded == b->is_guarded && a->has_pattern == b->has_pattern;
-}
-
 static void find_domains(ej_sharing *s) {
     s->domains = EJ_NEW(s->arena, const ej_domain *, s->summary.guards.count);
     for (uint32_t i = 0; i < s->summary.guards.count; i++) {
@@ -69,7 +65,7 @@ static void find_domains(ej_sharing *s) {
         const ej_domain *outer = i ? s->domains[guard.outer] : NULL;
         ej_domain own = outer ? *outer : ej_domain_whole(&s->nest);
         if (outer) ej_domain_narrow(&own, &s->nest, guard.condition, guard.holds);
-        s->domains[i] = outer && are_alike(outer, &own, s->nest.axes)
+        s->domains[i] = outer && ej_domains_are_equal(outer, &own, s->nest.axes)
                             ? outer
                             : ej_arena_copy(s->arena, &own, sizeof own);
     }
@@ -102,11 +98,33 @@ static const void *flag_of(const ej_sharing *s, const ej_reference *store) {
     return is_invariant ? value : NULL;
 }
 
+/* Sibling loops with equal bounds give their counters one name, so that `a[i * w + j]` is the same
+ * subscript in each, and a group of them has it too. Two counters of one reference differ in depth.
+ * A callee's have lost theirs, so they keep their names. */
+static const ej_affine *rename_counter(ej_affine *like, void *user) {
+    ej_sharing *s = user;
+    ej_algebra *algebra = ej_indices_algebra(s->indices);
+    uint32_t level = like->variation.level;
+    if (like->op != EJ_OP_INDEX || level <= 2 * s->nest.depth || level == EJ_LEVEL_OF_CALLEE)
+        return ej_affine_symbol(algebra, like);
+    const ej_affine *kind = ej_affine_symbol(
+        algebra, &(ej_affine){like->type, .op = EJ_OP_FOR, .operands = like->operands, 2,
+                              .scope = s->stamp, .variation = like->variation});
+    while (s->first_counters.count <= kind->id) EJ_PUSH(s->arena, s->first_counters, NULL);
+    const ej_affine **first = &s->first_counters.items[kind->id];
+    return *first = *first ?: ej_affine_symbol(algebra, like);
+}
+
+static ej_subscript subscript_of(const ej_sharing *s, const ej_affine *form) {
+    bool has_inner = form && form->variation.level > 2 * s->nest.depth + 1;
+    if (has_inner) form = ej_affine_rewrite(ej_indices_algebra(s->indices), form) ?: form;
+    return (ej_subscript){form, form};
+}
+
 static ej_group leaf_of(const ej_sharing *s, const ej_reference *reference) {
     uint32_t rank = ej_reference_rank(reference), kind = kind_of(s, reference->access);
     ej_subscript *subscripts = EJ_NEW(s->arena, ej_subscript, rank);
-    for (uint32_t i = 0; i < rank; i++)
-        subscripts[i] = (ej_subscript){reference->subscripts[i], reference->subscripts[i]};
+    for (uint32_t i = 0; i < rank; i++) subscripts[i] = subscript_of(s, reference->subscripts[i]);
     return (ej_group){.footprint = {subscripts, rank, ej_sharing_domain(s, reference)},
                       .kinds = kind,
                       .flag = kind == EJ_KIND_STORE ? flag_of(s, reference) : NULL,
@@ -157,6 +175,9 @@ const ej_summary *ej_sharing_analyse(ej_sharing *s, const ej_node *loop) {
     s->summary = ej_summarise_loop(s->summaries, loop);
     s->memories.count = s->arrays.count = 0;
     find_domains(s);
+    s->comparisons =
+        LEAST_COMPARISONS + COMPARISONS_PER_REFERENCE * (uint64_t)s->summary.references.count;
+    ej_algebra_begin_rewrite(ej_indices_algebra(s->indices), rename_counter, s);
     s->leaves = EJ_NEW(s->arena, ej_group, s->summary.references.count);
     for (uint32_t i = 0; i < s->summary.references.count; i++)
         add_reference(s, &s->summary.references.items[i], &s->leaves[i]);
@@ -168,7 +189,7 @@ const ej_summary *ej_sharing_analyse(ej_sharing *s, const ej_node *loop) {
 /* ---- Possible dependences ---- */
 
 ej_search ej_sharing_search(const ej_sharing *s, uint32_t axes) {
-    return (ej_search){&s->nest, ej_distance_any(), .axes = axes};
+    return (ej_search){&s->nest, (uint64_t *)&s->comparisons, ej_distance_any(), .axes = axes};
 }
 
 static bool has_write(const ej_search *search, const ej_group *a, const ej_group *b) {
@@ -246,8 +267,8 @@ static bool is_reordered(const ej_search *search, const ej_group *a, const ej_gr
 
 bool ej_sharing_lanes_conflict(ej_sharing *s, uint32_t lanes, const ej_reference *reference) {
     uint32_t last = s->nest.axes - 1;
-    ej_search search = {&s->nest, .is_candidate = may_be_reordered, .is_wanted = is_reordered,
-                        .axes = 1u << last};
+    ej_search search = {&s->nest, &s->comparisons, .is_candidate = may_be_reordered,
+                        .is_wanted = is_reordered, .axes = 1u << last};
     search.within.axes[last] = (ej_interval){1 - (int64_t)lanes, lanes - 1};
     return finds(s, &search, reference);
 }

@@ -19,7 +19,6 @@
 #include "compiler/passes/passes.h"
 
 enum {
-    MOST_LANES = 64,
     MOST_KEYS = 6 /* they are tested in pairs, and more would cost what lanes gain */
 };
 
@@ -118,7 +117,7 @@ static bool has_pair(const turner *t, const ej_node *a, const ej_node *b) {
 static bool add_pair(turner *t, const key *a, const key *b, bool has_pattern) {
     const ej_affine *apart = ej_affine_add(t->algebra, EJ_I32, a->form, -1, b->form);
     bool is_near = apart && ej_affine_is_constant(apart) && apart->constant &&
-                   llabs(apart->constant) < MOST_LANES;
+                   llabs(apart->constant) < EJ_MAX_LANES;
     bool are_uniform = !differs_by_lane(t, a->form) && !differs_by_lane(t, b->form);
     if ((is_near && !has_pattern && !a->form->variation.is_from_data) || (are_uniform && a == b))
         return false;
@@ -137,7 +136,8 @@ static bool build_pairs(turner *t) {
     bool has_pattern = true;
     EJ_EACH(each, t->conflicts)
         has_pattern &= (*each)->statement == (*each)->access &&
-                       ej_sharing_domain(t->sharing, *each)->has_pattern;
+                       ej_sharing_domain(t->sharing, *each)->patterns >>
+                           (ej_sharing_nest(t->sharing)->axes - 1);
     for (uint32_t first = 0, end = 0; first < t->conflicts.count; first = end) {
         while (end < t->conflicts.count && memory_of(t, all[end]) == memory_of(t, all[first]))
             end++;
@@ -227,12 +227,12 @@ static void place_in(turner *t, ej_region *region) {
 
 static void serve_task(turner *t, ej_node *task) {
     const ej_summary *summary = ej_sharing_analyse(t->sharing, task);
-    if (summary->obstacle || !ej_sharing_lanes_conflict(t->sharing, MOST_LANES, NULL) ||
+    if (summary->obstacle || !ej_sharing_lanes_conflict(t->sharing, EJ_MAX_LANES, NULL) ||
         ej_sharing_may_wait(t->sharing))
         return;
     t->conflicts.count = 0;
     EJ_EACH(reference, summary->references) {
-        if (!ej_sharing_lanes_conflict(t->sharing, MOST_LANES, reference)) continue;
+        if (!ej_sharing_lanes_conflict(t->sharing, EJ_MAX_LANES, reference)) continue;
         EJ_PUSH(&t->arena, t->conflicts, reference);
         t->has_conflict[reference->statement->id] = true;
     }

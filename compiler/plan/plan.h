@@ -13,7 +13,6 @@
 
 /* What the emitter can serve. */
 enum {
-    EJ_MAX_LANES = 64, /* a mask fits in 64 bits */
     EJ_MAX_SPAN = 16, /* components from one lane to the next, in a strided or interleaved access */
     EJ_QUAD = 4       /* components in one of a lane's small loads or adds */
 };

@@ -65,6 +65,23 @@ def test_an_element_that_many_iterations_rewrite_loses_nothing(target):
     np.testing.assert_array_equal(bins, np.bincount(depth))
 
 
+def test_an_element_that_a_recursive_func_rewrites_loses_nothing(native):
+    @ti.real_func
+    def count(out: Ints, depth: ti.i32):
+        out[0] = out[0] + 1
+        if depth > 0:
+            count(out, depth - 1)
+
+    @ti.kernel
+    def count_all(out: Ints):
+        for _ in range(LONG):
+            count(out, 1)
+
+    out = zeros(1)
+    count_all(out)
+    assert out[0] == 2 * LONG
+
+
 def test_a_dependence_through_two_names_for_one_array_is_seen(target):
     @ti.kernel
     def step(source: AnyArray, result: AnyArray):
@@ -74,6 +91,21 @@ def test_a_dependence_through_two_names_for_one_array_is_seen(target):
     h = ti.ndarray(ti.i32, LONG)
     step(h, h)
     np.testing.assert_array_equal(h.to_numpy(), np.arange(LONG))
+
+
+@may_race_on_a_gpu
+def test_an_earlier_call_with_another_overlap_hides_no_dependence(target):
+    @ti.kernel
+    def step(source: Ints, result: Ints, gains: Ints):
+        for i in range(1, result.shape[0]):
+            result[i] = source[i - 1] + gains[i]
+
+    memory, h, table = zeros(9), zeros(LONG), np.tile(np.int32([0, 1]), (LONG, 1))
+    step(memory[:7], memory[1:8], memory[2:])
+    step(h, h, np.ones(LONG, np.int32))
+    np.testing.assert_array_equal(h, np.arange(LONG))
+    step(table[:, 0], table[:, 0], table[:, 1])
+    np.testing.assert_array_equal(table[:, 0], np.arange(LONG))
 
 
 def test_a_long_loop_that_is_held_to_one_thread_warns_once(native):

@@ -66,6 +66,32 @@ Test(dependence, a_chain_is_certain_and_its_distance_limits_the_lanes) {
     expect("for i, j in g { g[i, j] = g[i, j - 1] + 1 }", "may j; certain j; lanes 1");
 }
 
+Test(dependence, a_chain_is_certain_under_tests_of_its_bounds_and_at_clamped_borders) {
+    const char *chain = "may i; certain i; lanes 1";
+    expect("for i in a { if i > 0 and i < n { a[i] = a[i - 1] } }", chain);
+    expect("for i in 0..n { if 3 * i - 3 > -1 { a[3 * i] = a[3 * i - 3] } }", chain);
+    expect("for i in 0..n { a[i] = a[max(i - 1, 0)] + 1 }", chain);
+    expect("for i in 0..n { a[i] = a[(i + n - 1) % n] + 1 }", chain);
+    expect("for i in a { if i >= 254 { a[i] = a[i - 2] } }", "may i; lanes 2");
+}
+
+Test(dependence, a_limit_that_may_wrap_bounds_nothing) {
+    expect("for i in a { var v = 0; if i <= n { v = a[i - 1] }; if i >= n + 1 { a[i] = v } }",
+           "may i; lanes 1");
+    expect_independent("for i in 0..n { if i < n - 1 { a[i] = a[n - 1] } }");
+}
+
+Test(dependence, a_flag_is_no_dependence_unless_its_value_decides_something_else) {
+    expect("for i in 0..n { g[0, i] = i; if a[0] == 0 and b[i] > 0 { a[0] = 1 } }",
+           "may i; lanes 1");
+    expect("for i in 0..n { if a[0] == 0 and b[i] > 0 { a[0] = 1; g[0, i] = 1 } }",
+           "may i; certain i; lanes 1");
+    expect("for i in 0..n { if b[i] > 0 { a[0] = 1 }; g[0, i] = a[0] }",
+           "may i; certain i; lanes 1");
+    expect("for i in 0..n { if a[0] != 0 { continue }; a[0] = 1; g[0, i] = 1 }",
+           "may i; certain i; lanes 1");
+}
+
 Test(dependence, an_element_that_many_iterations_rewrite_is_certain) {
     expect("for i, j in g { a[i] = a[i] * 2 + g[i, j] }", "may j; certain j; lanes 1");
     expect("for i in 0..n { a[i % 4] = a[i % 4] * 2 }", "may i; certain i; lanes 1");
@@ -76,6 +102,7 @@ Test(dependence, an_element_that_many_iterations_rewrite_is_certain) {
 
 Test(dependence, a_test_of_the_counter_singles_out_an_iteration) {
     expect_independent("for i in 0..n { if i == 3 { a[0] = a[0] * 2 } }");
+    expect_independent("for i in 0..n { if 2 * i == 6 { a[0] = a[0] * 2 } }");
     expect_independent("for i, j in g { if j == n { a[i] = a[i] * 2 } }");
     expect_independent("for i in 0..n { if i > 0 { a[i] = a[0] } }");
 }
@@ -99,6 +126,30 @@ Test(dependence, a_call_is_seen_as_its_body_would_be) {
                        "= a[at(i, j)] * 2 }");
     expect("func f(p, q) { a[p] = a[q] }; func h(p) { f(p, p - 1) }; for i in 1..n { h(i) }",
            "may i; certain i; lanes 1");
+}
+
+Test(dependence, an_index_that_a_func_works_out_from_invariants_is_invariant) {
+    expect("func f(p: f32) { let k = i32(p * f32(b[0])); a[k] = a[k] * 2 }; for i in 0..n { "
+           "f(f32(n)) }",
+           "may i; certain i; lanes 1");
+    expect("func f(p: f32) { let k = i32(p * f32(b[0])); a[k] = a[k] * 2 }; for i in 0..n { "
+           "f(f32(i)) }",
+           "may i; lanes 1");
+}
+
+/* If these took a comparison for each pair, the search would give up and find a dependence. */
+Test(dependence, thousands_of_similar_accesses_are_ruled_out_in_groups) {
+    const char *statements[] = {"for j in 0..n { a[i * n + j] = %d }; ",
+                                "a[i * 8 + (b[i + %d] & 7)] = i; ",
+                                "if i == 0 { a[b[%d]] = b[i] }; "};
+    for (size_t kind = 0; kind < EJ_COUNT_OF(statements); kind++) {
+        ej_bytes text = {0};
+        ej_bytes_format(&text, "for i in b { ");
+        for (int k = 0; k < 2000; k++) ej_bytes_format(&text, statements[kind], k);
+        ej_bytes_format(&text, "}");
+        expect_independent(text.data);
+        ej_bytes_fini(&text);
+    }
 }
 
 Test(dependence, no_number_of_accesses_changes_the_answer) {
