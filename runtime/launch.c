@@ -81,7 +81,7 @@ __attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_run *run, e
     if (has_host_arrays && !take_turn(code, run)) return EJ_OK;
     EJ_EACH(task, artifact->tasks)
         if (task->is_held_back)
-            ej_code_note_length(code, task, ej_grid_guess(&task->grid, launcher->block), run);
+            ej_code_note_length(code, task, ej_grid_guess(&task->grid, launcher->block), 0, run);
     EJ_TRY(join_streams(code, launcher, ej_device_follow, diag));
     if (waits) ej_run_begin_long(run);
     EJ_TRY(has_host_arrays ? ej_stage_launch(machine, code->program, artifact, launcher->block,

@@ -17,7 +17,7 @@ typedef struct {
     void (*end_long_run)(ej_launcher *self);
     /* Takes what the kernel printed, in pieces. A piece that is a warning comes with its site. */
     void (*write)(ej_launcher *self, ej_span text, uint32_t site);
-    /* Told, once for each loaded code, of a long loop that a dependence holds to one thread. */
+    /* Told, once for each, of a long loop that a dependence holds to one thread. */
     void (*warn_of_order)(ej_launcher *self, uint32_t site);
     bool owns_arrays; /* so that no launch on another thread can update them */
 } ej_launch_hooks;

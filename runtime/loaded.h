@@ -2,6 +2,7 @@
 #ifndef EJ_RUNTIME_LOADED_H
 #define EJ_RUNTIME_LOADED_H
 
+#include "runtime/cpu/processor.h"
 #include "runtime/launch.h"
 #include "runtime/overlap.h"
 #include "runtime/updaters.h"
@@ -23,7 +24,7 @@ struct ej_code {
     char *mapping;       /* NULL if the image is empty, or for CUDA */
     ej_program *program; /* for CUDA */
     bool updates_arrays;
-    _Atomic bool has_warned;
+    _Atomic uint64_t warned_tasks;
     ej_arena arena;
 };
 
@@ -40,12 +41,16 @@ typedef struct {
 /* Tells the launcher that what follows may take long, unless it has been told. */
 void ej_run_begin_long(ej_run *run);
 
-/* Notes how many iterations a task is about to run, in case that calls for a warning. */
+/* Notes a task's iterations, and its time if that is known, in case they call for a warning. A
+ * launch gives at most one, so a second task's comes with the next. */
 static inline void ej_code_note_length(ej_code *code, const ej_task *task, int64_t iterations,
-                                       ej_run *run) {
-    enum { MOST_UNWARNED_ITERATIONS = 100000 }; /* which take a fraction of a millisecond */
-    if (task->is_held_back && iterations > MOST_UNWARNED_ITERATIONS &&
-        !atomic_exchange(&code->has_warned, true))
+                                       uint64_t ticks, ej_run *run) {
+    enum { MOST_UNWARNED_ITERATIONS = 100000, MOST_UNWARNED_TICKS = 100 * EJ_TICKS_PER_MS };
+    bool is_long = iterations > MOST_UNWARNED_ITERATIONS ||
+                   (iterations > EJ_LEAST_SHARE && ticks > MOST_UNWARNED_TICKS);
+    uint64_t bit = (uint64_t)1 << ((task - code->artifact.tasks.items) % 64);
+    if (task->is_held_back && is_long && !run->held_back &&
+        !(atomic_fetch_or(&code->warned_tasks, bit) & bit))
         run->held_back = 1 + task->site;
 }
 

@@ -4,7 +4,7 @@
  * Two kinds are certain:
  *
  * - An element that many iterations reach, because its index leaves out an axis, is read and also
- *   assigned. A guard does not excuse that, unless it lets only one iteration of that axis through.
+ *   assigned. Guards do not excuse that, unless they let only one iteration of that axis through.
  * - Two unguarded accesses have the same terms, all of them plain multiples of counters, and the
  *   test of meeting.h cannot tell them apart. For such accesses that test is exact, but for odd
  *   strides in tiny ranges, as in `3 * i + 4 * j`; an error there only costs speed. */
@@ -42,34 +42,44 @@ static bool is_many_to_one(const ej_sharing *s, const ej_affine *symbol, uint32_
            dividend->terms->symbol == counter && llabs(dividend->terms->factor) == 1;
 }
 
-static bool repeats_along(const ej_sharing *s, const ej_reference *reference, uint32_t axis,
-                          bool is_likely) {
-    const ej_domain *domain = ej_sharing_domain(s, reference);
+/* An inner loop that starts or ends at the same place in every iteration keeps coming back there.
+ */
+static bool moves_along(const ej_sharing *s, const ej_affine *symbol, uint32_t axis) {
+    uint64_t bit = ej_counter_bit(s->nest.depth, axis);
+    if (symbol->op != EJ_OP_INDEX || ej_nest_axis_of(&s->nest, symbol) >= 0)
+        return symbol->variation.counters & bit;
+    return symbol->operands[0]->variation.counters & symbol->operands[1]->variation.counters & bit;
+}
+
+/* Whether iterations that differ only along this axis name the same elements, if they get there. */
+static bool ignores_axis(const ej_sharing *s, const ej_reference *reference, uint32_t axis,
+                         bool is_likely) {
     const ej_affine *only = NULL; /* the symbol through which it depends on the axis */
     for (uint32_t i = 0; i < ej_reference_rank(reference); i++) {
         const ej_affine *form = reference->subscripts[i];
         if (!form) return reference->is_abridged; /* which is safe, if slow */
         for (const ej_term *term = form->terms; term < form->terms + form->term_count; term++) {
-            if (!(term->symbol->variation.counters & ej_counter_bit(s->nest.depth, axis))) continue;
+            if (!moves_along(s, term->symbol, axis)) continue;
             if (only && only != term->symbol) return false;
             only = term->symbol;
         }
     }
-    return !ej_domain_pins(domain, axis) &&
-           (!only || (!(domain->patterns >> axis & 1) && is_many_to_one(s, only, axis, is_likely)));
+    return !only || (!(ej_sharing_domain(s, reference)->patterns >> axis & 1) &&
+                     is_many_to_one(s, only, axis, is_likely));
 }
 
-/* Whether the varying terms are counters with invariant bounds. With `4 * i + j`, the bounds of j
- * decide whether iterations meet, so those must be constants. */
+/* Whether the varying terms are counters with invariant bounds, or one counter of a triangle. With
+ * `4 * i + j`, the bounds of j decide whether iterations meet, so those must be constants. */
 static bool is_regular_form(const ej_sharing *s, const ej_affine *form) {
     int64_t greatest = 0, least_unbounded = INT64_MAX;
     for (const ej_term *term = form->terms; term < form->terms + form->term_count; term++) {
         const ej_affine *counter = term->symbol;
         if (!ej_nest_form_varies(counter, &s->nest)) continue;
-        if (counter->op != EJ_OP_INDEX || ej_nest_form_varies(counter->operands[0], &s->nest) ||
-            ej_nest_form_varies(counter->operands[1], &s->nest) ||
-            llabs(term->factor / 2) > EJ_MOST_FACTOR / 2)
+        if (counter->op != EJ_OP_INDEX || llabs(term->factor / 2) > EJ_MOST_FACTOR / 2)
             return false;
+        int moving = ej_nest_form_varies(counter->operands[0], &s->nest) +
+                     ej_nest_form_varies(counter->operands[1], &s->nest);
+        if (moving > (form->term_count == 1)) return false;
         greatest = EJ_MAX(greatest, llabs(term->factor));
         if (!ej_affine_same_terms(counter->operands[0], counter->operands[1]))
             least_unbounded = EJ_MIN(least_unbounded, llabs(term->factor));
@@ -82,22 +92,41 @@ uint32_t ej_reference_marks(const ej_sharing *s, const ej_reference *reference) 
     for (uint32_t i = 0; marks && i < ej_reference_rank(reference); i++)
         if (!reference->subscripts[i] || !is_regular_form(s, reference->subscripts[i])) marks = 0;
     for (uint32_t axis = 0; axis < s->nest.axes; axis++)
-        marks |= (uint32_t)repeats_along(s, reference, axis, false) << axis;
+        if (ignores_axis(s, reference, axis, false))
+            marks |= 1u << (axis + (ej_domain_pins(ej_sharing_domain(s, reference), axis)
+                                        ? EJ_MARKS_SINGLED
+                                        : 0));
     return marks;
 }
 
 bool ej_sharing_is_contested(ej_sharing *s, const ej_reference *reference) {
-    bool repeats = ej_sharing_leaf(s, reference)->marks;
+    bool repeats = ej_sharing_leaf(s, reference)->marks & EJ_MARK_REGULAR;
     for (uint32_t axis = 0; axis < s->nest.axes; axis++)
-        repeats |= repeats_along(s, reference, axis, true);
+        repeats |= ignores_axis(s, reference, axis, true) &&
+                   !ej_domain_pins(ej_sharing_domain(s, reference), axis);
     return repeats && !ej_sharing_is_private(s, reference);
 }
 
 /* ---- Elements that are read and assigned ---- */
 
+/* `total += e` assigns too, if another access reads the total. A test in a `while` is left out,
+ * since it waits for the others; and so is a test of a minimum or a mask, which only saves an
+ * atomic. */
+static bool assigns_what_is_read(const ej_group *a, const ej_group *b) {
+    if (a->kinds & EJ_KIND_STORE && b->kinds & ~EJ_KIND_STORE) return true;
+    if (a->kinds < EJ_KIND_UPDATE || !(b->kinds & EJ_KIND_LOAD)) return false;
+    const ej_node *update = a->reference ? a->reference->access : NULL;
+    return !(b->reference && b->reference->is_in_while) &&
+           (!update || update->op != EJ_OP_ATOMIC || update->update == EJ_OP_ADD ||
+            update->update == EJ_OP_MUL || update->update == EJ_OP_XOR);
+}
+
+/* One of the two may be singled out, as the store of `if i == 0 { total = 0 }; total += x[i]` is.
+ */
 static bool is_rewrite(const ej_search *search, const ej_group *a, const ej_group *b) {
-    return a->marks & b->marks & search->axes && a->kinds & EJ_KIND_STORE &&
-           b->kinds & ~EJ_KIND_STORE;
+    uint32_t first = a->marks | a->marks >> EJ_MARKS_SINGLED,
+             second = b->marks | b->marks >> EJ_MARKS_SINGLED;
+    return first & second & (a->marks | b->marks) & search->axes && assigns_what_is_read(a, b);
 }
 
 static uint32_t rewritten_axes(const ej_sharing *s, const ej_memory_references *memory) {

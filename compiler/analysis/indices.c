@@ -161,8 +161,8 @@ static node_facts of_load(ej_indices *s, const ej_node *node, place at) {
     return facts;
 }
 
-/* A float has a form only once an integer is made from it, as in `int(position[k] / width)`. That
- * is what tells a caller how the integer varies, if it is in a func. */
+/* A float gets a form only when one is needed, as it is for `int(position[k] / width)`. That is
+ * what tells a caller how such an index varies, if it is in a func. */
 static const ej_affine *form_of_any(ej_indices *s, const ej_node *node, uint32_t depth) {
     enum { MOST_DEPTH = 32 };
     node_facts facts = facts_of(s, node);
@@ -176,6 +176,10 @@ static const ej_affine *form_of_any(ej_indices *s, const ej_node *node, uint32_t
     }
     if (!form || form->height > EJ_MAX_HEIGHT) form = symbol_of(s, node, facts.variation);
     return s->nodes.items[node->id].float_form = form;
+}
+
+bool ej_indices_are_equal(ej_indices *s, const ej_node *a, const ej_node *b) {
+    return a == b || form_of_any(s, a, 0) == form_of_any(s, b, 0);
 }
 
 /* The form that an arm of an `if` leaves in a variable, if its last node stores there. An empty arm

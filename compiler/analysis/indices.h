@@ -16,6 +16,9 @@ ej_algebra *ej_indices_algebra(const ej_indices *indices);
 /* The form of an integer node. It also takes pure nodes that were made after the analysis. */
 const ej_affine *ej_indices_form(ej_indices *indices, const ej_node *node);
 
+/* Whether two nodes of any type are sure to have the same value, where both are visible. */
+bool ej_indices_are_equal(ej_indices *indices, const ej_node *a, const ej_node *b);
+
 /* Of a node of any type. */
 ej_variation ej_indices_variation(ej_indices *indices, const ej_node *node);
 

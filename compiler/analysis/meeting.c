@@ -275,6 +275,13 @@ static ej_interval range_of(const known_loops *known, const ej_affine *form) {
         range =
             ej_interval_add(range, ej_interval_multiply((ej_interval){term->factor, term->factor},
                                                         range_of_symbol(known, term->symbol)));
+    for (uint32_t i = 0; i < known->count; i++) { /* and where 0..n - k runs, so is n - k */
+        const ej_affine *begin = known->counters[i]->operands[0],
+                        *end = known->counters[i]->operands[1];
+        if (!ej_affine_is_constant(begin) || !ej_affine_same_terms(form, end)) continue;
+        __int128 least = (__int128)begin->constant + 1 + form->constant - end->constant;
+        if (least > range.least && least < range.most) range.least = (int64_t)least;
+    }
     return range;
 }
 
@@ -341,6 +348,16 @@ static ej_interval solutions(const solver *s, const known_loops *known, const ej
     return found;
 }
 
+/* How many times a factor that is not a constant is in the rest, as n is once in `(k + 1) * n`. */
+static int64_t multiples_in(const ej_affine *rest, const ej_affine *factor) {
+    for (uint32_t i = 0; factor && factor->term_count && i < rest->term_count; i++) {
+        ej_term own = rest->terms[i];
+        if (own.symbol == factor->terms->symbol && llabs(own.factor / 2) < EJ_MOST_FACTOR)
+            return own.factor / factor->terms->factor;
+    }
+    return 0;
+}
+
 static void put_in(solver *s, equation *e, unknown *u, int64_t value) {
     bool is_equal = u->symbol && u->side == BOTH && !value && u->symbol->op != EJ_OP_INDEX;
     for (uint32_t i = 0; i < s->equal_count; i++) is_equal &= s->equal[i] != u->symbol;
@@ -366,8 +383,13 @@ static progress eliminate(solver *s, equation *e, const known_loops *known) {
     if (range_of(known, all.least).least > 0 || range_of(known, all.most).most < 0)
         return NO_SOLUTION;
     for (unknown *u = e->unknowns; u < e->unknowns + e->count; u++) {
-        ej_interval own = solutions(s, known, u->factor,
-                                    extent_without(s, e, extents, (uint32_t)(u - e->unknowns)));
+        int64_t shift = -multiples_in(e->rest, u->factor);
+        ej_bounds others = extent_without(s, e, extents, (uint32_t)(u - e->unknowns));
+        if (shift)
+            others = (ej_bounds){add(s, others.least, shift, u->factor),
+                                 add(s, others.most, shift, u->factor)};
+        ej_interval own =
+            ej_interval_add(solutions(s, known, u->factor, others), (ej_interval){shift, shift});
         ej_interval *distance = distance_of(s, u);
         if (!intersect(&own, (ej_interval){range_of(known, u->bounds.least).least,
                                            range_of(known, u->bounds.most).most}) ||
@@ -394,9 +416,30 @@ static progress solve_simple(solver *s, ej_subscript a, ej_subscript b) {
     return intersect(&s->distance->axes[axis], (ej_interval){0, 0}) ? FOUND_ONE : NO_SOLUTION;
 }
 
+/* `t % 2` and `(t + 1) % 2` are the two halves of a double buffer. */
+static bool are_other_remainders(const solver *s, ej_subscript a, ej_subscript b) {
+    if (a.low != a.high || b.low != b.high || a.low->term_count != 1 || b.low->term_count != 1 ||
+        a.low->constant != b.low->constant || a.low->terms->factor != b.low->terms->factor)
+        return false;
+    const ej_affine *x = a.low->terms->symbol, *y = b.low->terms->symbol;
+    if (x->node || y->node || x->op != y->op || (x->op != EJ_OP_MOD && x->op != EJ_OP_AND) ||
+        !is_invariant(s, x) || x->operands[1] != y->operands[1] ||
+        !ej_affine_is_constant(x->operands[1]) ||
+        !ej_affine_same_terms(x->operands[0], y->operands[0]))
+        return false;
+    uint64_t modulus = (uint64_t)x->operands[1]->constant + (x->op == EJ_OP_AND);
+    bool is_remainder =
+        modulus && modulus <= INT32_MAX && (x->op == EJ_OP_MOD || !(modulus & (modulus - 1)));
+    return is_remainder &&
+           add(s, number(s, x->operands[0]->constant), -1, number(s, y->operands[0]->constant))
+                   ->constant %
+               (int64_t)modulus;
+}
+
 /* Gives false if two subscripts cannot be equal. */
 static bool solve(solver *s, ej_subscript a, ej_subscript b) {
     if (!a.low || !b.low) return true;
+    if (are_other_remainders(s, a, b)) return false;
     progress made = solve_simple(s, a, b);
     if (made != FOUND_NO_MORE) return made == FOUND_ONE;
     equation e;

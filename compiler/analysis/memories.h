@@ -31,7 +31,7 @@ struct ej_sharing {
     ej_summaries *summaries;
     uint32_t *uses;   /* by node id */
     bool *is_checked; /* by node id: whether a check of an index has it as its index */
-    ej_op *assumed;   /* by node id: 1 + the op of an update that it is taken for; or NULL */
+    ej_op *assumed;   /* by node id: 1 + the op of an update that it is taken for; or 0 */
 
     /* Of the loop. */
     ej_nest nest;
@@ -48,9 +48,10 @@ struct ej_sharing {
     ej_loop_facts *facts; /* by node id, or by the number of a memory */
 };
 
-/* The marks of a leaf: a bit for each axis along which many iterations reach its element, and this
- * one if a dependence that is not disproved between it and its like is certain. */
-enum { EJ_MARK_REGULAR = 1 << EJ_MAX_AXES };
+/* The marks of a leaf: a bit for each axis along which many iterations reach its element; one if a
+ * dependence that is not disproved between it and its like is certain; and from EJ_MARKS_SINGLED, a
+ * bit for each axis that its index leaves out, but of which only one iteration reaches it. */
+enum { EJ_MARK_REGULAR = 1 << EJ_MAX_AXES, EJ_MARKS_SINGLED = EJ_MAX_AXES + 1 };
 uint32_t ej_reference_marks(const ej_sharing *sharing, const ej_reference *reference);
 
 static inline const ej_group *ej_sharing_leaf(const ej_sharing *s, const ej_reference *reference) {
@@ -68,6 +69,9 @@ ej_search ej_sharing_search(const ej_sharing *sharing, uint32_t axes);
 
 /* Whether no iteration reaches what another writes in this memory. */
 bool ej_memory_is_private(const ej_sharing *sharing, ej_memory_references *memory);
+
+/* Takes the load of each `if e > x { atomic_max(x, e) }` for part of that update. */
+void ej_sharing_note_tested_extremes(ej_sharing *sharing);
 
 /* Whether iterations only set it to one value, and test it to save themselves work. */
 bool ej_memory_is_flag(const ej_sharing *sharing, const ej_memory_references *memory);

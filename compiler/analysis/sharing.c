@@ -29,7 +29,9 @@ ej_sharing *ej_sharing_create(const ej_module *module, const ej_options *options
     s->uses = EJ_NEW(arena, uint32_t, module->node_ids);
     s->is_checked = EJ_NEW(arena, bool, module->node_ids);
     s->facts = EJ_NEW(arena, ej_loop_facts, ej_effects_memory_count(s->effects));
+    s->assumed = EJ_NEW(arena, ej_op, module->node_ids);
     EJ_EACH(func, module->funcs) ej_region_walk(&(*func)->body, note_uses, s);
+    ej_sharing_note_tested_extremes(s);
     return s;
 }
 
@@ -81,8 +83,7 @@ static uint32_t kind_of_update(const ej_sharing *s, ej_op op, ej_dtype type) {
 
 static uint32_t kind_of(const ej_sharing *s, const ej_node *access) {
     ej_dtype type = ej_access_storage(access)->type;
-    if (s->assumed && s->assumed[access->id])
-        return kind_of_update(s, s->assumed[access->id] - 1, type);
+    if (s->assumed[access->id]) return kind_of_update(s, s->assumed[access->id] - 1, type);
     if (access->op != EJ_OP_ATOMIC) return access->op == EJ_OP_LOAD ? EJ_KIND_LOAD : EJ_KIND_STORE;
     return s->uses[access->id] ? EJ_KIND_EXCHANGE : kind_of_update(s, access->update, type);
 }
@@ -98,33 +99,60 @@ static const void *flag_of(const ej_sharing *s, const ej_reference *store) {
     return is_invariant ? value : NULL;
 }
 
-/* Sibling loops with equal bounds give their counters one name, so that `a[i * w + j]` is the same
- * subscript in each, and a group of them has it too. Two counters of one reference differ in depth.
- * A callee's have lost theirs, so they keep their names. */
-static const ej_affine *rename_counter(ej_affine *like, void *user) {
+/* The length of a loop that moves with the outer one, or a bound on it, if that is invariant. */
+static const ej_affine *fixed_length(const ej_sharing *s, const ej_affine *begin,
+                                     const ej_affine *end) {
+    const ej_affine *length =
+        ej_affine_add(ej_indices_algebra(s->indices), begin->type, end, -1, begin);
+    if (length && !ej_nest_form_varies(length, &s->nest)) return length;
+    if (end->op != EJ_OP_MIN || end->node) return NULL;
+    return fixed_length(s, begin, end->operands[0]) ?: fixed_length(s, begin, end->operands[1]);
+}
+
+/* An inner counter from `i * w` to `min(i * w + w, n)` becomes `i * w` plus one from 0 to w.
+ *
+ * Sibling loops with equal bounds then give their counters one name, so that `a[i * w + j]` is the
+ * same subscript in each, and a group of them has it too. Two counters of one reference differ in
+ * depth. A callee's have lost theirs, so they keep their names. */
+static const ej_affine *normalise_counter(ej_affine *like, void *user) {
     ej_sharing *s = user;
     ej_algebra *algebra = ej_indices_algebra(s->indices);
     uint32_t level = like->variation.level;
-    if (like->op != EJ_OP_INDEX || level <= 2 * s->nest.depth || level == EJ_LEVEL_OF_CALLEE)
+    if (like->op != EJ_OP_INDEX || level <= 2 * s->nest.depth)
         return ej_affine_symbol(algebra, like);
-    const ej_affine *kind = ej_affine_symbol(
-        algebra, &(ej_affine){like->type, .op = EJ_OP_FOR, .operands = like->operands, 2,
-                              .scope = s->stamp, .variation = like->variation});
-    while (s->first_counters.count <= kind->id) EJ_PUSH(s->arena, s->first_counters, NULL);
-    const ej_affine **first = &s->first_counters.items[kind->id];
-    return *first = *first ?: ej_affine_symbol(algebra, like);
+    const ej_affine *begin = like->operands[0], *zero = ej_affine_constant(algebra, like->type, 0);
+    const ej_affine *bounds[] = {zero, ej_nest_form_varies(begin, &s->nest)
+                                           ? fixed_length(s, begin, like->operands[1])
+                                           : NULL};
+    if (bounds[1]) like->operands = bounds;
+    const ej_affine *counter = ej_affine_symbol(algebra, like);
+    if (level != EJ_LEVEL_OF_CALLEE) {
+        const ej_affine *kind = ej_affine_symbol(
+            algebra, &(ej_affine){like->type, .op = EJ_OP_FOR, .operands = like->operands, 2,
+                                  .scope = s->stamp, .variation = like->variation});
+        while (s->first_counters.count <= kind->id) EJ_PUSH(s->arena, s->first_counters, NULL);
+        const ej_affine **first = &s->first_counters.items[kind->id];
+        counter = *first = *first ?: counter;
+    }
+    return bounds[1] ? ej_affine_add(algebra, like->type, begin, 1, counter) : counter;
 }
 
-static ej_subscript subscript_of(const ej_sharing *s, const ej_affine *form) {
-    bool has_inner = form && form->variation.level > 2 * s->nest.depth + 1;
-    if (has_inner) form = ej_affine_rewrite(ej_indices_algebra(s->indices), form) ?: form;
+static ej_subscript subscript_of(const ej_sharing *s, const ej_reference *reference,
+                                 uint32_t number) {
+    ej_algebra *algebra = ej_indices_algebra(s->indices);
+    const ej_affine *form = reference->subscripts[number];
+    if (form && form->variation.level > 2 * s->nest.depth + 1) {
+        const ej_affine *own =
+            ej_affine_retype(algebra, reference->access->operands[1 + number]->type, form);
+        form = ej_affine_retype(algebra, EJ_I64, ej_affine_rewrite(algebra, own)) ?: form;
+    }
     return (ej_subscript){form, form};
 }
 
 static ej_group leaf_of(const ej_sharing *s, const ej_reference *reference) {
     uint32_t rank = ej_reference_rank(reference), kind = kind_of(s, reference->access);
     ej_subscript *subscripts = EJ_NEW(s->arena, ej_subscript, rank);
-    for (uint32_t i = 0; i < rank; i++) subscripts[i] = subscript_of(s, reference->subscripts[i]);
+    for (uint32_t i = 0; i < rank; i++) subscripts[i] = subscript_of(s, reference, i);
     return (ej_group){.footprint = {subscripts, rank, ej_sharing_domain(s, reference)},
                       .kinds = kind,
                       .flag = kind == EJ_KIND_STORE ? flag_of(s, reference) : NULL,
@@ -177,7 +205,7 @@ const ej_summary *ej_sharing_analyse(ej_sharing *s, const ej_node *loop) {
     find_domains(s);
     s->comparisons =
         LEAST_COMPARISONS + COMPARISONS_PER_REFERENCE * (uint64_t)s->summary.references.count;
-    ej_algebra_begin_rewrite(ej_indices_algebra(s->indices), rename_counter, s);
+    ej_algebra_begin_rewrite(ej_indices_algebra(s->indices), normalise_counter, s);
     s->leaves = EJ_NEW(s->arena, ej_group, s->summary.references.count);
     for (uint32_t i = 0; i < s->summary.references.count; i++)
         add_reference(s, &s->summary.references.items[i], &s->leaves[i]);

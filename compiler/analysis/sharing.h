@@ -26,6 +26,15 @@ bool ej_sharing_is_used(const ej_sharing *sharing, const ej_node *node);
  * the result: that load. Otherwise NULL. */
 const ej_node *ej_sharing_updated_load(const ej_sharing *sharing, const ej_node *store);
 
+/* The parts of `if e > x { x = e }`, or of `if e > x { atomic_max(x, e) }`, or of their like for a
+ * minimum. They are all zeros for any other node. */
+typedef struct {
+    const ej_node *load, *write;
+    ej_op op;
+} ej_extreme;
+
+ej_extreme ej_sharing_tested_extreme(const ej_sharing *sharing, const ej_node *node);
+
 /* From now on, takes each such load and store for the atomic that they could be. */
 void ej_sharing_assume_updates(ej_sharing *sharing);
 

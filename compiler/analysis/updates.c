@@ -31,14 +31,57 @@ static ej_op op_of_update(const ej_node *store) {
     return ej_access_value(store)->op == EJ_OP_SUB ? EJ_OP_ADD : ej_access_value(store)->op;
 }
 
+/* ---- Maxima and minima that are spelt with a test ---- */
+
+/* The write of an `if` that does nothing else, or NULL. */
+static const ej_node *only_write(const ej_sharing *s, const ej_node *branch) {
+    if (branch->op != EJ_OP_IF || !branch->regions[0].count || branch->regions[1].count)
+        return NULL;
+    const ej_node *last = EJ_LAST(branch->regions[0]);
+    EJ_EACH(node, branch->regions[0])
+        if (*node != last && !ej_op_is_pure((*node)->op) && (*node)->op != EJ_OP_LOAD &&
+            (*node)->op != EJ_OP_CHECK_INDEX)
+            return NULL;
+    return last->op == EJ_OP_STORE || (last->op == EJ_OP_ATOMIC && !s->uses[last->id]) ? last
+                                                                                       : NULL;
+}
+
+ej_extreme ej_sharing_tested_extreme(const ej_sharing *s, const ej_node *branch) {
+    const ej_node *write = only_write(s, branch), *test = write ? branch->operands[0] : NULL;
+    if (!write || s->uses[test->id] != 1) return (ej_extreme){0};
+    bool is_greater = test->op == EJ_OP_GT || test->op == EJ_OP_GE;
+    for (uint32_t side = 0;
+         side < 2 && (is_greater || test->op == EJ_OP_LT || test->op == EJ_OP_LE); side++) {
+        const ej_node *load = test->operands[side];
+        ej_op op = is_greater == side ? EJ_OP_MAX : EJ_OP_MIN;
+        if (load->op == EJ_OP_LOAD && s->uses[load->id] == 1 && is_same_place(s, load, write) &&
+            (write->op == EJ_OP_STORE || write->update == op) &&
+            ej_indices_are_equal(s->indices, test->operands[!side], ej_access_value(write)))
+            return (ej_extreme){load, write, op};
+    }
+    return (ej_extreme){0};
+}
+
+/* A load that sees an older value only lets through an atomic that changes nothing. */
+static void note_extreme(ej_node *node, void *user) {
+    ej_sharing *s = user;
+    ej_extreme found = ej_sharing_tested_extreme(s, node);
+    if (found.write && found.write->op == EJ_OP_ATOMIC) s->assumed[found.load->id] = 1 + found.op;
+}
+
+void ej_sharing_note_tested_extremes(ej_sharing *s) {
+    EJ_EACH(func, s->module->funcs) ej_region_walk(&(*func)->body, note_extreme, s);
+}
+
 static void assume_update(ej_node *node, void *user) {
     ej_sharing *s = user;
     const ej_node *load = ej_sharing_updated_load(s, node);
     if (load) s->assumed[load->id] = s->assumed[node->id] = 1 + op_of_update(node);
+    ej_extreme found = ej_sharing_tested_extreme(s, node);
+    if (found.write) s->assumed[found.load->id] = s->assumed[found.write->id] = 1 + found.op;
 }
 
 void ej_sharing_assume_updates(ej_sharing *s) {
-    s->assumed = EJ_NEW(s->arena, ej_op, s->module->node_ids);
     EJ_EACH(func, s->module->funcs) ej_region_walk(&(*func)->body, assume_update, s);
 }
 

@@ -1,7 +1,7 @@
-/* Makes `x = max(x, e)` and its kin atomic, where it is certain that iterations of a parallel loop
- * share `x`, and they do nothing else with it. As written they would have to run in order. As
- * atomics they need no order, and usually become a reduction. It leaves the load and the arithmetic
- * to be pruned. */
+/* Makes `x = x + e`, `if e > x { x = e }` and the like atomic, where it is certain that iterations
+ * of a parallel loop share `x`, and they do nothing else with it. As written they would have to run
+ * in order. As atomics they need no order, and usually become a reduction. It leaves the load and
+ * the arithmetic to be pruned. */
 #include "compiler/analysis/sharing.h"
 #include "compiler/passes/passes.h"
 
@@ -9,7 +9,7 @@ typedef struct {
     const ej_options *options;
     ej_arena arena;
     ej_sharing *sharing;
-    const ej_node **loads; /* by a store's id: its load, if the two are to become an atomic */
+    bool *is_chosen; /* by a store's id */
 } promoter;
 
 static void choose_in(ej_node *node, void *user) {
@@ -17,10 +17,11 @@ static void choose_in(ej_node *node, void *user) {
     if (!ej_node_is_task(node) || ej_task_is_ordered(node, p->options)) return;
     const ej_summary *summary = ej_sharing_analyse(p->sharing, node);
     EJ_EACH(reference, summary->references) {
-        const ej_node *load = ej_sharing_updated_load(p->sharing, reference->access);
-        if (load && load->type != EJ_U1 && ej_sharing_is_contested(p->sharing, reference) &&
-            ej_sharing_commutes(p->sharing, reference))
-            p->loads[reference->access->id] = load;
+        const ej_node *store = reference->access;
+        if (store->op == EJ_OP_STORE && ej_access_storage(store)->type != EJ_U1 &&
+            ej_sharing_commutes(p->sharing, reference) &&
+            ej_sharing_is_contested(p->sharing, reference))
+            p->is_chosen[store->id] = true;
     }
 }
 
@@ -51,11 +52,15 @@ static bool is_fresh(const promoter *p, const ej_region *region, uint32_t end,
     return false;
 }
 
+static void make_atomic(ej_node *store, ej_op op) {
+    store->op = EJ_OP_ATOMIC;
+    store->type = ej_access_storage(store)->type;
+    store->update = op;
+}
+
 static void promote(ej_node *store, const ej_node *load) {
     ej_node *update = ej_access_value(store), *term = update->operands[update->operands[0] == load];
-    store->op = EJ_OP_ATOMIC;
-    store->type = load->type;
-    store->update = update->op;
+    make_atomic(store, update->op);
     if (update->op == EJ_OP_SUB) { /* which is an add of the negation */
         store->update = EJ_OP_ADD;
         update->op = EJ_OP_NEG;
@@ -69,16 +74,21 @@ static void promote(ej_node *store, const ej_node *load) {
 static void promote_in(const promoter *p, const ej_region *region) {
     for (uint32_t i = 0; i < region->count; i++) {
         ej_node *node = region->items[i];
+        ej_extreme tested = ej_sharing_tested_extreme(p->sharing, node);
+        if (tested.write && p->is_chosen[tested.write->id] && is_fresh(p, region, i, tested.load))
+            make_atomic(EJ_LAST(node->regions[0]),
+                        tested.op); /* and the test stays, for a NaN in x */
         for (uint32_t k = 0; k < ej_node_region_count(node); k++) promote_in(p, &node->regions[k]);
-        if (p->loads[node->id] && is_fresh(p, region, i, p->loads[node->id]))
-            promote(node, p->loads[node->id]);
+        const ej_node *load =
+            p->is_chosen[node->id] ? ej_sharing_updated_load(p->sharing, node) : NULL;
+        if (load && is_fresh(p, region, i, load)) promote(node, load);
     }
 }
 
 void ej_pass_promote_updates(ej_module *module, const ej_options *options) {
     promoter p = {options};
     p.sharing = ej_sharing_create(module, options, &p.arena);
-    p.loads = EJ_NEW(&p.arena, const ej_node *, module->node_ids);
+    p.is_chosen = EJ_NEW(&p.arena, bool, module->node_ids);
     ej_sharing_assume_updates(p.sharing);
     ej_region_walk(&module->kernel->body, choose_in, &p);
     EJ_EACH(func, module->funcs) promote_in(&p, &(*func)->body);

@@ -232,8 +232,9 @@ static bool order_may_show(ej_planner *p, const ej_summary *summary) {
 static void plan_for_cpu(ej_planner *p, ej_task_plan *task, const ej_summary *summary) {
     choose_threads(p, task,
                    ej_task_is_ordered(task->loop, p->options) ? EJ_THREADS_ONE
-                   : order_may_show(p, summary)               ? EJ_THREADS_LONG_SHARES
-                                                              : EJ_THREADS_ANY);
+                   : !task->loop->allows_races && order_may_show(p, summary)
+                       ? EJ_THREADS_LONG_SHARES
+                       : EJ_THREADS_ANY);
     /* A random plan is for testing, so even a short loop is to be shared among the threads. */
     if (p->chooser.random) p->launched->cost = EJ_MAX(p->launched->cost, RANDOM_PLAN_CYCLES);
     choose_cpu_lanes(p, task, summary);

@@ -120,8 +120,8 @@ static uint64_t run_range(const ej_loop *loop, int64_t begin, int64_t end, void 
                           int64_t *slice) {
     uint64_t start = ej_ticks(), now = start;
     if (!*slice) {
-        float groups =
-            FIRST_SLICE_CYCLES / loop->cycles * (float)loop->iterations / (float)loop->lanes;
+        float measured = loop->cycles / (float)loop->iterations * (float)loop->lanes;
+        float groups = FIRST_SLICE_CYCLES / EJ_MAX(measured, (float)loop->cost);
         *slice = (groups < 0x1p40f ? (int64_t)groups + 1 : (int64_t)1 << 40) * loop->lanes;
     }
     while (begin < end && !should_stop(loop)) {
@@ -130,7 +130,11 @@ static uint64_t run_range(const ej_loop *loop, int64_t begin, int64_t end, void 
         begin += count;
         uint64_t before = now;
         now = ej_ticks();
-        if (count == *slice && now - before < SLICE_TICKS / 4) *slice *= 4;
+        /* Quick iterations may have skipped work that later ones do, so the cost limits a slice
+         * too. */
+        if (count == *slice && now - before < SLICE_TICKS / 4 &&
+            (float)*slice * (float)loop->cost < (float)SLICE_TICKS * (float)loop->lanes)
+            *slice *= 4;
         if (now - before > 4 * (uint64_t)SLICE_TICKS)
             *slice = (count / loop->lanes / 4 + 1) * loop->lanes;
         if (loop->watch && (now - before > EJ_SHORT_CYCLES || loop->cycles > EJ_SHORT_CYCLES))

@@ -24,6 +24,8 @@ typedef struct {
     bool is_uneven;       /* iterations differ in cost */
     ej_watch *watch;      /* if given, no range begins once it says to stop */
     bool has_long_shares; /* see EJ_LEAST_SHARE */
+    uint32_t
+        cost; /* cycles of `lanes` iterations that take every branch, or 0 if it is not known */
     void *const *targets; /* NULL, or each thread's in turn; the caller is the first */
     uint32_t targets_per_thread;
     int64_t first; /* the number of the first iteration */

@@ -24,11 +24,15 @@ __attribute__((noinline)) static void run_measured(ej_code *code, ej_loaded_task
                                                    int64_t iterations, float cycles, ej_run *run) {
     enum { TRIAL_SHARE = 16 };
     ej_block_header *header = run->launcher->block;
-    ej_loop loop = {task->run,   header,
-                    iterations,  task->lanes,
-                    cycles,      task->cost_varies,
-                    &run->watch, stored_task(code, task)->has_long_shares};
-    ej_code_note_length(code, stored_task(code, task), iterations, run);
+    ej_loop loop = {task->run,
+                    header,
+                    iterations,
+                    task->lanes,
+                    cycles,
+                    task->cost_varies,
+                    &run->watch,
+                    stored_task(code, task)->has_long_shares,
+                    stored_task(code, task)->cost};
     uint64_t ticks = 0;
     int64_t trial = iterations / TRIAL_SHARE / task->lanes * task->lanes;
     if (task->cost_varies && cycles <= EJ_SHORT_CYCLES && trial) {
@@ -42,6 +46,7 @@ __attribute__((noinline)) static void run_measured(ej_code *code, ej_loaded_task
     }
     if (loop.cycles > EJ_SHORT_CYCLES) ej_run_begin_long(run);
     ticks += run_loop(code, task, &loop, code->machine->pool);
+    ej_code_note_length(code, stored_task(code, task), iterations, ticks, run);
     if (task->cost_varies && !header->fault_site)
         atomic_store_explicit(&task->iteration_cycles, (float)ticks / (float)iterations,
                               memory_order_relaxed);

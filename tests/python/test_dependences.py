@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import emberjit as ti
-from support import LENGTHS, LONG, AnyArray, Floats, IntGrid, Ints, ints, zeros
+from support import LENGTHS, LONG, AnyArray, Floats, IntGrid, Ints, floats, ints, zeros
 
 pytestmark = pytest.mark.filterwarnings("ignore:this loop runs on one thread")
 may_race_on_a_gpu = pytest.mark.x64_only("a GPU keeps only the order that is certain to matter")
@@ -65,6 +65,24 @@ def test_an_element_that_many_iterations_rewrite_loses_nothing(target):
     np.testing.assert_array_equal(bins, np.bincount(depth))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_maximum_that_is_spelt_with_a_test_stays_parallel(target):
+    @ti.kernel
+    def extremes(x: Floats, out: Floats):
+        for i in x:
+            if x[i] > out[0]:
+                out[0] = x[i]
+            if out[1] >= x[i]:
+                out[1] = x[i]
+            if x[i] > out[2]:
+                out[2] = x[i]
+
+    x, out = floats(LONG), np.float32([0, 0, np.nan])
+    x[::7] = np.nan
+    extremes(x, out)
+    np.testing.assert_array_equal(out, [np.nanmax(x), np.nanmin(x), np.nan])
+
+
 def test_an_element_that_a_recursive_func_rewrites_loses_nothing(native):
     @ti.real_func
     def count(out: Ints, depth: ti.i32):
@@ -119,7 +137,7 @@ def test_a_long_loop_that_is_held_to_one_thread_warns_once(native):
     assert "for i in range(1, h.shape[0])" in str(seen[0].message)
 
 
-@pytest.mark.parametrize(("threads", "how"), [(2, "in parallel"), (None, "on one thread")])
+@pytest.mark.parametrize(("threads", "how"), [(2, "in parallel, "), (None, "on one thread")])
 def test_a_loop_can_say_which_is_meant(threads, how, capsys):
     @ti.kernel
     def shift(h: Ints):

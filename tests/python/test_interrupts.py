@@ -79,6 +79,18 @@ def test_one_endless_iteration_is_stopped(target, kind):
     endless(out, kind, 0)
 
 
+def test_a_loop_with_more_iterations_than_64_bits_count_does_not_end_at_once(native):
+    @ti.kernel
+    def cube(out: Ints, n: ti.i32):
+        for _, j, _ in ti.ndrange(n, 64, n):
+            out[j] ^= 1
+
+    out = np.zeros(64, np.int32)
+    cube(out, 1)
+    with interrupted(0.05):
+        cube(out, 2**31 - 1)
+
+
 def test_a_compile_is_stopped_and_not_counted(native):
     @ti.kernel
     def large(x: Ints):

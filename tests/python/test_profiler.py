@@ -93,7 +93,7 @@ def test_only_a_loop_that_would_lose_updates_is_kept_to_one_thread(capsys):
     def rewrite(x: Ints, out: Ints):
         for i in x:
             if x[i] > out[0]:
-                out[0] = x[i]
+                out[0] = x[i] - 1
         for i in x:
             if x[i] and not out[1]:
                 out[1] = 1

@@ -19,8 +19,14 @@ LLVMValueRef ej_emit_axis_length(ej_emitter *e, const ej_node *loop, uint32_t ax
 
 LLVMValueRef ej_emit_iterations(ej_emitter *e, const ej_node *loop) {
     LLVMValueRef iterations = ej_emit_axis_length(e, loop, 0);
-    for (uint32_t axis = 1; axis < ej_for_axes(loop); axis++)
-        iterations = LLVMBuildMul(e->builder, iterations, ej_emit_axis_length(e, loop, axis), "");
+    for (uint32_t axis = 1; axis < ej_for_axes(loop); axis++) {
+        /* No loop of 2^62 iterations ends, but one whose count had wrapped would end at once. */
+        LLVMValueRef factors[] = {iterations, ej_emit_axis_length(e, loop, axis),
+                                  ej_emit_int(e->i32, 0)};
+        iterations = ej_emit_intrinsic(e, "llvm.umul.fix.sat", &e->i64, 1, factors, 3);
+        iterations = ej_emit_operation(e, EJ_OP_MIN, EJ_U64, iterations,
+                                       ej_emit_int(e->i64, (int64_t)1 << 62));
+    }
     return iterations;
 }
 

@@ -119,6 +119,14 @@ static range random_range(bool is_plain) {
                        : apply('+', variable('n'), constant(random_from(0, 1)))};
 }
 
+static range random_moving_range(void) {
+    const expression *length = random_from(0, 1) ? variable('n') : constant(random_from(1, 3));
+    const expression *begin = apply('*', variable("ij"[random_from(0, 1)]), length),
+                     *end = apply('+', begin, length);
+    return (range){begin, (const expression *[]){end, apply('<', end, constant(5)),
+                                                 constant(4)}[random_from(0, 2)]};
+}
+
 /* A plain loop has constant bounds, no tests, and indices that differ only by constants. */
 static loop random_loop(bool is_plain) {
     loop made = {random_range(is_plain), random_range(is_plain),
@@ -131,12 +139,15 @@ static loop random_loop(bool is_plain) {
         a->is_store = place == made.count - 1 || random_from(0, 2) == 0;
         a->is_called = random_from(0, 3) == 0;
         if (!is_plain && random_from(0, 3) == 0)
-            a->k = random_from(0, 3) ? random_range(false) : (range){variable('j'), constant(4)};
+            a->k = random_from(0, 1) ? random_range(false) : random_moving_range();
         const char *variables = a->k.begin ? "ijkn" : "ijn";
         for (int axis = 0; axis < 2; axis++) {
             const expression *shifted =
                 apply('+', common[axis],
                       random_from(0, 1) ? constant(0) : random_sum(a->k.begin ? "k" : ""));
+            if (!is_plain && random_from(0, 7) == 0)
+                shifted =
+                    apply('+', shifted, apply('*', variable('n'), constant(random_from(-2, 2))));
             a->indices[axis] =
                 is_plain || random_from(0, 3) ? shifted : random_expression(variables, 2);
         }

@@ -47,6 +47,7 @@ Test(dependence, accesses_that_never_meet) {
     expect_independent("for i in 0..n { g[0, i] = g[1, i + 1] }");
     expect_independent("for i in 0..n { g[n, i] = g[n - 1, i + 1] }");
     expect_independent("for i in 1..n { a[i] = a[0] }");
+    expect_independent("for i in a { g[(n + 1) % 2, i] = g[n % 2, i - 1] }");
 }
 
 Test(dependence, a_flattened_index_is_private_if_its_inner_part_fits) {
@@ -54,6 +55,9 @@ Test(dependence, a_flattened_index_is_private_if_its_inner_part_fits) {
     expect_independent("for i, j in 0..n, 0..64 { a[i * 64 + j] = a[i * 64 + j] * 2 }");
     expect_independent("for i, j in 0..9, 0..n { a[i * n + j] = a[i * n + j] * 2 }");
     expect_independent("for i, j in g { g[i + j, i - j] = g[i + j, i - j] * 2 }");
+    expect_independent("for i in a { for k in i * n..min(i * n + n, 999) { a[k] = a[k] * 2 } }");
+    expect_independent(
+        "for i in 0..99 - n { for k in 1..9 { a[k * (99 - n) + i] = a[(k - 1) * (99 - n) + i] } }");
     expect_independent("for i in 0..n { g[i // 8, i % 8] = g[i // 8, i % 8] * 2 }");
     expect("for i, j in 0..n, 0..65 { a[i * 64 + j] = a[i * 64 + j] * 2 }", "may i j; certain i j");
 }
@@ -95,6 +99,11 @@ Test(dependence, a_flag_is_no_dependence_unless_its_value_decides_something_else
 Test(dependence, an_element_that_many_iterations_rewrite_is_certain) {
     expect("for i, j in g { a[i] = a[i] * 2 + g[i, j] }", "may j; certain j; lanes 1");
     expect("for i in 0..n { a[i % 4] = a[i % 4] * 2 }", "may i; certain i; lanes 1");
+    expect("for i, j in g { if j == 0 { a[i] = 0 }; a[i] += g[i, j] }",
+           "may j; certain j; lanes 1");
+    expect("for i in 0..n { if b[i] > 0 { g[0, i] = a[0]; a[0] += 1 } }",
+           "may i; certain i; lanes 1");
+    expect("for i in 0..n { for k in 0..b[i] { a[k] = a[k] * 2 } }", "may i; certain i; lanes 1");
     expect("for i in 0..n { if b[i] < a[0] { a[0] = b[i] } }", "may i; certain i; lanes 1");
     expect("for i in 0..n { a[b[0]] = a[b[0]] * 2 }", "may i; certain i; lanes 1");
     expect("for i in 0..n { if b[i] == i { a[0] = a[0] * 2 } }", "may i; certain i; lanes 1");
@@ -116,6 +125,7 @@ Test(dependence, what_data_decides_is_possible_but_not_certain) {
 Test(dependence, updates_of_one_kind_and_flags_need_no_order) {
     expect_independent("for i in 0..n { a[b[i]] += 1; a[0] -= i }");
     expect_independent("for i in 0..n { if b[i] > 0 { a[0] = 1 } }");
+    expect_independent("for i in 0..n { if b[i] > a[0] { atomic_max(a[0], b[i]) } }");
     expect("for i in 0..n { a[b[i]] += 1; atomic_max(a[0], i) }", "may i; lanes 1");
 }
 

@@ -117,6 +117,13 @@ Test(passes, promote_updates_makes_shared_folds_atomic) {
            "for i0 in 0..n { atomic_add(a[n], -i0) }");
 }
 
+Test(passes, promote_updates_makes_a_tested_maximum_atomic) {
+    expect(promote_and_prune, "for i in 0..n { if a[0] > i { a[0] = i } }",
+           "for i0 in 0..n { if a[0] > i0 { atomic_min(a[0], i0) } }");
+    expect_unchanged(promote_and_prune, "for i0 in 0..n { if a[0] > i0 { a[0] = i0 + 1 } }");
+    expect_unchanged(promote_and_prune, "for i0 in 0..n { if a[0] > i0 { b[0] = i0; a[0] = i0 } }");
+}
+
 Test(passes, promote_updates_keeps_what_is_no_fold_of_one_place) {
     expect_unchanged(promote_and_prune, "for i0 in 0..n { a[i0] = a[i0] + 1 }");
     expect_unchanged(promote_and_prune, "for i0 in 0..n { a[0] = a[1] + i0 }");

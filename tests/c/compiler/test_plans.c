@@ -86,6 +86,7 @@ Test(plans, a_dependence_limits_the_threads_and_the_lanes) {
     expect("for i in 1..n { x[i] = x[i - 1] }", "threads=one lanes=1|may depend on each other");
     expect("for i in 4..n { x[i] = x[i - 4] }", "threads=one lanes=4");
     expect("for i in 0..99999 { x[i] = x[i + n] }", "threads=shares lanes=8");
+    expect("for i in 0..99999 allow_races { x[i] = x[i + n] }", "threads=any lanes=8");
     options.arch = EJ_ARCH_CUDA;
     expect("for i in 1..n { x[i] = x[i - 1] }", "threads=one");
     expect("for i in 0..99999 { x[i] = x[i + n] }", "threads=any lanes=1");
