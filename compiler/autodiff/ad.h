@@ -33,6 +33,12 @@ static inline bool ej_ad_writes(const ej_node *node, ej_op storage) {
     return ej_ad_is_access(node, storage) && node->op != EJ_OP_LOAD;
 }
 
+/* Whether it replaces an element of an array, as opposed to reading it or adding to it. */
+static inline bool ej_ad_assigns(const ej_node *node) {
+    return ej_ad_writes(node, EJ_OP_ARRAY) &&
+           (node->op == EJ_OP_STORE || node->update != EJ_OP_ADD);
+}
+
 static inline ej_node *ej_ad_i32(const ej_cursor *at, int64_t value) {
     return ej_const_int(at->module, EJ_I32, value);
 }
@@ -122,11 +128,14 @@ ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t ope
 
 /* ---- prepare.c ---- */
 
-/* Leaves one simplified function. */
+/* Leaves one simplified function. Only a cut may still call funcs, which recurse. */
 ej_status ej_ad_prepare(ej_ad *ad);
 
 /* Fills `is_active`, and refuses what has no derivative. */
 ej_status ej_ad_find_active(ej_ad *ad);
+
+/* The first node in a region that assigns an array with a derivative, or NULL. */
+const ej_node *ej_ad_first_assignment(const ej_ad *ad, const ej_region *region);
 
 /* ---- structure.c ---- */
 

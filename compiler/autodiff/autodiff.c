@@ -28,12 +28,29 @@ static void keep_decisions_exact(slice *s, const ej_region *region) {
     }
 }
 
+/* Whether the kernel, or a func of it, assigns an array that has a derivative. */
+static bool has_assignment(const ej_ad *ad) {
+    EJ_EACH(func, ad->module->funcs)
+        if (ej_ad_first_assignment(ad, &(*func)->body)) return true;
+    return false;
+}
+
+static void make_empty(ej_module *module) {
+    module->results.count = module->kernel->body.count = 0;
+    ej_append(&(ej_cursor){module, &module->kernel->body}, EJ_OP_RETURN, EJ_VOID, NULL, 0);
+}
+
 static ej_status differentiate(ej_ad *ad) {
+    ej_ad_mode mode = ad->request->mode;
+    if (ej_ad_is_cut(mode) && !has_assignment(ad)) {
+        if (mode == EJ_AD_CUT_REVERSE) make_empty(ad->module);
+        return EJ_OK;
+    }
     EJ_TRY(ej_ad_prepare(ad));
     ej_ad_structure(ad);
     EJ_TRY(ej_ad_find_active(ad));
     ad->primal_ids = ad->module->node_ids;
-    if (ad->request->mode == EJ_AD_FORWARD) {
+    if (ej_ad_is_forward(mode)) {
         ej_ad_forward(ad);
         return EJ_OK;
     }
@@ -49,7 +66,7 @@ ej_status ej_module_differentiate(ej_module *module, const ej_ad_request *reques
     ej_ad ad = {module, request, options, diag};
     ej_status status = differentiate(&ad);
     ej_arena_fini(&ad.scratch);
-    if (request->mode == EJ_AD_REVERSE || request->mode == EJ_AD_CHECKED_REVERSE)
+    if (!ej_ad_is_forward(request->mode) && request->mode != EJ_AD_CHECKED_PRIMAL)
         module->kernel->name = ej_arena_format(&module->arena, "%s_grad", module->kernel->name);
     return status ?: ej_module_verify(module, diag);
 }

@@ -9,6 +9,12 @@ typedef enum {
     EJ_AD_NONE,
     EJ_AD_REVERSE, /* adds to the gradients of what the kernel read, and writes no other array */
     EJ_AD_FORWARD, /* runs the kernel, and carries derivatives along */
+    /* These two are the derivatives of a kernel whose results count as constants. They zero the
+     * derivative of each element that it assigns, or updates by anything but an add. The first does
+     * nothing else, and reads arrays again as any reverse kernel does, if an index or a branch
+     * needs them. The second also runs the kernel. */
+    EJ_AD_CUT_REVERSE,
+    EJ_AD_CUT_FORWARD,
     /* A reverse kernel reads arrays again, so it is right only if they are unchanged. The first of
      * these runs the kernel and adds a hash of the values that will be read again to a ledger. The
      * second is the reverse kernel: it subtracts what it reads, and faults unless 0 is left. */
@@ -20,6 +26,13 @@ enum { EJ_AD_MODE_COUNT = EJ_AD_CHECKED_REVERSE + 1 };
 enum { EJ_LEDGER_COLUMNS = 32 }; /* one for each array; any more share them */
 
 static inline bool ej_ad_is_checked(ej_ad_mode mode) { return mode >= EJ_AD_CHECKED_PRIMAL; }
+static inline bool ej_ad_is_cut(ej_ad_mode mode) {
+    return mode == EJ_AD_CUT_REVERSE || mode == EJ_AD_CUT_FORWARD;
+}
+/* Whether its derivatives are the arrays' duals, and not their gradients. */
+static inline bool ej_ad_is_forward(ej_ad_mode mode) {
+    return mode == EJ_AD_FORWARD || mode == EJ_AD_CUT_FORWARD;
+}
 
 typedef struct {
     ej_ad_mode mode;

@@ -10,6 +10,10 @@ static ej_node *carry_access(const carrier *c, const ej_cursor *at, const ej_nod
     ej_node *storage =
         ej_ad_derivative_array(c->ad, node) ?: c->tangents[ej_access_storage(node)->id];
     if (!storage) return NULL;
+    if (ej_ad_is_cut(c->ad->request->mode)) {
+        ej_node *zero = ej_const_float(at->module, storage->type, 0);
+        return ej_ad_assigns(node) ? ej_ad_access(at, EJ_OP_STORE, storage, node, zero) : NULL;
+    }
     ej_node *value = node->op == EJ_OP_LOAD ? NULL
                                             : c->tangents[ej_access_value(node)->id]
                                                   ?: ej_const_float(at->module, storage->type, 0);
@@ -45,5 +49,5 @@ static void carry_region(const carrier *c, ej_region *region) {
 
 void ej_ad_forward(ej_ad *ad) {
     carrier c = {ad, EJ_NEW(&ad->scratch, ej_node *, ad->module->node_ids)};
-    carry_region(&c, &ad->module->kernel->body);
+    EJ_EACH(func, ad->module->funcs) carry_region(&c, &(*func)->body);
 }

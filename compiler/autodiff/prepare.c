@@ -23,6 +23,16 @@ ej_node *ej_ad_derivative_array(const ej_ad *ad, const ej_node *access) {
     return found ? ej_leaf_node(ad->module, EJ_OP_ARRAY, found - 1, 0) : NULL;
 }
 
+const ej_node *ej_ad_first_assignment(const ej_ad *ad, const ej_region *region) {
+    const ej_node *found = NULL;
+    EJ_EACH(node, *region) {
+        if (!found && ej_ad_assigns(*node) && ej_ad_derivative_array(ad, *node)) found = *node;
+        for (uint32_t i = 0; !found && i < ej_node_region_count(*node); i++)
+            found = ej_ad_first_assignment(ad, &(*node)->regions[i]);
+    }
+    return found;
+}
+
 /* ---- stop_grad ---- */
 
 static bool is_marker(const ej_node *node, ej_load_marker marker) {
@@ -124,7 +134,7 @@ ej_status ej_ad_prepare(ej_ad *ad) {
         ej_region_walk(&(*func)->body, add_size, &s);
         s.sizes[(*func)->id] = s.size;
     }
-    if (s.recursion)
+    if (s.recursion && !ej_ad_is_cut(ad->request->mode))
         return ej_ad_refuse(ad, s.recursion, EJ_ERROR_SYNTAX,
                             "a func that recurses at run time cannot be differentiated");
     if (s.size == EJ_MAX_NODES)
@@ -213,12 +223,13 @@ ej_status ej_ad_find_active(ej_ad *ad) {
     uint32_t ids = module->node_ids + module->leaves.count; /* with arrays not yet mentioned */
     activity a = {ad, EJ_NEW(&ad->scratch, bool, ids), EJ_NEW(&ad->scratch, bool, ids), true,
                   EJ_NEW(&ad->scratch, bool, module->leaves.count + 1) + 1};
+    ad->is_active = a.varies;
+    if (ej_ad_is_cut(ad->request->mode)) return EJ_OK;
     while (a.changed) {
         a.changed = false;
         follow(&a, body, false);
         follow(&a, body, true);
     }
-    ad->is_active = a.varies;
     for (uint32_t id = 0; id < ids; id++) ad->is_active[id] &= a.matters[id];
     for (uint32_t leaf = 0; leaf < module->leaves.count; leaf++)
         a.is_derivative[(int64_t)ad->request->derivatives[leaf] - 1] = true;

@@ -137,7 +137,8 @@ static void recompute(reverser *r, const ej_region *region, ej_cursor at, bool w
         ej_node *copy = r->copies[node->id] = duplicate(r, node);
         if (!ej_ad_drop_effect(copy)) continue;
         if (will_reverse && ej_node_region_count(node)) take_snapshots(r, &at, node);
-        if (ej_ad_is_access(node, EJ_OP_ARRAY) || node->op == EJ_OP_RANDOM ||
+        if (ej_ad_is_access(node, EJ_OP_ARRAY) || ej_ad_is_access(node, EJ_OP_SHARED) ||
+            node->op == EJ_OP_RANDOM || node->op == EJ_OP_CALL ||
             ej_ops[node->op].group == EJ_GROUP_THREAD)
             EJ_PUSH(&r->ad->scratch, r->repeats, (repeat){copy, node, will_reverse});
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
@@ -225,7 +226,7 @@ static void reverse_array_run(reverser *r, const frame *in, ej_node *const *run,
         held[i] = ej_ad_access(at, EJ_OP_LOAD, gradient, addresses[i], NULL);
     for (uint32_t i = 0; i < count; i++) {
         ej_node *own = r->states[run[i]->id].adjoint;
-        if (run[0]->op == EJ_OP_STORE)
+        if (ej_ad_assigns(run[i]))
             ej_ad_access(at, EJ_OP_STORE, gradient, addresses[i],
                          ej_const_float(at->module, gradient->type, 0));
         else if (own)
@@ -388,19 +389,28 @@ static void reverse_region(reverser *r, const ej_region *region, ej_cursor at, b
 }
 
 static ej_status refuse_repeat(const ej_ad *ad, const ej_node *node) {
-    if (node->op == EJ_OP_ATOMIC)
+    if (node->op == EJ_OP_ATOMIC && ej_ad_is_access(node, EJ_OP_ARRAY))
         return ej_ad_refuse(ad, node, EJ_ERROR_ASSERTION,
                             "the gradient needs the value of `%s` that this atomic overwrites",
                             ej_ad_path(ad, node));
     return ej_ad_refuse(ad, node, EJ_ERROR_ASSERTION,
                         "the gradient needs the result of `%s`, which cannot be had again; store "
                         "it in an array, in another kernel",
-                        ej_ops[node->op].name);
+                        node->op == EJ_OP_CALL ? node->callee->name : ej_ops[node->op].name);
 }
 
 ej_status ej_ad_reverse(ej_ad *ad) {
     ej_module *module = ad->module;
     ej_arena *arena = &ad->scratch;
+    EJ_EACH(func, module->funcs) {
+        const ej_node *hidden =
+            *func == module->kernel ? NULL : ej_ad_first_assignment(ad, &(*func)->body);
+        if (hidden)
+            return ej_ad_refuse(ad, hidden, EJ_ERROR_SYNTAX,
+                                "the gradient cannot find the elements of `%s` that a func which "
+                                "recurses at run time assigns; assign them in its caller",
+                                ej_ad_path(ad, hidden));
+    }
     ej_region *body = &module->kernel->body, primal = ej_region_take(body);
     bool *is_needed = EJ_NEW(arena, bool, module->node_ids);
     reverser r = {ad, EJ_NEW(arena, ej_node *, module->node_ids),
@@ -419,7 +429,8 @@ ej_status ej_ad_reverse(ej_ad *ad) {
     EJ_EACH(each, r.repeats) {
         if (each->is_counted) origins[each->copy->id] = each->origin;
         if (!is_live[each->copy->id]) continue;
-        if (each->origin->op != EJ_OP_LOAD) return refuse_repeat(ad, each->origin);
+        if (each->origin->op != EJ_OP_LOAD || !ej_ad_is_access(each->origin, EJ_OP_ARRAY))
+            return refuse_repeat(ad, each->origin);
         is_needed[each->origin->id] = true;
     }
     ej_ad_mode mode = ad->request->mode;

@@ -62,6 +62,7 @@ static bool depends_through_variables(variable_uses *v, const ej_node *task) {
  * the last gets its gradient. */
 static bool depends_through_arrays(const ej_ad *ad, ej_sharing *sharing, const ej_node *task) {
     const ej_summary *summary = ej_sharing_analyse(sharing, task);
+    if (ej_ad_is_cut(ad->request->mode) && summary->has_thread_op) return false;
     if (ej_options_order_loops(ad->options))
         return summary->obstacle || ej_sharing_may_depend(sharing, UINT32_MAX, NULL);
     if (!task->allows_races && ej_sharing_certain_axes(sharing)) return true;

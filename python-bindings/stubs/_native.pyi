@@ -244,6 +244,8 @@ def quote(line: str, column: int, end_column: int, /) -> str: ...
 
 REVERSE: int
 FORWARD: int
+CUT_REVERSE: int
+CUT_FORWARD: int
 CHECKED_PRIMAL: int
 CHECKED_REVERSE: int
 LEDGER_COLUMNS: int

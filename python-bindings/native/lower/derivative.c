@@ -73,7 +73,7 @@ static uint32_t field_of(const derivation *d, uint32_t storage) {
 static uint32_t read_derivative(derivation *d, const ej_binding *primal) {
     ej_read read = d->record->reads.items[primal->read];
     if (read.step == EJ_STEP_VIEW) {
-        uint32_t tensor = d->call->mode == EJ_AD_FORWARD
+        uint32_t tensor = ej_ad_is_forward(d->call->mode)
                               ? 0
                               : take(d, (ej_read){EJ_STEP_GRADIENT, .parent = read.parent});
         return tensor ? take(d, (ej_read){EJ_STEP_VIEW, .parent = tensor}) : 0;
@@ -188,7 +188,7 @@ static bool derive(derivation *d) {
 bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_record *record,
                              ej_lowered *lowered) {
     ej_ad_mode outer = lowered_mode;
-    lowered_mode = call->mode;
+    lowered_mode = ej_ad_is_cut(call->mode) ? EJ_AD_NONE : call->mode;
     bool is_lowered = ej_lower_kernel(call->kernel, call->arguments, options, record, lowered);
     lowered_mode = outer;
     if (!is_lowered) return false;
@@ -197,7 +197,7 @@ bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_
         return true;
     }
     derivation d = {call, options, record, lowered,
-                    PyUnicode_InternFromString(call->mode == EJ_AD_FORWARD ? "dual" : "grad")};
+                    PyUnicode_InternFromString(ej_ad_is_forward(call->mode) ? "dual" : "grad")};
     bool is_derived = d.name && derive(&d);
     Py_XDECREF(d.name);
     if (is_derived) return true;
@@ -263,7 +263,8 @@ bool ej_derivative_init(PyObject *module) {
         {0}};
 #define ADD(prefix, name) (PyModule_AddIntConstant(module, #name, prefix##name) == 0)
     return PyModule_AddFunctions(module, functions) == 0 && ADD(EJ_AD_, REVERSE) &&
-           ADD(EJ_AD_, FORWARD) && ADD(EJ_AD_, CHECKED_PRIMAL) && ADD(EJ_AD_, CHECKED_REVERSE) &&
+           ADD(EJ_AD_, FORWARD) && ADD(EJ_AD_, CUT_REVERSE) && ADD(EJ_AD_, CUT_FORWARD) &&
+           ADD(EJ_AD_, CHECKED_PRIMAL) && ADD(EJ_AD_, CHECKED_REVERSE) &&
            ADD(EJ_, LEDGER_COLUMNS) && PyModule_AddType(module, &ej_held_class) == 0 &&
            PyType_Ready(&ej_bound_kernel_class) == 0 && ej_observer_init(module);
 }

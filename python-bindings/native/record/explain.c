@@ -160,8 +160,8 @@ static bool note_argument(PyObject *argument, PyObject *parameter, const ej_opti
 
 bool ej_explain_key(const ej_call *call, const ej_options *options, ej_miss *miss) {
     const ej_function_object *kernel = call->kernel;
-    static const char *const suffixes[EJ_AD_MODE_COUNT] = {"", ".grad", ".dual", ".taped",
-                                                           ".taped_grad"};
+    static const char *const suffixes[EJ_AD_MODE_COUNT] = {
+        "", ".grad", ".dual", ".cut_grad", ".cut_dual", ".taped", ".taped_grad"};
     ej_miss_name(miss, "%s%s",
                  keep_steal(&miss->arena, PyObject_CallMethod(kernel->definition, "name", NULL)),
                  suffixes[call->mode]);
