@@ -83,14 +83,6 @@ def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
     return out if isinstance(out, np.ndarray) else view(out)
 
 
-def has_grad(source: Any) -> bool:
-    """Whether it is an ndarray or a field of ours whose `grad` or `dual` has memory."""
-    derivatives = (getattr(source, kind, None) for kind in ("grad", "dual"))
-    return isinstance(source, Viewable) and any(
-        getattr(derivative, "shape", None) is not None for derivative in derivatives
-    )
-
-
 def _on_host(source: Any, make_view: Callable[[Any], Array]) -> Array:
     try:
         return make_view(source)

@@ -1,31 +1,100 @@
-"""The Python side of the hook that every launch, fill and copy passes."""
+"""The Python side of the hook that every launch, fill, copy and read passes.
+
+A tape or a recording is the observer of its own thread. What any other thread does goes to the
+bystander, but only while some watcher has asked to be told of it.
+"""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from emberjit import _native
 
+# For each array: its name in the kernel or "", its storage or view, and whether it is written.
+Uses: TypeAlias = Sequence[tuple[str, Any, bool]]
+Watcher: TypeAlias = Callable[[str, Uses], None]
+
 
 class Observer(Protocol):
-    """It sees its own thread alone, and is not told of what its methods do."""
+    """It is not told of what its own methods do."""
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         """Runs a kernel, and gives its result. There is one argument for each parameter."""
 
-    def read_element(self, storage: _native.Storage, key: Any) -> None:
-        """Comes before the host reads one element."""
+    def operate(self, name: str, result: Any, operands: tuple[Any, ...]) -> None:
+        """Comes before an eager operation. `result` is None if that is a Python number."""
+
+    def read(self, storage: _native.Storage, copy: Any = None) -> None:
+        """The host has got a copy of all of it, or else is about to get a view."""
+
+    def read_element(self, storage: _native.Storage, key: Any) -> Any:
+        """Reads one element for the host, and gives it."""
 
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
         """Comes before the host writes the element `key`, or with `...` all of them. `source` is
-        the array that is copied in, or the element's value, or None."""
+        the array that is copied in, or the value that is stored."""
 
 
 @contextlib.contextmanager
-def suspended() -> Iterator[Any]:
-    """Hides what runs inside from this thread's observer, and gives that, or None."""
-    observer = _native.observe(None)
+def observed_by(observer: Any) -> Iterator[Any]:
+    """Gives this thread another observer for a while, and yields the one before, or None."""
+    previous = _native.observe(observer)
     try:
-        yield observer
+        yield previous or None
     finally:
-        _native.observe(observer)
+        _native.observe(previous)
+
+
+def suspended() -> contextlib.AbstractContextManager[Any]:
+    """Hides what runs inside from every observer, and yields this thread's, or None."""
+    return observed_by(False)
+
+
+_watchers: list[Watcher] = []
+
+
+def tell_watchers(title: str, uses: Uses, but: Watcher | None = None) -> None:
+    for watcher in tuple(_watchers):
+        if watcher != but:
+            watcher(title, uses)
+
+
+class _Bystander:
+    def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
+        held = kernel._hold(0, arguments)
+        tell_watchers(f"kernel `{kernel.__name__}`", held.arrays())
+        return held.run()
+
+    def operate(self, name: str, result: Any, operands: tuple[Any, ...]) -> None:
+        uses = [("", result, True), *(("", operand, False) for operand in operands)]
+        tell_watchers(f"the operation `{name}`", [use for use in uses if is_array(use[1])])
+
+    def read(self, storage: _native.Storage, copy: Any = None) -> None:
+        tell_watchers("Python", [("", storage, False)])
+
+    def read_element(self, storage: _native.Storage, key: Any) -> Any:
+        self.read(storage)
+        return storage[key]
+
+    def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
+        sources = [("", source, False)] if isinstance(source, _native.Storage) else []
+        tell_watchers("Python", [("", storage, True), *sources])
+
+
+def is_array(operand: Any) -> bool:
+    """Whether an operand of an eager operation is memory, and not a number or a vector."""
+    return isinstance(operand, _native.Storage | _native.DeviceView | np.ndarray)
+
+
+def watch_other_threads(watcher: Watcher) -> None:
+    """Has `watcher(title, uses)` told of whatever threads with no observer do to arrays."""
+    _watchers.append(watcher)
+    _native.set_bystander(_Bystander())
+
+
+def unwatch_other_threads(watcher: Watcher) -> None:
+    _watchers.remove(watcher)
+    if not _watchers:
+        _native.set_bystander(None)

@@ -163,9 +163,21 @@ class _Scope:
             if is_written:
                 self._results.add(array)
 
-    def read_element(self, storage: Storage, key: Any) -> None:
+    def read_element(self, storage: Storage, key: Any) -> Any:
         if not self._has_read_result and storage in self._results:
             self._has_read_result = _owner(storage, self._kind) is not None
+        return storage[key]
+
+    def read(self, storage: Storage, copy: Any = None) -> None:
+        pass
+
+    def operate(self, name: str, result: Any, operands: tuple[Any, ...]) -> None:
+        if any(_owner(x, kind) is not None for x in operands for kind in ("grad", "dual")):
+            raise NotImplementedError(
+                f"{name}: an operand has a gradient, and only kernels are differentiated"
+            )
+        if isinstance(result, Storage):
+            self.write(result, ..., None)  # type: ignore[attr-defined]
 
     def _ends_derivative(self, target: Any, key: Any, value: Any) -> bool:
         """Whether a write from Python does. An input that is being set keeps its own."""
@@ -360,8 +372,10 @@ class _Bystander:
     def __init__(self, tape: Tape, is_constant: bool) -> None:
         self._tape, self._is_constant = tape, is_constant
 
-    def read_element(self, storage: Storage, key: Any) -> None:
-        pass
+    def read_element(self, storage: Storage, key: Any) -> Any:
+        return storage[key]
+
+    read, operate = _Scope.read, _Scope.operate
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         held = kernel._hold(0, arguments)
@@ -463,9 +477,9 @@ class _Replaced:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         with _observer.suspended() as observer:
-            if observer is None:
-                return self.run(*arguments, **keywords)
-            return observer.replace(self, *arguments, **keywords)
+            if observer is not None:
+                return observer.replace(self, *arguments, **keywords)
+        return self.run(*arguments, **keywords)
 
     def __get__(self, instance: object, owner: type | None = None) -> "_Replaced":
         if instance is None:

@@ -7,7 +7,6 @@ import pickle
 import pydoc
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -356,18 +355,6 @@ def test_an_operand_outlasts_a_reset_during_the_operation(native):
     ti.min(a, [Resets()], out=out)
     assert a.shape is None
     assert (out == 1).all()
-
-
-def test_an_observer_is_told_of_each_operation(native):
-    a, tracked, told = own([1]), ti.ndarray(float, 1, needs_grad=True), []
-    ti._native.observe(SimpleNamespace(write=lambda *what: told.append(what)))
-    try:
-        result = a + 2
-        with raises_mentioning(NotImplementedError, "only kernels are differentiated"):
-            tracked.sum()
-    finally:
-        ti._native.observe(None)
-    assert told == [(result, ..., ("add", a, 2))]
 
 
 def test_no_derivative_is_dropped_silently(native):

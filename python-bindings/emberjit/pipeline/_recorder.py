@@ -193,8 +193,10 @@ class Recorder(_native.RecorderBase):
         elif target is not None:
             self.graph.origins.copy(Memory.of(target), Memory.of(storage))
 
-    def read_element(self, storage: _native.Storage, key: Any) -> None:
+    def read_element(self, storage: _native.Storage, key: Any) -> Any:
+        element = storage[key]
         self.read(storage)
+        return element
 
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
         if key is Ellipsis:  # which is a fill or a copy

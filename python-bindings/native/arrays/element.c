@@ -58,9 +58,9 @@ static PyObject *get_from_device(const ej_ndarray *self, const ej_array *part) {
 }
 
 PyObject *ej_ndarray_get(PyObject *self, PyObject *key) {
+    if (ej_observer()) return ej_call_hidden(ej_observer(), "read_element", "(OO)", self, key);
     char *element = element_at(SELF, key);
-    if (!element || (ej_observer() && !ej_observer_tell("read_element", "(OO)", self, key)))
-        return NULL;
+    if (!element) return NULL;
     if (!SELF->element.rank && !SELF->array.on_device)
         return ej_load_python(element, SELF->element);
     ej_array part = in_place(SELF, element);

@@ -161,7 +161,7 @@ PyObject *ej_ndarray_numpy_part(const ej_ndarray *self, const ej_array *part) {
 }
 
 static PyObject *ndarray_view(PyObject *self, PyObject *Py_UNUSED(none)) {
-    if (!ej_ndarray_require_readable(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
+    if (!ej_ndarray_require_readable(SELF) || !EJ_OBSERVE("read", "(O)", self)) return NULL;
     if (!SELF->array.on_device) return ej_ndarray_numpy_part(SELF, &SELF->array);
     return PyErr_Format(PyExc_ValueError, "the array is on a GPU, so NumPy can only have a copy");
 }
@@ -227,14 +227,14 @@ static PyObject *ndarray_form(PyObject *self, PyObject *Py_UNUSED(none)) {
 }
 
 static PyObject *ndarray_export(PyObject *self, PyObject *Py_UNUSED(none)) {
-    if (!ej_ndarray_require_live(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
+    if (!ej_ndarray_require_live(SELF) || !EJ_OBSERVE("read", "(O)", self)) return NULL;
     ej_buffer_note_export(SELF->buffer);
     return Py_BuildValue("NN", PyLong_FromVoidPtr(SELF->array.data),
                          ej_tuple_of(SELF->array.strides_bytes, SELF->array.ndim));
 }
 
 static PyObject *ndarray_dlpack(PyObject *self, PyObject *is_versioned) {
-    if (!ej_ndarray_require_readable(SELF) || !EJ_RECORD("read", "(O)", self)) return NULL;
+    if (!ej_ndarray_require_readable(SELF) || !EJ_OBSERVE("read", "(O)", self)) return NULL;
     if (!SELF->array.on_device) return PyErr_Format(PyExc_ValueError, "the array is not on a GPU");
     ej_buffer_note_export(SELF->buffer);
     return ej_dlpack_write(&SELF->array, SELF->buffer, is_versioned == Py_True);

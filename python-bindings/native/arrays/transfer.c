@@ -45,7 +45,7 @@ bool ej_ndarray_transfer(const ej_ndarray *self, const ej_array *to, const ej_ar
 }
 
 PyObject *ej_ndarray_fill(PyObject *self, PyObject *value) {
-    if (!ej_observe_write(self, NULL, NULL)) return NULL;
+    if (!ej_observe_write(self, NULL, value)) return NULL;
     uint64_t element[EJ_MAX_COMPONENTS];
     work w;
     if (!ej_ndarray_convert(SELF, value, element) || !ej_ndarray_require_live(SELF) ||
@@ -77,7 +77,7 @@ PyObject *ej_ndarray_read_into(PyObject *self, PyObject *target) {
     bool is_done =
         ej_ndarray_require_readable(SELF) &&
         require_same_form(SELF, ej_array_from_numpy(target, &to) && !to.read_only, &to) &&
-        ej_ndarray_transfer(SELF, &to, &SELF->array) && EJ_RECORD("read", "(OO)", self, target);
+        ej_ndarray_transfer(SELF, &to, &SELF->array) && EJ_OBSERVE("read", "(OO)", self, target);
     return is_done ? Py_NewRef(target) : NULL;
 }
 

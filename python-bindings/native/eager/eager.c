@@ -243,7 +243,7 @@ static bool check_out(operation *self, ej_dtype dtype, const shape *whole) {
 
 static bool settle_result(operation *self, ej_type element, const shape *whole) {
     if (self->objects[0]) return check_out(self, element.dtype, whole);
-    if (self->has_only_numpy && !self->device && !ej_observer()) {
+    if (self->has_only_numpy && !self->device && !ej_is_recording()) {
         self->objects[0] = ej_eager_numpy_result(element.dtype, whole->ndim, whole->extents,
                                                  operand_of_shape(self, whole));
         return self->objects[0] && read_array(self, 0);
@@ -255,26 +255,12 @@ static bool settle_result(operation *self, ej_type element, const shape *whole) 
     return read_array(self, 0);
 }
 
-/* To an observer it is a write of the result from (operation, *operands). */
+/* A recorder is told more, once the launch is planned. */
 static bool tell_observer(const operation *self) {
-    for (uint32_t i = 1; i <= self->count; i++) {
-        PyObject *has_grad = ej_package_object("emberjit._exchange", "has_grad");
-        if (has_grad) Py_SETREF(has_grad, PyObject_CallOneArg(has_grad, self->items[i - 1]));
-        Py_XDECREF(has_grad); /* a bool */
-        if (has_grad == Py_True)
-            return refuse(self, PyExc_NotImplementedError,
-                          "an operand has a gradient, and only kernels are differentiated");
-        if (!has_grad) return false;
-    }
-    if (!self->held[0]) return true;
-    PyObject *name = PyUnicode_FromString(ej_ops[self->op].name);
-    PyObject *source = name ? PyTuple_Pack(self->count + 1, name, self->objects[1],
-                                           self->objects[2], self->objects[3])
-                            : NULL;
-    bool is_told = source && ej_observe_write(self->objects[0], NULL, source);
-    Py_XDECREF(name);
-    Py_XDECREF(source);
-    return is_told;
+    PyObject *operands =
+        PyTuple_Pack(self->count, self->objects[1], self->objects[2], self->objects[3]);
+    return operands && EJ_OBSERVE("operate", "(sON)", ej_ops[self->op].name,
+                                  self->objects[0] ?: Py_None, operands);
 }
 
 static bool launch(operation *self, ej_eager_value *values) {
@@ -394,7 +380,7 @@ static int find_operands(operation *self, PyObject *const *items, PyObject *out)
 
 /* From a GPU it is a copy, which a recorder must follow. */
 static PyObject *give_to_numpy(PyObject *result) {
-    PyObject *given = ej_call_unobserved(result, "__array__");
+    PyObject *given = ej_call_hidden(result, "__array__", "()");
     if (given && ej_as_ndarray(result)->array.on_device &&
         !(EJ_RECORD("copy", "(OO)", given, result) && EJ_RECORD("settle", "()")))
         Py_CLEAR(given);

@@ -208,7 +208,7 @@ static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool i
 
 static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
     if (ej_observer() && (!self->mode || ej_is_recording()))
-        return ej_observer_launch((PyObject *)self, arguments,
+        return ej_observer_launch(ej_observer(), (PyObject *)self, arguments,
                                   PyTuple_GET_SIZE(self->base.parameters));
     return resolve(self, arguments, false, false);
 }

@@ -5,23 +5,38 @@
 
 #include "python-bindings/native/native.h"
 
-/* This thread's, or NULL. It has the methods of emberjit._observer.Observer. */
+/* This thread's own, or else the bystander, or NULL. It has the methods of
+ * emberjit._observer.Observer. */
 PyObject *ej_observer_of_thread(void);
-extern size_t ej_observed_threads;
+extern size_t ej_observer_count;
 
 static inline PyObject *ej_observer(void) {
-    return ej_observed_threads ? ej_observer_of_thread() : NULL;
+    return ej_observer_count ? ej_observer_of_thread() : NULL;
 }
 
-/* Has the observer run a launch. It is not told of what it does meanwhile. */
-PyObject *ej_observer_launch(PyObject *kernel, PyObject *const *arguments, Py_ssize_t count);
+/* Whether it has no observer of its own, and is not hidden either. */
+bool ej_thread_is_unobserved(void);
 
-bool ej_observer_tell_write(PyObject *storage, PyObject *key, PyObject *source);
+/* Calls a method out of every observer's sight. The format is Py_BuildValue's, for a tuple. */
+PyObject *ej_call_hidden(PyObject *object, const char *method, const char *format, ...);
+
+static inline bool ej_succeeded_steal(PyObject *result) {
+    Py_XDECREF(result);
+    return result;
+}
+
+/* Calls a method of the observer, if there is one. Gives false if that raises. */
+#define EJ_OBSERVE(...) \
+    (!ej_observer() || ej_succeeded_steal(ej_call_hidden(ej_observer(), __VA_ARGS__)))
+
+/* Has an observer run a launch. */
+PyObject *ej_observer_launch(PyObject *observer, PyObject *kernel, PyObject *const *arguments,
+                             Py_ssize_t count);
 
 /* Call before the host writes an ndarray: one element if there is a `key`, else all of it. `source`
- * is the array that is copied in, or the element's value. Either may be NULL. */
+ * is the array that is copied in, or the value that is stored. */
 static inline bool ej_observe_write(PyObject *storage, PyObject *key, PyObject *source) {
-    return !ej_observer() || ej_observer_tell_write(storage, key, source);
+    return EJ_OBSERVE("write", "(OOO)", storage, key ?: Py_Ellipsis, source);
 }
 
 /* An observer of this class records a pipeline, and is told more: see emberjit.pipeline._recorder.
@@ -33,12 +48,7 @@ static inline bool ej_is_recording(void) {
     return observer && PyObject_TypeCheck(observer, &ej_recorder_class);
 }
 
-/* Calls a method of the observer. The format is Py_BuildValue's, for a tuple. */
-bool ej_observer_tell(const char *method, const char *format, ...);
-#define EJ_RECORD(...) (!ej_is_recording() || ej_observer_tell(__VA_ARGS__))
-
-/* Calls a method of `object` that takes no arguments, out of the observer's sight. */
-PyObject *ej_call_unobserved(PyObject *object, const char *method);
+#define EJ_RECORD(...) (!ej_is_recording() || EJ_OBSERVE(__VA_ARGS__))
 
 bool ej_observer_init(PyObject *module);
 
