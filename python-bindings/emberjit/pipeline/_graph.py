@@ -5,9 +5,9 @@ import enum
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from emberjit._memory import Memory, MemoryMap, digest
 from emberjit._ndarray import Array
 from emberjit.pipeline._errors import ExportError, caller
-from emberjit.pipeline._memory import Memory, MemoryMap, digest
 from emberjit.pipeline._origins import Edge, Origins
 from emberjit.pipeline._program import Kind, Port, Program, state_output
 

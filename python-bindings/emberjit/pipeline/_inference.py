@@ -9,9 +9,9 @@ import numpy as np
 
 from emberjit import _native
 from emberjit._errors import ArgumentError
+from emberjit._memory import operand
 from emberjit._ndarray import Array
 from emberjit.pipeline import _bundle
-from emberjit.pipeline._memory import operand
 from emberjit.pipeline._ports import is_array
 
 TAKES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}  # NumPy's kinds of number

@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
+from emberjit._memory import Memory, is_dense, row_major
 from emberjit.pipeline._errors import Place
-from emberjit.pipeline._memory import Memory, is_dense, row_major
 from emberjit.pipeline._program import Argument, Buffer, Kind, Port, Program, Step, View
 from emberjit.pipeline._regions import Region, Regions
 

@@ -7,8 +7,8 @@ memory alive, so an address cannot come to mean another array; it is dropped a t
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from emberjit._memory import Memory, MemoryMap, digest
 from emberjit.pipeline._errors import ExportError
-from emberjit.pipeline._memory import Memory, MemoryMap, digest
 from emberjit.pipeline._program import Kind, Port
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from emberjit import _native
 from emberjit._field import DenseField, Field, StructField
 from emberjit._matrix import Matrix
+from emberjit._memory import Memory
 from emberjit._ndarray import Array
 from emberjit.pipeline import _bundle
-from emberjit.pipeline._memory import Memory
 
 RESERVED_KEYS = "name", "dtype", "shape", "type"
 

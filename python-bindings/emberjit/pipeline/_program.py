@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from emberjit import _native
+from emberjit._memory import Memory, Shape
 from emberjit._ndarray import Array
 from emberjit.pipeline._errors import Place, Use
-from emberjit.pipeline._memory import Memory, Shape
 
 
 class Backend(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native, _observer
+from emberjit._memory import Memory
 from emberjit.pipeline._errors import ExportError, caller
 from emberjit.pipeline._graph import Graph
-from emberjit.pipeline._memory import Memory
 from emberjit.pipeline._ports import Number, Tensor, check_name
 from emberjit.pipeline._program import Backend, Kernel, Program
 from emberjit.pipeline._trace import Launch, Trace

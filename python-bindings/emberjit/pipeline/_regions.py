@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from emberjit import _native
+from emberjit._memory import Memory
 from emberjit.pipeline._errors import Use, caller
-from emberjit.pipeline._memory import Memory
 
 
 @dataclasses.dataclass(eq=False)

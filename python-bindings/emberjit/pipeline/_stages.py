@@ -12,11 +12,11 @@ from emberjit._annotations import NDArray
 from emberjit._definition import kernel
 from emberjit._errors import CompilationError
 from emberjit._loops import grouped
+from emberjit._memory import is_dense, reach, row_major
 from emberjit._ndarray import Array
 from emberjit.pipeline import _bundle
 from emberjit.pipeline._errors import ExportError
 from emberjit.pipeline._graph import Stage
-from emberjit.pipeline._memory import is_dense, reach, row_major
 from emberjit.pipeline._program import Argument, Kernel, Port, Step, View
 
 CPU_TARGETS = "sse4.2", "avx2", "avx512"  # each runs where the next does

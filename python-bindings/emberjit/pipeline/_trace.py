@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emberjit import _native
+from emberjit._memory import Memory
 from emberjit.pipeline import _ports
 from emberjit.pipeline._errors import Use, caller
 from emberjit.pipeline._layout import Layout
-from emberjit.pipeline._memory import Memory
 from emberjit.pipeline._ports import Number, Tensor, TensorSemantics
 from emberjit.pipeline._program import (
     Argument,
