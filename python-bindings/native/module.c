@@ -1,6 +1,7 @@
 /* emberjit._native: the module. */
 #include "bundle/description.h"
 #include "python-bindings/native/arrays/convert.h"
+#include "python-bindings/native/arrays/intercept.h"
 #include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/arrays/type.h"
 #include "python-bindings/native/classes.h"
@@ -66,6 +67,7 @@ static bool fill_module(PyObject *module) {
     EJ_PARAMETER_KINDS(ADD_KIND)
     if (!ej_convert_init() || !ej_lowering_init(module) || !ej_reach_init(module)) return false;
     if (!ej_capture_init(module) || PyModule_AddType(module, &ej_replay_class) < 0) return false;
+    if (!ej_intercept_init(module)) return false;
     ej_eager_add_operators(&ej_ndarray_class);
     PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
                                &ej_kernel_class, &ej_variant_class,  &ej_field_class,
