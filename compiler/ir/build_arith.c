@@ -140,16 +140,25 @@ static ej_dtype operand_type(const ej_builder *b, ej_op op, ej_dtype dtype) {
     return ej_op_has(op, EJ_COUNTS) && dtype == EJ_U1 ? b->options.default_ip : dtype;
 }
 
-/* The exact remainder, brought to the divisor's side of zero. */
+static ej_node *negated_if(ej_builder *b, ej_node *condition, ej_node *x) {
+    ej_node *negated = EJ_APPEND(&b->at, EJ_OP_NEG, x->type, x);
+    return EJ_APPEND(&b->at, EJ_OP_SELECT, x->type, condition, negated, x);
+}
+
+/* The exact remainder, brought to the divisor's side of zero. It is worked out for a positive
+ * divisor, where adding 0.0 turns -0.0 into 0.0, so a zero gets the divisor's sign too. */
 static ej_node *float_remainder(ej_builder *b, ej_node *dividend, ej_node *divisor) {
     const ej_cursor *at = &b->at;
-    ej_node *rest = EJ_APPEND(at, EJ_OP_RAW_MOD, divisor->type, dividend, divisor),
-            *zero = ej_const_float(b->module, rest->type, 0);
-    ej_node *is_past = EJ_APPEND(
-        at, EJ_OP_SELECT, EJ_U1, EJ_APPEND(at, EJ_OP_GT, EJ_U1, divisor, zero),
-        EJ_APPEND(at, EJ_OP_LT, EJ_U1, rest, zero), EJ_APPEND(at, EJ_OP_GT, EJ_U1, rest, zero));
-    return EJ_APPEND(at, EJ_OP_ADD, rest->type, rest,
-                     EJ_APPEND(at, EJ_OP_SELECT, rest->type, is_past, divisor, zero));
+    ej_dtype type = divisor->type;
+    ej_node *zero = ej_const_float(b->module, type, 0),
+            *is_negative = EJ_APPEND(at, EJ_OP_LT, EJ_U1, divisor, zero);
+    ej_node *rest =
+        negated_if(b, is_negative, EJ_APPEND(at, EJ_OP_RAW_MOD, type, dividend, divisor));
+    ej_node *is_past = EJ_APPEND(at, EJ_OP_LT, EJ_U1, rest, zero),
+            *size = negated_if(b, is_negative, divisor);
+    rest = EJ_APPEND(at, EJ_OP_ADD, type, rest,
+                     EJ_APPEND(at, EJ_OP_SELECT, type, is_past, size, zero));
+    return negated_if(b, is_negative, rest);
 }
 
 /* A quotient that was rounded up to a whole number, as 1 / 0.1 is, leaves most of a divisor over.

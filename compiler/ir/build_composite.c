@@ -111,6 +111,14 @@ static ej_value reciprocal(ej_builder *b, ej_value value) {
     return ej_build_binary(b, EJ_OP_DIV, ej_build_int(b, EJ_VOID, 1), value);
 }
 
+/* A reciprocal has at least the default float type, so that of a small f16 does not overflow. This
+ * takes what was computed from it back to the type of the operand, if that is a float. */
+static ej_value in_type_of(ej_builder *b, ej_value operand, ej_value result) {
+    ej_dtype dtype = ej_value_type(b, operand).dtype;
+    bool is_wider = ej_dtype_is_float(dtype) && ej_value_type(b, result).dtype != dtype;
+    return is_wider ? ej_build_cast(b, result, dtype) : result;
+}
+
 static ej_value inverse(ej_builder *b, ej_value matrix) {
     uint32_t n = ej_value_type(b, matrix).rows, all = (1u << n) - 1;
     ej_value scale = reciprocal(b, minor(b, matrix, all, all)), parts[16];
@@ -162,7 +170,7 @@ ej_value ej_build_composite(ej_builder *b, ej_op op, const ej_value *operands, s
     case EJ_OP_NORMALIZED:
         if (type.rank != 1) return reject(b, op, "a vector", operands, 1);
         y = plus_epsilon(b, ej_build_unary(b, EJ_OP_NORM, x), operands, count);
-        return mul(b, x, reciprocal(b, y));
+        return in_type_of(b, x, mul(b, x, reciprocal(b, y)));
     case EJ_OP_TRANSPOSE:
         return type.rank == 2 ? transpose(b, x) : reject(b, op, "a matrix", operands, count);
     case EJ_OP_TRACE:
@@ -172,7 +180,7 @@ ej_value ej_build_composite(ej_builder *b, ej_op op, const ej_value *operands, s
     case EJ_OP_INVERSE:
         if (!is_square || type.rows > 4)
             return reject(b, op, "a square matrix of at most 4x4", operands, count);
-        if (op == EJ_OP_INVERSE) return inverse(b, x);
+        if (op == EJ_OP_INVERSE) return in_type_of(b, x, inverse(b, x));
         return minor(b, x, (1u << type.rows) - 1, (1u << type.rows) - 1);
     case EJ_OP_SUM: return reduce(b, EJ_OP_ADD, x);
     case EJ_OP_LEAST: return reduce(b, EJ_OP_MIN, x);

@@ -8,6 +8,17 @@ static bool is_int(const ej_node *node, int64_t value) {
     return ej_node_is_const(node) && node->integer == ej_dtype_wrap(node->type, (uint64_t)value);
 }
 
+/* Rounds toward zero, to the nearest integer that the type holds. A NaN gives 0. */
+static int64_t saturate(double real, ej_dtype to) {
+    bool is_signed = ej_dtype_is_signed(to);
+    int bits = (int)ej_dtype_bits(to) - is_signed;
+    uint64_t greatest = UINT64_MAX >> (64 - bits);
+    if (real >= ldexp(1, bits)) return (int64_t)greatest;
+    if (real >= 0) return (int64_t)(uint64_t)real;
+    if (isnan(real) || !is_signed) return 0;
+    return real > -ldexp(1, bits) ? (int64_t)real : (int64_t)~greatest;
+}
+
 static ej_node *fold_cast(ej_module *module, ej_dtype to, ej_node *value) {
     ej_dtype from = value->type;
     if (from == to) return value;
@@ -23,8 +34,7 @@ static ej_node *fold_cast(ej_module *module, ej_dtype to, ej_node *value) {
     double real = value->real;
     if (ej_dtype_is_float(to)) return ej_const_float(module, to, real);
     if (to == EJ_U1) return ej_const_int(module, to, real != 0);
-    if (real >= 0x1p63 && real < 0x1p64) return ej_const_int(module, to, (int64_t)(uint64_t)real);
-    return ej_const_int(module, to, fabs(real) < 0x1p63 ? (int64_t)real : INT64_MIN);
+    return ej_const_int(module, to, saturate(real, to));
 }
 
 static ej_node *fold_comparison(ej_module *module, ej_op op, const ej_node *a, const ej_node *b) {

@@ -10,18 +10,22 @@
 #include "base/format.h"
 
 /* clang-format off */
+#define F32_FORMS(X, stem, accuracy) \
+    X(stem##f16_##accuracy##avx512f) X(stem##f8_##accuracy##avx2) \
+    X(stem##f4_##accuracy##avx2128)  X(stem##f4_##accuracy##sse4)
+#define F64_FORMS(X, stem, accuracy) \
+    X(stem##d8_##accuracy##avx512f)  X(stem##d4_##accuracy##avx2) \
+    X(stem##d2_##accuracy##avx2128)  X(stem##d2_##accuracy##sse4)
+
 #define SLEEF_FORMS(X, function, accuracy) \
-    X(Sleef_##function##f16_##accuracy##avx512f) X(Sleef_##function##d8_##accuracy##avx512f) \
-    X(Sleef_##function##f8_##accuracy##avx2)     X(Sleef_##function##d4_##accuracy##avx2) \
-    X(Sleef_##function##f4_##accuracy##avx2128)  X(Sleef_##function##d2_##accuracy##avx2128) \
-    X(Sleef_##function##f4_##accuracy##sse4)     X(Sleef_##function##d2_##accuracy##sse4)
+    F32_FORMS(X, Sleef_##function, accuracy) F64_FORMS(X, Sleef_##function, accuracy)
 
 #define SLEEF_BOTH(X, function) SLEEF_FORMS(X, function, u10) SLEEF_FORMS(X, function, u35)
 
 #define LIBRARY_IMPORTS(X) \
     X(memcpy) X(memmove) X(memset) X(fmaf) X(fma) X(fmodf) X(fmod) \
     X(__truncdfhf2) X(__truncsfhf2) X(__extendhfsf2) X(__extendhfdf2) \
-    SLEEF_FORMS(X, exp, u10) SLEEF_FORMS(X, pow, u10) SLEEF_FORMS(X, fmod, ) \
+    F32_FORMS(X, Sleef_exp, u10) F32_FORMS(X, Sleef_pow, u10) SLEEF_FORMS(X, fmod, ) \
     SLEEF_BOTH(X, log) SLEEF_BOTH(X, sin) SLEEF_BOTH(X, cos) SLEEF_BOTH(X, tan) \
     SLEEF_BOTH(X, asin) SLEEF_BOTH(X, acos) SLEEF_BOTH(X, atan2) SLEEF_BOTH(X, tanh)
 
@@ -29,6 +33,12 @@
 #define AS_DECLARATION(name) ej_imported_function import_##name __asm__(#name);
 #define AS_ROW(name) {#name, import_##name},
 LIBRARY_IMPORTS(AS_DECLARATION)
+
+/* overflow.c stands in for these functions of SLEEF's. */
+#define STAND_INS(X) F64_FORMS(X, exp, u10) F64_FORMS(X, pow, u10)
+#define AS_STAND_IN_DECLARATION(name) AS_DECLARATION(ej_##name)
+#define AS_STAND_IN_ROW(name) {"Sleef_" #name, import_ej_##name},
+STAND_INS(AS_STAND_IN_DECLARATION)
 /* clang-format on */
 
 ej_imported_function ej_block_poll; /* in poll_entry.c */
@@ -55,7 +65,7 @@ static const struct {
 } imports[] = {{"ej_block_fault", (ej_imported_function *)block_fault},
                {"ej_block_print", (ej_imported_function *)block_print},
                {"ej_block_poll", ej_block_poll},
-               LIBRARY_IMPORTS(AS_ROW)};
+               LIBRARY_IMPORTS(AS_ROW) STAND_INS(AS_STAND_IN_ROW)};
 
 ej_imported_function *ej_import_find(const char *name) {
     for (size_t i = 0; i < EJ_COUNT_OF(imports); i++)

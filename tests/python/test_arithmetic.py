@@ -141,13 +141,32 @@ def test_float_floor_division_and_remainder_are_pythons(target, name, fast_math)
         return a // b, a % b
 
     target(fast_math=fast_math)
-    dividends = [7.5, -7.5, 0, 4, -0.25, 1, -1, 0.3, 6, 60000, 2224.2476, -1e-7, 1e10, 1e22]
+    dividends = [
+        7.5,
+        -7.5,
+        0,
+        -0.0,
+        4,
+        -4,
+        -0.25,
+        1,
+        -1,
+        0.3,
+        6,
+        60000,
+        2224.2476,
+        -1e-7,
+        1e10,
+        1e22,
+    ]
     divisors = [2, -2, 0.5, -8, 0.1, -0.1, 0.01, 3, 7, math.tau, math.inf, -math.inf]
     with np.errstate(all="ignore"):
         a, b = all_pairs(*(np.array(x).astype(FLOAT_TYPES[name]) for x in (dividends, divisors)))
         quotients, remainders = divide(a, b)
     found = table(ti.func(divide), 2, a, b)
     np.testing.assert_array_equal(found[1], remainders)
+    is_zero = remainders == 0
+    np.testing.assert_array_equal(np.signbit(found[1][is_zero]), b[is_zero] < 0)
     is_countable = np.abs(quotients) < 2 ** np.finfo(a.dtype).nmant
     np.testing.assert_array_equal(found[0][is_countable], quotients[is_countable])
 
@@ -256,6 +275,24 @@ def test_math_functions_handle_the_ends_of_their_domains():
     with np.errstate(all="ignore"):
         expected = [np.exp(x), np.log(x), np.sqrt(x), np.sin(x), np.tanh(x), np.floor(x)]
     np.testing.assert_allclose(table(apply, 6, x, x), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("fast_math", [True, False])
+def test_powers_are_finite_up_to_the_largest_double(target, fast_math):
+    def powers(a, b):
+        return a**b, (-a) ** b
+
+    def exponential(x):
+        return ti.exp(x)
+
+    target(fast_math=fast_math)
+    results = np.finfo(float).max * (1 - np.logspace(-12, -4, 19))
+    for exponent in (1.0, 17.0, -3.0):
+        a, b = results ** (1 / exponent), np.full(19, exponent)
+        np.testing.assert_allclose(table(ti.func(powers), 2, a, b), powers(a, b), rtol=1e-15)
+    x = np.append(np.log(results), [709.783, 710, 1, math.nan])
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(mapped(ti.func(exponential), x), np.exp(x), rtol=1e-15)
 
 
 def test_round_breaks_ties_away_from_zero():
@@ -387,6 +424,59 @@ def test_a_float_is_truncated_over_the_whole_range_of_an_integer(name, value):
 
     out = mapped(truncate, np.full(19, value, np.float32), dtype=INTEGER_TYPES[name])
     assert out.tolist() == [int(value)] * 19
+
+
+def saturated(value, numpy_type):
+    limits = np.iinfo(numpy_type)
+    return 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
+
+
+@pytest.mark.parametrize("name", FLOAT_TYPES)
+def test_a_float_that_an_integer_cannot_hold_saturates(name):
+    dtypes = [getattr(ti, other) for other in INTEGER_TYPES]
+
+    @ti.kernel
+    def cast_all(values: AnyArray, out: AnyArray):
+        for i in values:
+            for k in ti.static(range(len(dtypes))):
+                out[k, i] = ti.cast(values[i], dtypes[k])
+
+    with np.errstate(over="ignore"):
+        ends = np.exp2([0, 7, 8, 15, 16, 31, 32, 63, 64, 100]).astype(FLOAT_TYPES[name])
+        sizes = [ends, ends - 1, ends + 1, np.nextafter(ends, 0), np.nextafter(ends, np.inf)]
+    sizes = np.concatenate([*sizes, np.array([math.nan, math.inf], ends.dtype)])
+    values = np.concatenate([sizes, -sizes])
+    out = np.zeros((len(dtypes), len(values)), np.uint64)
+    cast_all(values, out)
+    expected = [[saturated(x, t) % 2**64 for x in values.tolist()] for t in INTEGER_TYPES.values()]
+    assert out.tolist() == expected
+
+
+def test_a_constant_saturates_as_a_run_time_value_does():
+    dtypes = [getattr(ti, other) for other in INTEGER_TYPES]
+    values = [3e9, -3e9, 300.5, -0.5, -1.0, 2.0**63, -(2.0**63), 1e30, -math.inf, math.nan]
+
+    @ti.kernel
+    def cast_all(out: AnyArray):
+        for k, i in ti.static(ti.ndrange(len(dtypes), len(values))):
+            out[k, i] = ti.cast(values[i], dtypes[k])
+
+    out = np.zeros((len(dtypes), len(values)), np.uint64)
+    cast_all(out)
+    expected = [[saturated(x, t) % 2**64 for x in values] for t in INTEGER_TYPES.values()]
+    assert out.tolist() == expected
+
+
+def test_normalized_and_inverse_keep_the_type_of_halves():
+    @ti.kernel
+    def apply(x: ti.f16) -> ti.types.vector(2, ti.f32):
+        unit = ti.Vector([3 * x, 4 * x], ti.f16).normalized()
+        inverse = ti.Matrix([[x, 0], [0, x]], ti.f16).inverse()
+        ti.static_assert(unit.dtype == ti.f16 and inverse.dtype == ti.f16)
+        return ti.Vector([unit.x, inverse[0, 0]])
+
+    # The reciprocal of this determinant is past the largest f16.
+    assert list(apply(2**-9)) == [np.float16(0.6), 2**9]
 
 
 def test_a_cast_to_u1_tests_for_nonzero():

@@ -30,10 +30,12 @@ LLVMValueRef ej_emit_convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, e
         b, LLVMBuildCast(b, ej_dtype_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, value, type, ""), "");
 }
 
-/* LLVM 22 moves a select past a cast between floats, and loses the sign of a zero in it
- * (llvm-project issue 157254). */
 static LLVMValueRef cast(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to) {
+    if (ej_dtype_is_float(from) && !ej_dtype_is_float(to) && to != EJ_U1)
+        return ej_emit_saturating_cast(e, value, from, to);
     value = ej_emit_convert(e, value, from, to);
+    /* LLVM 22 moves a select past a cast between floats, and loses the sign of a zero in it
+     * (llvm-project issue 157254). */
     bool is_at_risk = ej_dtype_is_float(from) && ej_dtype_is_float(to) && to != EJ_F16;
     return is_at_risk && e->target->llvm_loses_sign_of_zero ? ej_emit_opaque(e, value) : value;
 }

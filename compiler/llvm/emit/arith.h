@@ -1,11 +1,16 @@
-/* Arithmetic (arith.c), math functions (math.c), and those of them that are in line (formula.c). */
+/* Arithmetic (arith.c), casts to integers (saturate.c), math functions (math.c), and those of them
+ * that are in line (formula.c). */
 #ifndef EJ_COMPILER_EMIT_ARITH_H
 #define EJ_COMPILER_EMIT_ARITH_H
 
 #include "compiler/llvm/emit/value.h"
 
 LLVMValueRef ej_emit_pure(ej_emitter *e, const ej_node *node);
+
+/* The first gives any value for a float that the integer type cannot hold. The second is the
+ * language's cast from a float to an integer other than u1. */
 LLVMValueRef ej_emit_convert(ej_emitter *e, LLVMValueRef value, ej_dtype from, ej_dtype to);
+LLVMValueRef ej_emit_saturating_cast(ej_emitter *e, LLVMValueRef x, ej_dtype from, ej_dtype to);
 
 /* An arithmetic or math op on scalars, or on vectors of any one length. `dtype` is the operands'.
  */

@@ -4,6 +4,11 @@
 
 #include "compiler/llvm/emit/value.h"
 
+/* ---- instructions.c ---- */
+
+/* From f32 to i32 or u32. The instruction saturates, and gives 0 for a NaN. */
+LLVMValueRef ej_nvptx_truncate(ej_emitter *e, LLVMValueRef x, bool is_signed);
+
 /* ---- grid.c ---- */
 
 /* Starts task `index` as a CUDA kernel. */

@@ -13,13 +13,7 @@ INTEGER = Type(I32)
 
 def cast(text, actual, wanted):
     """Converts between two types of component."""
-    if actual is wanted:
-        return text
-    if actual.is_float and not wanted.is_float and wanted is not U1:
-        # Only a value in range has a defined result, and the bounds also replace a NaN.
-        high = 0.75 * (wanted.least + wanted.mask + 1)
-        text = f"ti.min(ti.max({-high if wanted.least else 0.0}, {text}), {high})"
-    return f"ti.cast({text}, {wanted})"
+    return text if actual is wanted else f"ti.cast({text}, {wanted})"
 
 
 def clamped(text, dtype, low, high):
@@ -264,9 +258,7 @@ def _composed(scope, kind, depth):
     if len(shape) == 1 and dice.chance(0.25):
         return _assembled(kind, lambda: expression(scope, Type(dtype), 0))
     form, *shapes = dice.pick(*forms)
-    text = form.format(*(expression(scope, Type(dtype, other), 0) for other in shapes))
-    divides = "normalized" in form or "inverse" in form  # For f16, these give f32.
-    return cast(text, promote(dtype, F32) if divides else dtype, dtype)
+    return form.format(*(expression(scope, Type(dtype, other), 0) for other in shapes))
 
 
 def callable_funcs(scope):

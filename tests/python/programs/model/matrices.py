@@ -109,7 +109,8 @@ class Matrix:
         return scalars.rsqrt(self.norm_sqr() + eps)
 
     def normalized(self, eps=None):
-        return self * _reciprocal(self.norm() if eps is None else self.norm() + eps)
+        scale = _reciprocal(self.norm() if eps is None else self.norm() + eps)
+        return Matrix(self.shape, [cast(item * scale, item.dtype) for item in self.items])
 
     def transpose(self):
         return Matrix(self.shape[::-1], [item for column in self._columns() for item in column])
@@ -134,7 +135,7 @@ class Matrix:
 
         def entry(row, column):
             minor = self._minor([r for r in every if r != column], [c for c in every if c != row])
-            return minor * (-scale if (row + column) % 2 else scale)
+            return cast(minor * (-scale if (row + column) % 2 else scale), minor.dtype)
 
         return Matrix(self.shape, [entry(row, column) for row in every for column in every])
 

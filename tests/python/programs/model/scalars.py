@@ -77,9 +77,10 @@ def cast(number, dtype):
         return Number(dtype, dtype.numpy(value))
     if dtype is U1:
         return Number(U1, int(value != 0))
-    wrapped = dtype.wrap(int(value))
-    assert type(value) is int or wrapped == int(value), "the generator cast a float out of range"
-    return Number(dtype, wrapped)
+    if type(value) is int:
+        return Number(dtype, dtype.wrap(value))
+    saturated = min(max(float(value), dtype.least), dtype.least + dtype.mask)
+    return Number(dtype, int(saturated) if value == value else 0)
 
 
 def bit_cast(number, dtype):
@@ -137,11 +138,6 @@ def _truncated_remainder(left, right):
     return left - right * _truncated_quotient(left, right)
 
 
-def _remainder(left, right):
-    """Python's, except that a float remainder of zero is positive whatever the divisor."""
-    return left % right + type(left)(0)
-
-
 def _extreme(choose):
     """A NaN is ignored, and -0.0 is less than 0.0."""
 
@@ -163,7 +159,7 @@ ARITHMETIC = {
     "mul": operator.mul,
     "truediv": operator.truediv,
     "floordiv": operator.floordiv,
-    "mod": _remainder,
+    "mod": operator.mod,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
