@@ -171,6 +171,19 @@ static ej_status read_shape(const ej_yaml *map, ej_dtype dtype, ej_array *array,
     return ej_port_size_is_allowed(array) ? EJ_OK : EJ_YAML_FAIL(list, "a port has at most 1 TiB");
 }
 
+/* Of the last `count` ports. */
+static ej_status read_exported_names(ej_description *d, const ej_yaml *model, const char *key,
+                                     uint32_t count, ej_diag *diag) {
+    const ej_yaml *list;
+    EJ_TRY(ej_yaml_optional(model, key, EJ_YAML_LIST, &list, diag));
+    if (list->items.count && list->items.count != count)
+        return EJ_YAML_FAIL(list, "the stage has %u ports there, but `%s` has %u", count, key,
+                            list->items.count);
+    ej_port_description *port = d->ports.items + d->ports.count - count;
+    EJ_EACH(item, list->items) (port++)->exported_name = item->value->text;
+    return EJ_OK;
+}
+
 static ej_status read_ports(ej_description *d, const ej_yaml *model, const char *stage,
                             bool are_inputs, uint32_t *count, ej_diag *diag) {
     const ej_yaml *list, *name, *dtype;
@@ -192,7 +205,8 @@ static ej_status read_ports(ej_description *d, const ej_yaml *model, const char 
         EJ_TRY(read_shape(item->value, known, &port.port.array, diag));
         EJ_PUSH(&d->arena, d->ports, port);
     }
-    return EJ_OK;
+    const char *key = are_inputs ? "model_inputs" : "model_outputs";
+    return *count ? read_exported_names(d, model, key, *count, diag) : EJ_OK;
 }
 
 static ej_status read_stage(reading *r, const ej_yaml *name, ej_diag *diag) {

@@ -14,6 +14,8 @@ typedef struct {
     ej_port port;         /* with no data */
     const char *own_name; /* without its stage's */
     bool is_input;
+    /* Of an ONNX stage: what the model that was exported had at this position, or NULL. */
+    const char *exported_name;
     uint32_t source; /* the output that feeds it, if its role says that one does */
     ej_span initial; /* of feedback */
 } ej_port_description;

@@ -57,14 +57,51 @@ static ej_status check_type(const ej_ort *ort, const void *type, const char *nam
                    ej_port_type_name(&port->array).text, name, ej_port_type_name(&found).text);
 }
 
-static uint32_t index_of(char *const *names, uint32_t count, const ej_port *port) {
-    uint32_t index = 0;
-    while (index < count && strcmp(names[index], strchr(port->name, '/') + 1) != 0) index++;
-    return index;
+/* Finds a place among `names` for each of `wanted`: that of the same name if there is one, and
+ * otherwise the first that is left over. Gives how many were placed in that second way. */
+static uint32_t pair_up(const char *const *wanted, const char *const *names, uint32_t count,
+                        uint32_t *places, ej_arena *arena) {
+    bool *is_taken = EJ_NEW(arena, bool, count);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t at = 0;
+        while (at < count && (is_taken[at] || strcmp(names[at], wanted[i]) != 0)) at++;
+        places[i] = at;
+        if (at < count) is_taken[at] = true;
+    }
+    uint32_t unnamed = 0;
+    for (uint32_t i = 0, next = 0; i < count; i++) {
+        if (places[i] < count) continue;
+        while (is_taken[next]) next++;
+        places[i] = next++;
+        unnamed++;
+    }
+    return unnamed;
 }
 
-/* By name if the model has every port's, and otherwise in order. */
-static ej_status match_ports(ej_model *model, bool are_inputs, ej_diag *diag) {
+/* A port meets the name that it met in the model that was exported, wherever a model that was
+ * swapped in has that name. */
+static ej_status place_ports(const ej_port_description *ports, const char *const *names,
+                             uint32_t count, uint32_t *places, ej_arena *arena, ej_diag *diag) {
+    const char **wanted = EJ_NEW(arena, const char *, count),
+               **exported = EJ_NEW(arena, const char *, count);
+    for (uint32_t i = 0; i < count; i++) {
+        wanted[i] = ports[i].own_name;
+        exported[i] = ports[i].exported_name;
+    }
+    bool is_known = count && exported[0];
+    if (is_known) pair_up(wanted, exported, count, places, arena);
+    for (uint32_t i = 0; is_known && i < count; i++) wanted[i] = exported[places[i]];
+    if (pair_up(wanted, names, count, places, arena) < 2 || !is_known) return EJ_OK;
+    uint32_t lost = 0;
+    while (strcmp(wanted[lost], names[places[lost]]) == 0) lost++;
+    return ej_fail(diag, EJ_ERROR_ARGUMENT,
+                   "the model has no `%s` for `%s`; put its new names in place of the old ones in "
+                   "`model_%s`",
+                   wanted[lost], ports[lost].port.name, ports->is_input ? "inputs" : "outputs");
+}
+
+static ej_status match_ports(ej_model *model, const ej_port_description *described, bool are_inputs,
+                             ej_diag *diag) {
     const ej_ort *ort = &model->ort;
     uint32_t first = are_inputs ? 0 : model->input_count,
              count = are_inputs ? model->input_count : model->port_count - first;
@@ -84,10 +121,11 @@ static ej_status match_ports(ej_model *model, bool are_inputs, ej_diag *diag) {
         EJ_TRY(EJ_ORT(AllocatorFree, allocator, name));
     }
     const ej_port *ports = model->ports + first;
-    bool is_by_name = true;
-    for (uint32_t i = 0; i < count; i++) is_by_name &= index_of(names, count, &ports[i]) < count;
+    uint32_t *places = EJ_NEW(&model->arena, uint32_t, count);
+    EJ_TRY(place_ports(described + first, (const char *const *)names, count, places, &model->arena,
+                       diag));
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t index = is_by_name ? index_of(names, count, &ports[i]) : i;
+        uint32_t index = places[i];
         model->names[first + i] = names[index];
         EJ_TRY(are_inputs ? EJ_ORT(SessionGetInputTypeInfo, model->session, index, &type)
                           : EJ_ORT(SessionGetOutputTypeInfo, model->session, index, &type));
@@ -98,8 +136,9 @@ static ej_status match_ports(ej_model *model, bool are_inputs, ej_diag *diag) {
     return EJ_OK;
 }
 
-ej_status ej_model_create(const ej_stage_description *stage, const ej_port *ports,
-                          const ej_pipeline_options *options, ej_model **created, ej_diag *diag) {
+ej_status ej_model_create(const ej_stage_description *stage, const ej_port_description *described,
+                          const ej_port *ports, const ej_pipeline_options *options,
+                          ej_model **created, ej_diag *diag) {
     ej_model *model = *created = ej_heap_alloc(sizeof *model);
     const ej_ort *ort = &model->ort;
     model->ports = ports;
@@ -117,7 +156,7 @@ ej_status ej_model_create(const ej_stage_description *stage, const ej_port *port
                   (int)EJ_MIN(options->cpu_max_num_threads, MOST_THREADS)));
     EJ_TRY(EJ_ORT(CreateSessionFromArray, model->environment, stage->file.data, stage->file.size,
                   model->options, &model->session));
-    return match_ports(model, true, diag) ?: match_ports(model, false, diag);
+    return match_ports(model, described, true, diag) ?: match_ports(model, described, false, diag);
 }
 
 void ej_model_destroy(ej_model *model) {

@@ -207,7 +207,8 @@ static ej_status load_stage(ej_pipeline *p, const ej_description *d, uint32_t in
     if (described->is_onnx) {
         for (uint32_t i = first; i < first + described->input_count + described->output_count; i++)
             p->port_memories[i] = memory_for(p, &d->ports.items[i]);
-        return ej_model_create(described, p->ports + first, options, &stage->model, diag);
+        return ej_model_create(described, d->ports.items + first, p->ports + first, options,
+                               &stage->model, diag);
     }
     EJ_TRY(check_ports(described, file->ports.count ? &d->ports.items[first] : NULL, file, diag));
     const ej_stored_program *chosen = NULL;

@@ -24,7 +24,8 @@ struct ej_pipeline {
     ej_memory **port_memories;
     EJ_VEC(ej_memory *) memories;
     ej_random_state first_random;
-    bool is_linked; /* to where the memories are now */
+    bool is_linked;  /* to where the memories are now */
+    bool has_inputs; /* each is known to have a value */
     ej_arena arena;
 };
 

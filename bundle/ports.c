@@ -110,11 +110,12 @@ ej_status ej_pipeline_bind(ej_pipeline *p, uint32_t index, const ej_array *array
     moved.data = array && memory->size_bytes ? array->data : memory->own;
     if (is_output(port)) EJ_TRY(copy(p, &moved, &port->array, diag));
     port->array.read_only = array && array->read_only;
+    memory->is_given |= array && moved.data == memory->own;
     if (moved.data == memory->data) return EJ_OK;
     memory->data = moved.data;
     memory->binder = index;
     for (uint32_t i = 0; i < p->port_count; i++) p->ports[i].array.data = p->port_memories[i]->data;
-    p->is_linked = false;
+    p->is_linked = p->has_inputs = false;
     return EJ_OK;
 }
 
@@ -138,7 +139,15 @@ ej_status ej_pipeline_write(ej_pipeline *p, uint32_t index, const ej_array *from
     EJ_TRY(check(p, index, from, false, diag));
     const ej_port *port = &p->ports[index];
     if (port->array.read_only) return REFUSE(port, "is bound to a read-only array");
-    return copy(p, &port->array, from, diag);
+    EJ_TRY(copy(p, &port->array, from, diag));
+    ej_memory *memory = p->port_memories[index];
+    memory->is_given |= memory->data == memory->own;
+    return EJ_OK;
+}
+
+void ej_pipeline_zero_missing_inputs(ej_pipeline *p) {
+    /* An input's own memory starts as zeros. */
+    for (uint32_t i = 0; i < p->port_count; i++) p->port_memories[i]->is_given = true;
 }
 
 ej_status ej_pipeline_read(ej_pipeline *p, uint32_t index, const ej_array *to, ej_diag *diag) {

@@ -62,7 +62,25 @@ static ej_status finish(ej_pipeline *p, ej_status status, ej_diag *diag) {
     return status;
 }
 
+/* Fails if an input of the pipeline, in the stages from `first` up to `end`, has no value. */
+static ej_status require_inputs(const ej_pipeline *p, uint32_t first, uint32_t end, ej_diag *diag) {
+    ej_bytes missing = {0};
+    for (uint32_t i = 0; i < p->port_count; i++) {
+        const ej_port *port = &p->ports[i];
+        const ej_memory *memory = p->port_memories[i];
+        if (port->role == EJ_PORT_INPUT && first <= port->stage && port->stage < end &&
+            memory->data == memory->own && !memory->is_given)
+            ej_bytes_format(&missing, "%s`%s`", missing.size ? ", " : "", port->name);
+    }
+    if (!missing.size) return EJ_OK;
+    ej_fail(diag, EJ_ERROR_ARGUMENT, "these inputs have no value yet: %s", missing.data);
+    ej_bytes_fini(&missing);
+    return EJ_ERROR_ARGUMENT;
+}
+
 ej_status ej_pipeline_run(ej_pipeline *p, ej_diag *diag) {
+    if (!p->has_inputs) EJ_TRY(require_inputs(p, 0, p->stage_count, diag));
+    p->has_inputs = true;
     link_steps(p);
     if (p->machine.device) return finish(p, queue_tick(p, diag), diag);
     return run_stages(p, p->stages, p->stages + p->stage_count + 1, diag);
@@ -72,6 +90,7 @@ ej_status ej_pipeline_run_stage(ej_pipeline *p, uint32_t stage, ej_diag *diag) {
     if (stage >= p->stage_count)
         return ej_fail(diag, EJ_ERROR_ARGUMENT, "there is no stage %u: the pipeline has %u", stage,
                        p->stage_count);
+    if (!p->has_inputs) EJ_TRY(require_inputs(p, stage, stage + 1, diag));
     link_steps(p);
     return finish(p, run_stages(p, p->stages + stage, p->stages + stage + 1, diag), diag);
 }

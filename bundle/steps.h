@@ -14,6 +14,7 @@ typedef struct {
     ej_span initial;    /* empty for zeros */
     bool can_change;    /* and is no input of the pipeline, so that a reset restores it */
     char *own;
+    bool is_given;   /* `own` is an input's, and the caller has put a value there */
     uint32_t binder; /* the port through which `data` is the caller's, if it is */
     ej_buffer *buffer;
     void *kept_initial; /* on the heap, once the files are gone */

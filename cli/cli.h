@@ -22,7 +22,7 @@ typedef struct {
     ej_prune_rule rule;
     const char *target; /* NULL if there is none */
     int64_t ticks;      /* 0 if there is none */
-    bool describes;
+    bool describes, zeroes_inputs;
     ej_port_flag *port_flags;
     size_t port_flag_count;
 } ej_request;

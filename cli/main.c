@@ -32,6 +32,7 @@ static const flag flags[] = {
      "sse4.2, avx2, avx512, or a GPU such as sm_90; for run, x64 or cuda too"},
     {'i', "input", "NAME=FILE",
      "take an input from a .npy file: one value, or a row for each tick"},
+    {'Z', "zeros", NULL, "use zeros for each input that has no file"},
     {'O', "output", "NAME=FILE", "save an output in a .npy file, with a row for each tick"},
     {'T', "ticks", "COUNT", "how many to run (default: the inputs' rows, or 1)"},
     {'D', "describe", NULL, "list the ports and the chosen target, and run nothing"},
@@ -67,7 +68,7 @@ static const command commands[] = {
     {"cache import", "PACK", "jdo", ej_command_import, "add the entries of such a file"},
     {"compile", "FILE.ej", "ektjo", compile,
      "print a stage of compiling a file, without using the cache"},
-    {"run", "BUNDLE", "iOTDto", ej_command_run,
+    {"run", "BUNDLE", "iZOTDto", ej_command_run,
      "replay an exported pipeline, and print the last tick's outputs"},
     {"doctor", "", "jdo", ej_command_doctor,
      "show the version, and check the CPU, the GPUs and the cache"},
@@ -213,6 +214,7 @@ static int take_flag(ej_request *request, int code, char *value) {
                    : 0;
     }
     case 't': request->target = value; break;
+    case 'Z': request->zeroes_inputs = true; break;
     case 'D': request->describes = true; break;
     case 'T':
         request->ticks = strchr(value, '.') ? -1 : parse_quantity(value, (unit[]){{"  ", 1}, {0}});

@@ -148,13 +148,14 @@ static bool prepare(replay *r, ej_diag *diag) {
             return false;
     }
     if (!r->ticks) r->ticks = 1;
+    if (r->request->zeroes_inputs) ej_pipeline_zero_missing_inputs(r->pipeline);
     for (uint32_t i = 0; i < r->port_count; i++) {
         const ej_port *port = ej_pipeline_port(r->pipeline, i);
-        if (port->role == EJ_PORT_INPUT && !r->files[i].path) {
-            fputs("emberjit: zeros stand in for the input ", stderr);
-            ej_print_lines(stderr, port->name);
-            fputc('\n', stderr);
-        }
+        if (port->role == EJ_PORT_INPUT && !r->files[i].path && !r->request->zeroes_inputs)
+            return ej_cli_fail(diag,
+                               "the input `%s` has no value; give it one with --input, or add "
+                               "--zeros to run without it",
+                               port->name);
         bool is_kept = port->role == EJ_PORT_OUTPUT || (!is_input(port) && r->files[i].path);
         if (is_kept && !make_room(r, i, diag)) return false;
     }

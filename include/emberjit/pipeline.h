@@ -89,13 +89,19 @@ EJ_API ej_status ej_pipeline_write(ej_pipeline *pipeline, uint32_t port, const e
 EJ_API ej_status ej_pipeline_read(ej_pipeline *pipeline, uint32_t port, const ej_array *to,
                                   ej_diag *diag);
 
+/* Gives zeros to each input of the pipeline that has not been written or bound, so that a tick can
+ * run without it. */
+EJ_API void ej_pipeline_zero_missing_inputs(ej_pipeline *pipeline);
+
 /* ---- Running ---------------------------------------------------------------------------- */
 
 /* One tick: runs every stage in order, delivers the feedback, and waits for all of it. An input
- * that was never given holds zeros. After a kernel's fault, state may be partly advanced. */
+ * keeps its value from tick to tick. If one has not been written or bound, nothing runs, and the
+ * status is EJ_ERROR_ARGUMENT. After a kernel's fault, state may be partly advanced. */
 EJ_API ej_status ej_pipeline_run(ej_pipeline *pipeline, ej_diag *diag);
 
-/* Runs one stage on what its inputs hold, and delivers no feedback. */
+/* Runs one stage on what its inputs hold, and delivers no feedback. Of the pipeline's inputs, it
+ * needs only its own. */
 EJ_API ej_status ej_pipeline_run_stage(ej_pipeline *pipeline, uint32_t stage, ej_diag *diag);
 
 /* Puts state, outputs and random numbers back to where they began. Bindings and inputs stay. */

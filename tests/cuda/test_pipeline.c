@@ -58,6 +58,7 @@ Test(pipeline, binds_device_memory_and_runs_on_the_callers_stream) {
     ej_array array = like(steady, port, x);
     FAILS(ej_pipeline_bind(steady, port, &array, &diag), EJ_ERROR_ARGUMENT, "is on the host");
     array.on_device = true;
+    put(steady, "count/index", &(int32_t){0});
     for (int half = 0; half < 2; half++) {
         array.data = (void *)(memory + 32 * half);
         x[0] = (float)half;
@@ -74,6 +75,7 @@ Test(pipeline, binds_device_memory_and_runs_on_the_callers_stream) {
 
 Test(pipeline, a_failure_while_recording_leaves_it_usable) {
     ej_pipeline *steady = open_for(STEADY, "cuda");
+    ej_pipeline_zero_missing_inputs(steady);
     const char *steps[] = {"cuStreamBeginCapture_v2", "cuLaunchKernel",
                            "cuGraphInstantiateWithFlags", "cuGraphLaunch"};
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {

@@ -45,6 +45,15 @@ def steady_outputs(rows):
         yield y
 
 
+def test_a_missing_input_is_an_error_unless_zeros_are_asked_for(steady):
+    np.save("x.npy", x := np.ones(8, np.float32))
+    flags = "--input", "filter/x=x.npy", "--output", "filter/y=y.npy"
+    assert "the input `count/index` has no value" in run(steady, *flags, status=1)
+    assert not Path("y.npy").exists()
+    (y,) = steady_outputs([x])
+    assert printed(run(steady, *flags, "--zeros"))["count/one"] == pytest.approx(3 * y[:1])
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_rows_are_ticks(steady, order):
     rows = np.random.default_rng(0).random((50, 8), np.float32).copy(order)
@@ -85,7 +94,9 @@ def test_a_kernel_prints(steady):
 )
 def test_a_wrong_input_is_named_and_nothing_is_written(steady, value, flags, message):
     np.save("v.npy", value)
-    assert message in run(steady, "--output", "filter/y=y.npy", "--input", *flags.split(), status=1)
+    assert message in run(
+        steady, "--zeros", "--output", "filter/y=y.npy", "--input", *flags.split(), status=1
+    )
     assert not Path("y.npy").exists()
 
 
@@ -103,9 +114,9 @@ RESAVED = {
 
 @pytest.mark.parametrize("way", RESAVED)
 def test_a_resaved_description_gives_the_same_result(steady, way):
-    before = run(steady, "--ticks", 3)
+    before = run(steady, "--zeros", "--ticks", 3)
     steady.write_bytes(RESAVED[way](steady.read_text()))
-    assert run(steady, "--ticks", 3) == before
+    assert run(steady, "--zeros", "--ticks", 3) == before
 
 
 @pytest.mark.parametrize(

@@ -38,10 +38,15 @@ SUBTRACT = model_of(
 )
 
 
-def run_model(folder, names, *, dtype="float32", size=2, model=SUBTRACT, **variables):
+def run_model(folder, names, *, dtype="float32", size=2, model=SUBTRACT, exported=(), **variables):
     """Each of its inputs is fed back from its output, and they start at 5 and 1."""
     stage = OnnxStage(
-        "m", [Port(name, dtype, (size,)) for name in names], [Port("y", dtype, (size,))], model
+        "m",
+        [Port(name, dtype, (size,)) for name in names],
+        [Port("y", dtype, (size,))],
+        model,
+        list(exported),
+        ["c"],
     )
     initial = {f"m/{name}": np.full(size, start, dtype) for name, start in zip(names, (5, 1))}
     path = _bundle.write_bundle(
@@ -61,9 +66,14 @@ def run_model(folder, names, *, dtype="float32", size=2, model=SUBTRACT, **varia
     return child.stdout + child.stderr
 
 
-@pytest.mark.parametrize(("names", "result"), [("ab", 4), ("ba", -4), ("pq", 4)])
+@pytest.mark.parametrize(("names", "result"), [("ab", 4), ("ba", -4), ("pq", 4), ("pa", -4)])
 def test_ports_meet_the_models_by_name_or_else_in_order(tmp_path, names, result):
     assert run_model(tmp_path, names) == f"m/y: [{result}, {result}]\n"
+
+
+@pytest.mark.parametrize(("exported", "result"), [("ab", 4), ("ba", -4), ("za", -4)])
+def test_a_swapped_model_is_met_by_the_names_of_the_one_exported(tmp_path, exported, result):
+    assert run_model(tmp_path, "pq", exported=exported) == f"m/y: [{result}, {result}]\n"
 
 
 @pytest.mark.parametrize(
@@ -71,6 +81,8 @@ def test_ports_meet_the_models_by_name_or_else_in_order(tmp_path, names, result)
     [
         ("a", {}, "the stage has 1 inputs, but the model has 2"),
         ("ab", {"dtype": "int32"}, "`m/a` is int32 [2], but the model's `a` is float32 [-1]"),
+        ("pq", {"exported": "uv"}, "the model has no `u` for `m/p`"),
+        ("pq", {"exported": "u"}, "the stage has 2 ports there, but `model_inputs` has 1"),
         ("ab", {"size": 3}, "`m/b` is float32 [3], but the model's `b` is float32 [2]"),
         ("ab", {"model": b"no model"}, "ONNX Runtime says: "),
         ("ab", {"EMBERJIT_ONNXRUNTIME": "libnone.so"}, "it needs ONNX Runtime; install that"),

@@ -88,8 +88,9 @@ int main(int argc, char **argv) {
     ej_pipeline *pipeline;
     ej_pipeline_options options = {"x64"};
     uint32_t port;
-    if (ej_pipeline_open(argv[argc - 1], &options, &pipeline, NULL) ||
-        ej_pipeline_run(pipeline, NULL) ||
+    if (ej_pipeline_open(argv[argc - 1], &options, &pipeline, NULL)) return 1;
+    ej_pipeline_zero_missing_inputs(pipeline);
+    if (ej_pipeline_run(pipeline, NULL) ||
         ej_pipeline_find_output(pipeline, "count/one", &port, NULL))
         return 1;
     printf("%.4f", *(float *)ej_pipeline_port(pipeline, port)->array.data);

@@ -129,6 +129,17 @@ def test_an_export_replaces_its_own_files_and_no_others(native, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("edit", [("50", "200"), ("models:", "# tuned\nmodels:")])
+def test_an_export_keeps_an_edited_description(native, tmp_path, edit):
+    path = export(tmp_path, summing(), graph_configs={"frequency": 50})
+    head, _, body = path.read_text().partition("\n")
+    path.write_text(f"{head}\n" + edit[1].join(body.rsplit(edit[0], 1)))
+    before = contents(tmp_path)
+    with raises_mentioning(ExportError, str(path), "move its folder"):
+        export(tmp_path, summing("other"))
+    assert contents(tmp_path) == before
+
+
 def test_a_failed_export_changes_nothing(native, tmp_path, monkeypatch):
     export(tmp_path, summing("old"))
     before, rename, moves = contents(tmp_path), pathlib.Path.rename, []
@@ -195,7 +206,7 @@ def test_of_outputs_that_are_one_array_one_can_be_bound(native, tmp_path):
 def test_a_failed_write_of_an_output_keeps_the_old_file(native, tmp_path):
     path, saved = export(tmp_path, summing()), tmp_path / "out.npy"
     saved.write_text("mine")
-    command = ["emberjit", "run", path, "--output", f"a/out={saved}", "--ticks", "1000"]
+    command = ["emberjit", "run", path, "--zeros", "--output", f"a/out={saved}", "--ticks", "1000"]
     before = contents(tmp_path)
     for line, words in (
         (["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh", *command], "cannot write"),

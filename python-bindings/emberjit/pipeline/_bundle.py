@@ -42,9 +42,10 @@ __all__ = [
     "check_name",
     "description_name",
     "file_stem",
-    "onnx_model",
+    "is_as_exported",
     "onnx_operator_library",
     "onnx_operator_model",
+    "onnx_stage",
     "onnxruntime_library",
     "require_writers",
     "write_bundle",
@@ -62,6 +63,8 @@ class OnnxStage:
     inputs: Sequence[Port]
     outputs: Sequence[Port]
     model: bytes
+    model_inputs: Sequence[str] = ()  # the model's own names for its ports, in its order
+    model_outputs: Sequence[str] = ()
 
 
 def _require(extra: str, *modules: str) -> None:
@@ -135,11 +138,22 @@ def _describe_stage(stage: KernelStage | OnnxStage, files: dict[str, bytes] | No
             "sha256sum": hashlib.sha256(contents).hexdigest(),
             "xxh128sum": checksum,
         }
-    return {
+    described: dict[str, Any] = {
         "inputs": [_describe_port(port) for port in stage.inputs],
         "outputs": [_describe_port(port) for port in stage.outputs],
-        "parameters": parameters,
     }
+    if isinstance(stage, OnnxStage) and stage.model_outputs:
+        described |= {"model_inputs": stage.model_inputs, "model_outputs": stage.model_outputs}
+    return described | {"parameters": parameters}
+
+
+def _with_checksum(text: bytes) -> bytes:
+    line = f"# The xxh128sum of the lines below, as exported, is {_native.xxh128sum(text)}.\n"
+    return line.encode() + text
+
+
+def is_as_exported(description: bytes) -> bool:
+    return description == _with_checksum(description.partition(b"\n")[2])
 
 
 def write_bundle(
@@ -198,23 +212,33 @@ def write_bundle(
         _plain(whole), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
     )
     described = description_name(name)
-    files[described] = text.encode()
+    files[described] = _with_checksum(text.encode())
     folder.mkdir(parents=True, exist_ok=True)
     for path, contents in files.items():
         (folder / path).write_bytes(contents)
     return folder / described
 
 
-def onnx_model(path: Path) -> bytes:
-    """The model in a file, with the weights that it keeps in other files put inside."""
+def onnx_stage(name: str, inputs: Sequence[Port], outputs: Sequence[Port], path: Path) -> OnnxStage:
+    """Of the model in a file, with the weights that it keeps in other files put inside."""
     _require("onnx", "onnx")
     import onnx
     from google.protobuf.message import Error  # type: ignore[import-untyped, unused-ignore]
 
     try:
-        return bytes(onnx.load(path, "protobuf").SerializeToString())
+        model = onnx.load(path, "protobuf")
+        contents = bytes(model.SerializeToString())
     except (Error, ValueError, onnx.checker.ValidationError) as error:
         raise ExportError(f"{path} is not a whole ONNX model of under 2 GiB: {error}") from error
+    weights = {tensor.name for tensor in model.graph.initializer}  # which may be listed as inputs
+    taken = [x.name for x in model.graph.input if x.name not in weights]
+    given = [x.name for x in model.graph.output]
+    for kind, ports, names in ("inputs", inputs, taken), ("outputs", outputs, given):
+        if len(ports) != len(names):
+            raise ExportError(
+                f"stage `{name}` has the {kind} {[x.name for x in ports]}, but {path} has {names}"
+            )
+    return OnnxStage(name, inputs, outputs, contents, taken, given)
 
 
 def onnx_operator_model(stage: KernelStage) -> bytes:

@@ -46,22 +46,22 @@ def _write(recording: Recorder, folder: Path, targets: list[str], configs: dict[
 
 def _read_description(path: Path) -> tuple[set[str], bool]:
     """The files that an earlier export left there and that have not changed since, and whether they
-    run. There are none, unless the description is one of ours."""
+    run. There are none, unless the description is as that export left it."""
     import yaml
 
     try:
-        whole = yaml.safe_load(path.read_bytes())
-        own = whole["emberjit"]
-        if "format" not in own:
+        if not _bundle.is_as_exported(text := path.read_bytes()):
             return set(), False
+        whole = yaml.safe_load(text)
+        own = whole["emberjit"]
         sums = dict(own.get("other_files", {}))
         sums[whole["pipeline"].get("initial_values")] = own.get("initial_values_xxh128sum")
-        for model in whole["models"].values():  # the key may be that of a model swapped in
+        for model in whole["models"].values():
             name, checksum = map(model["parameters"].get, ("model_path", "xxh128sum"))
-            sums[name] = checksum if name and f".{checksum[:8]}." in name else None
+            sums[name] = checksum
         there = (path.parent / name for name in sums.keys() & os.listdir(path.parent))
         names = {x.name for x in there if _native.xxh128sum(x.read_bytes()) == sums[x.name]}
-    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError):
+    except OSError:
         return set(), False
     return names | {path.name}, not own.get("dry_run")
 
@@ -72,11 +72,12 @@ def _install(made: Path, folder: Path, aside: Path, is_dry: bool) -> None:
     if runs and is_dry:
         raise ExportError(f"a dry run would replace the bundle in {folder}; give it another name")
     new = sorted(made.parent.iterdir(), key=lambda path: path == made)  # the description last
-    for path in new:
+    for path in reversed(new):
         if path.name not in old and os.path.lexists(there := folder / path.name):
             if not there.is_file() or there.read_bytes() != path.read_bytes():
                 raise ExportError(
-                    f"{there} is in the way, and is not as an export left it; move it"
+                    f"{there} is in the way, and is not as an export left it; move "
+                    f"{'its folder, or export to another' if path == made else 'it'}"
                 )
     is_new_folder = not folder.exists()
     folder.mkdir(exist_ok=True)

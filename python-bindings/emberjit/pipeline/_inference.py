@@ -76,7 +76,6 @@ class InferenceManager:
         self.feedback_inputs = [name for name, x in self._inputs.items() if x.role is Role.FEEDBACK]
         self.outputs = [name for name, x in self._outputs.items() if x.role is Role.OUTPUT]
         self._settable = {name: self._inputs[name] for name in self.inputs + self.feedback_inputs}
-        self._missing = set(self.inputs)
         self._bound: set[str] = set()
 
     def _write(self, name: str, value: Any) -> None:
@@ -100,7 +99,6 @@ class InferenceManager:
                 f"`{name}` is bound to an array of yours; write to that, or bind None"
             )
         self._write(name, arguments[-1])
-        self._missing.discard(name)
 
     def get_output_value(self, name: str) -> Array:
         """A copy of any stage's output."""
@@ -117,7 +115,6 @@ class InferenceManager:
         """Has each tick read a row-major array in place. None undoes that."""
         port = _find(self._settable, name, "input")
         self._replay.bind(port.number, None if array is None else _settled(array))
-        self._missing.discard(name)
         (self._bound.discard if array is None else self._bound.add)(name)
 
     def bind_output(self, name: str, array: Any) -> None:
@@ -126,9 +123,7 @@ class InferenceManager:
         self._replay.bind(port.number, None if array is None else _settled(array))
 
     def run(self) -> None:
-        """Runs a tick on what the inputs hold."""
-        if self._missing:
-            raise ArgumentError(f"these inputs have no value yet: {sorted(self._missing)}")
+        """Runs a tick on what the inputs hold. Each must have been set or bound."""
         if self.target.startswith("sm_") and _native.device():
             _native.sync(False)
         self._replay.run()

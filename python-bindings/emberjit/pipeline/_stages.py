@@ -154,8 +154,9 @@ class Compiler:
         program = stage.program
         inputs, outputs = list(map(_port, stage.inputs)), list(map(_port, program.outputs))
         if path := program.backend.model_path:
-            model = _bundle.onnx_model(path) if self._targets else b""
-            return _bundle.OnnxStage(stage.name, inputs, outputs, model)
+            if not self._targets:
+                return _bundle.OnnxStage(stage.name, inputs, outputs, b"")
+            return _bundle.onnx_stage(stage.name, inputs, outputs, path)
         buffers = [_bundle.Buffer(x.size_bytes, x.initial) for x in program.buffers]
         for port in filter(stage.is_constant, program.inputs if buffers else ()):
             buffers[port.buffer] = _bundle.Buffer(port.memory.size_bytes, port.values.tobytes())

@@ -11,6 +11,7 @@ static void begin(void) {
     steady = open_for(STEADY, "x64");
     x_port = input(steady, "filter/x");
     y_port = output(steady, "filter/y");
+    put(steady, "count/index", &(int32_t){0});
 }
 
 static void end(void) { ej_pipeline_destroy(steady); }
@@ -33,6 +34,32 @@ Test(pipeline, takes_the_best_level_and_tells_its_ports) {
     FAILS(ej_pipeline_find_input(steady, "x", &port, &diag), EJ_ERROR_ARGUMENT,
           "there is no input `x`; the pipeline has `filter/x`, `count/index`");
     FAILS(ej_pipeline_run_stage(steady, 2, &diag), EJ_ERROR_ARGUMENT, "there is no stage 2");
+}
+
+Test(pipeline, a_tick_needs_each_input_unless_zeros_are_asked_for) {
+    steady_state state = steady_start();
+    FAILS(ej_pipeline_run(steady, &diag), EJ_ERROR_ARGUMENT, "no value yet: `filter/x`");
+    FAILS(ej_pipeline_run_stage(steady, 0, &diag), EJ_ERROR_ARGUMENT, "`filter/x`");
+    OK(ej_pipeline_run_stage(steady, 1, &diag));
+    OK(bind_to(x_port, x));
+    put(steady, "filter/x", x);
+    OK(ej_pipeline_run(steady, &diag));
+    expect_steady(steady, &state, x, 0);
+
+    OK(ej_pipeline_bind(steady, x_port, NULL, &diag));
+    FAILS(ej_pipeline_run(steady, &diag), EJ_ERROR_ARGUMENT, "`filter/x`");
+    ej_pipeline_zero_missing_inputs(steady);
+    OK(ej_pipeline_run(steady, &diag));
+    expect_steady(steady, &state, (float[8]){0}, 0);
+}
+
+Test(pipeline, an_input_may_be_written_in_the_pipelines_own_memory) {
+    steady_state state = steady_start();
+    const ej_array *own = &ej_pipeline_port(steady, x_port)->array;
+    OK(ej_pipeline_bind(steady, x_port, own, &diag));
+    memcpy(own->data, x, sizeof x);
+    OK(ej_pipeline_run(steady, &diag));
+    expect_steady(steady, &state, x, 0);
 }
 
 Test(pipeline, a_reset_undoes_ticks_writes_and_faults) {
@@ -128,6 +155,7 @@ static void note_allocation(const volatile void *memory, size_t size) {
 Test(pipeline, a_tick_allocates_nothing) {
     __sanitizer_install_malloc_and_free_hooks(note_allocation, note_free);
     ej_pipeline *lively = open_for(LIVELY, "x64");
+    ej_pipeline_zero_missing_inputs(lively);
     size_t before = heap_calls;
     ej_status status = EJ_OK;
     for (int tick = 0; status == EJ_OK && tick < 100; tick++)
