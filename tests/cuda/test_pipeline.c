@@ -36,6 +36,7 @@ Test(pipeline, random_numbers_move_on_and_match_the_cpus) {
 
 Test(pipeline, a_fault_is_reported_and_later_ticks_are_whole) {
     ej_pipeline *steady = open_for(STEADY, "cuda");
+    ej_pipeline_zero_missing_inputs(steady);
     for (int round = 0; round < 2; round++) {
         expect_index_fault(steady);
         OK(ej_pipeline_reset(steady, &diag));
