@@ -1,17 +1,23 @@
-/* The derivative of each operation. Every operation is scalar, so one rule serves both modes. */
+/* The derivative of each operation. Every operation is scalar, so one rule serves both modes.
+ *
+ * A seed of zero gives zero, even where the slope is infinite or NaN. That keeps a value which the
+ * kernel discards out of the gradient, as `p * log(p)` is in `select(p > 0, p * log(p), 0)`. */
+#include <math.h>
+
 #include "compiler/autodiff/ad.h"
 
 typedef struct {
     const ej_cursor *at;
     ej_node *a, *b, *result; /* the last two operands of a select */
     ej_node *condition, *seed;
+    bool guards_slope;
 } terms;
 
 #define OP1(op, x) EJ_APPEND(t->at, EJ_OP_##op, t->result->type, x)
 #define OP2(op, x, y) ej_ad_binary(t->at, EJ_OP_##op, x, y)
 #define PICK(test, x, y) EJ_APPEND(t->at, EJ_OP_SELECT, t->result->type, test, x, y)
 #define NUMBER(value) ej_const_float(t->at->module, t->result->type, value)
-#define TIMES(x) OP2(MUL, SEED, x)
+#define TIMES(x) times(t, x)
 #define OVER(x) OP2(DIV, SEED, x)
 #define ONLY_IF(test) PICK(test, SEED, NUMBER(0))
 #define UNLESS(test) PICK(test, NUMBER(0), SEED)
@@ -20,6 +26,20 @@ typedef struct {
 #define B t->b
 #define RESULT t->result
 #define SEED t->seed
+
+static ej_node *zero_with_seed(const terms *t, ej_node *value) {
+    return PICK(OP2(EQ, SEED, NUMBER(0)), NUMBER(0), value);
+}
+
+static bool is_finite_constant(const ej_node *node) {
+    return ej_node_is_const(node) && isfinite(node->real);
+}
+
+/* The guard goes on the slope, so that the product can still be fused with the sum it goes into. */
+static ej_node *times(const terms *t, ej_node *slope) {
+    bool is_safe = !t->guards_slope || is_finite_constant(slope);
+    return OP2(MUL, SEED, is_safe ? slope : zero_with_seed(t, slope));
+}
 
 static ej_node *times_sign(const terms *t) {
     ej_node *below = PICK(OP2(LT, A, NUMBER(0)), OP1(NEG, SEED), NUMBER(0));
@@ -32,7 +52,7 @@ static ej_node *over_radius_squared(const terms *t, ej_node *side) {
 }
 
 /* clang-format off */
-/* X(op, whether a slope can be infinite, by the first operand, by the second). Where `min` or `max`
+/* X(op, whether it divides the seed, by the first operand, by the second). Where `min` or `max`
  * meets a tie, the second operand gets it all. */
 #define RULES(X) \
     X(ADD,     false, SEED, SEED) \
@@ -47,31 +67,31 @@ static ej_node *over_radius_squared(const terms *t, ej_node *side) {
     X(NEG,     false, OP1(NEG, SEED), NULL) \
     X(ABS,     false, times_sign(t), NULL) \
     X(SQRT,    true,  OVER(OP2(ADD, RESULT, RESULT)), NULL) \
-    X(RSQRT,   true,  TIMES(OP2(MUL, OP2(MUL, SQUARE(RESULT), RESULT), NUMBER(-0.5))), NULL) \
+    X(RSQRT,   false, TIMES(OP2(MUL, OP2(MUL, SQUARE(RESULT), RESULT), NUMBER(-0.5))), NULL) \
     X(SIN,     false, TIMES(OP1(COS, A)), NULL) \
     X(COS,     false, OP1(NEG, TIMES(OP1(SIN, A))), NULL) \
     X(TAN,     false, TIMES(OP2(ADD, SQUARE(RESULT), NUMBER(1))), NULL) \
     X(ASIN,    true,  OVER(OP1(SQRT, OP2(SUB, NUMBER(1), SQUARE(A)))), NULL) \
     X(ACOS,    true,  OP1(NEG, OVER(OP1(SQRT, OP2(SUB, NUMBER(1), SQUARE(A))))), NULL) \
-    X(ATAN2,   true,  over_radius_squared(t, B), over_radius_squared(t, OP1(NEG, A))) \
+    X(ATAN2,   false, over_radius_squared(t, B), over_radius_squared(t, OP1(NEG, A))) \
     X(TANH,    false, TIMES(OP2(SUB, NUMBER(1), SQUARE(RESULT))), NULL) \
-    X(EXP,     true,  TIMES(RESULT), NULL) \
+    X(EXP,     false, TIMES(RESULT), NULL) \
     X(LOG,     true,  OVER(A), NULL) \
-    X(POW,     true,  TIMES(OP2(MUL, B, OP2(POW, A, PICK(OP2(EQ, B, NUMBER(0)), B, OP2(SUB, B, NUMBER(1)))))), \
+    X(POW,     false, TIMES(OP2(MUL, B, OP2(POW, A, PICK(OP2(EQ, B, NUMBER(0)), B, OP2(SUB, B, NUMBER(1)))))), \
                       TIMES(OP2(MUL, RESULT, OP1(LOG, PICK(OP2(EQ, A, NUMBER(0)), NUMBER(1), A)))))
 /* clang-format on */
 
-#define AS_FUNCTION(op, is_steep, first, second)               \
+#define AS_FUNCTION(op, divides, first, second)                \
     static ej_node *rule_##op(const terms *t, bool is_first) { \
         if (is_first) return first;                            \
         return second;                                         \
     }
 RULES(AS_FUNCTION)
 
-#define AS_ROW(op, is_steep, ...) [EJ_OP_##op] = {rule_##op, is_steep},
+#define AS_ROW(op, divides, ...) [EJ_OP_##op] = {rule_##op, divides},
 static const struct {
     ej_node *(*apply)(const terms *t, bool is_first);
-    bool is_steep;
+    bool divides;
 } rules[EJ_OP_COUNT] = {RULES(AS_ROW)};
 
 bool ej_ad_has_rule(const ej_node *node, uint32_t operand) {
@@ -88,9 +108,9 @@ ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t ope
                               node->operands[node->operand_count - 1],
                               (ej_node *)node,
                               node->operands[0],
-                              seed};
+                              seed,
+                              true};
     ej_node *product = rules[node->op].apply(t, operand == first);
-    /* A value that a select has discarded must not give zero times infinity. */
-    bool is_steep = rules[node->op].is_steep && !(node->op == EJ_OP_DIV && ej_node_is_const(B));
-    return is_steep ? PICK(OP2(EQ, SEED, NUMBER(0)), NUMBER(0), product) : product;
+    bool is_safe = node->op == EJ_OP_DIV && is_finite_constant(B) && B->real != 0;
+    return rules[node->op].divides && !is_safe ? zero_with_seed(t, product) : product;
 }
