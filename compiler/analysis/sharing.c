@@ -268,6 +268,17 @@ bool ej_sharing_may_depend(ej_sharing *s, uint32_t axes, const ej_reference *ref
     return search.axes && finds(s, &search, reference);
 }
 
+uint32_t ej_sharing_shared_axes(ej_sharing *s, const ej_reference *reference) {
+    uint32_t axes = 0;
+    for (uint32_t axis = 0; axis < s->nest.axes; axis++) {
+        ej_search search = ej_sharing_search(s, 1u << axis);
+        search.wants_commuting = true;
+        search.is_candidate = has_write;
+        axes |= (uint32_t)finds(s, &search, reference) << axis;
+    }
+    return axes;
+}
+
 bool ej_sharing_may_wait(ej_sharing *s) {
     EJ_EACH(reference, s->summary.references)
         if (reference->is_in_while &&

@@ -47,6 +47,10 @@ const ej_domain *ej_sharing_domain(const ej_sharing *sharing, const ej_reference
 /* Whether no other iteration reaches what this one does. */
 bool ej_sharing_is_private(ej_sharing *sharing, const ej_reference *reference);
 
+/* A bit for each axis on which two iterations may differ, if they reach its element and one writes
+ * there. */
+uint32_t ej_sharing_shared_axes(ej_sharing *sharing, const ej_reference *reference);
+
 /* Whether it is an update, and so is all that it may meet, with the same op. */
 bool ej_sharing_commutes(ej_sharing *sharing, const ej_reference *reference);
 

@@ -131,7 +131,8 @@ ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t ope
 /* Leaves one simplified function. Only a cut may still call funcs, which recurse. */
 ej_status ej_ad_prepare(ej_ad *ad);
 
-/* Fills `is_active`, and refuses what has no derivative. */
+/* Fills `is_active`. The second also refuses what has no derivative. */
+void ej_ad_mark_active(ej_ad *ad);
 ej_status ej_ad_find_active(ej_ad *ad);
 
 /* The first node in a region that assigns an array with a derivative, or NULL. */
@@ -139,8 +140,8 @@ const ej_node *ej_ad_first_assignment(const ej_ad *ad, const ej_region *region);
 
 /* ---- structure.c ---- */
 
-/* Leaves no block and no continue, and a break only under the last node of its own loop. A task
- * whose iterations depend on each other becomes an ordered one with one axis. */
+/* Leaves no block and no continue, and a break only under the last node of its own loop. The axes
+ * of a task along which its iterations may depend on each other run in order. */
 void ej_ad_structure(ej_ad *ad);
 
 /* ---- live.c ---- */

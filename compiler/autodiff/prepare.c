@@ -217,22 +217,27 @@ static void require_derivative(ej_node *node, void *user) {
                                  ej_op_update_name(node->update));
 }
 
-ej_status ej_ad_find_active(ej_ad *ad) {
+void ej_ad_mark_active(ej_ad *ad) {
     const ej_module *module = ad->module;
-    const ej_region *body = &module->kernel->body;
     uint32_t ids = module->node_ids + module->leaves.count; /* with arrays not yet mentioned */
-    activity a = {ad, EJ_NEW(&ad->scratch, bool, ids), EJ_NEW(&ad->scratch, bool, ids), true,
-                  EJ_NEW(&ad->scratch, bool, module->leaves.count + 1) + 1};
-    ad->is_active = a.varies;
-    if (ej_ad_is_cut(ad->request->mode)) return EJ_OK;
+    activity a = {ad, EJ_NEW(&ad->scratch, bool, ids), EJ_NEW(&ad->scratch, bool, ids),
+                  !ej_ad_is_cut(ad->request->mode)};
     while (a.changed) {
         a.changed = false;
-        follow(&a, body, false);
-        follow(&a, body, true);
+        follow(&a, &module->kernel->body, false);
+        follow(&a, &module->kernel->body, true);
     }
+    ad->is_active = a.varies;
     for (uint32_t id = 0; id < ids; id++) ad->is_active[id] &= a.matters[id];
+}
+
+ej_status ej_ad_find_active(ej_ad *ad) {
+    const ej_module *module = ad->module;
+    ej_ad_mark_active(ad);
+    if (ej_ad_is_cut(ad->request->mode)) return EJ_OK;
+    activity a = {ad, .is_derivative = EJ_NEW(&ad->scratch, bool, module->leaves.count + 1) + 1};
     for (uint32_t leaf = 0; leaf < module->leaves.count; leaf++)
         a.is_derivative[(int64_t)ad->request->derivatives[leaf] - 1] = true;
-    ej_region_walk(body, require_derivative, &a);
+    ej_region_walk(&module->kernel->body, require_derivative, &a);
     return a.status;
 }

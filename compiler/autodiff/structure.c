@@ -57,32 +57,74 @@ static bool depends_through_variables(variable_uses *v, const ej_node *task) {
     return depends;
 }
 
-/* A gradient must undo the iterations in the reverse of their order wherever that order counts:
- * where one may load what another has written, and where several assign one element, of which only
- * the last gets its gradient. */
-static bool depends_through_arrays(const ej_ad *ad, ej_sharing *sharing, const ej_node *task) {
-    const ej_summary *summary = ej_sharing_analyse(sharing, task);
-    if (ej_ad_is_cut(ad->request->mode) && summary->has_thread_op) return false;
-    if (ej_options_order_loops(ad->options))
-        return summary->obstacle || ej_sharing_may_depend(sharing, UINT32_MAX, NULL);
-    if (!task->allows_races && ej_sharing_certain_axes(sharing)) return true;
+/* By leaf: whether the task writes there a value that has a derivative. */
+static bool *find_active_writes(ej_ad *ad, const ej_summary *summary) {
+    bool *found = EJ_NEW(&ad->scratch, bool, ad->module->leaves.count);
     EJ_EACH(reference, summary->references) {
         const ej_node *access = reference->access;
-        if (!ej_ad_is_access(access, EJ_OP_ARRAY) || !ej_ad_derivative_array(ad, access)) continue;
-        if (access->op == EJ_OP_STORE && ej_sharing_is_contested(sharing, reference)) return true;
-        if (access->op == EJ_OP_LOAD && ej_sharing_may_depend(sharing, UINT32_MAX, reference))
-            return true;
+        if (ej_ad_writes(access, EJ_OP_ARRAY) && ad->is_active[ej_access_value(access)->id])
+            found[ej_leaf_memory(ad->module->leaves.items, ej_access_storage(access)->leaf)] = true;
     }
-    return false;
+    return found;
 }
 
-static void order_tasks(ej_ad *ad, const ej_region *region, variable_uses *v, ej_sharing *sharing) {
+/* A gradient must undo the iterations in the reverse of their order wherever that order counts:
+ * where one may read what another writes, and where several may assign one element, of which only
+ * the last gets its gradient. Gives a bit for each axis along which that is so. */
+static uint32_t axes_that_depend(ej_ad *ad, ej_sharing *sharing, const ej_node *task) {
+    const ej_summary *summary = ej_sharing_analyse(sharing, task);
+    if (ej_ad_is_cut(ad->request->mode) && summary->has_thread_op) return 0;
+    if (ej_options_order_loops(ad->options) &&
+        (summary->obstacle || ej_sharing_may_depend(sharing, UINT32_MAX, NULL)))
+        return UINT32_MAX;
+    uint32_t axes = task->allows_races ? 0 : ej_sharing_certain_axes(sharing);
+    const bool *has_active_write = find_active_writes(ad, summary);
+    EJ_EACH(reference, summary->references) {
+        const ej_node *access = reference->access;
+        if (!ej_ad_derivative_array(ad, access)) continue;
+        bool reads = access->op == EJ_OP_LOAD || ej_sharing_is_used(sharing, access);
+        bool competes =
+            access->op == EJ_OP_STORE &&
+            has_active_write[ej_leaf_memory(ad->module->leaves.items, access->operands[0]->leaf)];
+        if (reads || competes) axes |= ej_sharing_shared_axes(sharing, reference);
+    }
+    /* The other axes go outside, which must not change the order of any pair that matters. */
+    return axes && (summary->prints || ej_sharing_may_depend(sharing, ~axes, NULL)) ? UINT32_MAX
+                                                                                    : axes;
+}
+
+typedef EJ_VEC(struct ordering {
+    ej_node *task;
+    uint32_t axes;
+}) ordering_list;
+
+static void judge_tasks(ej_ad *ad, const ej_region *region, variable_uses *v, ej_sharing *sharing,
+                        ordering_list *orderings) {
     EJ_EACH(item, *region) {
         ej_node *node = *item;
-        if (node->op == EJ_OP_BLOCK) order_tasks(ad, &node->regions[0], v, sharing);
-        if (ej_node_is_task(node) &&
-            (depends_through_variables(v, node) || depends_through_arrays(ad, sharing, node)))
-            node->mode = EJ_FOR_ORDERED;
+        if (node->op == EJ_OP_BLOCK) judge_tasks(ad, &node->regions[0], v, sharing, orderings);
+        if (node->op != EJ_OP_FOR || node->mode != EJ_FOR_PARALLEL) continue;
+        uint32_t axes =
+            depends_through_variables(v, node) ? UINT32_MAX : axes_that_depend(ad, sharing, node);
+        if (axes) EJ_PUSH(&ad->scratch, *orderings, (struct ordering){node, axes});
+    }
+}
+
+static void order_tasks(ej_ad *ad) {
+    ej_module *module = ad->module;
+    variable_uses v = {&ad->scratch, EJ_NEW(&ad->scratch, bool, module->node_ids),
+                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids)};
+    ej_region_walk(&module->kernel->body, note_operands, v.is_used);
+    ordering_list orderings = {0};
+    ej_ad_mark_active(ad);
+    judge_tasks(ad, &module->kernel->body, &v, ej_sharing_create(module, ad->options, &ad->scratch),
+                &orderings);
+    EJ_EACH(found, orderings) {
+        uint32_t all = (1u << ej_for_axes(found->task)) - 1;
+        if ((found->axes & all) == all)
+            found->task->mode = EJ_FOR_ORDERED;
+        else
+            ej_for_nest_axes(module, found->task, found->axes);
     }
 }
 
@@ -166,11 +208,7 @@ static uint32_t flatten(ej_region nodes, ej_cursor at, scope *in) {
 }
 
 void ej_ad_structure(ej_ad *ad) {
-    ej_module *module = ad->module;
-    ej_region *body = &module->kernel->body;
-    variable_uses v = {&ad->scratch, EJ_NEW(&ad->scratch, bool, module->node_ids),
-                       EJ_NEW(&ad->scratch, uint8_t, module->node_ids)};
-    ej_region_walk(body, note_operands, v.is_used);
-    order_tasks(ad, body, &v, ej_sharing_create(module, ad->options, &ad->scratch));
-    flatten(ej_region_take(body), (ej_cursor){module, body, 0}, NULL);
+    ej_region *body = &ad->module->kernel->body;
+    order_tasks(ad);
+    flatten(ej_region_take(body), (ej_cursor){ad->module, body, 0}, NULL);
 }
