@@ -2,14 +2,22 @@
 
 import dis
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+# What follows `getattr` or `hasattr` in a call such as `getattr(self.config, "scale", 1)`.
+_PATH = r"LOAD_(FAST|GLOBAL|DEREF)\w*( LOAD_ATTR)*"
+_LITERAL_NAME = re.compile(
+    rf"(PUSH_NULL )?{_PATH} LOAD_CONST"
+    rf"( (PRE)?CALL2| (LOAD_CONST|LOAD_SMALL_INT|{_PATH}) (PRE)?CALL3) "
+)
 
-Chain = tuple[str, ...]  # a name, and the attributes that are taken from it in a row
+# A name, and what is taken from it in a row. `a.b["c"]` is ("a", "b", "[c"): a key has a bracket.
+Chain = tuple[str, ...]
 
 
 @dataclass
@@ -22,8 +30,9 @@ class Summary:
     strings: dict[str, None] = field(default_factory=dict)
     assigned: set[str] = field(default_factory=set)
     imports: dict[str, None] = field(default_factory=dict)
+    plain_probes: set[str] = field(default_factory=set)  # `getattr` or `hasattr`, of literal names
     compares: bool = False  # two things, of which the second is no constant
-    probes: bool = False  # for attributes that may be missing, by `try` or `match`
+    probes: bool = False  # for attributes that may be missing, by those, `try` or `match`
     doubt: str | None = None  # what it does that no record can follow
 
 
@@ -40,7 +49,7 @@ def _note(summary: Summary, instruction: dis.Instruction, previous: str, top: Co
     if operation in _ATTRIBUTE_LOADS or operation == "IMPORT_FROM":
         summary.attributes[value] = None
     elif operation == "IMPORT_NAME":
-        summary.imports[value] = None
+        summary.imports |= dict.fromkeys((value, value.partition(".")[0]))
         summary.doubt = f"imports `{value}`"
     elif operation in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", "DELETE_DEREF"):
         summary.assigned.add(value)
@@ -60,20 +69,49 @@ def _note(summary: Summary, instruction: dis.Instruction, previous: str, top: Co
             summary.doubt = "compares objects with `is`"
 
 
+def _is_plain_probe(instructions: list[dis.Instruction], at: int) -> bool:
+    first = instructions[at]
+    if first.opname != "LOAD_GLOBAL" or first.argval not in ("getattr", "hasattr"):
+        return False
+    following = instructions[at + 1 : at + 16]
+    words = (i.opname + (str(i.arg) if i.opname.endswith("CALL") else "") for i in following)
+    return bool(_LITERAL_NAME.match(" ".join(words) + " "))
+
+
+def _is_literal_subscript(pair: list[dis.Instruction]) -> bool:
+    return [i.opname for i in pair if not i.is_jump_target] == [
+        "LOAD_CONST",
+        "BINARY_SUBSCR",
+    ] and type(pair[0].argval) is str
+
+
 def _add(summary: Summary, code: CodeType, top: CodeType) -> None:
     chain: Chain = ()
     chains, previous = summary.variables, ""
-    for instruction in dis.get_instructions(code):
+    instructions = list(dis.get_instructions(code))
+    for at, instruction in enumerate(instructions):
         operation = instruction.opname
         if operation == "EXTENDED_ARG" and not instruction.is_jump_target:
             continue
         if chain and operation in _ATTRIBUTE_LOADS[:2] and not instruction.is_jump_target:
             chain += (instruction.argval,)
             continue
+        if chain and _is_literal_subscript(instructions[at : at + 2]):
+            chain += (f"[{instruction.argval}",)
+            continue
+        if (
+            chain
+            and operation == "BINARY_SUBSCR"
+            and _is_literal_subscript(instructions[at - 1 : at + 1])
+        ):
+            continue
         if chain:
             chains[chain], chain = None, ()
         is_global = operation in ("LOAD_GLOBAL", "LOAD_NAME")
-        if is_global or "LOAD_FAST" in operation or operation in _CELL_LOADS:
+        if _is_plain_probe(instructions, at):
+            summary.plain_probes.add(instruction.argval)
+            summary.probes = True
+        elif is_global or "LOAD_FAST" in operation or operation in _CELL_LOADS:
             chains = summary.globals if is_global else summary.variables
             *others, last = strings_in(instruction.argval)  # one instruction may load two
             chains.update(dict.fromkeys((name,) for name in others))

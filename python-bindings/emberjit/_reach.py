@@ -6,9 +6,11 @@ the items of a container, the code and chains of a function, and those attribute
 class or a module that any code in reach names. If nothing on the way raises a doubt, the code
 depends on the record alone, and another process need not run it.
 
-The standard library and other installed packages are not entered.
+The standard library and other installed packages are not entered. What `_trust` does not list of
+them is reported as unvouched.
 """
 
+import builtins
 import contextlib
 import enum
 import functools
@@ -18,13 +20,14 @@ import os
 import re
 import sys
 import weakref
-from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterable, Mapping, MappingView, Sequence
+from collections import ChainMap, UserDict, UserList, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence
 from types import (
     BuiltinFunctionType,
     FunctionType,
     MappingProxyType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     SimpleNamespace,
 )
@@ -32,7 +35,7 @@ from typing import Any
 
 import numpy as np
 
-from emberjit import _native
+from emberjit import _native, _repeat, _trust
 from emberjit._bytecode import strings_in, summarise
 from emberjit._loops import ndrange
 from emberjit._matrix import Matrix
@@ -41,16 +44,15 @@ reads: Any = _native.reads
 
 MOST_ITEMS = 64  # of a container that is recorded item by item, if one hash would do
 
-_INSTALLED = re.compile(
-    rf"<frozen |{re.escape(os.path.dirname(os.__file__))}/|.*/(site|dist)-packages/"
-)
 _COLLECTIONS = list, tuple, dict, set, frozenset, deque
 _STANDARD_COLLECTIONS = ChainMap, MappingProxyType, MappingView, UserDict, UserList
-_REFLECTIVE = "getattr", "hasattr", "attrgetter", "methodcaller"
-_READ_ALL = "vars", "asdict", "astuple", "copy", "deepcopy", "replace"
 # Methods that are not run by using an instance, or that name every attribute just to show it.
 _UNRUN = "__init__", "__new__", "__post_init__", "__repr__", "__getstate__", "__setstate__"
+_ATTRIBUTES_IN_FORMAT = re.compile(r"\{\w*\.([\w.]+)")  # as in "{0.body.mass}"
 _ABSENT = object()
+
+# The first doubt so far, as a clause, and the unvouched objects that this call or use can reach.
+Findings = tuple[str | None, list[object]]
 
 
 def _step(parent: object, kind: int, *key_and_index: object) -> Any:
@@ -92,11 +94,13 @@ class _Crossing:
 
 
 class Reach:
-    """One lowering's. Its two entries give the first doubt so far, as a clause, or None."""
+    """One lowering's. Its entries are `call` and `use`."""
 
     def __init__(self) -> None:
         self._doubt: str | None = None
-        self._packages: set[str] = set()  # installed ones that have kernels, and so are entered
+        self._unvouched: list[object] = []
+        self._packages: set[str] = set()  # installed ones that use emberjit, and so are entered
+        self._looked_at: set[int] = set()  # the globals of modules, for whether they use it
         self._seen: dict[object, object] = {}  # by id, keeping each alive
         self._seen_now: dict[object, object] = {}  # likewise, what lowering made and may change
         self._names: dict[str, None] = {}
@@ -114,14 +118,14 @@ class Reach:
         callee: object,
         values: Sequence[object],
         names: Sequence[str] | None,
-    ) -> str | None:
+    ) -> Findings:
         """`names` are the keywords of the last of `values`."""
         self._packages.add(_package(caller))
         count = len(values) - len(names or ())
         self._call(callee, values[:count], dict(zip(names or (), values[count:])))
         return self._finish()
 
-    def use(self, caller: FunctionType, thing: object, *_: object) -> str | None:
+    def use(self, caller: FunctionType, thing: object, *_: object) -> Findings:
         self._packages.add(_package(caller))
         if isinstance(thing, _native.FieldBase):
             reads.pin(thing)
@@ -130,7 +134,7 @@ class Reach:
         self._waiting.append(thing)
         return self._finish()
 
-    def _finish(self) -> str | None:
+    def _finish(self) -> Findings:
         is_done = False
         while not is_done:
             while self._waiting:
@@ -147,10 +151,19 @@ class Reach:
         while self._runs_library and self._fields:
             reads.pin(self._fields.pop())
         self._seen_now = {}
-        return self._doubt
+        unvouched, self._unvouched = self._unvouched, []
+        if unvouched:  # a later call that reaches them must find them too
+            self._seen = {}
+        return self._doubt, unvouched
 
     def _distrust(self, clause: str) -> None:
         self._doubt = self._doubt or clause
+
+    def _add_strings(self, strings: Iterable[str]) -> None:
+        for string in strings:
+            self._strings[string] = None
+            for path in _ATTRIBUTES_IN_FORMAT.findall(string):
+                self._name_attributes(path.split("."))
 
     def _is_new(self, purpose: object, *things: object) -> bool:
         seen = self._seen if all(map(reads.is_tracked, things)) else self._seen_now
@@ -159,14 +172,16 @@ class Reach:
         return len(seen) > count
 
     def _is_entered(self, function: object) -> bool:
-        return (
-            isinstance(function, FunctionType)
-            and _package(function) != "emberjit"
-            and (
-                _package(function) in self._packages
-                or not _INSTALLED.match(function.__code__.co_filename)
-            )
-        )
+        if not isinstance(function, FunctionType) or _package(function) == "emberjit":
+            return False
+        if not _trust.INSTALLED.match(function.__code__.co_filename):
+            return True
+        if id(function.__globals__) not in self._looked_at:
+            self._looked_at.add(id(function.__globals__))
+            modules = (v for v in list(function.__globals__.values()) if type(v) is ModuleType)
+            if any(vars(module).get("static") is _native.static for module in modules):
+                self._packages.add(_package(function))
+        return _package(function) in self._packages
 
     # ---- Attributes ----
 
@@ -183,6 +198,8 @@ class Reach:
             if isinstance(found, property | functools.cached_property):
                 self._call(_step(type(thing), reads.ATTRIBUTE, name), [thing], {})
                 return _ABSENT
+        elif isinstance(inspect.getattr_static(type(thing), name, None), property):
+            self._unvouched += reads.outside(_repeat.generators_behind, thing, name)
         return _step(thing, reads.ATTRIBUTE, name)
 
     def _held(self, holder: object, name: str) -> object:
@@ -194,15 +211,32 @@ class Reach:
             or isinstance(holder, _native.KernelValue)
             or inspect.getattr_static(holder, name, _ABSENT) is not _ABSENT
             or self._is_entered(getattr(type(holder), "__getattr__", None))
+            or (isinstance(holder, ModuleType) and self._may_make(holder, name))
         )
         return self._attribute(holder, name) if may_exist else _ABSENT
 
-    def _follow(self, thing: object, attributes: Iterable[str]) -> None:
-        for name in attributes:
-            parent, thing = thing, self._attribute(thing, name)
+    def _may_make(self, module: ModuleType, name: str) -> bool:
+        """Whether it makes that attribute when first asked, as NumPy does `random`."""
+        make = vars(module).get("__getattr__")
+        return make is not None and (self._is_entered(make) or name in dir(module))
+
+    def _follow(self, thing: object, path: Sequence[str]) -> None:
+        """`path` is the rest of a chain."""
+        for name in path:
+            parent = thing
+            if not name.startswith("["):
+                thing = self._attribute(thing, name)
+            elif type(thing) is dict:
+                thing = _step(thing, reads.ITEM, name[1:])
+            else:
+                self._name_attributes(path)
+                break
             if thing is _ABSENT and not reads.is_tracked(parent):  # it may be a property's result
-                self._names |= dict.fromkeys(attributes)
+                self._name_attributes(path)
         self._waiting.append(thing)
+
+    def _name_attributes(self, path: Iterable[str]) -> None:
+        self._names |= {name: None for name in path if not name.startswith("[")}
 
     # ---- Calls ----
 
@@ -212,6 +246,8 @@ class Reach:
             callee = _step(callee, reads.ATTRIBUTE, getter)
         elif inspect.isdatadescriptor(callee) and not type(callee).__dictoffset__:
             return  # a slot, or a named tuple's item
+        if _trust.is_logging(callee):
+            return
         if not self._is_entered(callee):
             self._waiting += (callee, *values, *keywords.values())
             return
@@ -235,28 +271,30 @@ class Reach:
         if summary.doubt:
             self._distrust(f"it calls `{code.co_qualname}`, which {summary.doubt}")
         self._names |= summary.attributes
-        self._strings |= summary.strings
+        self._add_strings(summary.strings)
         self._compares |= summary.compares
         self._is_reflective |= summary.probes
-        self._waiting += (reads.track(sys.modules[m]) for m in summary.imports if m in sys.modules)
+        for name in summary.imports:
+            module = _step(reads.track(sys.modules), reads.ITEM, name)
+            if module is _ABSENT:  # there is no telling yet what it holds
+                self._unvouched.append(__import__)
+            self._waiting.append(module)
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._waiting.append(_step(function, reads.ATTRIBUTE, name))
         if "__class__" in code.co_freevars:  # `super()` takes the first argument unseen
             self._waiting += known.values()
-        chains = list(summary.globals)
-        if ("globals",) in chains or ("eval",) in chains:
-            chains += (
-                tuple(word.split(".")) for word in re.findall(r"[\w.]+", " ".join(summary.strings))
-            )
-        for name, *attributes in chains:
+        for name, *attributes in summary.globals:
             self._follow(_step(function, reads.GLOBAL, name), attributes)
+        for name in summary.plain_probes:
+            if (probe := _step(function, reads.GLOBAL, name)) is not getattr(builtins, name):
+                self._waiting.append(probe)
         for name, *attributes in summary.variables:
             thing = known.get(name, _ABSENT)
             if name in code.co_freevars:
                 thing = _step(function, reads.CELL, name, code.co_freevars.index(name))
             if thing is _ABSENT or name in summary.assigned:
-                self._names |= dict.fromkeys(attributes)
+                self._name_attributes(attributes)
             self._follow(thing, attributes)
 
     # ---- Uses ----
@@ -270,13 +308,11 @@ class Reach:
             return
         coverage = reads.coverage(thing)
         if coverage == reads.PLAIN:
-            self._strings |= dict.fromkeys(strings_in(thing))
+            self._add_strings(strings_in(thing))
         elif isinstance(thing, MethodType):
             receiver = _step(thing, reads.ATTRIBUTE, "__self__")
             self._call(_step(thing, reads.ATTRIBUTE, "__func__"), [receiver], {})
-        elif isinstance(thing, BuiltinFunctionType) and not isinstance(
-            thing.__self__, ModuleType | None
-        ):
+        elif _is_builtin_method(thing):
             self._waiting.append(_step(thing, reads.ATTRIBUTE, "__self__"))
         elif self._is_entered(thing):
             self._compared.append(thing)
@@ -292,6 +328,8 @@ class Reach:
             self._fields.append(thing)
             self._compared.append(thing)
             self._holders.add(thing)
+        elif thing is sys.modules:  # too large to follow
+            self._unvouched.append(__import__)
         elif type(thing) in _COLLECTIONS:
             self._use_items(thing)
         elif not _is_builtin_exception(thing):
@@ -311,7 +349,8 @@ class Reach:
             self._waiting += (_step(container, reads.ITEM, key) for key in keys)
 
     def _use_other(self, thing: Any) -> None:
-        if type(thing) is np.ndarray and _step(thing, reads.CONTENT) not in (None, _ABSENT):
+        is_array = type(thing) is np.ndarray and not thing.dtype.hasobject
+        if is_array and _step(thing, reads.CONTENT) not in (None, _ABSENT):
             return
         if reads.is_tracked(thing):
             what = f"`{_name(thing)}`" if _name(thing) else f"a {type(thing).__name__}"
@@ -319,13 +358,22 @@ class Reach:
             reads.pin(thing)
         else:
             self._waiting += reads.take_loose()  # an iterator or a view may hold any of these
-        self._is_reflective |= _name(thing) in _REFLECTIVE
-        if _name(thing) in _READ_ALL:
-            self._names["__dict__"] = None
+        if not self._is_followed(thing):
+            self._unvouched.append(thing)
         if thing is os.getenv:
             self._waiting.append(_step(thing, reads.GLOBAL, "environ"))
         self._use_parts(thing)
         self._hold(thing)
+
+    def _is_followed(self, thing: object) -> bool:
+        """Whether the record will have all that using it depends on."""
+        if isinstance(thing, ModuleType):
+            return True
+        if isinstance(thing, np.ndarray):  # of a subclass, or of objects
+            return type(thing) is np.ndarray and not reads.is_tracked(thing)
+        if isinstance(thing, Iterator) and reads.is_tracked(thing) and not reads.is_static():
+            return False
+        return _trust.is_pure(thing, self._packages)
 
     def _hold(self, thing: object) -> None:
         self._holders.add(thing)
@@ -339,6 +387,7 @@ class Reach:
         parts: tuple[str, ...] = ()
         if isinstance(thing, _COLLECTIONS + _STANDARD_COLLECTIONS):
             self._use_items(thing)
+            parts = ("default_factory",) if isinstance(thing, defaultdict) else ()
         elif isinstance(thing, Mapping):  # such as the environment, of which little counts
             self._mappings.add(thing)
         elif isinstance(thing, weakref.ref):
@@ -349,10 +398,14 @@ class Reach:
             parts = "func", "args", "keywords"
         elif isinstance(thing, property):
             parts = ("fget",)
-        elif isinstance(thing, _native.Storage):
-            pass  # kernels write to it all the time
+        elif isinstance(thing, np.ndarray) and thing.dtype.hasobject:
+            self._waiting += () if reads.is_tracked(thing) else thing.flat
         elif hasattr(type(thing), "__dlpack__"):
-            _step(_step(thing, reads.VIEW), reads.CONTENT)
+            pass  # kernels write to our arrays all the time, and other libraries' are unvouched
+        elif not _name(thing) and any(
+            _trust.full_name(c).startswith("numpy.") for c in type(thing).__mro__
+        ):
+            parts = ("__dict__",)  # such as a polynomial's
         elif inspect.getattr_static(thing, "__wrapped__", None) is not None:
             parts = ("__wrapped__",)
         elif not callable(thing):
@@ -368,7 +421,7 @@ class Reach:
         if not isinstance(cls, type) or not self._is_new(bool(unrun), cls):
             return
         for name, value in list(vars(cls).items()):
-            is_method = isinstance(value, FunctionType | staticmethod)
+            is_method = callable(value) and not isinstance(value, type)
             if is_method and name.startswith("__") and name not in unrun:
                 self._waiting.append(_step(cls, reads.ATTRIBUTE, name))
         for position, base in enumerate(cls.__bases__):
@@ -376,6 +429,14 @@ class Reach:
                 base = _step(_step(cls, reads.ATTRIBUTE, "__bases__"), reads.ITEM, position)
                 self._holders.add(base)
                 self._use_methods(base, unrun)
+
+
+def _is_builtin_method(thing: object) -> bool:
+    """A function of an extension's may have a `__self__` too, such as a capsule, but is none."""
+    if not isinstance(thing, BuiltinFunctionType | MethodWrapperType):
+        return False
+    owner = thing.__self__
+    return not isinstance(owner, ModuleType | None) and hasattr(owner, thing.__name__)
 
 
 def _is_builtin_exception(thing: object) -> bool:

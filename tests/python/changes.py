@@ -14,8 +14,10 @@ import math
 import operator
 import os
 import sys
+import tempfile
 import types
 import weakref
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -811,6 +813,53 @@ def weak_reference():
     config = type("Config", (), {"level": 1})()
     reference = weakref.ref(config)
     return calling(lambda: reference().level), setting(config, "level", 2)
+
+
+@change
+def global_found_by_name_in_a_kernel():
+    @ti.kernel
+    def read() -> ti.i32:
+        return globals()["DIRECTLY_" + "NAMED"]
+
+    globals()["DIRECTLY_NAMED"] = 1
+    return read, storing(globals(), "DIRECTLY_NAMED", 2)
+
+
+# ---- Code that is repeated at each call ----
+
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def level_file(name):
+    path = Path(SCRATCH.name, name)
+    path.write_text("1")
+    return path, lambda: path.write_text("2")
+
+
+@unvouched
+def file_that_is_read():
+    path, rewrite = level_file("read")
+    return calling(lambda: json.loads(path.read_text())), rewrite
+
+
+@unvouched
+def file_that_is_read_beside_kernel_values():
+    path, rewrite = level_file("beside")
+
+    def scaled(x):
+        return x * int(np.loadtxt(path))
+
+    @ti.kernel
+    def read(x: ti.i32) -> ti.i32:
+        return scaled(x)
+
+    return lambda: read(1), rewrite
+
+
+@unvouched
+def global_found_by_a_computed_name():
+    globals()["LEVEL_7"] = 1
+    return calling(lambda n: globals()[f"LEVEL_{n}"], 7), storing(globals(), "LEVEL_7", 2)
 
 
 def run(make, actions):

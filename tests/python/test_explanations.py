@@ -3,7 +3,6 @@
 import enum
 import os
 import pty
-import random
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -107,12 +106,25 @@ def test_each_kind_of_captured_value_is_explained(why, restart, offline_cache):
 
 def test_a_kernel_that_cannot_have_a_manifest_says_why_in_each_session(why, restart):
     @ti.kernel
-    def roll() -> ti.i32:
-        return random.randrange(1)
+    def identify() -> ti.i32:
+        return os.getpid()
 
     for _ in range(2):
-        assert "`randrange`, which emberjit cannot vouch for" in why(roll)
+        assert "`getpid`, which emberjit cannot vouch for" in why(identify)
         restart()
+
+
+def test_a_repeated_call_is_named_when_it_gives_another_result(why, tmp_path):
+    path = tmp_path / "level"
+
+    @ti.kernel
+    def read() -> ti.i32:
+        return int(path.read_text())
+
+    for text in ("1", "2"):
+        path.write_text(text)
+        cause = why(read)
+    assert cause == "`read_text()` gave another result"
 
 
 def test_text_that_plain_python_reads_is_not_shown(why, monkeypatch):

@@ -173,6 +173,9 @@ static guard_kind *classify(ej_shortcut *self, PyObject *const *results) {
         if (kinds[i]) continue;
         kinds[read->parent] = kinds[read->same] = OF_NOTHING;
         if (read->step >= EJ_STEP_ATTRIBUTE) kinds[read->index] = OF_NOTHING;
+        if (read->step != EJ_STEP_CHECK) continue;
+        for (Py_ssize_t k = EJ_CHECK_READS; k < PyTuple_GET_SIZE(read->key); k++)
+            kinds[PyLong_AsLong(PyTuple_GET_ITEM(read->key, k))] = OF_NOTHING;
     }
     return kinds;
 }

@@ -5,6 +5,7 @@
 #include "python-bindings/native/launch/shortcut.h"
 #include "python-bindings/native/lower/derivative.h"
 #include "python-bindings/native/lower/reach.h"
+#include "python-bindings/native/lower/repeat.h"
 #include "python-bindings/native/record/explain.h"
 
 typedef struct {
@@ -50,7 +51,8 @@ static bool is_valid(ej_span stored, void *user) {
 static bool explain(ej_variant *self, const search *s, const ej_lowered *lowered, ej_miss *miss) {
     ej_context *context = ej_session_context(self->session);
     const ej_options *options = ej_context_options(context);
-    if (!ej_reach_settle(&self->record, s->call->arguments, lowered->results) ||
+    if (!ej_repeat_lowering(s->call, &self->record, lowered) ||
+        !ej_reach_settle(&self->record, s->call->arguments, lowered->results) ||
         !ej_explain_record(&self->record, lowered->results) ||
         (!lowered->is_repeatable &&
          !ej_record_doubt(&self->record, "a file was edited while it was being imported")) ||

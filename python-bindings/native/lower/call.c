@@ -1,5 +1,6 @@
 /* Calls. Funcs, builtins and types are lowered; any other callable runs now, at compile time. If it
- * is not one that we can vouch for, all that it could read is recorded first. */
+ * is not one that we can vouch for, all that it could read is recorded first, and if that cannot be
+ * done, each launch repeats the call. */
 #include "python-bindings/native/lower/call.h"
 #include "python-bindings/native/arrays/convert.h"
 #include "python-bindings/native/arrays/type.h"
@@ -12,6 +13,7 @@
 #include "python-bindings/native/lower/proxy.h"
 #include "python-bindings/native/lower/reach.h"
 #include "python-bindings/native/lower/reads.h"
+#include "python-bindings/native/lower/repeat.h"
 #include "python-bindings/native/record/fingerprint.h"
 
 typedef enum {
@@ -54,7 +56,42 @@ static bool read_operands(ej_lowering *lw, PyObject *callable, trust trusted,
     if (!itself || !ej_read_whole(lw, itself, trusted == MOVER)) return false;
     for (Py_ssize_t i = 0; trusted != HOLDER && i < ej_arguments_total(arguments); i++)
         if (!ej_read_whole(lw, arguments.items[i], trusted == MOVER)) return false;
+    /* A format such as "{0.mass}" names attributes of the objects that it is given. */
+    for (Py_ssize_t i = 0; PyUnicode_Check(itself) && i < ej_arguments_total(arguments); i++)
+        if (ej_is_tracked(lw, arguments.items[i])) return ej_read_reach(lw, itself);
     return true;
+}
+
+/* These builtins look at the frame that calls them, which here would be that of the kernel's
+ * caller. Gives NULL, with no exception, for any other call. */
+static PyObject *call_in_scope(ej_lowering *lw, const char *name, ej_arguments arguments) {
+    Py_ssize_t count = ej_arguments_total(arguments);
+    if (strcmp(name, "globals") == 0 && !count)
+        return ej_read_from_function(lw, lw->frame->read, EJ_STEP_GLOBAL, 0, Py_None);
+    bool runs_text = strcmp(name, "eval") == 0 || strcmp(name, "exec") == 0;
+    bool lists_names =
+        strcmp(name, "locals") == 0 || strcmp(name, "vars") == 0 || strcmp(name, "dir") == 0;
+    if (runs_text ? count == 1 || (count > 1 && arguments.items[1] == Py_None)
+                  : lists_names && !count)
+        PyErr_Format(
+            ej_py.KernelSyntaxError,
+            "`%s` cannot see the names in a kernel; call it in a plain Python function, or "
+            "use globals()[name]",
+            name);
+    return NULL;
+}
+
+/* NumPy calls a kernel value's `__array_function__` if the value is an argument, but not if it is
+ * inside one, as in `np.median([a, b])`. */
+static bool check_numpy_call(ej_lowering *lw, PyObject *callable, ej_arguments arguments) {
+    bool may_hold_values = false;
+    for (Py_ssize_t i = 0; i < ej_arguments_total(arguments); i++)
+        may_hold_values |=
+            ej_holds_values(arguments.items[i]) || ej_is_numpy_array(arguments.items[i]);
+    if (!may_hold_values || !ej_is_numpy_function(callable)) return true;
+    PyObject *check = ej_keep(lw, ej_package_object("emberjit._numpy_calls", "check")),
+             *values = check ? ej_arguments_tuple(lw, arguments) : NULL;
+    return values && ej_keep(lw, PyObject_CallFunctionObjArgs(check, callable, values, NULL));
 }
 
 static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
@@ -72,6 +109,10 @@ static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
         PyObject *answer = ej_read_isinstance(lw, arguments.items[0], arguments.items[1]);
         if (answer || PyErr_Occurred()) return answer;
     }
+    PyObject *scoped = call_in_scope(lw, ej_python_builtin_name(callable), arguments);
+    if (scoped || PyErr_Occurred()) return scoped;
+    if (!check_numpy_call(lw, callable, arguments)) return NULL;
+    Py_ssize_t unvouched = ej_unvouched_count(lw);
     if (!(trusted == UNKNOWN ? ej_read_call(lw, callable, arguments)
                              : read_operands(lw, callable, trusted, arguments)))
         return NULL;
@@ -81,9 +122,7 @@ static PyObject *call_python(ej_lowering *lw, PyObject *callable, trust trusted,
                                                                ej_arguments_total(arguments), false)
                                            : Py_None;
     if (!watch) return NULL;
-    PyObject *result =
-        ej_keep(lw, PyObject_Vectorcall(callable, arguments.items, (size_t)arguments.count,
-                                        arguments.keywords));
+    PyObject *result = ej_call_and_repeat(lw, callable, arguments, unvouched);
     if (!result || !ej_mutation_check(lw, watch)) return NULL;
     /* An object that the program also holds may change later, so what is read from it is recorded.
      */

@@ -9,7 +9,10 @@
 size_t ej_lowerings_under_way;
 static _Thread_local ej_lowering *current;
 
-ej_lowering *ej_lowering_of_thread(void) { return current; }
+ej_lowering *ej_lowering_of_thread(void) {
+    if (current) current->entries++;
+    return current;
+}
 
 void ej_lowering_set_current(ej_lowering *lw) { current = lw; }
 

@@ -221,7 +221,35 @@ static PyObject *proxy_str(PyObject *self) {
     return is_live ? proxy_format(self, NULL) : proxy_repr(self);
 }
 
-static Py_hash_t proxy_hash(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
+/* A set or a dict would look for a value by its identity, and so never find an equal one. */
+static Py_hash_t proxy_hash(PyObject *self) {
+    return ej_has_role(self, EJ_PROXY_VALUE) ? proxy_truth(self) : PyBaseObject_Type.tp_hash(self);
+}
+
+/* Calls a function of emberjit._numpy_calls, stealing the tuple of its arguments. */
+static PyObject *for_numpy_steal(const char *name, PyObject *arguments) {
+    PyObject *result = arguments ? ej_package_object("emberjit._numpy_calls", name) : NULL;
+    if (result) Py_SETREF(result, PyObject_Call(result, arguments, NULL));
+    Py_XDECREF(arguments);
+    return result;
+}
+
+/* NumPy itself converts to the type that it was asked for. */
+static PyObject *proxy_array(PyObject *self, PyObject *Py_UNUSED(arguments),
+                             PyObject *Py_UNUSED(keywords)) {
+    ej_lowering *lw = lowering_of(self, NULL);
+    if (!lw) return NULL;
+    if (!ej_has_role(self, EJ_PROXY_VALUE)) return proxy_number(self);
+    return for_numpy_steal("as_array",
+                           Py_BuildValue("(N)", EJ_FROM_PYTHON(lw, ej_settle(lw, self))));
+}
+
+static PyObject *proxy_array_function(PyObject *Py_UNUSED(self), PyObject *given) {
+    PyObject *function, *classes, *arguments, *keywords;
+    return PyArg_ParseTuple(given, "OOOO", &function, &classes, &arguments, &keywords)
+               ? for_numpy_steal("apply", PyTuple_Pack(3, function, arguments, keywords))
+               : NULL;
+}
 
 /* clang-format off */
 static PyNumberMethods proxy_arithmetic = {
@@ -243,5 +271,9 @@ PyTypeObject ej_proxy_class = {
     .tp_repr = proxy_repr,
     .tp_str = proxy_str,
     .tp_hash = proxy_hash,
-    .tp_methods = (PyMethodDef[]){{"__format__", proxy_format, METH_O, NULL}, {0}},
+    .tp_methods = (PyMethodDef[]){{"__format__", proxy_format, METH_O, NULL},
+                                  {"__array__", EJ_METHOD_OF(proxy_array),
+                                   METH_VARARGS | METH_KEYWORDS, NULL},
+                                  {"__array_function__", proxy_array_function, METH_VARARGS, NULL},
+                                  {0}},
 };

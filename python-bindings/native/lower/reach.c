@@ -3,6 +3,7 @@
 #include "python-bindings/native/lower/func.h"
 #include "python-bindings/native/lower/proxy.h"
 #include "python-bindings/native/lower/reads.h"
+#include "python-bindings/native/lower/repeat.h"
 #include "python-bindings/native/record/fingerprint.h"
 
 /* ---- Asking ---- */
@@ -16,21 +17,38 @@ static PyObject *reach_of(ej_lowering *lw) {
     return reach ? PyDict_SetDefault(lw->taken, Py_None, reach) : NULL;
 }
 
-static bool explore(ej_lowering *lw, const char *entry, PyObject *object, ej_arguments arguments) {
-    PyObject *reach = reach_of(lw),
-             *items = reach ? ej_keep(lw, PyTuple_New(ej_arguments_total(arguments))) : NULL;
-    if (!items) return false;
-    for (Py_ssize_t i = 0; i < ej_arguments_total(arguments); i++)
+PyObject *ej_arguments_tuple(ej_lowering *lw, ej_arguments arguments) {
+    PyObject *items = ej_keep(lw, PyTuple_New(ej_arguments_total(arguments)));
+    for (Py_ssize_t i = 0; items && i < ej_arguments_total(arguments); i++)
         PyTuple_SET_ITEM(items, i, Py_NewRef(arguments.items[i]));
+    return items;
+}
+
+static bool note_unvouched(ej_lowering *lw, PyObject *things) {
+    ej_record *record = lw->record;
+    if (!record->unvouched && !(record->unvouched = PyList_New(0))) return false;
+    PyObject *use = ej_keep(lw, ej_package_object("emberjit._repeat", "Use"));
+    if (use)
+        use = ej_keep(lw, PyObject_CallFunction(use, "OiII", things, lw->static_depth > 0,
+                                                lw->frame ? lw->frame->read : 0,
+                                                EJ_MAX(lw->frame ? lw->frame->line : 0, 1)));
+    return use && PyList_Append(record->unvouched, use) == 0;
+}
+
+static bool explore(ej_lowering *lw, const char *entry, PyObject *object, ej_arguments arguments) {
+    PyObject *reach = reach_of(lw), *items = reach ? ej_arguments_tuple(lw, arguments) : NULL;
+    if (!items) return false;
     const ej_function_object *caller =
         lw->frame ? lw->frame->function : (ej_function_object *)PyList_GET_ITEM(lw->results, 0);
     bool was_indirect = lw->record->reads_indirectly;
     lw->record->reads_indirectly = true;
-    PyObject *doubt =
-        ej_keep(lw, PyObject_CallMethod(reach, entry, "OOOO", caller->function, object, items,
-                                        arguments.keywords ?: Py_None));
+    PyObject *doubt, *unvouched,
+        *found = ej_keep(lw, PyObject_CallMethod(reach, entry, "OOOO", caller->function, object,
+                                                 items, arguments.keywords ?: Py_None));
     lw->record->reads_indirectly = was_indirect;
-    return doubt && (doubt == Py_None || ej_record_doubt(lw->record, "%S", doubt));
+    return found && PyArg_ParseTuple(found, "OO!", &doubt, &PyList_Type, &unvouched) &&
+           (doubt == Py_None || ej_record_doubt(lw->record, "%S", doubt)) &&
+           (!PyList_GET_SIZE(unvouched) || note_unvouched(lw, unvouched));
 }
 
 bool ej_read_call(ej_lowering *lw, PyObject *callable, ej_arguments arguments) {
@@ -95,6 +113,28 @@ static PyObject *is_tracked(PyObject *Py_UNUSED(module), PyObject *object) {
     return lw ? EJ_FROM_PYTHON(lw, ej_is_tracked(lw, object) ? Py_True : Py_False) : NULL;
 }
 
+static PyObject *position(PyObject *Py_UNUSED(module), PyObject *object) {
+    ej_lowering *lw = lowering();
+    if (!lw) return NULL;
+    uint32_t mark = lw->kept.count;
+    int64_t found = ej_tracked_position(lw, object);
+    ej_release_kept(lw, mark);
+    return found < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(found);
+}
+
+static PyObject *is_static(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    ej_lowering *lw = lowering();
+    return lw ? PyBool_FromLong(lw->static_depth) : NULL;
+}
+
+static PyObject *outside(PyObject *Py_UNUSED(module), PyObject *given) {
+    PyObject *function, *owner, *name;
+    ej_lowering *lw = lowering();
+    return lw && PyArg_ParseTuple(given, "OOO", &function, &owner, &name)
+               ? EJ_FROM_PYTHON(lw, ej_call_outside(lw, function, (PyObject *[]){owner, name}, 2))
+               : NULL;
+}
+
 static PyObject *take_loose(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     ej_lowering *lw = lowering();
     return lw ? EJ_FROM_PYTHON(lw, ej_take_loose(lw)) : NULL;
@@ -118,6 +158,10 @@ bool ej_reach_init(PyObject *module) {
         {"pin", pin, METH_O, "Records that it is this very object."},
         {"distinct", distinct, METH_O, "Records that it is none of the others that look like it."},
         {"is_tracked", is_tracked, METH_O, "Whether a read gave it."},
+        {"position", position, METH_O, "The read that gave it, or None."},
+        {"is_static", is_static, METH_NOARGS, "Whether lowering is inside ti.static(...)."},
+        {"outside", outside, METH_VARARGS, "Calls f(a, b) as if no kernel were being lowered."},
+        {"lower_again", ej_lower_again, METH_VARARGS, "Lowers a kernel, to compare the result."},
         {"is_dataclass_proxy", is_dataclass_proxy, METH_O, "Whether it stands for a dataclass."},
         {"coverage", coverage, METH_O, "How much of it a fingerprint covers."},
         {0},
@@ -127,13 +171,24 @@ bool ej_reach_init(PyObject *module) {
     bool is_added = reads && PyModule_AddFunctions(reads, functions) == 0 && ADD(EJ_, PLAIN) &&
                     ADD(EJ_, WHOLE) && ADD(EJ_STEP_, GLOBAL) && ADD(EJ_STEP_, CELL) &&
                     ADD(EJ_STEP_, ATTRIBUTE) && ADD(EJ_STEP_, ITEM) && ADD(EJ_STEP_, LENGTH) &&
-                    ADD(EJ_STEP_, KEYS) && ADD(EJ_STEP_, VIEW) && ADD(EJ_STEP_, CONTENT) &&
+                    ADD(EJ_STEP_, KEYS) && ADD(EJ_STEP_, CONTENT) &&
                     PyModule_AddObjectRef(module, "reads", reads) == 0;
     Py_XDECREF(reads);
     return is_added;
 }
 
 /* ---- Afterwards ---- */
+
+/* Whether a read that no longer holds must go on being checked, so that the next launch lowers the
+ * kernel again. That is so if the code only remembered a result, by filling in an attribute or a
+ * dict, since the program may change that later. It is also so if the read runs a property, whose
+ * result may have changed for any reason. */
+static bool is_still_needed(const ej_read *read, PyObject *parent, PyObject *before) {
+    if (before == Py_None) return true;
+    if (!parent) return false;
+    if (read->step == EJ_STEP_KEYS || read->step == EJ_STEP_CONTENT) return PyDict_Check(parent);
+    return read->step == EJ_STEP_ATTRIBUTE && ej_is_property(parent, read->key);
+}
 
 bool ej_reach_settle(ej_record *record, PyObject *const *arguments, PyObject *results) {
     uint32_t end = record->reads.count;
@@ -144,14 +199,17 @@ bool ej_reach_settle(ej_record *record, PyObject *const *arguments, PyObject *re
     for (uint32_t i = 1; i < end && !PyErr_Occurred(); i++) {
         ej_read *read = &record->reads.items[i];
         int holds = read->is_indirect ? ej_read_replay(read, now, arguments, &now[i]) : 1;
-        if (!holds) {
+        PyObject *before = PyList_GET_ITEM(results, i);
+        if (!holds && is_still_needed(read, now[read->parent], before)) {
+            now[i] = Py_NewRef(before);
+        } else if (!holds) {
             PyObject *path = ej_record_full_path(record, i, now);
             if (path) ej_record_doubt(record, "Python code that it calls changes `%U`", path);
             Py_XDECREF(path);
-            Py_XSETREF(read->key, Py_NewRef(PyList_GET_ITEM(results, i)));
+            Py_XSETREF(read->key, Py_NewRef(before));
             *read = (ej_read){.step = EJ_STEP_OBJECT, .key = read->key, .match = read->match};
         }
-        if (!read->is_indirect) now[i] = Py_NewRef(PyList_GET_ITEM(results, i));
+        if (!read->is_indirect) now[i] = Py_NewRef(before);
     }
     while (end) Py_XDECREF(now[--end]);
     free((void *)now);

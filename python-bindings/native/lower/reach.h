@@ -6,7 +6,11 @@
 #include "python-bindings/native/lower/func.h"
 #include "python-bindings/native/lower/lowering.h"
 
-/* Records all that this call could read, before it is made. */
+/* Positional and keyword arguments alike. */
+PyObject *ej_arguments_tuple(ej_lowering *lw, ej_arguments arguments);
+
+/* Records all that this call could read, before it is made. If there is more that cannot be
+ * recorded, it adds to the record's `unvouched`. */
 bool ej_read_call(ej_lowering *lw, PyObject *callable, ej_arguments arguments);
 
 /* Likewise for an object whose own methods may be run, by an operator or a builtin. */

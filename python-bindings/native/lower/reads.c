@@ -15,6 +15,7 @@
 #include "python-bindings/native/lower/func.h"
 #include "python-bindings/native/lower/proxy.h"
 #include "python-bindings/native/lower/reach.h"
+#include "python-bindings/native/lower/repeat.h"
 #include "python-bindings/native/record/fingerprint.h"
 
 /* -1 if the table has no such key. */
@@ -34,6 +35,8 @@ static bool enter(PyObject *table, PyObject *key, PyObject *value) {
 static int64_t tracked(ej_lowering *lw, PyObject *object) {
     return look_up(lw->positions, number(lw, (intptr_t)object));
 }
+
+int64_t ej_tracked_position(ej_lowering *lw, PyObject *object) { return tracked(lw, object); }
 
 bool ej_is_tracked(ej_lowering *lw, PyObject *object) { return tracked(lw, object) >= 0; }
 
@@ -70,9 +73,10 @@ static bool expect(ej_lowering *lw, PyObject *result, bool is_followed) {
 static int64_t take(ej_lowering *lw, ej_read read, bool *is_new) {
     PyObject *key = read.key ?: Py_None;
     if (read.step >= EJ_STEP_OBJECT) key = number(lw, (intptr_t)read.key);
-    PyObject *name =
-        ej_keep(lw, Py_BuildValue("(IIIOOi)", read.step, read.parent, read.index, key,
-                                  Py_TYPE(key ?: Py_None), lw->record->reads_indirectly));
+    /* A repeated call may change what Python code reads, so after one that is read afresh. */
+    uint32_t phase = lw->record->reads_indirectly ? 1 + lw->record->check_count : 0;
+    PyObject *name = ej_keep(lw, Py_BuildValue("(IIIOOI)", read.step, read.parent, read.index, key,
+                                               Py_TYPE(key ?: Py_None), phase));
     int64_t position = look_up(lw->taken, name);
     *is_new = position < 0;
     if (!name || position >= 0) return position;
@@ -162,6 +166,9 @@ static PyObject *follow(ej_lowering *lw, ej_read read) {
     if (position < 0 || (is_new && !expect(lw, result_of(lw, position), true))) return NULL;
     PyObject *result = result_of(lw, position);
     if (!is_new || lw->record->reads.items[position].expects == EJ_EXPECT_SAME) return result;
+    if (read.step == EJ_STEP_ATTRIBUTE && !lw->record->reads_indirectly &&
+        !ej_refuse_random_property(lw, result_of(lw, read.parent), read.key))
+        return NULL;
     bool is_followed = ej_is_function(result) ? follow_annotations(lw, (ej_function_object *)result)
                                               : !PyObject_TypeCheck(result, &ej_described_class) ||
                                                     follow_member_types(lw, result);

@@ -40,6 +40,9 @@ bool ej_read_whole(ej_lowering *lw, PyObject *object, bool is_shallow);
 /* `object`, or its proxy if it is an ndarray. For what Python code has given back. */
 PyObject *ej_read_present(ej_lowering *lw, PyObject *object);
 
+/* The read that gave this object, or -1 with no exception. */
+int64_t ej_tracked_position(ej_lowering *lw, PyObject *object);
+
 /* Whether a read gave this object, so that steps from it are recorded. */
 bool ej_is_tracked(ej_lowering *lw, PyObject *object);
 

@@ -97,6 +97,10 @@ static void blame_read(const ej_record *record, uint32_t index, PyObject *const 
                        const ej_call *call, ej_miss *miss) {
     const ej_read *read = &record->reads.items[index];
     const char *path = path_of(&miss->arena, record, index, results);
+    if (read->step == EJ_STEP_CHECK) {
+        ej_miss_blame(miss, EJ_MISS_VALUE, "`%s` gave another result", path);
+        return;
+    }
     PyObject *now = ej_read_take_step(read, results, call->arguments);
     if (!now && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
     if (!now || read->expects == EJ_EXPECT_NOTHING)

@@ -79,6 +79,7 @@ static const char *const vouched[] = {"emberjit",
                                       "builtins.zip"};
 
 static bool is_vouched(const char *name) {
+    if (strncmp(name, "emberjit.tools.", strlen("emberjit.tools.")) == 0) return false; /* files */
     for (size_t i = 0; i < EJ_COUNT_OF(vouched); i++) {
         size_t size = strlen(vouched[i]);
         if (strncmp(name, vouched[i], size) == 0 && (!name[size] || name[size] == '.')) return true;
@@ -122,6 +123,22 @@ static PyObject *full_name(PyObject *object) {
                            : NULL);
     Py_XDECREF(module);
     return name;
+}
+
+static bool has_full_name(PyObject *object) {
+    const char *class = Py_TYPE(object)->tp_name;
+    return PyType_Check(object) || PyFunction_Check(object) || PyCFunction_Check(object) ||
+           strcmp(class, "numpy.ufunc") == 0 ||
+           strcmp(class, "numpy._ArrayFunctionDispatcher") == 0;
+}
+
+bool ej_is_numpy_function(PyObject *object) {
+    PyObject *name = has_full_name(object) ? full_name(object) : NULL;
+    const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
+    bool is_numpys = text && strncmp(text, "numpy.", strlen("numpy.")) == 0;
+    Py_XDECREF(name);
+    PyErr_Clear();
+    return is_numpys;
 }
 
 static ej_coverage write_name(PyObject *object, ej_bytes *out) {
@@ -232,11 +249,7 @@ static ej_coverage write_object(PyObject *object, ej_bytes *out, int depth) {
     if (PyObject_TypeCheck(object, &ej_described_class))
         return write_text_steal(PyObject_Repr(object), out) ? EJ_WHOLE : EJ_FAILED;
     if (PyModule_Check(object)) return EJ_NAMED;
-    if (PyType_Check(object) || PyFunction_Check(object) || PyCFunction_Check(object) ||
-        strcmp(class->tp_name, "numpy.ufunc") == 0 ||
-        strcmp(class->tp_name, "numpy._ArrayFunctionDispatcher") == 0)
-        return write_name(object, out);
-    return EJ_INSTANCE;
+    return has_full_name(object) ? write_name(object, out) : EJ_INSTANCE;
 }
 
 ej_coverage ej_fingerprint_write(PyObject *object, ej_bytes *out) {

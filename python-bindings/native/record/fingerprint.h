@@ -16,6 +16,9 @@ typedef enum {
 ej_coverage ej_fingerprint_write(PyObject *object, ej_bytes *out);
 ej_coverage ej_fingerprint(PyObject *object, ej_hash *hash);
 
+/* Whether it is one of NumPy's functions or classes. It never fails. */
+bool ej_is_numpy_function(PyObject *object);
+
 /* All of a function's code but where it is. */
 bool ej_write_code(PyCodeObject *code, ej_bytes *out);
 

@@ -10,6 +10,7 @@ void ej_record_fini(ej_record *record) {
         Py_XDECREF(read->key);
         Py_XDECREF(read->match);
     }
+    Py_XDECREF(old.unvouched);
     ej_arena_fini(&old.arena);
 }
 
@@ -66,6 +67,7 @@ static PyObject *step_in_scope(const ej_read *read, PyObject *parent) {
                          ? PyCell_GET(PyTuple_GET_ITEM(cells, read->index))
                          : NULL);
     }
+    if (read->key == Py_None) return Py_NewRef(function->func_globals);
     PyObject *value = PyDict_GetItemWithError(function->func_globals, read->key);
     return found(value || PyErr_Occurred()
                      ? value
@@ -91,6 +93,17 @@ static PyObject *gradient_of(PyObject *foreign) {
     static PyObject *find;
     if (!find && !(find = ej_package_object("emberjit._autograd", "gradient_of"))) return NULL;
     return PyObject_CallOneArg(find, foreign);
+}
+
+static PyObject *check(PyObject *key, PyObject *const *results) {
+    PyObject *given = PyTuple_New(PyTuple_GET_SIZE(key) - EJ_CHECK_READS);
+    for (Py_ssize_t i = 0; given && i < PyTuple_GET_SIZE(given); i++) {
+        PyObject *result = results[PyLong_AsLong(PyTuple_GET_ITEM(key, EJ_CHECK_READS + i))];
+        PyTuple_SET_ITEM(given, i, Py_NewRef(result ?: Py_None));
+    }
+    if (given)
+        Py_SETREF(given, PyObject_Call(PyTuple_GET_ITEM(key, EJ_CHECK_CALLABLE), given, NULL));
+    return given;
 }
 
 static PyObject *flag(int truth) { return truth < 0 ? NULL : PyBool_FromLong(truth); }
@@ -132,6 +145,7 @@ PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
     case EJ_STEP_CONTENT: return content_of(parent);
     case EJ_STEP_OBJECT: return Py_NewRef(read->key);
     case EJ_STEP_IDENTITY: return is_referent(parent, read->key);
+    case EJ_STEP_CHECK: return check(read->key, results);
     }
     return found(NULL);
 }
@@ -201,6 +215,7 @@ Py_ssize_t ej_record_replay(ej_record *record, PyObject *kernel, PyObject *const
 /* ---- Paths ---- */
 
 static PyObject *global_path(const ej_read *read, PyObject *function) {
+    if (read->key == Py_None) return PyUnicode_FromString("globals()");
     if (function && ej_is_function(function)) function = ((ej_function_object *)function)->function;
     PyObject *module = function && PyFunction_Check(function)
                            ? PyDict_GetItem(PyFunction_GET_GLOBALS(function), EJ_NAME(__name__))
@@ -233,6 +248,7 @@ PyObject *ej_record_full_path(const ej_record *record, uint32_t index, PyObject 
     const ej_read *read = &record->reads.items[index];
     PyObject *parent = results ? results[read->parent] : NULL;
     if (read->step == EJ_STEP_GLOBAL) return global_path(read, parent);
+    if (read->step == EJ_STEP_CHECK) return Py_NewRef(PyTuple_GET_ITEM(read->key, EJ_CHECK_NAME));
     if (read->step == EJ_STEP_OBJECT)
         return PyUnicode_FromFormat("<%s>", Py_TYPE(read->key)->tp_name);
     if (read->step < EJ_STEP_ATTRIBUTE || !index)

@@ -12,7 +12,7 @@
 typedef enum {
     EJ_STEP_KERNEL,     /* read 0, and no other */
     EJ_STEP_ARGUMENT,   /* `index` */
-    EJ_STEP_GLOBAL,     /* `key`, in the parent function's globals or else its builtins */
+    EJ_STEP_GLOBAL,     /* `key`, in the parent function's globals or builtins; None is all */
     EJ_STEP_CELL,       /* `index`, in its closure */
     EJ_STEP_DEFAULT,    /* of its parameter `index` */
     EJ_STEP_ANNOTATION, /* its parameter `index`, or after those its result */
@@ -28,9 +28,12 @@ typedef enum {
     EJ_STEP_GRADIENT, /* of another library's array, or None */
     EJ_STEP_CONTENT,  /* of a buffer, or a container of numbers and strings, as a hash; else None */
     /* These hold in this process alone, so a record that has one is not stored. */
-    EJ_STEP_OBJECT,  /* `key` itself */
-    EJ_STEP_IDENTITY /* whether the parent is `key`, or what that weak reference refers to */
+    EJ_STEP_OBJECT,   /* `key` itself */
+    EJ_STEP_IDENTITY, /* whether the parent is `key`, or what that weak reference refers to */
+    EJ_STEP_CHECK     /* `key`: (callable, name, *reads); calls it with those reads' results */
 } ej_step_kind;
+
+enum { EJ_CHECK_CALLABLE, EJ_CHECK_NAME, EJ_CHECK_READS };
 
 typedef enum {
     EJ_EXPECT_ANYTHING, /* a binding, or the steps from it, will tell */
@@ -69,6 +72,9 @@ typedef struct {
     EJ_VEC(ej_binding) bindings;
     const char *doubt;     /* why it may not hold in another process, as a clause; or NULL */
     bool reads_indirectly; /* what new reads take as their `is_indirect` */
+    /* While it is made: a list of the uses of unvouched code that no check repeats yet, or NULL. */
+    PyObject *unvouched;
+    uint32_t check_count;
 } ej_record;
 
 void ej_record_fini(ej_record *record);
