@@ -122,9 +122,30 @@ static inline void ej_ad_check(const ej_cursor *at, ej_node *condition, char *me
 /* Whether the node's value has a derivative with respect to that operand. */
 bool ej_ad_has_rule(const ej_node *node, uint32_t operand);
 
-/* `seed` times that derivative, in the type of `seed`. It serves both modes. */
+/* `seed` times that derivative, in the type of `seed`, or NULL for zero. It serves both modes. */
 ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t operand,
                           ej_node *seed);
+
+/* The same with no guard for a seed of zero, so that the result has its own true derivative. */
+ej_node *ej_ad_apply_bare_rule(const ej_cursor *at, const ej_node *node, uint32_t operand,
+                               ej_node *seed);
+
+static inline bool ej_ad_is_factor(const ej_node *node) {
+    return node->op == EJ_OP_HINT && node->hint >= EJ_HINT_VALUES;
+}
+
+/* The number of rows in a factor's matrix: 2 or 3. */
+static inline uint32_t ej_ad_factor_rows(const ej_node *factor) {
+    return factor->operand_count > 1 + 2 + 3 * 2 * 2 ? 3 : 2;
+}
+
+/* Leaves the value of each hint, once the rules have been applied. */
+void ej_ad_drop_hints(const ej_region *region);
+
+/* ---- spectral.c ---- */
+
+/* Gives the factors of each decomposition their derivatives. */
+void ej_ad_link_factors(ej_ad *ad);
 
 /* ---- prepare.c ---- */
 

@@ -23,7 +23,7 @@ static void keep_decisions_exact(slice *s, const ej_region *region) {
             node->is_unfused = true;
         decides |= regions || (ej_ad_writes(node, EJ_OP_VAR) && s->decides[node->operands[0]->id]);
         uint32_t indices = ej_op_has(node->op, EJ_ACCESS) ? ej_access_axes(node) + 1 : 0;
-        for (uint32_t k = 0; k < node->operand_count; k++)
+        for (uint32_t k = 0; k < (node->op == EJ_OP_HINT ? 1 : node->operand_count); k++)
             if (decides || (k && k <= indices)) include(s, node->operands[k]);
     }
 }
@@ -48,6 +48,7 @@ static ej_status differentiate(ej_ad *ad) {
     }
     EJ_TRY(ej_ad_prepare(ad));
     ej_ad_structure(ad);
+    ej_ad_link_factors(ad);
     EJ_TRY(ej_ad_find_active(ad));
     ad->primal_ids = ad->module->node_ids;
     if (ej_ad_is_forward(mode)) {

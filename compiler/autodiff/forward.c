@@ -50,4 +50,5 @@ static void carry_region(const carrier *c, ej_region *region) {
 void ej_ad_forward(ej_ad *ad) {
     carrier c = {ad, EJ_NEW(&ad->scratch, ej_node *, ad->module->node_ids)};
     EJ_EACH(func, ad->module->funcs) carry_region(&c, &(*func)->body);
+    ej_ad_drop_hints(&ad->module->kernel->body);
 }

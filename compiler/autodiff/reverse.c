@@ -177,7 +177,7 @@ static void add_to_variable(reverser *r, const frame *in, const ej_node *owner, 
 }
 
 static void give(reverser *r, const frame *in, const ej_node *value, ej_node *amount) {
-    if (!r->ad->is_active[value->id]) return;
+    if (!amount || !r->ad->is_active[value->id]) return;
     node_state *state = &r->states[value->id];
     amount = ej_append_cast(&in->at, amount, value->type);
     if (state->home == in)
@@ -421,6 +421,8 @@ ej_status ej_ad_reverse(ej_ad *ad) {
         return ej_fail(ad->diag, EJ_ERROR_LIMIT, "the gradient is past the limit of %d operations",
                        2 * EJ_MAX_NODES);
     ej_append(&at, EJ_OP_RETURN, EJ_VOID, NULL, 0);
+    ej_ad_drop_hints(body);
+    ej_ad_drop_hints(&primal);
     ej_pass_split_locals(module, ad->options);
     ej_pass_simplify(module, ad->options);
 

@@ -10,7 +10,7 @@ typedef struct {
     const ej_cursor *at;
     ej_node *a, *b, *result; /* the last two operands of a select */
     ej_node *condition, *seed;
-    bool guards_slope;
+    bool is_guarded;
 } terms;
 
 #define OP1(op, x) EJ_APPEND(t->at, EJ_OP_##op, t->result->type, x)
@@ -37,7 +37,7 @@ static bool is_finite_constant(const ej_node *node) {
 
 /* The guard goes on the slope, so that the product can still be fused with the sum it goes into. */
 static ej_node *times(const terms *t, ej_node *slope) {
-    bool is_safe = !t->guards_slope || is_finite_constant(slope);
+    bool is_safe = !t->is_guarded || is_finite_constant(slope);
     return OP2(MUL, SEED, is_safe ? slope : zero_with_seed(t, slope));
 }
 
@@ -94,14 +94,57 @@ static const struct {
     bool divides;
 } rules[EJ_OP_COUNT] = {RULES(AS_ROW)};
 
+/* ---- Hints ---- */
+
+static bool is_source_of_hint(const ej_node *node, uint32_t operand) {
+    uint32_t rows = ej_ad_factor_rows(node);
+    if (ej_ad_is_factor(node)) return operand && operand <= rows * rows;
+    return node->hint != EJ_HINT_ADDS || !operand || operand == 1 + node->component;
+}
+
+/* A factor depends on its matrix, but spectral.c has given that derivative to other nodes. */
+static ej_node *apply_hint(const ej_cursor *at, const ej_node *node, uint32_t operand,
+                           ej_node *seed) {
+    if (ej_ad_is_factor(node)) return NULL;
+    if (node->hint == EJ_HINT_ADDS || !operand) return seed;
+    const char *message =
+        node->hint == EJ_HINT_NEEDS_SIMPLE_ROOTS
+            ? "ti.eig has no derivative where its two eigenvalues are equal; for a symmetric "
+              "matrix, use ti.sym_eig"
+            : "two of this matrix's singular values or eigenvalues are equal, so its vectors have "
+              "no "
+              "derivative of their own; combine them with the values in this iteration, as in "
+              "U @ f(S) @ V.transpose(), and store only the result";
+    ej_node *is_zero = ej_ad_with(at, EJ_OP_EQ, seed, 0);
+    ej_ad_check(at, ej_ad_binary(at, EJ_OP_OR, node->operands[1], is_zero),
+                ej_arena_format(&at->module->arena, "%s", message));
+    return NULL;
+}
+
+static void drop_hint(ej_node *node, void *user) {
+    (void)user;
+    if (node->op != EJ_OP_HINT) return;
+    node->op = EJ_OP_CAST; /* which changes nothing, and keeps its uses */
+    node->operand_count = 1;
+    node->detail = 0;
+    node->payload = 0;
+}
+
+void ej_ad_drop_hints(const ej_region *region) { ej_region_walk(region, drop_hint, NULL); }
+
+/* ---- Any node ---- */
+
 bool ej_ad_has_rule(const ej_node *node, uint32_t operand) {
-    return (rules[node->op].apply || node->op == EJ_OP_CAST) && ej_dtype_is_float(node->type) &&
+    bool has_rule = node->op == EJ_OP_HINT ? is_source_of_hint(node, operand)
+                                           : rules[node->op].apply || node->op == EJ_OP_CAST;
+    return has_rule && ej_dtype_is_float(node->type) &&
            ej_dtype_is_float(node->operands[operand]->type);
 }
 
-ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t operand,
-                          ej_node *seed) {
+static ej_node *apply(const ej_cursor *at, const ej_node *node, uint32_t operand, ej_node *seed,
+                      bool is_guarded) {
     if (node->op == EJ_OP_CAST) return seed;
+    if (node->op == EJ_OP_HINT) return apply_hint(at, node, operand, seed);
     uint32_t first = node->op == EJ_OP_SELECT;
     const terms *t = &(terms){at,
                               node->operands[first],
@@ -109,8 +152,18 @@ ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t ope
                               (ej_node *)node,
                               node->operands[0],
                               seed,
-                              true};
+                              is_guarded};
     ej_node *product = rules[node->op].apply(t, operand == first);
-    bool is_safe = node->op == EJ_OP_DIV && is_finite_constant(B) && B->real != 0;
+    bool is_safe = !is_guarded || (node->op == EJ_OP_DIV && is_finite_constant(B) && B->real != 0);
     return rules[node->op].divides && !is_safe ? zero_with_seed(t, product) : product;
+}
+
+ej_node *ej_ad_apply_rule(const ej_cursor *at, const ej_node *node, uint32_t operand,
+                          ej_node *seed) {
+    return apply(at, node, operand, seed, true);
+}
+
+ej_node *ej_ad_apply_bare_rule(const ej_cursor *at, const ej_node *node, uint32_t operand,
+                               ej_node *seed) {
+    return apply(at, node, operand, seed, false);
 }

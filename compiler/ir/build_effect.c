@@ -139,3 +139,25 @@ void ej_build_stop_gradient(ej_builder *b, ej_value array) {
     else
         ej_build_fail(b, EJ_ERROR_TYPE, "stop_grad needs a field or an ndarray");
 }
+
+ej_value ej_build_hint(ej_builder *b, ej_hint hint, ej_value value, const ej_value *others,
+                       size_t count) {
+    ej_region operands = {0};
+    EJ_PUSH(&b->arena, operands, NULL);
+    for (size_t i = 0; i < count; i++) {
+        const ej_entry *other = ej_entry_number(b, others[i], "an operand of a hint");
+        for (uint32_t k = 0; other && k < ej_type_components(other->type); k++)
+            EJ_PUSH(&b->arena, operands, ej_build_settle(b, other->items[k], other->type.dtype));
+    }
+    const ej_entry *number = ej_entry_number(b, value, "the subject of a hint");
+    if (!number) return EJ_NO_VALUE;
+    ej_node **items = ej_entry_items(b, number->type);
+    for (uint32_t i = 0; i < ej_type_components(number->type); i++) {
+        operands.items[0] = ej_build_settle(b, number->items[i], number->type.dtype);
+        items[i] =
+            ej_append(&b->at, EJ_OP_HINT, number->type.dtype, operands.items, operands.count);
+        items[i]->hint = hint;
+        items[i]->component = i;
+    }
+    return ej_value_of_items(b, number->type, items);
+}

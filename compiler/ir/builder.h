@@ -40,6 +40,10 @@ bool ej_value_as_int(const ej_builder *builder, ej_value value, int64_t *integer
 /* Makes an array a constant to differentiation, for the rest of the open branch, loop or func. */
 void ej_build_stop_gradient(ej_builder *builder, ej_value array);
 
+/* `value`, with a hint on each component. All the components of `others` are its operands. */
+ej_value ej_build_hint(ej_builder *builder, ej_hint hint, ej_value value, const ej_value *others,
+                       size_t count);
+
 /* Says what layout an array parameter will have. Otherwise it is compact. */
 void ej_build_layout(ej_builder *builder, ej_value array, ej_layout layout, bool is_planar);
 

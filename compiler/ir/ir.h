@@ -28,6 +28,7 @@
  *   index                                                      target, axis
  *   break                                                      target
  *   continue                                                   target
+ *   hint         a float, then what ej_hint says               hint, component
  *   param                                                      number
  *   call         the arguments                                 callee
  *   result       the call                                      number
@@ -95,6 +96,22 @@ typedef enum {
     EJ_LOAD_ENDS_STOP
 } ej_load_marker;
 
+/* What differentiation is told of a float, which is one component of a scalar, vector or matrix.
+ * Only a kernel that is about to be differentiated has hints. Their further operands are these. */
+typedef enum {
+    /* A value of the same shape, whose derivative is added to this one's. */
+    EJ_HINT_ADDS,
+    /* A u1, then floats. Unless the u1 holds, it is a fault for a derivative to pass between those
+     * floats and this one. The two kinds differ in their message. */
+    EJ_HINT_NEEDS_SIMPLE_ROOTS,
+    EJ_HINT_NEEDS_DISTINCT_VALUES,
+    /* All of A, s, V and U, where A = U diag(s) V^T. A symmetric A has no U but V. The float is
+     * part of s, V or U, and how it was computed does not count. See autodiff/spectral.c. */
+    EJ_HINT_VALUES,
+    EJ_HINT_RIGHT_VECTORS,
+    EJ_HINT_LEFT_VECTORS
+} ej_hint;
+
 typedef struct ej_node ej_node;
 typedef struct ej_func ej_func;
 typedef EJ_VEC(ej_node *) ej_region;
@@ -107,7 +124,7 @@ struct ej_node {
     uint32_t operand_count;
     union {
         uint32_t detail;       /* whichever of these it has, for code that copies or hashes nodes */
-        uint32_t component;    /* of a value parameter */
+        uint32_t component;    /* of a value parameter, or of what a hint is about */
         uint32_t axis;         /* of an array or a loop */
         uint32_t components;   /* how many the storage has */
         uint32_t number;       /* among a func's parameters or results */
@@ -134,6 +151,7 @@ struct ej_node {
         const char *message; /* a format: see base/format.h */
         ej_node *target;     /* an enclosing block, loop or for */
         ej_func *callee;
+        ej_hint hint;
     };
 };
 

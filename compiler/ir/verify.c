@@ -148,6 +148,7 @@ static const char *check_op(const verifier *v, const ej_node *node, bool at_top_
         for (uint32_t i = 0; i < node->operand_count; i++)
             REQUIRE(operands[i]->type == EJ_I32, "a key is not i32");
         return node->operand_count % 2 ? "its keys are not pairs" : NULL;
+    case EJ_OP_HINT: return node->type == operands[0]->type ? NULL : "it has the wrong type";
     case EJ_OP_BLOCK:
     case EJ_OP_LOOP: return NULL;
     case EJ_OP_FOR: return check_for(v, node, at_top_level);

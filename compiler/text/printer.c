@@ -424,6 +424,7 @@ static void print_statement(printer *pr, ej_node *const *nodes, uint32_t count) 
     case EJ_OP_INDEX:
     case EJ_OP_PARAM:
     case EJ_OP_RESULT:
+    case EJ_OP_HINT:
     case EJ_OP_RETURN: EJ_COMPOSITE_OPS(EJ_OP_AS_CASE) break;
     }
 }

@@ -154,6 +154,7 @@ enum {
     X(INDEX,       "index",       "", 0, 0, EJ_EFFECT, "One counter of the enclosing for.") \
     X(BREAK,       "break",       "", 0, 0, EJ_EFFECT | EJ_EXITS, "Leaves its target.") \
     X(CONTINUE,    "continue",    "", 0, 0, EJ_EFFECT | EJ_EXITS, "Starts its target's next iteration.") \
+    X(HINT,        "hint",        "", 2, EJ_MANY, 0, "The first operand; the rest tell differentiation about it.") \
     X(PARAM,       "param",       "", 0, 0, EJ_EFFECT, "One parameter of the enclosing func.") \
     X(CALL,        "call",        "", 0, EJ_MANY, EJ_EFFECT, "Runs a func.") \
     X(RESULT,      "result",      "", 1, 1, 0, "One result of a call.") \

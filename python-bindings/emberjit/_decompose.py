@@ -11,7 +11,7 @@ from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func
 from emberjit._matrix import Matrix, Vector, shape_of
-from emberjit._native import cast, f32, f64, rsqrt, select, sqrt, static
+from emberjit._native import cast, f32, f64, hint, rsqrt, select, sqrt, static
 
 Ref: Any = Template()
 
@@ -117,48 +117,27 @@ def _rotation_svd(A: Any) -> Any:
 
 
 # The iterations' own derivatives are wrong wherever a rotation is skipped, as for any diagonal
-# matrix. So a kernel that is differentiated treats their results as constants, and adds terms that
-# are zero but have the exact derivatives.
+# matrix. So hints tell differentiation what the results are, and it works from that alone.
+
+
+@func
+def _rotation_change(M: Any, U: Any, values: Any, V: Any) -> Any:
+    """A matrix that has the derivative of U @ V.transpose(). Equal values are no trouble to this
+    one, and it is cheaper than what the compiler would work out."""
+    fixed_U, fixed_V, fixed_values = _constant(U), _constant(V), _constant(values)
+    change = fixed_U.transpose() @ M @ fixed_V
+    turns = Matrix.zero(M.dtype, M.n, M.n)
+    for p, q in static(_pairs(M.n)):
+        total = fixed_values[p] + fixed_values[q]
+        turns[p, q] = select(total == 0, 0, (change[p, q] - change[q, p]) / total)
+        turns[q, p] = -turns[p, q]
+    return fixed_U @ turns @ fixed_V.transpose()
 
 
 def _constant(x: Any) -> Any:
     return _native.bit_cast(
         _native.bit_cast(x, _native.i64 if x.dtype == f64 else _native.i32), x.dtype
     )
-
-
-def _least_gap(x: Any) -> float:
-    """Relative. Derivatives are off by about this much, and by the roundoff divided by it."""
-    return 2.0**-26 if x.dtype == f64 else 2.0**-16
-
-
-@func
-def _apart(values: Any) -> Any:
-    """Falling values, moved so that none are nearly equal.
-
-    Between equal ones the vectors have no derivative, though what a program makes of the vectors
-    and the values together usually has, and it is about the same nearby. The launch that a tape
-    records keeps its values, and only its gradient is taken nearby.
-    """
-    moved, last = values, static(values.n - 1)
-    if static(_native.derivative_mode() != _native.CHECKED_PRIMAL):
-        middle = (values[last // 2] + values[values.n // 2]) / 2
-        gap = _least_gap(middle) * abs(middle)
-        moved[0], moved[last] = max(values[0], middle + gap), min(values[last], middle - gap)
-    return moved
-
-
-@func
-def _turns(change: Any, values: Any, sign: Ref) -> Any:
-    """The skew matrix whose element (p, q) is (change[p, q] + sign * change[q, p]) over twice
-    (values[q] - sign * values[p]), or 0 where that is too small to tell the two axes apart."""
-    turns = Matrix.zero(change.dtype, change.n, change.n)
-    for p, q in static(_pairs(change.n)):
-        gap = values[q] - sign * values[p]
-        is_clear = abs(gap) > _least_gap(gap) / 2 * max(abs(values[p]), abs(values[q]))
-        turns[p, q] = (change[p, q] + sign * change[q, p]) * select(is_clear, 0.5 / gap, 0)
-        turns[q, p] = -turns[p, q]
-    return turns
 
 
 @func
@@ -168,20 +147,15 @@ def svd(A: Ref, dt: Ref = None) -> Any:
     V is a rotation. A negative determinant goes to U in 2D, and to the last of S in 3D.
     """
     M = _square("svd", A, dt)
-    U, values, V = _rotation_svd(_constant(M) if static(_native.derivative_mode()) else M)
+    U, values, V = _rotation_svd(M)
     if static(M.n == 2):
         U[:, 1] = select(values[1] < 0, -U[:, 1], U[:, 1])
         values = abs(values)
-    if static(_native.derivative_mode()):
-        values = select(values < 0, -1, 1) * _apart(abs(values))
-    S = _diagonal(values)
-    if static(_native.derivative_mode()):
-        change = U.transpose() @ (M - _constant(M)) @ V
-        together, apart = _turns(change, values, 1), _turns(change, values, -1)
-        left, right = together + apart, together - apart
-        # Between singular values of zero, what U and V cannot take goes off the diagonal of S.
-        U, S, V = U + U @ left, S + change - left @ S + S @ right, V + V @ right
-    return U, S, V
+    return (
+        hint(_native.HINT_LEFT_VECTORS, U, M, values, V, U),
+        _diagonal(hint(_native.HINT_VALUES, values, M, values, V, U)),
+        hint(_native.HINT_RIGHT_VECTORS, V, M, values, V, U),
+    )
 
 
 @func
@@ -197,13 +171,11 @@ def polar_decompose(A: Ref, dt: Ref = None) -> Any:
         hand = select(B.determinant() < 0, -1, 1)
         c, s = _direction(B[0, 0] + hand * B[1, 1], B[1, 0] - hand * B[0, 1])
         R = Matrix([[c, -hand * s], [s, hand * c]])
-    elif static(_native.derivative_mode()):
-        U, values, V = _rotation_svd(_constant(M))
-        change = U.transpose() @ (M - _constant(M)) @ V
-        R = (U + 2 * U @ _turns(change, values, -1)) @ V.transpose()
     else:
-        U, _, V = _rotation_svd(M)
+        U, values, V = _rotation_svd(M)
         R = U @ V.transpose()
+        if static(_native.derivative_mode()):
+            R = hint(_native.HINT_ADDS, _constant(R), _rotation_change(M, U, values, V))
     S = R.transpose() @ M
     return R, (S + S.transpose()) / 2
 
@@ -212,8 +184,7 @@ def polar_decompose(A: Ref, dt: Ref = None) -> Any:
 def sym_eig(A: Ref, dt: Ref = None) -> Any:
     """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
     columns are the eigenvectors."""
-    given = _square("sym_eig", A, dt)
-    M = _constant(given) if static(_native.derivative_mode()) else given
+    M = _square("sym_eig", A, dt)
     size = _size(M)
     D = M / size
     assert not abs(D - D.transpose()).max() > 1e-4, "ti.sym_eig needs a symmetric matrix"
@@ -234,12 +205,10 @@ def sym_eig(A: Ref, dt: Ref = None) -> Any:
         swaps = a < b if static(M.n == 2) else a > b
         values[p], values[q] = select(swaps, b, a), select(swaps, a, b)
         _swap_if(swaps, V, p, q)
-    if static(_native.derivative_mode()):
-        values = _apart(values) if static(M.n == 2) else -_apart(-values)
-        change = V.transpose() @ (given - M) @ V
-        V += V @ _turns(change, values, 1)
-        values += Vector([change[i, i] for i in range(M.n)])
-    return values, V
+    return (
+        hint(_native.HINT_VALUES, values, M, values, V),
+        hint(_native.HINT_RIGHT_VECTORS, V, M, values, V),
+    )
 
 
 @func
@@ -264,7 +233,12 @@ def eig(A: Ref, dt: Ref = None) -> Any:
     root = sqrt(select(square < 0, Vector([0, -square]), Vector([square, 0])))
     mean = Vector([B.trace() / 2, 0])
     vectors = Matrix.cols([_eigenvector(B, root, 0), _eigenvector(B, -root, 1)])
-    return size * Matrix.rows([mean + root, mean - root]), vectors
+    values = size * Matrix.rows([mean + root, mean - root])
+    is_simple, is_diagonal = square != 0, (B[0, 1] == 0) & (B[1, 0] == 0)
+    return (
+        hint(_native.HINT_NEEDS_SIMPLE_ROOTS, values, is_simple | is_diagonal, M),
+        hint(_native.HINT_NEEDS_SIMPLE_ROOTS, vectors, is_simple, M),
+    )
 
 
 @func

@@ -57,6 +57,7 @@ STRUCTURE_PATTERNS = {
 NEVER_GENERATED = {
     "THREAD": "These run on CUDA alone, and their results depend on how threads are grouped.",
     "TURNS": "A pass makes it, round accesses that may depend on each other.",
+    "HINT": "Only the decompositions make it, and differentiation removes it.",
     "SHARED": "It is the storage of a CUDA block, which a CPU does not have.",
 }
 

@@ -243,6 +243,7 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes) {
     case EJ_OP_RETURN: ej_emit_return(e, node); break;
     case EJ_OP_PARAM: value = LLVMGetParam(e->f.function, 1 + node->number); break;
     case EJ_OP_INDEX: /* its loop gives it a value; the rest are in no region by now */
+    case EJ_OP_HINT:
     case EJ_OP_RANDOM:
     case EJ_OP_SEED:
     case EJ_OP_SHARED:

@@ -252,12 +252,31 @@ static PyObject *stop_grad(PyObject *Py_UNUSED(module), PyObject *array) {
               : PyErr_Format(ej_py.KernelSyntaxError, "ti.stop_grad works only in a kernel");
 }
 
+static PyObject *lower_hint(ej_lowering *lw, PyObject *const *arguments, Py_ssize_t count) {
+    long kind = PyLong_AsLong(arguments[0]);
+    ej_value *values = PyErr_Occurred() ? NULL : ej_unwrap_all(lw, arguments + 1, count - 1);
+    if (!values) return NULL;
+    return ej_wrap(
+        lw, ej_build_hint(lw->builder, (ej_hint)kind, values[0], values + 1, (size_t)count - 2));
+}
+
+static PyObject *hint(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
+    ej_lowering *lw = ej_lowering_current();
+    if (!lw || count < 3)
+        return PyErr_Format(PyExc_TypeError,
+                            "hint takes a kind and two or more values of a kernel");
+    return lowered_mode ? EJ_FROM_PYTHON(lw, lower_hint(lw, arguments, count))
+                        : Py_NewRef(arguments[1]);
+}
+
 bool ej_derivative_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"before_new_code", before_new_code, METH_O,
          "Sets what is called before a kernel's code is loaded or compiled, or None."},
         {"derivative_mode", derivative_mode, METH_NOARGS,
          "How the kernel that this thread is lowering will be differentiated, or 0."},
+        {"hint", (PyCFunction)(void (*)(void))hint, METH_FASTCALL,
+         "Gives a value, and tells differentiation about it: see ej_hint in compiler/ir/ir.h."},
         {"stop_grad", stop_grad, METH_O,
          "Treats what is read from an array as constant, to the end of the branch, loop or func."},
         {0}};
@@ -265,6 +284,8 @@ bool ej_derivative_init(PyObject *module) {
     return PyModule_AddFunctions(module, functions) == 0 && ADD(EJ_AD_, REVERSE) &&
            ADD(EJ_AD_, FORWARD) && ADD(EJ_AD_, CUT_REVERSE) && ADD(EJ_AD_, CUT_FORWARD) &&
            ADD(EJ_AD_, CHECKED_PRIMAL) && ADD(EJ_AD_, CHECKED_REVERSE) &&
-           ADD(EJ_, LEDGER_COLUMNS) && PyModule_AddType(module, &ej_held_class) == 0 &&
+           ADD(EJ_, LEDGER_COLUMNS) && ADD(EJ_, HINT_ADDS) && ADD(EJ_, HINT_NEEDS_SIMPLE_ROOTS) &&
+           ADD(EJ_, HINT_VALUES) && ADD(EJ_, HINT_RIGHT_VECTORS) && ADD(EJ_, HINT_LEFT_VECTORS) &&
+           PyModule_AddType(module, &ej_held_class) == 0 &&
            PyType_Ready(&ej_bound_kernel_class) == 0 && ej_observer_init(module);
 }
