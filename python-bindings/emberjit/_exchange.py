@@ -76,6 +76,16 @@ def detached_view(source: Any) -> Array | _native.DeviceView:
     return view(source.detach() if getattr(source, "requires_grad", False) else source)
 
 
+def is_in_graph(source: Any) -> bool:
+    """Whether it is a tensor whose operations PyTorch now differentiates, in either mode."""
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(source, torch.Tensor)):
+        return False
+    if source.requires_grad and torch.is_grad_enabled():
+        return True
+    return torch.autograd.forward_ad.unpack_dual(source).tangent is not None
+
+
 def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
     """What an eager operation writes. It is never a copy, as what `__array__` gives may be."""
     if isinstance(out, Viewable):

@@ -4,6 +4,7 @@ The extension reads `_storage`, `_mapping`, `_members` and `_type`. Those, and w
 kernel may read at each launch, are plain attributes. It calls `fill_in_kernel` for any array.
 """
 
+import contextlib
 import enum
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from emberjit import _native
 from emberjit._annotations import Template
+from emberjit._convert import as_array
 from emberjit._definition import func, with_host
 from emberjit._errors import ArgumentError, KernelIndexError, KernelSyntaxError
 from emberjit._loops import grouped
@@ -46,7 +48,16 @@ class Layout(enum.Enum):
 def _indices(key: Any) -> tuple[Any, ...]:
     if isinstance(key, tuple):
         return key
-    return () if key is None else (key,) if isinstance(key, int) else integers(key)
+    if key is None or type(key) is int:
+        return () if key is None else (key,)
+    with contextlib.suppress(TypeError):
+        items = tuple(key) if not isinstance(key, Field) and np.iterable(key) else (key,)
+        if not any(isinstance(item, bool | np.bool_) for item in items):  # which would be a mask
+            return integers(items)
+    raise TypeError(
+        f"an index needs integers, but got {key!r:.80}; for a slice or a mask, use to_numpy() or "
+        "ti.select"
+    )
 
 
 @func
@@ -247,7 +258,7 @@ class MatrixField(DenseField):
 
     def from_numpy(self, values: Any) -> None:
         """Copies in an array. An element with one column may come as a vector, column or row."""
-        values, shape = np.asarray(values), self._memory()._form()[0]
+        values, shape = as_array(values), self._memory()._form()[0]
         forms = [shape[: -self.ndim] + form for form in ((self.n,), (self.n, 1), (1, self.n))]
         is_vector = self.m == 1 and values.shape in forms
         super().from_numpy(values.reshape(shape) if is_vector else values)

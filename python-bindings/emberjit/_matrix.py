@@ -1,5 +1,9 @@
 """Vectors and matrices. In Python they wrap a NumPy array; in a kernel, making one gives a value of
-the kernel's instead."""
+the kernel's instead.
+
+In Python their components compute as Python's numbers do, whatever type stores them: the sum of the
+u8 vectors [200] and [100] is [300].
+"""
 
 import contextlib
 import operator
@@ -9,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
+from emberjit._convert import as_array, as_cast, as_stored, packed
 from emberjit._errors import ArgumentError, KernelSyntaxError, KernelTypeError
 from emberjit._ndarray import Array, Ndarray, ndarray, to_array
 
@@ -44,20 +49,99 @@ def has_components(value: Any) -> bool:
 
 def construct(kind: _native.Type, parts: tuple[Any, ...]) -> Any:
     """What calling a type gives in Python."""
-    flat = np.concatenate([np.ravel(unwrap(part)) for part in parts])
+    flat = as_array([x for part in parts for x in as_array(part).ravel().tolist()])
     if flat.size not in (1, kind.n * kind.m):
         raise TypeError(f"{kind} needs {kind.n * kind.m} components, but got {flat.size}")
-    return wrap(np.resize(flat, kind.get_shape()).astype(_native.numpy_type(kind) or flat.dtype))
+    convert = as_stored if kind.ndim else as_cast  # `ti.u8(x)` is a cast, as in a kernel
+    return wrap(convert(np.resize(flat, kind.get_shape()), _native.numpy_type(kind) or flat.dtype))
 
 
-def _operator(apply: Callable[[Any, Any], Any], is_reflected: bool = False) -> Any:
+def as_floats(value: Any) -> Any:
+    """The components of a vector or matrix as Python's floats. Anything else is left as it is."""
+    return np.array(value.entries, float) if isinstance(value, Matrix) else value
+
+
+def compute(apply: Callable[..., Any], *operands: Any) -> Any:
+    """Applies a function of NumPy's arrays with Python's arithmetic: floats have 64 bits, and
+    integers never wrap. It gives an array or a number."""
+    arrays = [as_array(operand) for operand in operands]
+    if any(array.dtype.kind == "f" for array in arrays):
+        return apply(*(array.astype(np.result_type(array, float)) for array in arrays))
+    result = apply(*(array.astype(object) for array in arrays))
+    return packed(result) if isinstance(result, np.ndarray) and result.dtype == object else result
+
+
+def compare(apply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """A constant takes the precision of the stored floats that it meets, as it does in a kernel. So
+    after `x[i] = [0.1, 0.2]`, `x[i] == [0.1, 0.2]` holds for f32 too."""
+    left, right = as_array(a), as_array(b)
+    if left.dtype.kind == right.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            if left.itemsize < right.itemsize and _is_constant(b):
+                right = right.astype(left.dtype)
+            elif right.itemsize < left.itemsize and _is_constant(a):
+                left = left.astype(right.dtype)
+    return apply(left, right)
+
+
+def _is_constant(value: Any) -> bool:
+    """It is not, if it is a NumPy array or a view of an array's element."""
+    if isinstance(value, Matrix):
+        return value.entries.base is None
+    return not isinstance(value, np.ndarray)
+
+
+def _divide(a: Array, b: Array) -> Any:
+    """Integers too give an infinity for a zero divisor, as they do in a kernel."""
+    return np.divide(a.astype(float), b.astype(float)) if a.dtype == object else a / b
+
+
+def _position(key: Any) -> Any:
+    """A bool is the index 0 or 1, where NumPy would add an axis."""
+    if isinstance(key, tuple):
+        return tuple(map(_position, key))
+    return int(key) if isinstance(key, bool | np.bool_) else key
+
+
+def _require_one_shape(own: "Matrix", other: Any) -> None:
+    shape, given = own.get_shape(), np.shape(unwrap(other))
+    if given not in ((), shape):
+        raise TypeError(f"expected operands of one shape, but got {shape} and {given}")
+
+
+def _on_bits(apply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """It cannot overflow, and keeps the type, so that `~` of the result has the same width."""
+    return apply(unwrap(a), unwrap(b))
+
+
+def _operator(
+    apply: Callable[[Any, Any], Any], is_reflected: bool = False, rule: Callable[..., Any] = compute
+) -> Any:
     def method(self: "Matrix", other: Any) -> Any:
-        if isinstance(other, _native.KernelValue | Ndarray):
+        if isinstance(other, _native.KernelValue | _native.StructBase | Ndarray):
             return NotImplemented
-        a, b = self.entries, unwrap(other)
-        if apply is not operator.matmul and np.shape(b) not in ((), a.shape):
-            raise TypeError(f"expected operands of one shape, but got {a.shape} and {np.shape(b)}")
-        return wrap(apply(b, a) if is_reflected else apply(a, b))
+        if apply is not operator.matmul:
+            _require_one_shape(self, other)
+        return wrap(rule(apply, other, self) if is_reflected else rule(apply, self, other))
+
+    return method
+
+
+def _operators(apply: Callable[[Any, Any], Any], rule: Callable[..., Any] = compute) -> Any:
+    return _operator(apply, False, rule), _operator(apply, True, rule)
+
+
+def _equality(apply: Callable[[Any, Any], Any], truth: Callable[[Array], Any]) -> Any:
+    per_component = _operator(apply, rule=compare)
+
+    def method(self: "Matrix", other: Any) -> Any:
+        tests = per_component(self, other)
+        if not isinstance(tests, Matrix):
+            return tests
+        made = object.__new__(_VectorEquality if tests.ndim == 1 else _MatrixEquality)
+        object.__setattr__(made, "entries", tests.entries)
+        object.__setattr__(made, "_truth", truth)
+        return made
 
     return method
 
@@ -75,9 +159,13 @@ class Matrix:
         in_kernel = _native.kernel_matrix(rows, dt)
         if in_kernel is not None:
             return in_kernel
+        entries = None
         with contextlib.suppress(ValueError):  # rows of different lengths
-            entries = np.array(unwrap(rows), None if dt is None else _native.numpy_type(dt))
-            if entries.ndim in (1, 2) and entries.dtype.kind in "biuf":
+            entries = np.array(as_array(rows))
+        if entries is not None and entries.ndim in (1, 2):
+            if dt is not None and entries.dtype.kind in "biufO":
+                entries = as_stored(entries, _native.numpy_type(dt))
+            if entries.dtype.kind in "biuf":
                 return over(entries)
         raise TypeError(f"expected a list of numbers or of equal rows of numbers, but got {rows!r}")
 
@@ -144,8 +232,8 @@ class Matrix:
         return tuple(self.entries.shape)
 
     def to_numpy(self) -> Array:
-        """The array that it wraps, not a copy."""
-        return self.entries
+        """A copy, which keeps its values when the vector or its array changes."""
+        return np.array(self.entries)
 
     def to_list(self) -> Any:
         return self.entries.tolist()
@@ -155,10 +243,15 @@ class Matrix:
         self[...] = value
 
     def cast(self, dtype: Any) -> Any:
-        return Matrix(self, dtype)
+        """Converts as a kernel does: integers wrap, and floats saturate."""
+        in_kernel = _native.kernel_matrix(self, dtype)
+        if in_kernel is not None:
+            return in_kernel
+        return over(as_cast(np.asarray(self.entries), _native.numpy_type(dtype)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return to_array(self.entries, dtype, copy)
+        """A copy, as `to_numpy` gives, unless NumPy is told not to make one."""
+        return to_array(self.entries, dtype, copy is not False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return over, (self.entries.copy(),)
@@ -169,14 +262,32 @@ class Matrix:
     def __iter__(self) -> Iterator[Any]:
         yield from self.entries.tolist()
 
+    def __bool__(self) -> bool:
+        """It has a truth only where there is no doubt what is meant."""
+        entries = self.entries
+        if entries.all():
+            return True
+        if entries.size == 1 or entries.dtype == bool:
+            if not entries.any():
+                return False
+        elif entries.any():
+            return True
+        raise ValueError(
+            f"{self!r} is neither true nor false; use its any() or all(), or `is not None`"
+        )
+
+    def __hash__(self) -> int:
+        """By its values, as `==` compares."""
+        return hash(tuple(self.entries.ravel().tolist()))
+
     def __getitem__(self, key: Any) -> Any:
-        return wrap(self.entries[key])
+        return wrap(self.entries[key if type(key) is int else _position(key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        shape, given = np.shape(self.entries[key]), np.shape(value)
-        if given not in ((), shape):
-            raise ArgumentError(f"expected a value of shape {shape}, but got {given}")
-        self.entries[key] = unwrap(value)
+        entries, key, given = self.entries, _position(key), as_array(value)
+        if given.shape not in ((), shape := np.shape(entries[key])):
+            raise ArgumentError(f"expected a value of shape {shape}, but got {given.shape}")
+        entries[key] = as_stored(given, entries.dtype)
 
     def _swizzle(self, name: str, error: type[Exception]) -> Any:
         for letters in _SWIZZLES if self.m == 1 and 0 < len(name) <= 4 else ():
@@ -192,31 +303,30 @@ class Matrix:
         self[self._swizzle(name, KernelSyntaxError)] = value
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.entries.tolist()})"
+        return f"{'Vector' if isinstance(self, Vector) else 'Matrix'}({self.entries.tolist()})"
 
     def __str__(self) -> str:
         return str(self.entries)
 
-    __hash__ = object.__hash__
-    __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
-    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
-    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
-    __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
-    __floordiv__, __rfloordiv__ = _operator(operator.floordiv), _operator(operator.floordiv, True)
-    __mod__, __rmod__ = _operator(operator.mod), _operator(operator.mod, True)
-    __pow__, __rpow__ = _operator(operator.pow), _operator(operator.pow, True)
-    __matmul__, __rmatmul__ = _operator(operator.matmul), _operator(operator.matmul, True)
-    __and__, __rand__ = _operator(operator.and_), _operator(operator.and_, True)
-    __or__, __ror__ = _operator(operator.or_), _operator(operator.or_, True)
-    __xor__, __rxor__ = _operator(operator.xor), _operator(operator.xor, True)
-    __lshift__, __rlshift__ = _operator(operator.lshift), _operator(operator.lshift, True)
-    __rshift__, __rrshift__ = _operator(operator.rshift), _operator(operator.rshift, True)
-    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
-    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
-    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+    __add__, __radd__ = _operators(operator.add)
+    __sub__, __rsub__ = _operators(operator.sub)
+    __mul__, __rmul__ = _operators(operator.mul)
+    __truediv__, __rtruediv__ = _operators(_divide)
+    __floordiv__, __rfloordiv__ = _operators(operator.floordiv)
+    __mod__, __rmod__ = _operators(operator.mod)
+    __pow__, __rpow__ = _operators(operator.pow)
+    __matmul__, __rmatmul__ = _operators(operator.matmul)
+    __lshift__, __rlshift__ = _operators(operator.lshift)
+    __rshift__, __rrshift__ = _operators(operator.rshift, _on_bits)
+    __and__, __rand__ = _operators(operator.and_, _on_bits)
+    __or__, __ror__ = _operators(operator.or_, _on_bits)
+    __xor__, __rxor__ = _operators(operator.xor, _on_bits)
+    __eq__, __ne__ = _equality(operator.eq, np.all), _equality(operator.ne, np.any)
+    __lt__, __gt__ = _operators(operator.lt, compare)
+    __le__, __ge__ = _operators(operator.le, compare)
 
     def __neg__(self) -> "Matrix":
-        return over(-self.entries)
+        return over(compute(operator.neg, self))
 
     def __pos__(self) -> "Matrix":
         return over(self.entries.copy())
@@ -225,13 +335,13 @@ class Matrix:
         return over(~self.entries)
 
     def __abs__(self) -> "Matrix":
-        return over(abs(self.entries))
+        return over(compute(operator.abs, self))
 
     def transpose(self) -> "Matrix":
         return over(self.entries.T.copy())
 
     def sum(self) -> Any:
-        return self.entries.sum().item()
+        return wrap(compute(np.sum, self))
 
     def min(self) -> Any:
         return self.entries.min().item()
@@ -251,32 +361,35 @@ class Matrix:
         return self.entries
 
     def trace(self) -> Any:
-        return self._square().trace().item()
+        return wrap(compute(np.trace, self._square()))
 
     def determinant(self) -> Any:
-        return wrap(np.linalg.det(self._square()))
+        return wrap(np.linalg.det(self._square().astype(float)))
 
     def inverse(self) -> "Matrix":
-        return over(np.linalg.inv(self._square()))
+        return over(np.linalg.inv(self._square().astype(float)))
 
     def dot(self, other: Any) -> Any:
-        return (self * other).sum()
+        if isinstance(other, _native.KernelValue | Ndarray):
+            return (self * other).sum()
+        _require_one_shape(self, other)
+        return wrap(compute(lambda a, b: np.sum(a * b), self, other))
 
     def cross(self, other: Any) -> Any:
         if self.get_shape() not in ((2,), (3,)) or len(other) != self.n:
             raise TypeError("cross needs two vectors of length 2 or two of length 3")
         pairs = ((1, 2), (2, 0), (0, 1)) if self.n == 3 else ((0, 1),)
-        parts = [self[i] * other[k] - self[k] * other[i] for i, k in pairs]
+        parts = [self[i] * wrap(other[k]) - self[k] * wrap(other[i]) for i, k in pairs]
         return Vector(parts) if self.n == 3 else parts[0]
 
     def outer_product(self, other: Any) -> Any:
-        return Matrix([[a * other[k] for k in range(len(other))] for a in self])
+        return Matrix([[a * wrap(other[k]) for k in range(len(other))] for a in self])
 
     def norm_sqr(self) -> Any:
         return self.dot(self)
 
     def norm(self, eps: float = 0) -> Any:
-        return _native.sqrt(self.norm_sqr() + eps)
+        return _native.sqrt(1.0 * self.norm_sqr() + eps)
 
     def norm_inv(self, eps: float = 0) -> Any:
         return 1 / self.norm(eps)
@@ -301,3 +414,22 @@ class Vector(Matrix):
     def field(cls, n: int, dtype: Any, *options: Any, **named: Any) -> Any:  # type: ignore[override]
         """A field of vectors of length n. The options are those of `ti.field`."""
         return _native.shaped_type(dtype, n).field(*options, **named)
+
+
+class _Equality:
+    """The result of `==`, which is true if all its components are, or of `!=`, if any is."""
+
+    __slots__ = ()
+    entries: Array
+    _truth: Callable[[Array], Any]
+
+    def __bool__(self) -> bool:
+        return bool(self._truth(self.entries))
+
+
+class _MatrixEquality(_Equality, Matrix):
+    __slots__ = ("_truth",)
+
+
+class _VectorEquality(_Equality, Vector):
+    __slots__ = ("_truth",)

@@ -1,14 +1,16 @@
 """Arrays that emberjit allocates. Kernels take them, and NumPy's, by reference."""
 
 import contextlib
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from emberjit import _native
+from emberjit import _native, _observer
 from emberjit._annotations import NDArray, subscripts
+from emberjit._convert import as_array, as_stored
 from emberjit._errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -24,21 +26,23 @@ else:
 Array: TypeAlias = np.ndarray[Any, Any]
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 REDUCTIONS = np.sum, np.min, np.max, np.amin, np.amax, np.any, np.all
+MEASURES = np.shape, np.ndim, np.size
 
 
 class Viewable:
     """The copies and exports that ndarrays and fields share."""
 
     _memory: Callable[[], _native.Storage]  # with its axes in the user's order
+    _is_live: Callable[[], bool]
 
     def to_numpy(self, dtype: Any = None) -> Array:
         """A copy, with the element's axes last."""
         copied = read(self._memory())
-        return copied if dtype is None else copied.astype(_native.numpy_type(dtype), copy=False)
+        return copied if dtype is None else as_stored(copied, _native.numpy_type(dtype))
 
     def from_numpy(self, values: Any) -> None:
-        """Copies in an array of the same shape, converting its type."""
-        array = np.asarray(values)
+        """Copies in an array of the same shape, converting its type. Each value must fit."""
+        array = as_array(values)
         if array.dtype == object and not array.ndim:
             raise ArgumentError(
                 f"NumPy cannot read a {type(values).__name__}; copy an array that it cannot read, "
@@ -58,10 +62,14 @@ class Viewable:
     def from_torch(self, tensor: Any) -> None:
         """Copies in a PyTorch tensor of the same shape, converting its type."""
         memory = self._memory()
-        if memory._on_device and tensor.is_cuda and tensor.shape == memory._form()[0]:
-            import_torch().from_dlpack(self).copy_(tensor.detach())
-        else:
+        if not (memory._on_device and tensor.is_cuda and tensor.shape == memory._form()[0]):
             self.from_numpy(tensor.numpy(force=True))
+            return
+        view, tensor = import_torch().from_dlpack(self), tensor.detach()
+        if tensor.is_complex() or not (view.is_floating_point() or view.dtype == tensor.dtype):
+            self.from_numpy(tensor.numpy(force=True))  # which checks that the values fit
+        else:
+            view.copy_(tensor)
 
     def to_dlpack(self) -> Any:
         """A DLPack capsule over the same memory."""
@@ -93,6 +101,40 @@ class Viewable:
     ) -> Any:
         """PyTorch works on a view. Without this, `tensor += x` would not write the tensor."""
         return function(*viewed(arguments), **dict(viewed([*(options or {}).items()])))
+
+    def __array_function__(
+        self, function: Any, types: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
+        """NumPy's functions keep NumPy's rules, rather than use attributes of the same names."""
+        if not all(issubclass(kind, Viewable | np.ndarray) for kind in types):
+            return NotImplemented
+        if function in REDUCTIONS or function in MEASURES:
+            if arguments and arguments[0] is self:
+                arguments = self._for_numpy(function), *arguments[1:]
+            elif options.get("a") is self:
+                options = options | {"a": self._for_numpy(function)}
+        return getattr(function, "_implementation", function)(*arguments, **options)
+
+    def _for_numpy(self, function: Any) -> Array:
+        if function in REDUCTIONS:
+            return np.asarray(self)
+        return np.broadcast_to(0, self._memory()._form()[0])  # which reads no element
+
+    def __bool__(self) -> bool:
+        """One number is true unless it is 0. More are true, as `if x.grad:` expects, unless an
+        operation computed them. A kernel tests only that the array is there."""
+        if _native.in_kernel() or not self._is_live():
+            return True
+        memory = self._memory()
+        if math.prod(memory._form()[0]) == 1:
+            value = memory[(0,) * len(memory.shape)]
+            return bool(value.any() if memory.element_type.ndim else value)
+        if memory._is_result:
+            raise ValueError(
+                "the result of an operation on arrays is neither true nor false; use its any() or "
+                "all()"
+            )
+        return True
 
     def __dir__(self) -> list[str]:
         """Programs read each attribute that this names."""
@@ -136,7 +178,7 @@ def read(memory: _native.Storage) -> Array:
 
 
 def write(memory: _native.Storage, source: Array | _native.Storage) -> None:
-    """Converts the type, but does not broadcast."""
+    """Converts the type, if each value fits, but does not broadcast."""
     shape, dtype = memory._form()
     given, kind = (source.shape, source.dtype) if isinstance(source, np.ndarray) else source._form()
     if given != shape:
@@ -145,10 +187,12 @@ def write(memory: _native.Storage, source: Array | _native.Storage) -> None:
         memory._write(source)
         return
     if (recorder := _native.recorder()) and recorder.follows(source):
+        with _observer.suspended():  # the check is no part of the recording
+            as_stored(source if isinstance(source, np.ndarray) else read(source), dtype)
         _native.cast(source, dtype, out=memory)  # type: ignore[call-overload, unused-ignore]
         return
     values = source if isinstance(source, np.ndarray) else read(source)
-    memory._write(values.astype(dtype))
+    memory._write(as_stored(values, dtype))
 
 
 def integers(given: Any) -> tuple[int, ...]:
@@ -198,6 +242,9 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
     def _memory(self) -> _native.Storage:
         return self
 
+    def _is_live(self) -> bool:
+        return self.shape is not None
+
     @property
     def dtype(self) -> _native.Type | None:
         """The type of an element's components."""
@@ -232,16 +279,6 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
 
     def __iter__(self) -> Any:
         raise TypeError("an ndarray cannot be iterated over in Python; use to_numpy()")
-
-    def __array_function__(
-        self, function: Any, types: Any, arguments: tuple[Any, ...], options: dict[str, Any]
-    ) -> Any:
-        """NumPy's functions keep NumPy's rules, rather than call the methods of the same names."""
-        if not all(issubclass(kind, Ndarray | np.ndarray) for kind in types):
-            return NotImplemented
-        if function in REDUCTIONS and arguments and arguments[0] is self:
-            arguments = np.asarray(self), *arguments[1:]
-        return getattr(function, "_implementation", function)(*arguments, **options)
 
     def _shown(self) -> Array | None:
         """Its values, unless it has been freed or a kernel is compiling."""

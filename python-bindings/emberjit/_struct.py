@@ -1,5 +1,6 @@
 """Structs and their types. In a kernel a struct's entries are kernel values."""
 
+import dataclasses
 import inspect
 import numbers
 import sys
@@ -11,9 +12,10 @@ import numpy as np
 
 from emberjit import _native
 from emberjit._annotations import Template
+from emberjit._convert import as_stored
 from emberjit._definition import pyfunc
 from emberjit._errors import ArgumentError, KernelSyntaxError
-from emberjit._matrix import Matrix, wrap
+from emberjit._matrix import Matrix, shape_of, wrap
 from emberjit._ndarray import is_real
 
 
@@ -51,14 +53,16 @@ def _adopt(value: Any) -> Any:
 def _convert(value: Any, kind: Any) -> Any:
     """A copy of a value, as the entry of a given type."""
     if isinstance(kind, StructType):
-        return kind.cast(value) if isinstance(value, Struct | dict) else kind(value)
+        return kind.cast(value) if isinstance(value, Struct | dict) else kind._of(value)
     if kind.ndim:
         return kind(value)
     if _native.in_kernel():
         return _native.cast(value, kind)
     if not isinstance(value, numbers.Real | np.bool_):
         raise TypeError(f"a member of type {kind} needs a number, but got {value!r}")
-    return float(value) if is_real(kind) else int(kind(value))
+    if is_real(kind):
+        return float(value)
+    return int(as_stored(np.array(value), _native.numpy_type(kind)))
 
 
 class Struct(_native.StructBase):
@@ -129,6 +133,8 @@ class Struct(_native.StructBase):
             entry._assign(value)
         elif isinstance(entry, Matrix):
             entry.fill(value)
+        elif isinstance(entry, _native.KernelValue) and entry._is_place:
+            _native.METHODS["fill"](entry, value)  # a plain method is assigning, in a kernel
         elif self._type:
             self._entries[name] = _convert(value, self._type.members[name])
         elif isinstance(value, numbers.Real | np.bool_):
@@ -154,6 +160,9 @@ class Struct(_native.StructBase):
             raise AttributeError(
                 f"a struct with members {', '.join(self._entries)} has no {name!r}"
             )
+
+    def __hash__(self) -> int:
+        return self.__hash__() if "__hash__" in _methods(self) else object.__hash__(self)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -193,6 +202,21 @@ def _call_method(struct: Template, name: Template, arguments: Template) -> Any:
     return getattr(struct, name)(*arguments)
 
 
+# In a kernel, `made = struct` makes a variable of each member, which the method can then assign.
+@pyfunc
+def _run_init(struct: Template, arguments: Template) -> Any:
+    made = struct
+    made.__init__(*arguments)
+    return made
+
+
+@pyfunc
+def _run_post_init(struct: Template) -> Any:
+    made = struct
+    made.__post_init__()
+    return made
+
+
 # The name of each operator's node in `ast`: its method, and the right operand's.
 _OPERATORS = {
     node: tuple(f"__{name}__" for name in names)
@@ -206,7 +230,16 @@ _OPERATORS = {
     )
 }
 _OPERATOR_METHODS = {name for names in _OPERATORS.values() for name in names}
-_SPECIAL_METHODS = _OPERATOR_METHODS | {"__call__", "__getitem__", "__repr__", "__str__"}
+_OTHER_METHODS = "init", "post_init", "call", "getitem", "hash", "repr", "str"
+_SPECIAL_METHODS = _OPERATOR_METHODS | {f"__{name}__" for name in _OTHER_METHODS}
+# Python calls these for the class, and never for an instance.
+_CLASS_HOOKS = {
+    "__annotate__",
+    "__annotate_func__",
+    "__class_getitem__",
+    "__init_subclass__",
+    "__subclasshook__",
+}
 
 
 def apply_operator(node: str, left: Any, right: Any) -> Any:
@@ -228,9 +261,22 @@ def _operate(name: str, struct: Any, *others: Any) -> Any:
     return NotImplemented
 
 
+def _compare_members(struct: Struct, other: Any, name: str) -> Any:
+    """`==` or `!=` for two structs whose classes do not define it."""
+    if not isinstance(other, Struct) or {name, "__eq__"} & {*_methods(struct), *_methods(other)}:
+        return NotImplemented
+    is_equal = struct._entries.keys() == other._entries.keys() and all(
+        shape_of(struct[key]) == shape_of(other[key]) and struct[key] == other[key]
+        for key in struct._entries
+    )
+    return is_equal == (name == "__eq__")
+
+
 def _define_operator(name: str) -> None:
     def operator(self: Struct, *others: Any) -> Any:
         result = _operate(name, self, *others)
+        if result is NotImplemented and name in ("__eq__", "__ne__"):
+            return _compare_members(self, others[0], name)
         if result is NotImplemented and not others:
             raise TypeError(f"this struct's class has no {name}")
         return result
@@ -263,6 +309,21 @@ class StructType(_native.Described):
         self._text = f"struct({', '.join(parts + [f'{name}()' for name in self.methods])})"
 
     def __call__(self, /, *values: Any, **named: Any) -> Struct:
+        made: Struct
+        if "__init__" in self.methods:
+            bound = inspect.signature(self.methods["__init__"]).bind(None, *values, **named)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"the __init__ of {self} cannot have keyword-only parameters")
+            made = _run_init(self._of(), bound.args[1:])
+        elif "__post_init__" in self.methods:
+            made = _run_post_init(self._of(*values, **named))
+        else:
+            made = self._of(*values, **named)
+        return made
+
+    def _of(self, /, *values: Any, **named: Any) -> Struct:
+        """A struct with these members and zeros, for which no method of its class has run."""
         if len(values) > len(self.members):
             raise TypeError(f"{self} has {len(self.members)} members, but got {len(values)}")
         given = dict(zip(self.members, values, strict=False))
@@ -280,7 +341,7 @@ class StructType(_native.Described):
     def filled_with_scalar(self, value: Any) -> Struct:
         """A struct in which every component of every member has one value."""
         kinds = self.members.values()
-        return self(
+        return self._of(
             *(k.filled_with_scalar(value) if type(k) is StructType else value for k in kinds)
         )
 
@@ -318,6 +379,33 @@ def _suits(value: Any, kind: Any) -> bool:
 T = TypeVar("T")
 
 
+def _methods_of(cls: type) -> dict[str, Any]:
+    methods = {}
+    for owner in reversed(cls.__mro__[:-1]):
+        for name, defined in vars(owner).items():
+            if not (callable(defined) or isinstance(defined, property | classmethod)):
+                continue
+            if name.startswith("__") and not _is_written_for_instances(owner, name, defined):
+                continue
+            if name.startswith("__") and name not in _SPECIAL_METHODS:
+                raise KernelSyntaxError(
+                    f"{cls.__name__} defines {name}, which a struct would never call; make it an "
+                    "ordinary method. A struct can define operators, "
+                    + ", ".join(f"__{known}__" for known in _OTHER_METHODS)
+                )
+            methods[name] = defined
+    return methods
+
+
+def _is_written_for_instances(owner: type, name: str, defined: Any) -> bool:
+    """Whether a special method is the user's. Of those that `dataclasses` adds, operators count."""
+    if name in _CLASS_HOOKS or getattr(defined, "__module__", None) in ("dataclasses", "typing"):
+        return False
+    code = getattr(defined, "__code__", None)
+    is_generated = dataclasses.is_dataclass(owner) and code and code.co_filename == "<string>"
+    return not is_generated or name in _OPERATOR_METHODS
+
+
 @dataclass_transform()
 def dataclass(cls: type[T]) -> type[T]:
     """Makes a class a struct type. Its annotations are the members, and its functions methods."""
@@ -328,13 +416,7 @@ def dataclass(cls: type[T]) -> type[T]:
     for name in members:
         if hasattr(cls, name):
             raise KernelSyntaxError(f"member {name!r} of {cls.__name__} cannot have a default")
-    methods = {
-        name: defined
-        for owner in reversed(cls.__mro__[:-1])
-        for name, defined in vars(owner).items()
-        if (callable(defined) or isinstance(defined, property | classmethod))
-        and (name in _SPECIAL_METHODS or not name.startswith("__"))
-    }
+    methods = _methods_of(cls)
     for name in methods:
         is_static = isinstance(methods[name], staticmethod | classmethod)
         if is_static and (hasattr(StructType, name) or name in ("members", "methods")):

@@ -12,6 +12,9 @@ __all__ = ["LinearOperator", "MatrixFreeBICGSTAB", "MatrixFreeCG"]
 Field: Any = ti.template()
 Double: Any = ti.f64
 
+# A run of a method that leaves more than this part of the residual has met the limit of precision.
+_LEAST_GAIN = 0.5
+
 
 @ti.kernel
 def _dot(x: Field, y: Field) -> Double:
@@ -50,15 +53,14 @@ def _zeros_like(x: Field) -> Field:
     return ti.field(x.dtype, x.shape, offset=x._offsets)
 
 
-# A method improves x and its residual r, and yields r.r first and after each step. It stops when it
-# would divide by zero.
+# A method improves x and its residual r, and yields r.r after each step. It stops when it would
+# divide by zero.
 Method = Callable[[LinearOperator, Field, Field], Iterator[float]]
 
 
 def _conjugate_gradients(A: LinearOperator, x: Field, r: Field) -> Iterator[float]:
     p, Ap = _zeros_like(x), _zeros_like(x)
     square = previous = _dot(r, r)
-    yield square
     while square:
         _blend(square / previous, p, 1, r)
         A.matvec(p, Ap)
@@ -74,7 +76,6 @@ def _bicgstab(A: LinearOperator, x: Field, r: Field) -> Iterator[float]:
     shadow, p, Ap, Ar = (_zeros_like(x) for _ in range(4))
     _blend(0, shadow, 1, r)
     previous = alpha = omega = 1.0
-    yield _dot(r, r)
     while omega and (rho := _dot(shadow, r)):
         _blend(1, p, -omega, Ap)
         _blend(rho / previous * alpha / omega, p, 1, r)
@@ -91,6 +92,13 @@ def _bicgstab(A: LinearOperator, x: Field, r: Field) -> Iterator[float]:
         yield _dot(r, r)
 
 
+def _find_residual(A: LinearOperator, b: Field, x: Field, r: Field) -> float:
+    """Sets r to b - A x, and gives its norm."""
+    A.matvec(x, r)
+    _blend(-1, r, 1, b)
+    return math.sqrt(_dot(r, r))
+
+
 def _solve(
     method: Method, A: LinearOperator, b: Field, x: Field, tol: float, maxiter: int, quiet: bool
 ) -> bool:
@@ -100,16 +108,23 @@ def _solve(
     if not are_fields or b.dtype != x.dtype or x.dtype not in (ti.f32, ti.f64):
         raise ti.ArgumentError(f"expected two fields of f32 or two of f64, but got {b!r} and {x!r}")
     _check_shapes(b, x)
-    r = _zeros_like(x)
-    A.matvec(x, r)
-    _blend(-1, r, 1, b)
-    for steps, square in enumerate(method(A, x, r)):
-        residual = math.sqrt(square)
+    r, steps, has_stalled = _zeros_like(x), 0, False
+    residual = _find_residual(A, b, x, r)
+    # Rounding makes the residual that a method updates drift below the true one. So the true one is
+    # found when the method stops, and the method starts again from it for as long as that helps.
+    while True:
         if not quiet:
             print(f"step {steps}: residual {residual:e}")
-        if residual <= tol or steps >= maxiter or not math.isfinite(residual):
-            break
-    return residual <= tol
+        if residual <= tol or steps >= maxiter or has_stalled or not math.isfinite(residual):
+            return residual <= tol
+        for square in method(A, x, r):
+            steps += 1
+            if math.sqrt(square) <= tol or steps >= maxiter or not math.isfinite(square):
+                break
+            if not quiet:
+                print(f"step {steps}: residual {math.sqrt(square):e}")
+        before, residual = residual, _find_residual(A, b, x, r)
+        has_stalled = residual > _LEAST_GAIN * before
 
 
 def MatrixFreeCG(
@@ -122,7 +137,7 @@ def MatrixFreeCG(
 ) -> bool:
     """Solves for x, starting from its contents, where A is symmetric and positive definite.
 
-    Tells whether the norm of the residual fell to `tol` within `maxiter` steps.
+    Tells whether the norm of b - A x fell to `tol` within `maxiter` steps.
     """
     return _solve(_conjugate_gradients, A, b, x, tol, maxiter, quiet)
 

@@ -69,6 +69,7 @@ static bool fill_module(PyObject *module) {
     if (!ej_capture_init(module) || PyModule_AddType(module, &ej_replay_class) < 0) return false;
     if (!ej_intercept_init(module)) return false;
     ej_eager_add_operators(&ej_ndarray_class);
+    ej_eager_add_equality(&ej_field_class);
     PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
                                &ej_kernel_class, &ej_variant_class,  &ej_field_class,
                                &ej_struct_class, &ej_described_class};

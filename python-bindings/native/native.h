@@ -27,7 +27,7 @@
 #define EJ_HOOKS(X) \
     X(ArgumentError) X(KernelNameError) X(KernelSyntaxError) X(KernelTypeError) \
     X(CallError) X(KernelIndexError) X(KernelAssertionError) X(CompilationError) X(Enum) X(Matrix) X(MatrixView) X(grouped) \
-    X(Viewable) X(construct) X(host_ops) X(ndarray_classes) X(ndrange) X(start)
+    X(Viewable) X(construct) X(host_ops) X(identities) X(ndarray_classes) X(ndrange) X(start)
 /* clang-format on */
 
 #define EJ_AS_NAME_FIELD(name) PyObject *name_##name;

@@ -234,8 +234,9 @@ def reference(native: ModuleType) -> str:
         "functions\nthat are written in it.",
         table(
             "Operators",
-            "In kernels they apply to each component, `@` aside. Ndarrays have all but `@`, `==`, "
-            "`!=`,\n`and`, `or` and `not`.",
+            "In kernels they apply to each component, `@` aside. Ndarrays have all but `@`, `and`, "
+            "`or` and\n`not`, though `==` and `!=` of two of them "
+            "[tell identity](arrays.md#truth-and-equality).",
             "Operator",
             symbols,
         ),

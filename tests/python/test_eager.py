@@ -321,7 +321,7 @@ def test_a_zero_divisor_raises(native):
 
 
 def test_identity_hashing_and_truth_are_an_objects(native):
-    a, b = own([0]), own([0])
+    a, b = own([0, 0]), own([0, 0])
     assert a and a == a and a != b and {a: 1, b: 2}[b] == 2 and b in [a, b]
     with raises_mentioning(ValueError, "any() or all()"):
         bool(a < b)
@@ -445,8 +445,6 @@ def test_no_array_of_tests_is_true_or_false(native):
     for tests in (a > 5) & (a > 6), ~(a > 0), ti.math.isnan(a):
         with raises_mentioning(ValueError, "any() or all()"):
             bool(tests)
-    with raises_mentioning(TypeError, "ti.eq"):
-        ti.select(a == 1, 1.0, 0.0, out=a)
 
 
 def test_a_masked_array_is_refused(native):

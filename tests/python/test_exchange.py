@@ -150,3 +150,26 @@ def test_a_kernel_writes_a_tensor_in_place(torch):
     for unusable in tensor.bfloat16(), tensor.to_sparse(), tensor.to("meta"):
         with pytest.raises(TypeError, match="Tensor"):
             number(unusable)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # which forward mode uses
+def test_an_eager_operation_does_not_cut_a_tensors_graph(torch):
+    tensor, x = torch.tensor([0.0, 1.5], requires_grad=True), ti.ndarray(ti.f32, 2)
+    cuts = [ti.sin, ti.sum, lambda t: x + t, x.__imul__, lambda t: ti.select(x > 0, 1.0, 2 * t)]
+    for cut in cuts:
+        with raises_mentioning(RuntimeError, "requires a gradient", "detach()"):
+            cut(tensor)
+        cut(tensor.detach())
+        with torch.no_grad():
+            cut(tensor)
+    with torch.autograd.forward_ad.dual_level(), raises_mentioning(RuntimeError, "gradient"):
+        ti.sin(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+    assert (x < tensor).to_numpy().tolist() == [False, True]
+    assert (
+        ti.floor(tensor).to_numpy().tolist() == ti.cast(tensor, int).to_numpy().tolist() == [0, 1]
+    )
+
+
+def test_a_tensors_values_must_fit(ours, torch):
+    with raises_mentioning(ti.ArgumentError, "does not fit i32"):
+        ours.from_torch(torch.full((4, 5, 3), 2**32))

@@ -100,3 +100,15 @@ def test_sparse_matrices_are_named_as_missing():
     with raises_mentioning(NotImplementedError, "SparseSolver", "sparse matrices"):
         solver()
     assert not hasattr(ti.linalg, "anything_else")
+
+
+@each_solver
+@pytest.mark.parametrize(("tol", "can_be_met"), [(1e-2, True), (1e-7, False), (0, False)])
+def test_success_means_that_the_true_residual_is_within_tol(solver, tol, can_be_met, capsys):
+    A, dense = tridiagonal(-1, 2, -1)
+    b, x = vectors(ti.f32)
+    assert solver(A, b, x, tol=tol, quiet=False) is can_be_met
+    residual = np.linalg.norm(dense @ x.to_numpy() - b.to_numpy())
+    assert residual <= 1e-2 and (residual <= tol) == can_be_met
+    reported = float(capsys.readouterr().out.split()[-1])
+    assert reported == pytest.approx(residual, abs=1e-4)

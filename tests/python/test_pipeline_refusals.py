@@ -302,7 +302,7 @@ def test_a_number_that_never_changes(refuses):
 def test_a_function_that_numpy_computes(refuses):
     def tick(x):
         scale(annotate.input_tensors("a", {"x": x}), out := ti.ndarray(ti.f32, SIZE), 1.0)
-        accumulate(ti.round(x) * 0, out)  # here
+        accumulate(ti.round(x, float) * 0, out)  # here
         annotate.output_tensors("a", {"out": out})
 
     refuses(tick, "NumPy computes with `x`")

@@ -46,7 +46,13 @@ Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers) {
                                           : PySequence_Tuple(object);
     Py_ssize_t count = items ? PyTuple_GET_SIZE(items) : -1;
     for (Py_ssize_t i = 0; i < EJ_MIN(count, EJ_MAX_AXES); i++) {
-        integers[i] = PyNumber_AsSsize_t(PyTuple_GET_ITEM(items, i), NULL);
+        PyObject *item = PyTuple_GET_ITEM(items, i);
+        if (items != object && !PyLong_CheckExact(item) && ej_number_kind(item) == 'b') {
+            PyErr_Format(PyExc_TypeError, "expected integers, but got %.80R", object);
+            count = -1;
+            break;
+        }
+        integers[i] = PyNumber_AsSsize_t(item, NULL);
         if (integers[i] == -1 && PyErr_Occurred()) count = -1;
     }
     Py_XDECREF(items);
@@ -244,6 +250,10 @@ static PyObject *get_on_device(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(SELF->array.on_device);
 }
 
+static PyObject *get_is_result(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(SELF->is_result);
+}
+
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
     if (!SELF->buffer) Py_RETURN_NONE;
     return ej_tuple_of(SELF->array.shape, ej_ndarray_axes(SELF));
@@ -258,6 +268,7 @@ static PyGetSetDef ndarray_attributes[] = {
     {"element_type", get_element_type, NULL, "The scalar, vector or matrix type of an element.",
      NULL},
     {"_on_device", get_on_device, NULL, "Whether its memory is a GPU's.", NULL},
+    {"_is_result", get_is_result, NULL, "Whether an eager operation made it.", NULL},
     {0},
 };
 

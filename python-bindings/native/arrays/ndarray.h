@@ -10,9 +10,9 @@ typedef struct {
     ej_buffer *buffer; /* NULL after a reset */
     ej_type element;
     ej_layout layout;
-    bool is_planar;     /* each component has a row-major plane of its own */
-    bool is_comparison; /* it holds the results of tests, and so has no truth value */
-    ej_array array;     /* its last axes are the element's */
+    bool is_planar; /* each component has a row-major plane of its own */
+    bool is_result; /* an eager operation made it */
+    ej_array array; /* its last axes are the element's */
     ej_link link;
     uint32_t holds;
     ej_buffer *held; /* while there are holds */
@@ -50,7 +50,8 @@ static inline void ej_ndarray_let_go(ej_ndarray *self) {
 PyObject *ej_buffer_owner(ej_buffer *buffer);
 
 /* Takes an integer or a sequence of them. Gives how many there are, of which it stores the first
- * EJ_MAX_AXES; those past the range of an i64 are clipped. */
+ * EJ_MAX_AXES; those past the range of an i64 are clipped. A bool counts only in a tuple, as in
+ * `x[is_odd, i]`, since alone or in a list it is most likely meant as a mask. */
 Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers);
 
 PyObject *ej_tuple_of(const int64_t *numbers, uint32_t count);

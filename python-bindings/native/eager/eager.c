@@ -24,6 +24,7 @@ typedef struct {
     ej_ndarray *held[EJ_EAGER_SLOTS];  /* those that are ours */
     ej_eager_value values[EJ_EAGER_SLOTS];
     bool has_only_numpy; /* among the operands that are arrays */
+    bool has_foreign;    /* an operand that is not an ndarray, a NumPy array or a constant */
     ej_array foreign[EJ_EAGER_SLOTS];
 } operation;
 
@@ -163,10 +164,6 @@ static bool read_constant(operation *self, uint32_t slot) {
 static bool read_operands(operation *self) {
     for (uint32_t i = !self->objects[0]; i <= self->count; i++)
         if (!read_array(self, i)) return false;
-    if (self->op == EJ_OP_SELECT && PyBool_Check(self->objects[1]) && !self->has_only_numpy)
-        return refuse(self, PyExc_TypeError,
-                      "the condition is no array; to compare arrays, use ti.eq or ti.ne, since == "
-                      "and != only tell whether they are the same object");
     for (uint32_t i = 1; i <= self->count; i++)
         if (!self->values[i].array && !read_constant(self, i)) return false;
     return true;
@@ -251,7 +248,7 @@ static bool settle_result(operation *self, ej_type element, const shape *whole) 
     self->objects[0] =
         ej_ndarray_reserve(self->device, element, whole->extents, whole->ndim - element.rank);
     if (!self->objects[0]) return false;
-    ((ej_ndarray *)self->objects[0])->is_comparison = element.dtype == EJ_U1;
+    ((ej_ndarray *)self->objects[0])->is_result = true;
     return read_array(self, 0);
 }
 
@@ -308,6 +305,8 @@ static bool reduce(operation *self, ej_dtype dtype, const ej_eager_options *opti
         if (keeps_axes || !(reduced >> axis & 1))
             whole.extents[whole.ndim++] = reduced >> axis & 1 ? 1 : in->shape[axis];
     if (!whole.ndim && !self->objects[0]) {
+        /* A Python float has room for the whole sum, where an f16 stops at 65,504. */
+        if (self->op == EJ_OP_SUM) dtype = ej_eager_running_type(self->op, dtype);
         self->form.slots[0].dtype = dtype;
         if (!launch(self, self->values)) return false;
         self->objects[0] = ej_load_python(&self->values[0].number, ej_scalar_type(dtype));
@@ -333,6 +332,22 @@ static bool reduce(operation *self, ej_dtype dtype, const ej_eager_options *opti
 
 /* ---- The whole ---- */
 
+/* PyTorch cannot follow an operation, so it is refused if a tensor's gradient would pass through.
+ * None passes into an integer, through a rounding or from a condition. */
+static bool require_no_graph(const operation *self, ej_dtype result) {
+    if (!self->has_foreign || !ej_dtype_is_float(result) || ej_op_rounds(self->op)) return true;
+    for (uint32_t i = self->op == EJ_OP_SELECT; i < self->count; i++) {
+        int is_followed = ej_eager_is_in_graph(self->items[i]);
+        if (is_followed < 0) return false;
+        if (is_followed)
+            return refuse(self, PyExc_NotImplementedError,
+                          "an operand is a tensor that requires a gradient, which an eager "
+                          "operation would drop; use PyTorch's own operation or "
+                          "ti.ad.torch_function, or pass tensor.detach() if the cut is meant");
+    }
+    return true;
+}
+
 static bool perform(operation *self, const ej_eager_options *options) {
     if (ej_lowering_current())
         return PyErr_Format(ej_py.KernelSyntaxError,
@@ -355,6 +370,7 @@ static bool perform(operation *self, const ej_eager_options *options) {
     ej_diag diag;
     if (ej_eager_result_type(&self->form, self->options, &dtype, &diag) != EJ_OK)
         return refuse(self, PyExc_TypeError, diag.message);
+    if (!require_no_graph(self, dtype)) return false;
     return ej_eager_reduces(self->op) ? reduce(self, dtype, options) : map(self, dtype);
 }
 
@@ -362,6 +378,7 @@ static bool perform(operation *self, const ej_eager_options *options) {
 static int find_operands(operation *self, PyObject *const *items, PyObject *out) {
     bool has_array = out;
     self->has_only_numpy = true;
+    self->has_foreign = false;
     for (uint32_t i = 1; i <= self->count; i++) {
         PyObject *item = items[i - 1];
         bool is_own = ej_as_ndarray(item), is_array = is_own || !ej_eager_is_constant(item),
@@ -370,6 +387,7 @@ static int find_operands(operation *self, PyObject *const *items, PyObject *out)
         if (!self->objects[i]) return -1;
         if (self->objects[i] == Py_None) return 0;
         has_array |= is_array;
+        self->has_foreign |= is_other;
         self->has_only_numpy &= !is_own && (!is_other || ej_is_numpy_array(item));
     }
     if (!out) return has_array;

@@ -26,8 +26,10 @@ PyObject *ej_eager_apply(ej_op op, PyObject *const *items, Py_ssize_t count,
 
 /* ---- methods.c ---- */
 
-/* Gives the class of ndarrays its operators. Call it before the class is readied. */
+/* Give the class of ndarrays its operators, and that of fields `==` and `!=`. Call each before the
+ * class is readied. */
 void ej_eager_add_operators(PyTypeObject *class);
+void ej_eager_add_equality(PyTypeObject *class);
 
 /* Reads the keyword arguments of a call whose positional ones are `items[0..count)`. */
 bool ej_eager_read_options(ej_op op, PyObject *const *items, Py_ssize_t count, PyObject *keywords,

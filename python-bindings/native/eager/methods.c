@@ -3,6 +3,7 @@
 
 #include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/eager/kernel.h"
+#include "python-bindings/native/lower/lower.h"
 
 /* ---- Operators ---- */
 
@@ -43,30 +44,34 @@ static PyObject *nb_inplace_power(PyObject *a, PyObject *b, PyObject *Py_UNUSED(
     return update(EJ_OP_POW, a, b);
 }
 
-/* An array is true, as other objects are, but `if a < b` must not pass whatever they hold. */
-static int nb_bool(PyObject *self) {
-    if (!((ej_ndarray *)self)->is_comparison) return true;
-    PyErr_SetString(PyExc_ValueError,
-                    "an array of tests is neither true nor false; use its any() or all()");
-    return -1;
+/* Against numbers it compares elements. Against another array of ours it tells identity, since
+ * arrays are members of lists and sets; and so it does against anything while a kernel compiles. */
+static PyObject *test_equality(PyObject *self, PyObject *other, int comparison) {
+    if (comparison != Py_EQ && comparison != Py_NE) Py_RETURN_NOTIMPLEMENTED;
+    bool is_ours = ej_is_instance(other, ej_py.Viewable);
+    if (ej_lowering_current() || !(is_ours || ej_eager_is_constant(other)))
+        return PyBaseObject_Type.tp_richcompare(self, other, comparison);
+    if (!is_ours) return operate(comparison == Py_EQ ? EJ_OP_EQ : EJ_OP_NE, self, other, NULL);
+    return Py_NewRef(PyTuple_GET_ITEM(ej_py.identities, (self == other) == (comparison == Py_EQ)));
 }
 
-/* == and != stay those of identity, since ndarrays are keys and members of containers. */
 static PyObject *compare(PyObject *self, PyObject *other, int comparison) {
     static const ej_op ops[] = {
         [Py_LT] = EJ_OP_LT, [Py_LE] = EJ_OP_LE, [Py_GT] = EJ_OP_GT, [Py_GE] = EJ_OP_GE};
-    return comparison == Py_EQ || comparison == Py_NE
-               ? PyBaseObject_Type.tp_richcompare(self, other, comparison)
-               : operate(ops[comparison], self, other, NULL);
+    return comparison == Py_EQ || comparison == Py_NE ? test_equality(self, other, comparison)
+                                                      : operate(ops[comparison], self, other, NULL);
+}
+
+void ej_eager_add_equality(PyTypeObject *class) {
+    class->tp_richcompare = test_equality;
+    class->tp_hash = PyBaseObject_Type.tp_hash;
 }
 
 void ej_eager_add_operators(PyTypeObject *class) {
 #define AS_BINARY_SLOTS(id, slot) .nb_##slot = nb_##slot, .nb_inplace_##slot = nb_inplace_##slot,
 #define AS_UNARY_SLOT(id, slot) .nb_##slot = nb_##slot,
-    static PyNumberMethods operators = {.nb_bool = nb_bool,
-                                        BINARY_OPERATORS(AS_BINARY_SLOTS)
-                                            AS_BINARY_SLOTS(POW, power)
-                                                UNARY_OPERATORS(AS_UNARY_SLOT)};
+    static PyNumberMethods operators = {BINARY_OPERATORS(AS_BINARY_SLOTS) AS_BINARY_SLOTS(
+        POW, power) UNARY_OPERATORS(AS_UNARY_SLOT)};
     class->tp_as_number = &operators;
     class->tp_richcompare = compare;
     class->tp_hash = PyBaseObject_Type.tp_hash;

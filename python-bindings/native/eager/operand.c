@@ -36,6 +36,17 @@ PyObject *ej_eager_array_to_read(PyObject *source) {
     return array;
 }
 
+int ej_eager_is_in_graph(PyObject *source) {
+    static PyObject *is_in_graph;
+    if (ej_is_instance(source, ej_py.Viewable) || ej_is_numpy_array(source) ||
+        ej_number_kind(source))
+        return 0;
+    PyObject *answer = exchange(&is_in_graph, "is_in_graph", source);
+    int truth = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return truth;
+}
+
 /* ---- Constants ---- */
 
 static bool is_nested(PyObject *object) { return PyList_Check(object) || PyTuple_Check(object); }

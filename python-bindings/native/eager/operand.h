@@ -10,6 +10,9 @@
 PyObject *ej_eager_array_to_read(PyObject *source);
 PyObject *ej_eager_array_to_write(PyObject *out);
 
+/* 1 if it is a tensor whose operations PyTorch is now differentiating, 0 if not, or -1. */
+int ej_eager_is_in_graph(PyObject *source);
+
 /* The numbers of a vector, a matrix or nested lists. */
 typedef struct {
     PyObject *numbers; /* an owned list, in row-major order */

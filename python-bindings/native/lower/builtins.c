@@ -241,13 +241,13 @@ static bool outgrows(PyObject *item, ej_dtype dtype) {
     return overflow || !(ej_dtype_is_float(dtype) || ej_dtype_holds(dtype, value));
 }
 
-/* NumPy's arrays go to a kernel only where that gives what NumPy would: floats, unless halves are
- * rounded or the result is cast; and integers of one type that are compared or chosen among. */
+/* NumPy's arrays go to a kernel only where that gives what NumPy would: floats, unless the
+ * result is cast; and integers of one type that are compared or chosen among. */
 static bool is_for_host(const builtin *self, PyObject *const *items, Py_ssize_t count, bool casts) {
     ej_op op = self->op;
     bool takes_integers =
         chooses(op) || op == EJ_OP_ABS || op == EJ_OP_SELECT || ej_op_has(op, EJ_COMPARES);
-    bool is_odd = op == EJ_OP_ROUND || casts, has_fraction = false;
+    bool is_odd = casts, has_fraction = false;
     ej_dtype met = EJ_VOID;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *item = items[i];

@@ -251,6 +251,14 @@ static PyObject *proxy_array_function(PyObject *Py_UNUSED(self), PyObject *given
                : NULL;
 }
 
+static PyObject *proxy_is_place(PyObject *self, void *Py_UNUSED(closure)) {
+    const ej_lowering *lw = lowering_of(self, NULL);
+    if (!lw) return NULL;
+    return PyBool_FromLong(ej_has_role(self, EJ_PROXY_VALUE) &&
+                           ej_value_kind_of(lw->builder, ej_as_proxy(self)->value) ==
+                               EJ_VALUE_PLACE);
+}
+
 /* clang-format off */
 static PyNumberMethods proxy_arithmetic = {
     BINARY_SLOTS(AS_SLOT) UNARY_SLOTS(AS_SLOT)
@@ -276,4 +284,8 @@ PyTypeObject ej_proxy_class = {
                                    METH_VARARGS | METH_KEYWORDS, NULL},
                                   {"__array_function__", proxy_array_function, METH_VARARGS, NULL},
                                   {0}},
+    .tp_getset =
+        (PyGetSetDef[]){{"_is_place", proxy_is_place, NULL,
+                         "Whether it is a variable or an element, and so can be assigned."},
+                        {0}},
 };

@@ -133,7 +133,8 @@ PyObject *ej_read_take_step(const ej_read *read, PyObject *const *results,
         Py_ssize_t length = PyObject_Length(parent);
         return length < 0 ? NULL : PyLong_FromSsize_t(length);
     }
-    case EJ_STEP_TRUTH: return flag(PyObject_IsTrue(parent));
+    case EJ_STEP_TRUTH: /* a kernel tests that an array is there, and not what it holds */
+        return flag(ej_is_instance(parent, ej_py.Viewable) ? 1 : PyObject_IsTrue(parent));
     case EJ_STEP_KEYS: return PySequence_Tuple(parent);
     case EJ_STEP_VIEW: return ej_view_foreign(parent);
     case EJ_STEP_GRADIENT: return gradient_of(parent);
