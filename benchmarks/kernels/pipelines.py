@@ -29,10 +29,11 @@ def launch_each(x: Any, y: Any) -> None:
 def export(*arrays: Array) -> Path:
     x, y = map(to_own, arrays)
     ti.pipeline.start("tick", os.environ["BENCHMARK_FOLDER"])
-    ti.pipeline.annotate.input_tensors("steps", {"x": x})
-    ti.pipeline.annotate.state_tensors("steps", {"y": y})
-    launch_each(x, y)
-    ti.pipeline.annotate.output_tensors("steps", {"result": y})
+    for _ in range(2):
+        ti.pipeline.annotate.input_tensors("steps", {"x": x})
+        ti.pipeline.annotate.state_tensors("steps", {"y": y})
+        launch_each(x, y)
+        ti.pipeline.annotate.output_tensors("steps", {"result": y})
     ti.pipeline.stop()
     return ti.pipeline.compile_graph(visualize=False)
 

@@ -9,8 +9,9 @@ and whether or not the use changes a value. It is told of each use just after it
     x.max()                     reads x, and escapes: Python gets a value that it can branch on
     x[1:], x.shape, print(x)    nothing
 
-It sees NumPy on every thread, and PyTorch on the thread that started it. It does not see other
-compiled code that is handed an array and goes straight to its memory.
+It sees NumPy on every thread, and PyTorch on the thread that started it. Of PyTorch's work on other
+threads it learns only the writes to the tensors that it tracks, from their version counters. It
+does not see other compiled code that is handed an array and goes straight to its memory.
 """
 
 import os
@@ -22,7 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emberjit import _intercept, _native
+from emberjit import _intercept, _native, _observer
 from emberjit._matrix import Matrix
 from emberjit._memory import Memory
 from emberjit._ndarray import Array, Viewable
@@ -74,6 +75,11 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def can_watch(array: object) -> bool:
+    """Whether a guard sees what Python does with this array of another library's."""
+    return isinstance(array, np.ndarray) or is_tensor(array)
+
+
 def _tensor_memory(tensor: Any) -> Memory | None:
     try:
         size, address, strides = tensor.element_size(), tensor.data_ptr(), tensor.stride()
@@ -109,7 +115,7 @@ def _leaves(value: Any, depth: int = 4) -> Iterator[Any]:
                 yield from _leaves(item, depth - 1)
 
 
-def _memories(value: Any) -> list[Memory]:
+def memories_in(value: Any) -> list[Memory]:
     return [x for x in map(_memory_of, _leaves(value)) if x and x.size_bytes]
 
 
@@ -131,7 +137,7 @@ def _targets(
 ) -> tuple[Any, bool]:
     """Takes what a call writes out of its arguments. Also gives whether it reads that too."""
     is_masked = keywords.get("where", True) is not True
-    if keywords.get("out") is not None:
+    if memories_in(keywords.get("out")):
         return keywords.pop("out"), is_masked
     if name == "__setitem__":
         array = arguments.pop(0)
@@ -160,13 +166,14 @@ def _access(
     if name in _TAKE_A_FORM:
         del arguments[1:]
     target, is_updated = _targets(name, arguments, keywords, result, is_torch)
-    read, written = _memories([arguments, *keywords.values()]), _memories(target)
-    title = f"{'PyTorch' if is_torch else 'NumPy'}'s `{operation}`"
+    read, written = memories_in([arguments, *keywords.values()]), memories_in(target)
+    what = {"__getitem__": "index", "__setitem__": "assignment"}.get(name, f"`{operation}`")
+    title = f"{'PyTorch' if is_torch else 'NumPy'}'s {what}"
     is_copy = name in _COPIES and len(read) == 1 and not is_updated
     if target is not None:
         return Access(title, read + written * is_updated, written, operation, is_copy)
     results = [x for x in _leaves([result]) if x is not None]
-    made = [x for x in _memories(results) if not any(map(x.overlaps, read))]
+    made = [x for x in memories_in(results) if not any(map(x.overlaps, read))]
     is_array = [isinstance(x, np.ndarray) or is_tensor(x) for x in results]
     escapes = not all(is_array) or (not results and result is not None)
     if any(isinstance(x, Scalar) for x in given) and escapes:
@@ -204,6 +211,7 @@ class Guard:
     ) -> None:
         self._is_watched, self._report = is_watched, report
         self._torch_mode: Any = None
+        self._tracked: dict[Memory, tuple[Any, int]] = {}  # a tensor, and its version
 
     def start(self) -> None:
         """Call it again if PyTorch may have been imported since."""
@@ -213,16 +221,47 @@ class Guard:
             if self not in _guards:
                 _guards.append(self)
         if not self._torch_mode and (torch := sys.modules.get("torch")):
-            self._torch_mode = _intercept.torch_mode(torch, self._hear).__enter__()
+            self._torch_mode = _intercept.torch_mode(torch, self._hear_torch).__enter__()
 
     def stop(self) -> None:
         if self._torch_mode:
             self._torch_mode.__exit__(None, None, None)
             self._torch_mode = None
+        self._tracked.clear()
         with _changing:
             _guards.remove(self)
             if not _guards:
                 _intercept.listen_to_numpy(None)
+
+    def track(self, memory: Memory, array: Any) -> None:
+        """Has `poll` look at this array from now on, if it is a tensor or NumPy's view of one."""
+        tensor: Any = array.base if isinstance(array, np.ndarray) else array
+        if is_tensor(tensor) and not tensor.is_inference():  # which has no version
+            self._tracked.setdefault(memory, (tensor, tensor._version))
+
+    def untrack_unwatched(self) -> None:
+        self._tracked = {x: y for x, y in self._tracked.items() if self._is_watched(x)}
+
+    def poll(self, reports: bool = True) -> None:
+        """Reports each tracked tensor that has been written since the last poll. After a write that
+        is known, poll without `reports`."""
+        if not self._tracked:
+            return
+        with _observer.suspended(), sys.modules["torch"]._C.DisableTorchFunction():
+            for memory, (tensor, version) in list(self._tracked.items()):
+                if tensor._version != version:
+                    self._tracked[memory] = tensor, tensor._version
+                    if reports:
+                        self._report(Access("PyTorch on another thread", [memory], [memory]))
+
+    def _hear_torch(self, call: Callable[[], Any], name: str, arguments: Any, keywords: Any) -> Any:
+        if _observer.is_suspended():
+            return call()
+        self.poll()
+        result = call()
+        self.poll(reports=False)
+        self._hear(name, arguments, keywords, result, is_torch=True)
+        return result
 
     def _hear(
         self,
@@ -230,17 +269,13 @@ class Guard:
         arguments: tuple[Any, ...],
         keywords: dict[str, Any] | None,
         result: Any,
-        is_torch: bool = True,
+        is_torch: bool,
     ) -> None:
-        observer = _native.observe(False)
-        try:
-            if observer is False or name in _HARMLESS:
-                return
+        if name in _HARMLESS or _observer.is_suspended():
+            return
+        with _observer.suspended():
             keywords = dict(keywords or {})
-            if not any(map(self._is_watched, _memories([arguments, *keywords.values()]))):
-                return
-            access = _access(name, arguments, keywords, result, is_torch)
-            if access and not _is_printing():
-                self._report(access)
-        finally:
-            _native.observe(observer)
+            if any(map(self._is_watched, memories_in([arguments, *keywords.values()]))):
+                access = _access(name, arguments, keywords, result, is_torch)
+                if access and not _is_printing():
+                    self._report(access)

@@ -42,8 +42,6 @@ def _per_element(
     def apply(*operands: Any) -> Any:
         if on_numbers and not any(isinstance(x, Matrix | np.ndarray) for x in operands):
             return on_numbers(*operands)
-        if recorder := _native.recorder():
-            recorder.leave_to_numpy(operands)
         has_matrix = any(isinstance(x, Matrix) for x in operands)
         with np.errstate(all="ignore"):
             return _like(

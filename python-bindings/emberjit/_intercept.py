@@ -5,6 +5,7 @@ are replaced for as long as something listens (see native/arrays/intercept.c). I
 are written in Python, and its operators, all end in those. No result changes.
 """
 
+import atexit
 import functools
 import math
 import sys
@@ -50,13 +51,16 @@ def _functions() -> Iterator[tuple[Any, _native.Interceptor]]:
     found = {id(x): x for module in (math, *modules) for x in list(vars(module).values())}
     for function in found.values():
         if type(function) is BuiltinFunctionType and function.__name__ not in _LEFT_ALONE:
-            owner = function.__self__  # NumPy keeps some bound methods, such as `add.reduce`
-            if isinstance(owner, np.ufunc) or owner is math or owner in modules:
+            owner = function.__self__
+            if isinstance(owner, np.ufunc):  # NumPy keeps some bound methods, such as `add.reduce`
+                yield function, _native.Interceptor(function, owner.__name__)
+            elif owner is math or owner in modules:
                 yield function, _native.Interceptor(function, function.__name__)
 
 
 @functools.cache
 def _replacements() -> tuple[list[Any], list[Any]]:
+    atexit.register(listen_to_numpy, None)  # in case the program ends while something listens
     return list(_methods()), list(_functions())
 
 
@@ -73,13 +77,11 @@ def listen_to_numpy(listener: Listener | None) -> None:
         _native.listen_to_numpy(None)
 
 
-def torch_mode(torch: Any, listener: Listener) -> Any:
-    """A context in which the listener is told of this thread's calls."""
+def torch_mode(torch: Any, run: Callable[[Callable[[], Any], str, Any, Any], Any]) -> Any:
+    """A context in which this thread's calls are made by `run(call, name, arguments, keywords)`."""
 
-    def call(_: Any, function: Any, __: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        result = function(*arguments, **(keywords or {}))
+    def hear(_: Any, function: Any, __: Any, arguments: Any = (), keywords: Any = None) -> Any:
         name = getattr(function, "__name__", "function").partition(".")[0]  # as in "add_.Tensor"
-        listener(name, arguments, keywords, result)
-        return result
+        return run(lambda: function(*arguments, **(keywords or {})), name, arguments, keywords)
 
-    return type("Guard", (torch.overrides.TorchFunctionMode,), {"__torch_function__": call})()
+    return type("Guard", (torch.overrides.TorchFunctionMode,), {"__torch_function__": hear})()

@@ -83,6 +83,11 @@ class Memory:
             return False
         return self == other or np.shares_memory(self._untouchable(), other._untouchable())
 
+    def covers(self, other: "Memory") -> bool:
+        """Whether it is sure to have every byte of the other."""
+        has_no_gaps = self.size_bytes == self.end - self.begin
+        return self == other or (has_no_gaps and self.begin <= other.begin <= other.end <= self.end)
+
     def _untouchable(self) -> Array:
         form = {"typestr": self.dtype.str, "shape": self.shape, "strides": self.strides_bytes}
         return np.asarray(

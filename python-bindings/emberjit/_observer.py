@@ -52,6 +52,12 @@ def suspended() -> contextlib.AbstractContextManager[Any]:
     return observed_by(False)
 
 
+def is_suspended() -> bool:
+    observer = _native.observe(False)
+    _native.observe(observer)
+    return observer is False
+
+
 _watchers: list[Watcher] = []
 
 

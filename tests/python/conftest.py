@@ -6,6 +6,7 @@ With --arch=cuda, the tests that take `target`, `native` or `cuda` run on CUDA, 
 import contextlib
 import importlib.util
 import os
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -16,7 +17,7 @@ import emberjit as ti
 
 pytest.register_assert_rewrite("pipelines", "support")
 
-from support import TARGETS, Project, init_target  # noqa: E402
+from support import TARGETS, Project, init_target, raises_mentioning  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -146,3 +147,18 @@ def recording():
     yield
     with contextlib.suppress(RuntimeError):
         ti.pipeline.stop()
+
+
+@pytest.fixture
+def refuses(request, tmp_path):
+    """Checks that a tick cannot be exported. The error must quote a line that has `# here`."""
+    from pipelines import compile_quickly, record
+
+    def check(tick, *facts, ticks=3):
+        record(tmp_path, tick, ticks)
+        with raises_mentioning(ti.pipeline.ExportError, *facts) as caught:
+            compile_quickly()
+        assert re.search(rf'File "{request.path}", line \d+\n.*# here', str(caught.value))
+        assert list(tmp_path.iterdir()) == []
+
+    return check

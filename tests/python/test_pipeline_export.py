@@ -143,8 +143,9 @@ def test_an_export_keeps_an_edited_description(native, tmp_path, edit):
 def test_a_failed_export_changes_nothing(native, tmp_path, monkeypatch):
     export(tmp_path, summing("old"))
     before, rename, moves = contents(tmp_path), pathlib.Path.rename, []
+    no_model = annotate.method("a", backend_params={"model_path": __file__})(lambda x: x + 1)
     with pytest.raises(ExportError, match="not a whole ONNX model"):
-        export(tmp_path, summing(backend_params={"model_path": __file__}))
+        export(tmp_path, no_model)
     assert contents(tmp_path) == before
 
     def failing(source, target):

@@ -46,7 +46,7 @@ def test_importing_the_package_leaves_pipelines_out():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("ticks", [1, 3])
+@pytest.mark.parametrize("ticks", [2, 7])
 def test_state_in_place_and_an_edge(tmp_path, ticks):
     def program():
         total, out = own(floats(SIZE)), ti.ndarray(ti.f32, SIZE)
@@ -291,7 +291,7 @@ def test_an_argument_that_is_partly_written_stays_an_input(tmp_path):
         pin(x)
         return {"out": x * 2}
 
-    manager = InferenceManager(export(tmp_path, lambda _: step(ti.ndarray(ti.f32, 3))))
+    manager = InferenceManager(export(tmp_path, lambda x: step(own(x[:3]))))
     assert manager({"a/x": [1, 2, 3]})["a/out"].tolist() == [0, 4, 6]
 
 
@@ -333,7 +333,7 @@ class Body:
             self.parts[i].place += 0.1 * self.parts[i].speed
 
 
-@pytest.mark.parametrize("ticks", [1, 3])
+@pytest.mark.parametrize("ticks", [2, 7])
 def test_a_module_shared_by_two_stages(tmp_path, ticks):
     def program():
         body = Body()

@@ -1,7 +1,7 @@
 """What replay could not reproduce stops the export, and the error says where it is."""
 
+import ctypes
 import math
-import re
 
 import numpy as np
 import pytest
@@ -9,24 +9,10 @@ import pytest
 import emberjit as ti
 from emberjit import pipeline
 from emberjit.pipeline import ExportError, TensorSemantics, annotate
-from pipelines import SIZE, accumulate, compile_quickly, export, own, record, scale, summing
+from pipelines import SIZE, accumulate, export, own, scale, summing
 from support import AnyArray, floats, raises_mentioning
 
 pytestmark = pytest.mark.usefixtures("native", "recording")
-
-
-@pytest.fixture
-def refuses(tmp_path):
-    """The line that the error quotes is the one that ends in `# here`."""
-
-    def check(tick, *facts, ticks=3):
-        record(tmp_path, tick, ticks)
-        with raises_mentioning(ExportError, *facts) as caught:
-            compile_quickly()
-        assert re.search(rf'File "{__file__}", line \d+\n.*# here', str(caught.value))
-        assert list(tmp_path.iterdir()) == []
-
-    return check
 
 
 def staged(body):
@@ -58,8 +44,7 @@ def test_undeclared_state_that_is_replaced(refuses):
     refuses(staged(body), "tick 2", "operation `add`", "saved as a constant")
 
 
-@pytest.mark.parametrize("ticks", [1, 3])
-def test_state_that_is_declared_as_scratch(refuses, ticks):
+def test_state_that_is_declared_as_scratch(refuses):
     hidden = ti.ndarray(ti.f32, SIZE)
 
     def body(x, out):
@@ -67,7 +52,7 @@ def test_state_that_is_declared_as_scratch(refuses, ticks):
         accumulate(x, hidden)  # here
         accumulate(hidden, out)
 
-    refuses(staged(body), "`a/out`", "tick 1 again", "`total` of kernel `accumulate`", ticks=ticks)
+    refuses(staged(body), "`a/out`", "tick 1 again", "`total` of kernel `accumulate`")
 
 
 def test_an_output_that_is_given_other_values_outside_the_stage(refuses):
@@ -78,7 +63,7 @@ def test_an_output_that_is_given_other_values_outside_the_stage(refuses):
         accumulate(annotate.input_tensors("a", {"x": x}), out)  # here
         annotate.output_tensors("a", {"out": out})
 
-    refuses(tick, "`a/out`", "inputs of tick 2", "fill it in the stage")
+    refuses(tick, "`total` of kernel `accumulate`", "other values", "fill it in the stage")
 
 
 def test_an_input_that_is_really_state(refuses):
@@ -116,13 +101,14 @@ def test_a_host_access(refuses, name):
 
 def test_a_write_that_no_hook_sees(refuses):
     out = floats(SIZE)
+    address = out.ctypes.data
 
     def tick(x):
         scale(annotate.input_tensors("a", {"x": x}), out, 2.0)  # here
-        out[3] = 0
+        ctypes.memset(address, 0, 4)
         annotate.output_tensors("a", {"out": out})
 
-    refuses(tick, "NumPy", "`out` after kernel `scale`", ticks=1)
+    refuses(tick, "another library", "`out` after kernel `scale`", ticks=1)
 
 
 def test_numpy_in_a_stage(refuses):
@@ -204,8 +190,8 @@ def test_work_between_stages(refuses):
         (wide := ti.ndarray(ti.f64, SIZE)).from_numpy(y)
         return wide
 
-    refuses(two_stages(converted), "operation `cast`", "in no stage", ticks=1)
-    refuses(two_stages(changed), "`a/y`", "changed between", ticks=1)
+    refuses(two_stages(converted), "`astype`", "in no stage", ticks=1)
+    refuses(two_stages(changed), "NumPy's assignment", "in no stage", ticks=1)
     refuses(two_stages(lambda y: y[:4]), "a part or another view of `a/y`", ticks=1)
 
 
@@ -250,8 +236,7 @@ def test_an_undeclared_result_that_never_changes(refuses, way):
     refuses(tick, "stage `b`", "declare it with input_tensors")
 
 
-@pytest.mark.parametrize("ticks", [1, 3])
-def test_a_later_stage_writes_state_and_changes_nothing(refuses, ticks):
+def test_a_later_stage_writes_state_and_changes_nothing(refuses):
     total = ti.ndarray(ti.f32, SIZE)
 
     def tick(x):
@@ -261,7 +246,7 @@ def test_a_later_stage_writes_state_and_changes_nothing(refuses, ticks):
         clamp(annotate.input_tensors("b", {"sum": total}))  # here
         annotate.output_tensors("b", {"out": total + 1})
 
-    refuses(tick, "its input `sum`", "kernel `clamp` writes it", ticks=ticks)
+    refuses(tick, "its input `sum`", "kernel `clamp` writes it")
 
 
 @pytest.mark.parametrize("is_state", [False, True])
@@ -277,7 +262,7 @@ def test_python_writes_between_stages_and_changes_nothing(refuses, is_state):
         if not is_state:
             annotate.output_tensors("b", {"out": annotate.input_tensors("b", {"y": y}) + 1})
 
-    refuses(tick, "`y`", "Python, which writes")
+    refuses(tick, "from an assignment" if is_state else "an index gives Python values from `a/y`")
 
 
 def test_state_that_is_cleared_outside_and_stays_zero(refuses):
@@ -293,19 +278,20 @@ def test_state_that_is_cleared_outside_and_stays_zero(refuses):
 
 def test_a_number_that_never_changes(refuses):
     def tick(x):
-        x, dt = annotate.input_tensors("a", {"x": own(x), "dt": 0.25})  # here
-        annotate.output_tensors("a", {"out": x * dt + math.sqrt(dt)})
+        root = math.sqrt(dt := 0.25)
+        x, dt = annotate.input_tensors("a", {"x": own(x), "dt": dt})  # here
+        annotate.output_tensors("a", {"out": x * dt + root})
 
     refuses(tick, "`a/dt` is always 0.25", "another value")
 
 
-def test_a_function_that_numpy_computes(refuses):
+def test_a_constant_that_numpy_computes_from_an_input(refuses):
     def tick(x):
         scale(annotate.input_tensors("a", {"x": x}), out := ti.ndarray(ti.f32, SIZE), 1.0)
         accumulate(ti.round(x, float) * 0, out)  # here
         annotate.output_tensors("a", {"out": out})
 
-    refuses(tick, "NumPy computes with `x`")
+    refuses(tick, "saved as a constant", "NumPy's `multiply`")
 
 
 def test_members_that_are_one_array_only_at_first(refuses):

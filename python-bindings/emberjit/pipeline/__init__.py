@@ -33,8 +33,9 @@ def start(
 ) -> None:
     """Starts recording this thread, for a bundle in the folder `save_path/name`.
 
-    The values of the first `max_cached_io` ticks are kept, to validate the bundle with. A dry run
-    exports the description and the picture, and no code.
+    The values of every tick are kept, to validate the bundle with: those of the first
+    `max_cached_io` in memory, and the rest in a temporary file. A dry run exports the description
+    and the picture, and no code.
     """
     if max_cached_io < 1:
         raise ValueError(f"max_cached_io needs 1 or more, but got {max_cached_io}")

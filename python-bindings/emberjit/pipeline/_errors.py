@@ -1,11 +1,10 @@
 """Why an export was refused, and where in the user's program."""
 
 import linecache
-import os
 import sys
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = "emberjit", "numpy", "torch", "contextlib"
 
 
 class ExportError(RuntimeError):
@@ -22,9 +21,9 @@ class Place(NamedTuple):
 
 
 def caller() -> Place:
-    """The innermost line that is not emberjit's."""
+    """The innermost line that is not emberjit's, NumPy's or PyTorch's."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno)
 

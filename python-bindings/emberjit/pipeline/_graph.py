@@ -1,51 +1,31 @@
 """The stages and edges of a recording, which every tick must repeat."""
 
-import dataclasses
-import enum
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from emberjit._memory import Memory, MemoryMap, digest
 from emberjit._ndarray import Array
-from emberjit.pipeline._errors import ExportError, caller
-from emberjit.pipeline._origins import Edge, Origins
+from emberjit.pipeline._errors import ExportError, Use, caller
+from emberjit.pipeline._history import BufferHistory, InputHistory, Values, made_anew, values_of
+from emberjit.pipeline._origins import Edge
+from emberjit.pipeline._outside import Outside, PortName
 from emberjit.pipeline._program import Kind, Port, Program, state_output
+from emberjit.pipeline._samples import Sample, Samples
 
 
-class Sample(NamedTuple):
-    """What one stage got and gave on one tick, by port."""
-
-    inputs: dict[str, Array]
-    outputs: dict[str, Array]
-    random_state: tuple[int, int]
-
-
-class Start(enum.Enum):
-    """How a later tick found a buffer that may carry values."""
-
-    RESTORED = enum.auto()  # the program had given it its first values again
-    OTHER = enum.auto()  # as the tick before had left it, or with new values
-    UNKNOWN = enum.auto()  # with its first values, which work in no stage may have written
-
-
-@dataclasses.dataclass
 class Stage:
-    program: Program  # of the first tick
-    last: Program
-    sources: dict[str, Edge | None] = dataclasses.field(default_factory=dict)  # by input
-    samples: list[Sample] = dataclasses.field(default_factory=list)
-    varied: set[str] = dataclasses.field(default_factory=set)  # numbers that had a second value
-    starts: dict[int, set[Start]] = dataclasses.field(default_factory=dict)  # by carried buffer
-
-    @property
-    def name(self) -> str:
-        return self.program.name
+    def __init__(self, program: Program, sample_count: int) -> None:
+        self.name = program.name
+        self.program = self.last = program  # of the first tick, and of the latest
+        self.sources: dict[str, Edge | None] = {}  # by input
+        self.samples = Samples(sample_count)
+        self.given = defaultdict[str, InputHistory](InputHistory)
+        self.carried = defaultdict[int, BufferHistory](BufferHistory)
 
     @property
     def restarted(self) -> set[int]:
         """The buffers that the program gives their first values before each tick."""
-        fresh = {Start.RESTORED}, {Start.RESTORED, Start.UNKNOWN}
-        return {number for number, starts in self.starts.items() if starts in fresh}
+        return {number for number, history in self.carried.items() if history.is_restarted}
 
     def is_constant(self, port: Port) -> bool:
         """Whether an input is a module's array that nothing changes, and so needs no port."""
@@ -56,79 +36,86 @@ class Stage:
         return [port for port in self.program.inputs if not self.is_constant(port)]
 
 
-def _own_state(program: Program, port: Port) -> Port | None:
-    if port.kind not in (Kind.STATE, Kind.MEMBER):
-        return None
-    return next((x for x in program.outputs if x.name == state_output(port.name)), None)
+def _has_state_output(program: Program, port: Port) -> bool:
+    return any(x.name == state_output(port.name) for x in program.outputs)
 
 
 class Graph:
     """Its methods raise ExportError."""
 
-    def __init__(self, sample_count: int) -> None:
+    def __init__(self, outside: Outside, sample_count: int) -> None:
         self.stages: dict[str, Stage] = {}
-        self.origins = Origins()
-        self.tick = 0
+        self._outside, self._origins = outside, outside.origins
         self._done = 0  # stages of this tick
         self._sample_count = sample_count
+        self._computed: Use | None = None  # a frozen value that the program makes on each tick
+
+    @property
+    def tick(self) -> int:
+        return self._outside.tick
 
     def begin(self, name: str) -> None:
         """A tick ends when the first stage comes round again."""
         order = list(self.stages)
         if self._done == len(order) and name == next(iter(order), None):
-            self.tick, self._done = self.tick + 1, 0
-            self.origins.advance()
+            self._done = 0
+            self._outside.advance()
         is_new = not self.tick and name not in self.stages
         if not is_new and order[self._done : self._done + 1] != [name]:
             raise ExportError(
                 f"it comes out of turn; each tick must run {', '.join(order)}, once each and in "
                 f"that order{caller()}"
             )
+        if self._outside.late_read:
+            raise ExportError(self._outside.late_read)
 
     def _source(self, stage: Stage, port: Port) -> Edge | None:
-        edge = self.origins.source(port)
+        edge = self._origins.source(port)
         if edge or not self.tick or port.kind not in (Kind.STATE, Kind.MEMBER):
             return edge
-        own = _own_state(stage.last, port)
-        before = own or next(x for x in stage.program.inputs if x.name == port.name)
-        was_rewritten = own and own.memory == port.memory and not self.origins.is_marked(own.memory)
-        if was_rewritten or digest(before.values) != digest(port.values):
+        first = next(x for x in stage.program.inputs if x.name == port.name)
+        if _has_state_output(stage.last, port) or digest(first.values) != digest(port.values):
             raise ExportError(
                 f"its state `{port.name}` was changed outside the stages; pass on what the stage "
                 f"left, or declare it with input_tensors{port.place}"
             )
-        return Edge(stage.name, own.name, is_feedback=True) if own else None
+        return None
 
     def _check_undeclared(self, program: Program) -> None:
         """What a stage finds in a buffer is saved, and so cannot be another's results."""
         for buffer in program.buffers:
             use = buffer.constant or (buffer.carried if buffer.is_read_first else None)
             for memory in buffer.memories if use else ():
-                if use and (maker := self.origins.maker(memory, not buffer.constant)):
+                if use and (maker := self._origins.maker(memory, not buffer.constant)):
                     raise ExportError(
                         f"{use.array} of {use.user} would be saved as a constant; declare it with "
                         f"input_tensors{use.place}\nsince it comes from {maker}"
                     )
 
+    def _latest_outputs(self) -> dict[Values, set[PortName]]:
+        """By their values. One that only repeats an input of this tick is left out."""
+        found = defaultdict[Values, set[PortName]](set)
+        for stage in self.stages.values():
+            for port in stage.last.outputs:
+                found[values_of(port)].add(PortName(stage.name, port.name))
+        for stage in list(self.stages.values())[: self._done]:
+            for port in stage.last.inputs:
+                if not stage.sources[port.name]:
+                    found.pop(values_of(port), None)
+        return found
+
     def _compare_with_earlier(self, stage: Stage, program: Program) -> None:
-        for first, now in zip(stage.program.inputs, program.inputs):
-            if now.is_number and digest(now.values) != digest(first.values):
-                stage.varied.add(now.name)
+        outputs = self._latest_outputs()
+        for before, now in zip(stage.last.inputs, program.inputs):
+            stage.given[now.name].add(before, now, outputs)
         buffers = zip(stage.program.buffers, stage.last.buffers, program.buffers)
-        for number, (earliest, last, buffer) in enumerate(buffers):
-            if not buffer.carried:
-                continue
-            is_same = buffer.memories == last.memories and hash(buffer.initial) == last.left
-            start = Start.RESTORED if buffer.initial == earliest.initial else Start.OTHER
-            if start is Start.RESTORED and is_same:
-                if any(map(self.origins.doubts.overlapping, buffer.memories)):
-                    start = Start.UNKNOWN
-                elif any(map(self.origins.is_marked, buffer.memories)):
-                    start = Start.OTHER
-            stage.starts.setdefault(number, set()).add(start)
+        for number, (first, last, buffer) in enumerate(buffers):
+            if buffer.carried:
+                stage.carried[number].add(first, last, buffer, self._origins)
+        self._computed = self._computed or made_anew(stage.last, program)
 
     def add(self, program: Program) -> None:
-        stage = self.stages.setdefault(program.name, Stage(program, program))
+        stage = self.stages.setdefault(program.name, Stage(program, self._sample_count))
         if self.tick and (difference := stage.program.difference(program)):
             raise ExportError(difference)
         if self.tick:
@@ -144,57 +131,76 @@ class Graph:
                     f"its input `{port.name}` comes from {edge or 'outside'}, but came from "
                     f"{known or 'outside'}{port.place}"
                 )
-        if self.tick < self._sample_count:
-            inputs, outputs = ({x.name: x.values for x in xs} for xs in program.ports())
-            stage.samples.append(Sample(inputs, outputs, program.random_state))
+        inputs, outputs = ({x.name: x.values for x in xs} for xs in program.ports())
+        stage.samples.append(Sample(inputs, outputs, program.random_state))
         stage.last = program
         self._done += 1
 
-    def finish(self, checks_numbers: bool) -> None:
+    def finish(self, is_dry: bool) -> None:
         if not self.stages:
             raise ExportError("no stage was recorded; see annotate.input_tensors")
         if self._done < len(self.stages):
             missing = list(self.stages)[self._done]
             raise ExportError(f"the recording stops in the middle of a tick, before `{missing}`")
-        self.origins.advance()
         self._check_constants()
-        self._check_starts()
-        if checks_numbers:
-            self._check_numbers()
-        for stage in () if self.tick else self.stages.values():
-            self._join_state(stage)
-
-    def _check_starts(self) -> None:
+        if not self.tick:
+            raise ExportError(
+                "one tick cannot show what feeds back, or which values are constant; record two or "
+                f"more, with other inputs in each{next(iter(self.stages.values())).program.place}"
+            )
+        if is_dry:
+            return
         for stage in self.stages.values():
-            for number, starts in stage.starts.items():
-                if starts == {Start.UNKNOWN} and (use := stage.program.buffers[number].carried):
-                    raise ExportError(
-                        f"in stage `{stage.name}`, {use.array} of {use.user} never changes, so "
-                        "whether the work on it between ticks clears it is not known; "
-                        f"fill it in the stage, or record a tick that changes it{use.place}"
-                    )
+            for number, history in stage.carried.items():
+                buffer = stage.program.buffers[number]
+                if buffer.carried and not buffer.is_scratch:
+                    history.check(stage.name, buffer.carried)
+        self._check_inputs()
+        self._check_edits()
 
-    def _check_numbers(self) -> None:
-        """Python can use a number unseen, as math.sqrt does. Only a second value shows that."""
-        for stage in self.stages.values():
-            for port in stage.program.inputs:
-                if port.is_number and port.name not in stage.varied:
-                    raise ExportError(
-                        f"the number `{stage.name}/{port.name}` is always {port.values}, so "
-                        "whatever Python makes of it would be frozen unnoticed; record a tick "
-                        f"with another value, or leave it out of the inputs{port.place}"
-                    )
+    def _check_inputs(self) -> None:
+        """Python can make a constant from an input before its stage begins, where nothing watches.
+        Only a second value of the input shows that."""
+        given = [
+            (PortName(stage.name, port.name), port, stage.given[port.name])
+            for stage in self.stages.values()
+            for port in stage.inputs
+            if not stage.sources[port.name]
+        ]
+        is_any_varied = any(history.has_varied for _, _, history in given)
+        for name, port, history in given:
+            if history.has_varied and history.twins and history.is_telling:
+                raise ExportError(
+                    f"the input {name} always equals {min(history.twins)}, but is not a plain copy "
+                    "of it; pass on that array or a copy, and do any other work on it in a stage"
+                    f"{port.place}"
+                )
+            is_set = history.has_moved or name in self._outside.handled
+            if history.has_varied or not is_set:
+                continue
+            if port.is_number or not is_any_varied or self._computed:
+                subject = f"the input {name} is always the same"
+                if port.is_number:
+                    subject = f"the number {name} is always {port.values}"
+                suspect = self._computed
+                such = f", such as {suspect.array} of {suspect.user}," if suspect else ""
+                raise ExportError(
+                    f"{subject}, so whatever Python makes of it{such} would be frozen unnoticed; "
+                    f"record a tick with another value, or leave it out of the inputs{port.place}"
+                )
 
-    def _join_state(self, stage: Stage) -> None:
-        """With one tick, state must be followed to where a second would have found it."""
-        for port in stage.program.inputs:
-            if port.kind in (Kind.STATE, Kind.MEMBER) and not stage.sources[port.name]:
-                own = _own_state(stage.program, port)
-                memory = (own or port).memory
-                later = dataclasses.replace(port, memory=memory, values=memory.values())
-                edge = self.origins.source(later)
-                stage.sources[port.name] = edge or (
-                    Edge(stage.name, own.name, True) if own else None
+    def _check_edits(self) -> None:
+        """The program may reset an output of the pipeline, or give it back as an input."""
+        inputs = {port.memory for stage in self.stages.values() for port in stage.last.inputs}
+        for name, story in self._outside.edits.items():
+            stage = self.stages[name.stage]
+            port = next(x for x in stage.last.outputs if x.name == name.port)
+            is_taken = port.memory in inputs or port.buffer in stage.restarted
+            if name.port in self.outputs().get(name.stage, ()) and not is_taken:
+                raise ExportError(
+                    f"the output {name} is changed after its stage, so the bundle would give other "
+                    "values than the program uses; do that in the stage, or to a copy. It is "
+                    f"written by {story}"
                 )
 
     def _varying(self) -> Iterator[tuple[Memory, str]]:
@@ -211,8 +217,7 @@ class Graph:
         varying = MemoryMap(self._varying())
         for stage in self.stages.values():
             own = {port.memory for ports in stage.last.ports() for port in ports}
-            uses = [(x.constant, y) for x in stage.last.buffers if x.constant for y in x.memories]
-            for use, memory in uses:
+            for use, memory in stage.last.constants():
                 for known, what in varying.overlapping(memory):
                     if known not in own:
                         raise ExportError(

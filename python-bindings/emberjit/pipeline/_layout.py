@@ -1,8 +1,12 @@
 """Turns the addresses that a stage used into buffers, and views of them."""
 
+import dataclasses
 from collections.abc import Container
 
+import numpy as np
+
 from emberjit._memory import Memory, is_dense, row_major
+from emberjit._ndarray import Array
 from emberjit.pipeline._errors import Place
 from emberjit.pipeline._program import Argument, Buffer, Kind, Port, Program, Step, View
 from emberjit.pipeline._regions import Region, Regions
@@ -16,6 +20,17 @@ def _without_gaps(region: Region, content: bytes) -> bytes:
     for memory in region.memories:
         memory.within(kept, region.begin)[...] = memory.within(content, region.begin)
     return bytes(kept)
+
+
+def _changed(region: Region, initial: bytes) -> Array:
+    """For each element of each of its arrays, whether it has a new value."""
+    now, begin = region.peek(), region.begin
+    ordered = sorted(region.memories, key=lambda x: (x.address, x.shape, x.strides_bytes))
+    # Bits are compared, so that a NaN equals itself.
+    bits = [dataclasses.replace(x, dtype=np.dtype(f"u{x.dtype.itemsize}")) for x in ordered]
+    return np.concatenate(
+        [(x.within(initial, begin) != x.within(now, begin)).ravel() for x in bits]
+    )
 
 
 class Layout:
@@ -42,10 +57,11 @@ class Layout:
             if region.first and region.initial is not None:
                 buffer.initial = _without_gaps(region, region.initial)
                 buffer.constant = None if region.writer else region.reader
-                buffer.is_read_first = region.reader is region.first and region not in self._scratch
+                buffer.is_scratch = region in self._scratch
+                buffer.is_read_first = region.reader is region.first and not buffer.is_scratch
                 if region.writer:
                     buffer.carried = region.first
-                    buffer.left = hash(_without_gaps(region, region.peek()))
+                    buffer.changed = _changed(region, region.initial)
             self._numbers[region] = self._add(buffer)
         offset = memory.address - region.begin
         return View(self._numbers[region], offset, memory.dtype, memory.shape, memory.strides_bytes)

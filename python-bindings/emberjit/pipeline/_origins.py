@@ -1,6 +1,6 @@
 """Where the values in an array came from, which is how the edges between stages are found.
 
-A stage marks its outputs. A copy carries a mark along, and a write replaces it. A mark keeps its
+A stage marks its outputs. A copy carries a mark along, and a write removes it. A mark keeps its
 memory alive, so an address cannot come to mean another array; it is dropped a tick later.
 """
 
@@ -31,30 +31,51 @@ class _Mark(NamedTuple):
     is_borrowed: bool = False  # it is the host's array, which a stage only passed on
 
 
+class _Doubt(NamedTuple):
+    """Unrecorded work may have written a part of an array that had a mark."""
+
+    tick: int  # of the mark
+    story: str
+
+
 class Origins:
     def __init__(self) -> None:
         self._marks = MemoryMap[_Mark]()
+        self._doubts = MemoryMap[_Doubt]()
         self._tick = 0
-        self.doubts = MemoryMap[int]()  # when work in no stage may have written a stage's array
 
     def advance(self) -> None:
         self._marks = MemoryMap(x for x in self._marks.values.items() if x[1].tick == self._tick)
-        self.doubts = MemoryMap(x for x in self.doubts.values.items() if x[1] == self._tick)
+        self._doubts = MemoryMap(x for x in self._doubts.values.items() if x[1].tick == self._tick)
         self._tick += 1
 
     def clear(self, memory: Memory) -> None:
-        """The host gives it new values."""
-        if memory in self.doubts.values:
-            del self.doubts[memory]
-        for known, _ in self._marks.overlapping(memory):
-            if memory.begin <= known.begin and known.end <= memory.end:
-                del self._marks[known]
+        """It has new values."""
+        for found in self._marks, self._doubts:
+            for known, _ in found.overlapping(memory):
+                if memory.covers(known):
+                    del found[known]
 
-    def copy(self, target: Memory, source: Memory) -> None:
+    def spoil(self, memory: Memory, story: str) -> None:
+        """Unrecorded work may have written any part of it."""
+        for known, mark in self._marks.overlapping(memory):
+            del self._marks[known]
+            if not mark.is_borrowed:
+                self._doubts[known] = _Doubt(mark.tick, story)
+
+    def overwrite(self, memory: Memory, story: str) -> None:
+        """Unrecorded work has written all of it, which may be only a part of a marked array."""
+        self.clear(memory)
+        self.spoil(memory, story)
+
+    def copy(self, target: Memory, source: Memory, story: str) -> None:
         mark = self._marks.values.get(source)
-        self.clear(target)
+        self.overwrite(target, story)
         if mark:
             self._marks[target] = mark._replace(is_borrowed=False)
+
+    def doubt(self, memory: Memory) -> _Doubt | None:
+        return max((doubt for _, doubt in self._doubts.overlapping(memory)), default=None)
 
     def is_fresh(self, memory: Memory) -> bool:
         """Whether it holds what a stage made in this tick."""
@@ -70,21 +91,10 @@ class Origins:
         before, and what a stage wrote only for itself."""
         for _, mark in self._marks.overlapping(memory):
             name = mark.output or mark.state
-            is_result_now = mark.tick == self._tick and (name or not mark.stage)
+            is_result_now = mark.tick == self._tick and name
             if not mark.is_borrowed and (is_result_now or not of_results_now):
                 return f"`{mark.stage}/{name}`" if name else mark.story
         return None
-
-    def compute(self, read: Iterable[Memory], written: Iterable[Memory], story: str) -> None:
-        """Work between stages. In the same tick, what it makes of their results is not replayed."""
-        is_fresh = any(map(self.is_fresh, read))
-        for memory in written:
-            was_marked = self.is_marked(memory)
-            self.clear(memory)
-            if was_marked:
-                self.doubts[memory] = self._tick
-            if is_fresh:
-                self._marks[memory] = _Mark(self._tick, "", None, story=story)
 
     def hide(self, stage: str, memory: Memory, story: str, has_changed: bool) -> None:
         """A stage has written an array that it does not give out. If that was the host's and did
@@ -108,7 +118,16 @@ class Origins:
     def source(self, port: Port) -> Edge | None:
         """The output that an input is. Raises if it depends on one in a way that no edge says."""
         mark, place = self._marks.values.get(port.memory), port.place
+        wants_state = port.kind in (Kind.STATE, Kind.MEMBER)
         if mark is None:
+            # What a simulator makes of the tick before is a new input. Anything else is lost.
+            doubt, made = self.doubt(port.memory), port.made_by
+            for lost in doubt, made if made and (made.is_result or wants_state) else None:
+                if lost and (wants_state or lost.tick == self._tick):
+                    raise ExportError(
+                        f"its input `{port.name}` depends on work that is in no stage; do that "
+                        f"with kernels, in a stage{place}\nIt comes from {lost.story}"
+                    )
             for known, other in self._marks.overlapping(port.memory):
                 self._refuse_part(port, known, other)
             return None
@@ -116,7 +135,6 @@ class Origins:
         if is_feedback and mark.is_borrowed:
             return None
         is_intact = mark.digest == digest(port.values)
-        wants_state = port.kind in (Kind.STATE, Kind.MEMBER)
         if mark.story and (is_intact or wants_state or not is_feedback):
             raise ExportError(f"its input `{port.name}`{place}\ncomes from {mark.story}")
         name = (mark.state or mark.output) if wants_state else (mark.output or mark.state)

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from emberjit import _native
+from emberjit import _guard, _native
 from emberjit._field import DenseField, Field, StructField
 from emberjit._matrix import Matrix
 from emberjit._memory import Memory
-from emberjit._ndarray import Array
 from emberjit.pipeline import _bundle
 
 RESERVED_KEYS = "name", "dtype", "shape", "type"
@@ -79,11 +78,10 @@ def _check_semantics(name: str, keys: dict[str, Any], shape: tuple[int, ...]) ->
 # ---- Numbers ----
 
 
-class Number:
+class Number(_guard.Scalar):
     """Stands for a number that is an input, so that a launch can tell it from a constant."""
 
-    port: str
-    cell: Array  # the 0-d array that is its port's memory
+    port: str  # whose memory is its `cell`
 
 
 class _Float(Number, float):
@@ -106,7 +104,7 @@ def _reporting(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 def _report_arithmetic(kind: type, base: type) -> None:
     binary = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift".split()
-    others = "neg abs invert bool round trunc floor ceil lt le gt ge eq ne".split()
+    others = "neg abs invert bool int float round trunc floor ceil lt le gt ge eq ne".split()
     for name in *binary, *(f"r{name}" for name in binary), *others:
         if operation := getattr(base, f"__{name}__", None):
             setattr(kind, f"__{name}__", _reporting(operation))
@@ -182,7 +180,11 @@ class Tensor(NamedTuple):
     name: str
     memory: Memory
     semantics: dict[str, Any]
-    is_ours: bool = True  # an ndarray or a field, every use of which is seen
+    array: object = None  # as it was given, if it was
+
+    @property
+    def is_ours(self) -> bool:
+        return self.array is None or isinstance(self.array, _native.Storage | Field)
 
 
 Tensors: TypeAlias = (
@@ -212,5 +214,5 @@ def tensors_of(entry: TensorSemantics, value: Any) -> list[Tensor]:
         if not 0 < memory.size_bytes <= memory.end - memory.begin:
             raise ValueError(f"`{name}` cannot be a port, since it is empty or a broadcast")
         _check_semantics(name, semantics, memory.shape)
-        made.append(Tensor(name, memory, semantics, isinstance(array, _native.Storage | Field)))
+        made.append(Tensor(name, memory, semantics, array))
     return made

@@ -13,6 +13,7 @@ import numpy as np
 from emberjit import _native
 from emberjit._memory import Memory, Shape
 from emberjit._ndarray import Array
+from emberjit.pipeline._dependents import Dependence
 from emberjit.pipeline._errors import Place, Use
 
 
@@ -91,6 +92,9 @@ class Port:
     place: Place
     buffer: int = 0
     is_number: bool = False
+    made_by: Dependence | None = (
+        None  # if it is an input that unrecorded work made from the stages'
+    )
 
     def form(self) -> str:
         return f"`{self.name}`, {self.memory}"
@@ -102,7 +106,10 @@ class Buffer:
     initial: bytes | None = None
     constant: Use | None = None  # if the stage only reads it
     carried: Use | None = None  # if it is no input, and yet may hold values of the tick before
-    left: int = 0  # if it is carried: a hash of what the stage left in it
+    changed: Array | bool = (
+        False  # if it is carried: for each element, whether the stage changed it
+    )
+    is_scratch: bool = False
     is_written: bool = False
     is_read_first: bool = False
     memories: set[Memory] = dataclasses.field(default_factory=set)
@@ -122,9 +129,13 @@ class Program:
     steps: list[Step]
     random_state: tuple[int, int]
     place: Place  # of its end
+    frozen: list[tuple[Use, object]]  # the objects that were passed by value
 
     def ports(self) -> tuple[list[Port], list[Port]]:
         return self.inputs, self.outputs
+
+    def constants(self) -> list[tuple[Use, Memory]]:
+        return [(x.constant, y) for x in self.buffers if x.constant for y in x.memories]
 
     def difference(self, later: "Program") -> str | None:
         """What another run of the stage did that replaying this one would not."""

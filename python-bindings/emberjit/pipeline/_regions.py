@@ -1,5 +1,6 @@
 """The memory that one run of a stage touches. Arrays that overlap are one region, which becomes one
-buffer of the bundle. A checksum of each notices the writes that no hook sees, such as NumPy's."""
+buffer of the bundle. A checksum of each notices the writes that neither an observer nor a guard
+sees, such as those of another library's compiled code."""
 
 import bisect
 import dataclasses
@@ -50,7 +51,7 @@ class Regions:
     def check(self, region: Region) -> None:
         if (last := region.last) and hash(region.peek()) != region.checksum:
             self._refuse(
-                "something that is not recorded, such as NumPy or another thread, writes "
+                "something that is not recorded, such as another library, writes "
                 f"{last.array} after {last.user}{last.place}\nand before{caller()}"
             )
 

@@ -1,15 +1,19 @@
 """One run of one stage, from its first annotation to its last."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from emberjit import _native
-from emberjit._memory import Memory
+from emberjit import _guard, _native
+from emberjit._guard import Access, Guard
+from emberjit._memory import Memory, MemoryMap
 from emberjit.pipeline import _ports
+from emberjit.pipeline._dependents import Dependence
 from emberjit.pipeline._errors import Use, caller
 from emberjit.pipeline._layout import Layout
+from emberjit.pipeline._model_stage import ModelCheck
+from emberjit.pipeline._outside import Outside
 from emberjit.pipeline._ports import Number, Tensor, TensorSemantics
 from emberjit.pipeline._program import (
     Argument,
@@ -21,7 +25,7 @@ from emberjit.pipeline._program import (
     Step,
     state_output,
 )
-from emberjit.pipeline._regions import Regions
+from emberjit.pipeline._regions import Region, Regions
 
 
 class Leaf(NamedTuple):
@@ -44,6 +48,14 @@ class Launch:
                 content = leaf[2] if isinstance(leaf[2], bytes) else Memory(*leaf[2])
                 self.leaves[number] = Leaf(*leaf)._replace(content=content)
 
+    def access(self, title: str, operation: str = "") -> Access:
+        arrays = [(x, x.content) for x in self.leaves.values() if isinstance(x.content, Memory)]
+        # An array that is passed by value is read too.
+        given = [x.given for x in self.leaves.values() if isinstance(x.content, bytes)]
+        read = [memory for leaf, memory in arrays if leaf.is_read] + _guard.memories_in(given)
+        written = [memory for leaf, memory in arrays if leaf.is_written]
+        return Access(title, read, written, operation, escapes=self.returns)
+
 
 def _member_arrays(owner: object) -> dict[str, Memory]:
     found = {}
@@ -56,15 +68,20 @@ def _member_arrays(owner: object) -> dict[str, Memory]:
 
 
 class Trace:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, outside: Outside, guard: Guard) -> None:
         self.name, self.place = name, caller()
+        self.model_check = ModelCheck()  # in case a model stands for it
+        self._outside, self._guard = outside, guard
         self.problems: list[str] = []  # why its kernels could not be replayed
         self.refuse = self.problems.append
         self.regions = Regions(self.refuse)
         self.kept: list[object] = []
         self._inputs: dict[str, Port] = {}
         self._outputs: dict[str, Port] = {}
-        self._unwatched: list[Port] = []  # inputs that Python can read unseen
+        self._foreign: list[Port] = []  # inputs that are not ndarrays or fields
+        self._made_outside: list[tuple[Memory, Use, Dependence]] = []  # which steps then used
+        self._frozen: list[tuple[Use, object]] = []
+        self._unwatchable: str | None = None
         self._updates: dict[str, Memory] = {}
         self._modules: dict[int, tuple[object, dict[str, Memory]]] = {}
         self._steps: list[Step] = []
@@ -85,6 +102,14 @@ class Trace:
     def _add(self, ports: dict[str, Port], tensor: Tensor, kind: Kind) -> Port:
         if tensor.name in ports:
             raise ValueError(f"stage `{self.name}` already has a port named `{tensor.name}`")
+        if not (tensor.is_ours or kind is Kind.STATIC or _guard.can_watch(tensor.array)):
+            library = type(tensor.array).__module__.partition(".")[0]
+            self._unwatchable = self._unwatchable or (
+                f"`{tensor.name}` is an array of {library}'s, and what Python does with those "
+                "cannot be watched; use an ndarray, a field, a NumPy array or a PyTorch tensor"
+                f"{caller()}"
+            )
+        self._guard.track(tensor.memory, tensor.array)
         values = tensor.memory.values()
         port = Port(tensor.name, kind, tensor.memory, values, tensor.semantics, caller())
         ports[tensor.name] = port
@@ -107,9 +132,11 @@ class Trace:
                 )
             port = self._add(self._inputs, tensor, kind)
             port.is_number = value is not given
+            port.made_by = self._outside.dependents.made_outside(port.memory)
+            self._outside.claim(f"`{port.name}`", port.memory, kind is Kind.STATE)
             self.regions.touch(port.memory, Use("its declaration", f"`{port.name}`", port.place))
             if not tensor.is_ours:
-                self._unwatched.append(port)
+                self._foreign.append(port)
         return given
 
     def update(self, entry: TensorSemantics) -> None:
@@ -138,17 +165,34 @@ class Trace:
     # ---- Steps ----
 
     def _touch(self, memory: Memory, use: Use, reads: bool, writes: bool, overwrites: bool) -> None:
+        if (reads or not overwrites) and (made := self._outside.dependents.made_outside(memory)):
+            self._made_outside.append((memory, use, made))
         if not self.regions.touch(memory, use, reads, writes, overwrites).reader and overwrites:
             self._assigned.add(memory)
+        if writes:
+            self._outside.claim(f"{use.array} of {use.user}", memory, is_result=True)
+
+    def freeze(self, use: Use, given: object, read: list[Memory]) -> None:
+        """Notes a value that goes into the bundle as it is now."""
+        self._frozen.append((use, given))
+        if found := self._outside.dependents.of(read):
+            self._refuse_frozen(use, found)
+
+    def _refuse_frozen(self, use: Use, found: Dependence) -> None:
+        self.refuse(
+            f"{use.array} of {use.user} would be saved as a constant; compute it in a kernel, or "
+            f"declare it with input_tensors{use.place}\nsince it comes from "
+            f"{found.story or found.name}"
+        )
 
     def _value(self, use: Use, given: object, packed: bytes, dtype: Any) -> Memory | bytes:
         """An argument that is passed by value is frozen, unless it comes from a known array."""
         source = given.cell if isinstance(given, Number) else given
-        if not isinstance(source, np.ndarray) or source.dtype.kind not in "biuf":
+        read = _guard.memories_in(given)
+        if not (isinstance(source, np.ndarray) and read and self.regions.find(read[0])):
+            self.freeze(use, given, read)
             return packed
-        memory = Memory.of(source)
-        if not self.regions.find(memory):
-            return packed
+        memory = read[0]
         if memory.dtype != dtype or not source.flags.c_contiguous:
             self.refuse(
                 f"{use.array} of {use.user} needs contiguous {dtype}, and Python converts it from "
@@ -180,10 +224,26 @@ class Trace:
     def assign(self, title: str, target: Memory, source: Memory | bytes) -> None:
         place = caller()
         if isinstance(source, Memory):
-            self.regions.touch(source, Use(title, "the source", place), reads=True)
+            self._touch(source, Use(title, "the source", place), True, False, overwrites=False)
         self._touch(target, Use(title, "the target", place), False, True, overwrites=True)
         arguments = Argument("the target", target), Argument("the source", source, target.dtype)
         self._steps.append(Step(title, place, None, arguments))
+
+    def note_unrecorded(self, access: Access, is_on_its_thread: bool, sets_all: bool) -> None:
+        """Work that is done while the stage is open, but is no step of it."""
+        found = self._outside.note(access, sets_all)
+        for memory in filter(self.regions.find, access.written):
+            self.refuse(
+                f"{access.title} writes {self.name_of(memory)}, and the bundle would lack that; do "
+                f"it with a kernel, a fill or a copy of emberjit's, on the stage's thread{caller()}"
+            )
+        # Another thread may well be logging an earlier tick.
+        if access.escapes and found and (is_on_its_thread or found.tick == self._outside.tick):
+            self.refuse(
+                f"{access.title} gives Python values from {found.name}, and the bundle would lack "
+                "what Python decides by them; branch in a kernel, or read them after the last "
+                f"stage{caller()}"
+            )
 
     # ---- Closing ----
 
@@ -250,7 +310,7 @@ class Trace:
         published = {
             self.regions[x.memory] for x in self._outputs.values() if x.kind is Kind.OUTPUT
         }
-        for port in self._unwatched:
+        for port in self._foreign:
             region = self.regions[port.memory]
             if not region.first and region not in published:
                 self.refuse(
@@ -258,8 +318,15 @@ class Trace:
                     f"would be frozen; pass on what input_tensors gives{port.place}"
                 )
 
-    def close(self, backend: Backend, scratch: Iterable[Memory], is_opaque: bool) -> Program:
-        """An opaque stage has ports, and no steps that matter."""
+    def _check_made_outside(self, scratch: Container[Region | None]) -> None:
+        ports = MemoryMap((x.memory, x) for x in self._inputs.values() if x.kind is not Kind.MEMBER)
+        for memory, use, made in self._made_outside:
+            is_input = any(known.covers(memory) for known, _ in ports.overlapping(memory))
+            if not is_input and self.regions[memory] not in scratch:
+                self._refuse_frozen(use, made)
+
+    def close(self, backend: Backend, scratch: Iterable[Memory], is_dry: bool) -> Program:
+        """In a dry run, or if a model stands for it, it has ports and no steps."""
         for region in self.regions:
             self.regions.check(region)
         for name, port in self._inputs.items():
@@ -270,12 +337,23 @@ class Trace:
             for owner, before in self._modules.values():
                 self._close_module(owner, before)
         inputs, outputs = list(self._inputs.values()), list(self._outputs.values())
-        program = Program(self.name, backend, inputs, outputs, [], [], self._random_state, caller())
-        if is_opaque:
+        program = Program(
+            self.name, backend, inputs, outputs, [], [], self._random_state, caller(), self._frozen
+        )
+        if is_dry or backend.model_path:
             self.problems.clear()
+        if is_dry:
+            return program
+        if self._unwatchable:
+            self.refuse(self._unwatchable)
+        if backend.model_path:
+            ends = ([port.memory for port in ports] for ports in program.ports())
+            if problem := self.model_check.problem(*ends):
+                self.refuse(problem)
             return program
         self._check_ports()
         declared = {self.regions.find(memory) for memory in scratch}
+        self._check_made_outside(declared)
         layout = Layout(program, self.regions, declared)
         layout.lay_out(self._steps)
         allowed = declared | layout.with_ports

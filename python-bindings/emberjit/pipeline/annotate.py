@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
-from emberjit import _observer
 from emberjit.pipeline import _ports, _recorder
 from emberjit.pipeline._ports import Tensors, TensorSemantics
 from emberjit.pipeline._program import Backend, Kind
@@ -27,7 +26,7 @@ def _unchanged(tensors: Tensors) -> Any:
 def _declare(node_name: str, tensors: Tensors, kind: Kind) -> Any:
     if not (recorder := _recorder.current()):
         return _unchanged(tensors)
-    with _observer.suspended():
+    with _recorder.annotating(recorder):
         trace = recorder.enter(node_name)
         return _one_or_all([trace.declare(entry, kind) for entry in _ports.entries(tensors)])
 
@@ -49,7 +48,7 @@ def state_tensors(node_name: str, tensors: Tensors) -> Any:
 def update_state(node_name: str, tensors: Tensors) -> Any:
     """Names the arrays that hold the next tick's state, where it was not changed in place."""
     if recorder := _recorder.current():
-        with _observer.suspended():
+        with _recorder.annotating(recorder):
             trace = recorder.enter(node_name)
             for entry in _ports.entries(tensors):
                 trace.update(entry)
@@ -70,7 +69,7 @@ def output_tensors(
     the stage as an ONNX model of one custom operator.
     """
     if recorder := _recorder.current():
-        with _observer.suspended():
+        with _recorder.annotating(recorder):
             backend = Backend.of(export_with, backend_params)
             if backend.model_path and static_outputs:
                 raise ValueError(
@@ -88,14 +87,14 @@ def module(node_name: str, owner: object) -> None:
     Call it once before the stage runs, or in the stage each time.
     """
     if recorder := _recorder.current():
-        with _observer.suspended():
+        with _recorder.annotating(recorder):
             recorder.add_module(node_name, owner)
 
 
 def register_buffer(node_name: str, tensors: Tensors) -> Any:
     """Declares arrays that the stage writes before it reads them. Call it as you would `module`."""
     if recorder := _recorder.current():
-        with _observer.suspended():
+        with _recorder.annotating(recorder):
             for entry in _ports.entries(tensors):
                 recorder.add_scratch(node_name, _ports.tensors_of(entry, entry.ref))
     return _unchanged(tensors)
@@ -128,7 +127,7 @@ def method(
         def stage(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
             if not (recorder := _recorder.current()):
                 return function(*arguments, **keywords)
-            with _observer.suspended():
+            with _recorder.annotating(recorder):
                 backend = Backend.of(export_with, backend_params)
                 given = inspect.signature(function).bind(*arguments, **keywords).arguments
                 trace = recorder.enter(name)
@@ -140,7 +139,7 @@ def method(
             except BaseException as error:
                 recorder.abandon(error)
                 raise
-            with _observer.suspended():
+            with _recorder.annotating(recorder):
                 recorder.enter(name).publish(_results(result), [])
                 recorder.leave(backend)
             return result
