@@ -14,6 +14,17 @@ typedef struct {
 
 typedef EJ_VEC(ej_member) ej_members;
 
+/* Where a value that is made from literals comes from: a variable, an argument or a parameter whose
+ * type can still widen. See build_flexible.c. */
+typedef struct ej_flexible {
+    ej_variable_key key;
+    struct ej_flexible *parameter; /* the one that it is, or that it started from; else NULL */
+    uint32_t number;               /* of a parameter */
+    bool has_met_float;            /* as an operand */
+    ej_dtype wanted;               /* the wider type that it has been given, if any */
+    ej_location store;             /* where it was given that */
+} ej_flexible;
+
 typedef struct {
     ej_value_kind kind;
     ej_type type;
@@ -23,6 +34,7 @@ typedef struct {
     const int64_t *shape; /* of a shared array; else NULL */
     const ej_node *task;  /* of a place in a variable: the task that declared it, if any */
     ej_members members;
+    ej_flexible *flexible; /* NULL if its type is fixed */
 } ej_entry;
 
 /* Values that leave a region, kept until all of their siblings' types are known. */
@@ -37,6 +49,7 @@ typedef struct {
     ej_scope_kind kind;
     ej_node *node; /* joins `outer` when the scope ends; a block for the body of a function */
     ej_cursor outer;
+    ej_variable_key outer_body;
     bool outer_is_reachable, then_is_reachable, in_else, at_top_level;
     ej_label label;
     ej_func *func;
@@ -76,6 +89,12 @@ struct ej_builder {
     EJ_VEC(ej_scope) scopes;
     EJ_VEC(ej_signature) signatures;
     EJ_VEC(ej_open_struct) structs;
+
+    bool has_literals, widens_literals; /* whether the two steps of literals.h have work to do */
+    ej_inference *inference;            /* NULL if every variable keeps its first type */
+    ej_flexible literals;               /* of values that come from no variable */
+    ej_variable_key body;               /* for the next variable in the innermost function */
+    ej_table writers;                   /* whether a func may write an array */
 };
 
 /* Records an error if the kernel has grown past its limit. False after any error. */
@@ -100,15 +119,14 @@ static inline ej_node *ej_entry_item(const ej_entry *number, uint32_t index) {
     return number->items[number->type.rank ? index : 0];
 }
 
-/* A float literal is a constant of the default type that is not rounded yet, so that a cast to f64
- * can keep its precision. No node may use one: this gives `node` as a proper node of `dtype`. */
-ej_node *ej_build_settle(ej_builder *builder, ej_node *node, ej_dtype dtype);
-
 /* The u1 node that says whether an integer scalar is nonzero; NULL after an error. */
 ej_node *ej_build_condition(ej_builder *builder, ej_value condition);
 
 /* Records an error unless the type is within the limits and, if `needs_dtype`, complete. */
 bool ej_build_require_type(ej_builder *builder, ej_type type, bool needs_dtype);
+
+/* Reads a number, and records an error unless it has the shape of `type`. */
+ej_value ej_build_require_shape(ej_builder *builder, ej_value value, ej_type type);
 
 /* An operation of the composite group, on operands that are numbers. */
 ej_value ej_build_composite(ej_builder *builder, ej_op op, const ej_value *operands, size_t count);
@@ -144,5 +162,46 @@ ej_value ej_scope_merge_yields(ej_builder *builder, const ej_scope *scope, const
 
 /* Ends the innermost scope, which is the body of a function, and gives its results. */
 ej_value ej_build_body_end(ej_builder *builder);
+
+/* ---- Float literals (build_literal.c) ---- */
+
+ej_node *ej_build_literal(ej_builder *builder, double value);
+
+/* A constant of any type. If that is the default float, it leaves an untyped operand untyped. */
+ej_node *ej_build_whole(ej_builder *builder, ej_dtype dtype, int64_t value);
+
+/* Both convert a node. The first is for a conversion that the program does not spell out, and
+ * leaves an untyped float untyped. After the second, it has `dtype` whatever it meets. */
+ej_node *ej_build_adapt(ej_builder *builder, ej_node *node, ej_dtype dtype);
+ej_node *ej_build_settle(ej_builder *builder, ej_node *node, ej_dtype dtype);
+
+/* ej_append, for arithmetic whose operands may be literals. It may overwrite `operands`. */
+ej_node *ej_build_append(ej_builder *builder, ej_op op, ej_dtype type, ej_node **operands,
+                         uint32_t count);
+#define EJ_BUILD(builder, op, type, ...)                           \
+    ej_build_append(builder, op, type, (ej_node *[]){__VA_ARGS__}, \
+                    sizeof((ej_node *[]){__VA_ARGS__}) / sizeof(ej_node *))
+
+/* ---- Flexible variables (build_flexible.c) ---- */
+
+/* Says where a value that has just been made comes from, and gives it back. */
+ej_value ej_flexible_mark(ej_builder *builder, ej_value fresh, ej_flexible *flexible);
+
+/* Where a value comes from that is computed from two others. Begin with the builder's `literals`.
+ */
+ej_flexible *ej_flexible_combine(const ej_builder *builder, ej_flexible *first,
+                                 ej_flexible *second);
+
+ej_flexible *ej_flexible_parameter(ej_builder *builder, uint32_t number);
+
+/* `value`, which has just been read from `place`. */
+ej_value ej_flexible_read(ej_builder *builder, const ej_entry *place, ej_value value);
+
+/* Each is told of what may make a variable wider. */
+void ej_flexible_note_operands(const ej_entry *const *operands, size_t count);
+void ej_flexible_note_store(ej_builder *builder, const ej_entry *place, ej_dtype stored,
+                            bool is_update);
+void ej_flexible_note_call(ej_builder *builder, const ej_entry *parameter,
+                           const ej_entry *argument);
 
 #endif

@@ -13,13 +13,23 @@ ej_value ej_build_binary(ej_builder *b, ej_op op, ej_value left, ej_value right)
     return ej_build_op(b, op, (ej_value[]){left, right}, 2);
 }
 
-ej_value ej_build_cast(ej_builder *b, ej_value value, ej_dtype dtype) {
-    const ej_entry *number = ej_entry_number(b, value, "this value");
+static ej_value convert_each(ej_builder *b, const ej_entry *number, ej_dtype dtype,
+                             ej_node *(*convert)(ej_builder *, ej_node *, ej_dtype)) {
     if (!number || !ej_build_require_type(b, ej_scalar_type(dtype), true)) return EJ_NO_VALUE;
     ej_node **items = ej_entry_items(b, number->type);
     for (uint32_t i = 0; i < ej_type_components(number->type); i++)
-        items[i] = ej_build_settle(b, number->items[i], dtype);
+        items[i] = convert(b, number->items[i], dtype);
     return ej_value_of_items(b, number->type, items);
+}
+
+ej_value ej_build_cast(ej_builder *b, ej_value value, ej_dtype dtype) {
+    return convert_each(b, ej_entry_number(b, value, "this value"), dtype, ej_build_settle);
+}
+
+ej_value ej_build_promote(ej_builder *b, ej_value value, ej_dtype dtype) {
+    const ej_entry *number = ej_entry_number(b, value, "this value");
+    return ej_flexible_mark(b, convert_each(b, number, dtype, ej_build_adapt),
+                            number ? number->flexible : NULL);
 }
 
 ej_value ej_build_bit_cast(ej_builder *b, ej_value value, ej_dtype dtype) {
@@ -37,13 +47,17 @@ ej_value ej_build_bit_cast(ej_builder *b, ej_value value, ej_dtype dtype) {
     return ej_value_of_items(b, number->type, items);
 }
 
-ej_value ej_build_convert(ej_builder *b, ej_value value, ej_type type) {
+ej_value ej_build_require_shape(ej_builder *b, ej_value value, ej_type type) {
     value = ej_build_read(b, value);
     const ej_entry *number = ej_entry_number(b, value, "this value");
     if (!number || !ej_build_require_type(b, type, false)) return EJ_NO_VALUE;
-    if (!ej_type_same_shape(number->type, type))
-        return ej_build_fail(b, EJ_ERROR_TYPE, "expected %s, but got %s", ej_type_name(type).text,
-                             ej_type_name(number->type).text);
+    if (ej_type_same_shape(number->type, type)) return value;
+    return ej_build_fail(b, EJ_ERROR_TYPE, "expected %s, but got %s", ej_type_name(type).text,
+                         ej_type_name(number->type).text);
+}
+
+ej_value ej_build_convert(ej_builder *b, ej_value value, ej_type type) {
+    value = ej_build_require_shape(b, value, type);
     return type.dtype ? ej_build_cast(b, value, type.dtype) : value;
 }
 
@@ -52,10 +66,12 @@ ej_value ej_build_compose(ej_builder *b, ej_type type, const ej_value *parts, si
     size_t wanted = ej_type_components(type), found = 0;
     ej_node **items = ej_entry_items(b, type);
     ej_dtype promoted = EJ_U1;
+    ej_flexible *flexible = type.dtype ? NULL : &b->literals;
     for (size_t i = 0; i < count; i++) {
         const ej_entry *part = ej_entry_number(b, parts[i], "a component");
         if (!part) return EJ_NO_VALUE;
         promoted = ej_dtype_promote(promoted, part->type.dtype);
+        flexible = ej_flexible_combine(b, flexible, part->flexible);
         for (uint32_t k = 0; k < ej_type_components(part->type); k++, found++)
             if (found < wanted) items[found] = part->items[k];
     }
@@ -68,18 +84,18 @@ ej_value ej_build_compose(ej_builder *b, ej_type type, const ej_value *parts, si
         else if (type.dtype)
             items[i] = ej_build_settle(b, items[i], type.dtype);
         else
-            items[i] = ej_append_cast(&b->at, items[i], promoted); /* literals stay literals */
+            items[i] = ej_build_adapt(b, items[i], promoted);
     }
-    return ej_value_of_items(b, type, items);
+    return ej_flexible_mark(b, ej_value_of_items(b, type, items), flexible);
 }
 
 /* ---- Powers ---- */
 
 static ej_node *power_by_constant(ej_builder *b, ej_node *base, uint64_t exponent) {
-    ej_node *result = ej_const_number(b->module, base->type, 1);
+    ej_node *result = ej_build_whole(b, base->type, 1);
     for (; exponent; exponent >>= 1) {
-        if (exponent & 1) result = EJ_APPEND(&b->at, EJ_OP_MUL, base->type, result, base);
-        if (exponent > 1) base = EJ_APPEND(&b->at, EJ_OP_MUL, base->type, base, base);
+        if (exponent & 1) result = EJ_BUILD(b, EJ_OP_MUL, base->type, result, base);
+        if (exponent > 1) base = EJ_BUILD(b, EJ_OP_MUL, base->type, base, base);
     }
     return result;
 }
@@ -87,22 +103,22 @@ static ej_node *power_by_constant(ej_builder *b, ej_node *base, uint64_t exponen
 /* Treats the exponent as unsigned. */
 static ej_value power_by_loop(ej_builder *b, ej_node *base, ej_value exponent) {
     ej_value one = ej_build_int(b, ej_value_type(b, exponent).dtype, 1);
-    ej_value result = ej_build_var(b, ej_build_int(b, base->type, 1));
+    ej_value result = ej_build_var(b, ej_value_of_node(b, ej_build_whole(b, base->type, 1)));
     ej_value square = ej_build_var(b, ej_value_of_node(b, base)), left = ej_build_var(b, exponent);
     ej_build_loop(b);
     ej_build_while(b, left);
     ej_build_if(b, ej_build_binary(b, EJ_OP_AND, left, one));
-    ej_build_augment(b, EJ_OP_MUL, result, square);
+    ej_build_assign(b, result, ej_build_binary(b, EJ_OP_MUL, result, square));
     ej_build_end(b);
-    ej_build_augment(b, EJ_OP_MUL, square, square);
-    ej_build_augment(b, EJ_OP_SHR, left, one);
+    ej_build_assign(b, square, ej_build_binary(b, EJ_OP_MUL, square, square));
+    ej_build_assign(b, left, ej_build_binary(b, EJ_OP_SHR, left, one));
     ej_build_end(b);
     return ej_build_read(b, result);
 }
 
 static ej_node *integer_power(ej_builder *b, ej_node *base, ej_node *exponent) {
     ej_node *zero = ej_const_int(b->module, exponent->type, 0);
-    ej_node *is_natural = EJ_APPEND(&b->at, EJ_OP_GE, EJ_U1, exponent, zero), *result;
+    ej_node *is_natural = EJ_BUILD(b, EJ_OP_GE, EJ_U1, exponent, zero), *result;
     if (ej_node_is_const(exponent)) {
         uint64_t bits = (uint64_t)exponent->integer;
         result = power_by_constant(b, base, is_natural->integer ? bits : -bits);
@@ -117,9 +133,9 @@ static ej_node *integer_power(ej_builder *b, ej_node *base, ej_node *exponent) {
         return result;
     }
     if (ej_node_is_const(is_natural) && is_natural->integer) return result;
-    ej_node *one = ej_const_number(b->module, base->type, 1);
-    ej_node *reciprocal = EJ_APPEND(&b->at, EJ_OP_DIV, base->type, one, result);
-    return EJ_APPEND(&b->at, EJ_OP_SELECT, base->type, is_natural, result, reciprocal);
+    ej_node *one = ej_build_whole(b, base->type, 1);
+    ej_node *reciprocal = EJ_BUILD(b, EJ_OP_DIV, base->type, one, result);
+    return EJ_BUILD(b, EJ_OP_SELECT, base->type, is_natural, result, reciprocal);
 }
 
 static ej_node *float_power(ej_builder *b, ej_node *base, ej_node *exponent) {
@@ -127,10 +143,9 @@ static ej_node *float_power(ej_builder *b, ej_node *base, ej_node *exponent) {
         double real = exponent->real;
         if (real == 1 || real == 2 || (b->options.fast_math && (real == 3 || real == 4)))
             return power_by_constant(b, base, (uint64_t)real);
-        if (real == 0.5 && b->options.fast_math)
-            return EJ_APPEND(&b->at, EJ_OP_SQRT, base->type, base);
+        if (real == 0.5 && b->options.fast_math) return EJ_BUILD(b, EJ_OP_SQRT, base->type, base);
     }
-    return EJ_APPEND(&b->at, EJ_OP_POW, base->type, base, exponent);
+    return EJ_BUILD(b, EJ_OP_POW, base->type, base, exponent);
 }
 
 /* ---- Element-wise operations ---- */
@@ -141,63 +156,56 @@ static ej_dtype operand_type(const ej_builder *b, ej_op op, ej_dtype dtype) {
 }
 
 static ej_node *negated_if(ej_builder *b, ej_node *condition, ej_node *x) {
-    ej_node *negated = EJ_APPEND(&b->at, EJ_OP_NEG, x->type, x);
-    return EJ_APPEND(&b->at, EJ_OP_SELECT, x->type, condition, negated, x);
+    ej_node *negated = EJ_BUILD(b, EJ_OP_NEG, x->type, x);
+    return EJ_BUILD(b, EJ_OP_SELECT, x->type, condition, negated, x);
 }
 
 /* The exact remainder, brought to the divisor's side of zero. It is worked out for a positive
  * divisor, where adding 0.0 turns -0.0 into 0.0, so a zero gets the divisor's sign too. */
 static ej_node *float_remainder(ej_builder *b, ej_node *dividend, ej_node *divisor) {
-    const ej_cursor *at = &b->at;
     ej_dtype type = divisor->type;
-    ej_node *zero = ej_const_float(b->module, type, 0),
-            *is_negative = EJ_APPEND(at, EJ_OP_LT, EJ_U1, divisor, zero);
-    ej_node *rest =
-        negated_if(b, is_negative, EJ_APPEND(at, EJ_OP_RAW_MOD, type, dividend, divisor));
-    ej_node *is_past = EJ_APPEND(at, EJ_OP_LT, EJ_U1, rest, zero),
+    ej_node *zero = ej_build_whole(b, type, 0),
+            *is_negative = EJ_BUILD(b, EJ_OP_LT, EJ_U1, divisor, zero);
+    ej_node *rest = negated_if(b, is_negative, EJ_BUILD(b, EJ_OP_RAW_MOD, type, dividend, divisor));
+    ej_node *is_past = EJ_BUILD(b, EJ_OP_LT, EJ_U1, rest, zero),
             *size = negated_if(b, is_negative, divisor);
-    rest = EJ_APPEND(at, EJ_OP_ADD, type, rest,
-                     EJ_APPEND(at, EJ_OP_SELECT, type, is_past, size, zero));
+    rest = EJ_BUILD(b, EJ_OP_ADD, type, rest, EJ_BUILD(b, EJ_OP_SELECT, type, is_past, size, zero));
     return negated_if(b, is_negative, rest);
 }
 
 /* A quotient that was rounded up to a whole number, as 1 / 0.1 is, leaves most of a divisor over.
  */
 static ej_node *float_floor_quotient(ej_builder *b, ej_node *dividend, ej_node *divisor) {
-    const ej_cursor *at = &b->at;
     ej_dtype type = divisor->type;
-    ej_node *quotient = EJ_APPEND(at, EJ_OP_DIV, type, dividend, divisor),
-            *floor = EJ_APPEND(at, EJ_OP_FLOOR, type, quotient),
+    ej_node *quotient = EJ_BUILD(b, EJ_OP_DIV, type, dividend, divisor),
+            *floor = EJ_BUILD(b, EJ_OP_FLOOR, type, quotient),
             *rest = float_remainder(b, dividend, divisor);
-    ej_node *is_most =
-        EJ_APPEND(at, EJ_OP_GT, EJ_U1,
-                  EJ_APPEND(at, EJ_OP_ABS, type, EJ_APPEND(at, EJ_OP_ADD, type, rest, rest)),
-                  EJ_APPEND(at, EJ_OP_ABS, type, divisor));
-    is_most =
-        EJ_APPEND(at, EJ_OP_OR, EJ_U1, is_most, EJ_APPEND(at, EJ_OP_EQ, EJ_U1, rest, divisor));
+    ej_node *is_most = EJ_BUILD(
+        b, EJ_OP_GT, EJ_U1, EJ_BUILD(b, EJ_OP_ABS, type, EJ_BUILD(b, EJ_OP_ADD, type, rest, rest)),
+        EJ_BUILD(b, EJ_OP_ABS, type, divisor));
+    is_most = EJ_BUILD(b, EJ_OP_OR, EJ_U1, is_most, EJ_BUILD(b, EJ_OP_EQ, EJ_U1, rest, divisor));
     ej_node *was_rounded_up =
-        EJ_APPEND(at, EJ_OP_AND, EJ_U1, is_most, EJ_APPEND(at, EJ_OP_EQ, EJ_U1, floor, quotient));
-    return EJ_APPEND(at, EJ_OP_SUB, type, floor, EJ_APPEND(at, EJ_OP_CAST, type, was_rounded_up));
+        EJ_BUILD(b, EJ_OP_AND, EJ_U1, is_most, EJ_BUILD(b, EJ_OP_EQ, EJ_U1, floor, quotient));
+    return EJ_BUILD(b, EJ_OP_SUB, type, floor, ej_build_adapt(b, was_rounded_up, type));
 }
 
 static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t count) {
-    const ej_cursor *at = &b->at;
     uint32_t first = op == EJ_OP_SELECT && count > 1;
     ej_dtype type = operand_type(b, op, operands[first]->type);
     ej_dtype last = operand_type(b, op, operands[count - 1]->type);
     if (op == EJ_OP_POW && !ej_dtype_is_float(last))
-        return integer_power(b, ej_build_settle(b, operands[0], type),
-                             ej_build_settle(b, operands[1], last));
+        return integer_power(b, ej_build_adapt(b, operands[0], type),
+                             ej_build_adapt(b, operands[1], last));
     if (!ej_op_has(op, EJ_KEEPS_LEFT)) type = ej_dtype_promote(type, last);
     for (uint32_t i = 0; i < count; i++)
-        operands[i] = ej_build_settle(b, operands[i], i < first ? EJ_U1 : type);
+        operands[i] = ej_build_adapt(b, operands[i], i < first ? EJ_U1 : type);
     if (ej_dtype_is_float(type)) {
         if (op == EJ_OP_POW) return float_power(b, operands[0], operands[count - 1]);
         if (op == EJ_OP_RAW_DIV) op = EJ_OP_DIV;
         if (op == EJ_OP_MOD) return float_remainder(b, operands[0], operands[count - 1]);
         if (op == EJ_OP_FLOORDIV) return float_floor_quotient(b, operands[0], operands[count - 1]);
     }
-    return ej_append(at, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);
+    return ej_build_append(b, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);
 }
 
 /* Whether the operands are the kinds of number that `op` takes. */
@@ -214,11 +222,6 @@ static bool check_kinds(ej_builder *b, ej_op op, const ej_entry **operands, size
                              ej_type_name(operands[i]->type).text);
     }
     return true;
-}
-
-static bool is_literal_float(const ej_entry *number) {
-    return !number->type.rank && ej_node_is_const(number->items[0]) &&
-           ej_dtype_is_float(number->type.dtype);
 }
 
 ej_value ej_build_op(ej_builder *b, ej_op op, const ej_value *operands, size_t count) {
@@ -239,11 +242,10 @@ ej_value ej_build_op(ej_builder *b, ej_op op, const ej_value *operands, size_t c
     if (info->group == EJ_GROUP_THREAD) return ej_build_thread_op(b, op, numbers);
     if (!count || !check_kinds(b, op, numbers, count)) return EJ_NO_VALUE;
     if (info->group == EJ_GROUP_COMPOSITE) return ej_build_composite(b, op, values, count);
-    if (op == EJ_OP_NEG && is_literal_float(numbers[0])) { /* so that -0.1 is a literal too */
-        ej_node *negated = ej_arena_copy(&b->arena, numbers[0]->items[0], sizeof *negated);
-        negated->real = -negated->real;
-        return ej_value_of_node(b, negated);
-    }
+    ej_flexible *flexible = &b->literals;
+    for (size_t i = op == EJ_OP_SELECT; i < count; i++)
+        flexible = ej_flexible_combine(b, flexible, numbers[i]->flexible);
+    ej_flexible_note_operands(numbers, count);
 
     ej_type shape = numbers[0]->type;
     for (size_t i = 1; i < count; i++) {
@@ -260,5 +262,5 @@ ej_value ej_build_op(ej_builder *b, ej_op op, const ej_value *operands, size_t c
         for (size_t i = 0; i < count; i++) scalars[i] = ej_entry_item(numbers[i], k);
         items[k] = apply(b, op, scalars, (uint32_t)count);
     }
-    return ej_value_of_items(b, shape, items);
+    return ej_flexible_mark(b, ej_value_of_items(b, shape, items), flexible);
 }

@@ -94,7 +94,7 @@ static ej_value transpose(ej_builder *b, ej_value matrix) {
  * that repeat are merged later, with all other repeated arithmetic. */
 static ej_value minor(ej_builder *b, ej_value matrix, unsigned rows, unsigned columns) {
     ej_type type = ej_value_type(b, matrix);
-    if (!rows) return ej_build_int(b, type.dtype, 1);
+    if (!rows) return ej_value_of_node(b, ej_build_whole(b, type.dtype, 1));
     uint32_t row = (uint32_t)__builtin_ctz(rows), terms = 0;
     ej_value sum = EJ_NO_VALUE;
     for (uint32_t column = 0; column < type.rows; column++) {

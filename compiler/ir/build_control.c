@@ -24,6 +24,7 @@ ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
     ej_scope scope = {.kind = kind,
                       .node = node,
                       .outer = b->at,
+                      .outer_body = b->body,
                       .outer_is_reachable = b->is_reachable,
                       .at_top_level = node->op == EJ_OP_BLOCK,
                       .label = ++b->labels,
@@ -33,6 +34,10 @@ ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
         scope.at_top_level &= parent->at_top_level;
         scope.func = parent->func;
         scope.task = parent->task;
+    }
+    if (kind != EJ_SCOPE_PLAIN) {
+        uint64_t call[] = {b->body.calls, b->body.position};
+        b->body = (ej_variable_key){ej_hash_span((ej_span){call, sizeof call}).low};
     }
     node->location = b->at.location;
     b->at.region = &node->regions[0];
@@ -44,6 +49,7 @@ ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
 ej_scope ej_scope_close(ej_builder *b) {
     ej_scope scope = b->scopes.items[--b->scopes.count];
     if (scope.kind != EJ_SCOPE_FUNC) ej_scope_require_depth(b, scope.deepest - b->scopes.count);
+    if (scope.kind != EJ_SCOPE_PLAIN) b->body = scope.outer_body;
     b->at.region = scope.outer.region;
     b->is_reachable = scope.outer_is_reachable;
     return scope;
@@ -137,6 +143,13 @@ ej_value ej_scope_merge_yields(ej_builder *b, const ej_scope *scope, const char 
             ej_build_assign(b, merged.items[i].value, yield->values.items[i].value);
     }
     b->at = here;
+    for (uint32_t i = 0; i < merged.count; i++) {
+        ej_flexible *flexible = &b->literals;
+        EJ_EACH(yield, scope->yields)
+            flexible = ej_flexible_combine(b, flexible,
+                                           b->values.items[yield->values.items[i].value]->flexible);
+        ej_flexible_mark(b, merged.items[i].value, flexible);
+    }
     return ej_value_of_members(b, merged);
 }
 

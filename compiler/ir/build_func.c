@@ -1,12 +1,16 @@
 /* Functions: their bodies, returns and calls. A body is a block, and a return stores the results
  * and breaks out of it; with one return, at the end, neither is needed. */
 #include "compiler/ir/build.h"
+#include "compiler/ir/literals.h"
 
 static ej_scope *open_body(ej_builder *b, ej_scope_kind kind) {
     return ej_scope_open(b, kind, ej_node_create(b->module, EJ_OP_BLOCK, EJ_VOID, NULL, 0));
 }
 
-void ej_build_inline(ej_builder *b) { open_body(b, EJ_SCOPE_INLINE); }
+void ej_build_inline(ej_builder *b) {
+    b->body.position++;
+    open_body(b, EJ_SCOPE_INLINE);
+}
 
 void ej_build_func_begin(ej_builder *b, const char *name) {
     ej_scope *scope = open_body(b, EJ_SCOPE_FUNC);
@@ -32,7 +36,8 @@ ej_value ej_build_func_param(ej_builder *b, ej_type type) {
         items[i] = ej_append(&at, EJ_OP_PARAM, type.dtype, NULL, 0);
         items[i]->number = scope->func->param_count++;
     }
-    ej_value value = ej_value_of_items(b, type, items);
+    ej_value value = ej_flexible_mark(b, ej_value_of_items(b, type, items),
+                                      ej_flexible_parameter(b, scope->params.count));
     EJ_PUSH(&b->arena, scope->params, (ej_member){.value = value});
     return value;
 }
@@ -93,7 +98,8 @@ ej_value ej_build_body_end(ej_builder *b) {
 
 /* Appends the components of `value`, converted to `type`. */
 static void flatten(ej_builder *b, ej_value value, ej_type type, ej_region *nodes) {
-    const ej_entry *number = ej_entry_get(b, ej_build_convert(b, value, type));
+    const ej_entry *number =
+        ej_entry_get(b, ej_build_promote(b, ej_build_require_shape(b, value, type), type.dtype));
     for (uint32_t i = 0; number && i < ej_type_components(type); i++)
         EJ_PUSH(&b->arena, *nodes, number->items[i]);
 }
@@ -162,8 +168,13 @@ ej_value ej_build_call(ej_builder *b, ej_function function, const ej_value *argu
     if (!ej_scope_require_depth(b, callee.depth)) return EJ_NO_VALUE;
     EJ_LAST(b->scopes).func->has_tasks |= callee.func->has_tasks;
     ej_region nodes = {0};
-    for (size_t i = 0; i < count; i++)
-        flatten(b, arguments[i], ej_value_type(b, callee.params.items[i].value), &nodes);
+    for (size_t i = 0; i < count; i++) {
+        const ej_entry *parameter = b->values.items[callee.params.items[i].value];
+        flatten(b, arguments[i], parameter->type, &nodes);
+        if (ej_builder_failed(b)) return EJ_NO_VALUE;
+        ej_flexible_note_call(b, parameter, b->values.items[arguments[i]]);
+    }
+    b->body.position++;
     ej_node *call = ej_append(&b->at, EJ_OP_CALL, EJ_VOID, nodes.items, nodes.count);
     call->callee = callee.func;
 
@@ -176,7 +187,12 @@ ej_value ej_build_call(ej_builder *b, ej_function function, const ej_value *argu
             items[i] = EJ_APPEND(&b->at, EJ_OP_RESULT, type.dtype, call);
             items[i]->number = position++;
         }
-        EJ_PUSH(&b->arena, results, (ej_member){.value = ej_value_of_items(b, type, items)});
+        const ej_flexible *returned = b->values.items[result->value]->flexible;
+        ej_flexible *flexible = returned ? &b->literals : NULL;
+        if (returned && returned->parameter && returned->parameter->number < count)
+            flexible = b->values.items[arguments[returned->parameter->number]]->flexible;
+        ej_value value = ej_flexible_mark(b, ej_value_of_items(b, type, items), flexible);
+        EJ_PUSH(&b->arena, results, (ej_member){.value = value});
     }
     return ej_value_of_members(b, results);
 }
@@ -190,6 +206,10 @@ ej_status ej_builder_finish(ej_builder *b, ej_module **module, ej_diag *diag) {
         EJ_EACH(result, kernel.results)
             EJ_PUSH(&b->module->arena, b->module->results, ej_value_type(b, result->value));
     }
+    if (b->widens_literals && !ej_builder_failed(b) &&
+        !ej_widen_literals(b->module, b->options.default_fp))
+        ej_build_require_room(b); /* which records the error */
+    if (b->has_literals && !ej_builder_failed(b)) ej_round_literals(b->module);
     ej_status status = ej_builder_status(b, diag);
     if (status == EJ_OK && ej_module_verify(b->module, diag) != EJ_OK) {
         status = EJ_ERROR_SYNTAX; /* here, it is the builder's caller that has broken a rule */

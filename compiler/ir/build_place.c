@@ -48,11 +48,12 @@ ej_value ej_build_read(ej_builder *b, ej_value value) {
     ej_node **items = ej_entry_items(b, place->type);
     for (uint32_t i = 0; i < ej_type_components(place->type); i++)
         items[i] = append_access(b, EJ_OP_LOAD, place, i, NULL);
-    return ej_value_of_items(b, place->type, items);
+    return ej_flexible_read(b, place, ej_value_of_items(b, place->type, items));
 }
 
 /* Gives the value to store in `target`, converted; NULL after an error. */
-static const ej_entry *prepare_write(ej_builder *b, ej_value target, ej_value value) {
+static const ej_entry *prepare_write(ej_builder *b, ej_value target, ej_value value,
+                                     bool is_update) {
     const ej_entry *place = ej_entry_get(b, target);
     if (place && place->kind != EJ_VALUE_PLACE)
         ej_build_fail(b, EJ_ERROR_SYNTAX,
@@ -60,13 +61,14 @@ static const ej_entry *prepare_write(ej_builder *b, ej_value target, ej_value va
                       "got a kernel parameter or a computed value; copy it to a variable (`var` in "
                       "kernel text)");
     if (!place || ej_builder_failed(b)) return NULL;
-    value = ej_value_type(b, value).rank ? ej_build_convert(b, value, place->type)
-                                         : ej_build_cast(b, value, place->type.dtype);
-    return ej_entry_get(b, value);
+    if (ej_value_type(b, value).rank) value = ej_build_require_shape(b, value, place->type);
+    ej_flexible_note_store(b, place, ej_value_type(b, value).dtype, is_update);
+    return ej_entry_get(b, ej_build_promote(b, value, place->type.dtype));
 }
 
 void ej_build_assign(ej_builder *b, ej_value target, ej_value value) {
-    const ej_entry *number = prepare_write(b, target, value), *place = ej_entry_get(b, target);
+    const ej_entry *number = prepare_write(b, target, value, false),
+                   *place = ej_entry_get(b, target);
     for (uint32_t i = 0; number && i < ej_type_components(place->type); i++)
         append_access(b, EJ_OP_STORE, place, i, ej_entry_item(number, i));
 }
@@ -74,7 +76,8 @@ void ej_build_assign(ej_builder *b, ej_value target, ej_value value) {
 ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value value) {
     if ((unsigned)op >= EJ_OP_COUNT || !ej_op_has(op, EJ_UPDATES))
         return ej_build_fail(b, EJ_ERROR_TYPE, "this operation has no atomic form");
-    const ej_entry *number = prepare_write(b, target, value), *place = ej_entry_get(b, target);
+    const ej_entry *number = prepare_write(b, target, value, true),
+                   *place = ej_entry_get(b, target);
     if (!number) return EJ_NO_VALUE;
     ej_dtype dtype = place->type.dtype;
     if (ej_op_has(op, EJ_INTEGERS) && ej_dtype_is_float(dtype))
@@ -90,8 +93,7 @@ ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value valu
     ej_node **items = ej_entry_items(b, place->type);
     for (uint32_t i = 0; i < count; i++) {
         items[i] = ej_entry_item(number, i);
-        if (op == EJ_OP_SUB && !is_private)
-            items[i] = EJ_APPEND(&b->at, EJ_OP_NEG, dtype, items[i]);
+        if (op == EJ_OP_SUB && !is_private) items[i] = EJ_BUILD(b, EJ_OP_NEG, dtype, items[i]);
     }
     for (uint32_t i = 0; i < count; i++) {
         ej_node *operand = items[i];
@@ -105,13 +107,6 @@ ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value valu
         }
     }
     return ej_value_of_items(b, place->type, items);
-}
-
-void ej_build_augment(ej_builder *b, ej_op op, ej_value place, ej_value value) {
-    if (op == EJ_OP_ADD || op == EJ_OP_SUB || op == EJ_OP_AND || op == EJ_OP_OR || op == EJ_OP_XOR)
-        ej_build_update(b, op, place, value);
-    else
-        ej_build_assign(b, place, ej_build_binary(b, op, place, value));
 }
 
 /* ---- Indexing ---- */

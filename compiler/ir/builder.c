@@ -46,6 +46,7 @@ void ej_build_at(ej_builder *b, ej_location location) {
     EJ_PUSH(&b->module->arena, b->module->locations, location);
     b->at.location = b->module->locations.count - 1;
     b->components++;
+    if (b->inference && !ej_builder_failed(b)) b->inference->progress++;
 }
 
 /* ---- Values ---- */
@@ -225,7 +226,8 @@ ej_value ej_build_int(ej_builder *b, ej_dtype dtype, int64_t value) {
                              (long long)value, ej_dtype_name(type),
                              dtype ? ""
                                    : ", the default integer type; give it a type that it fits");
-    return ej_value_of_node(b, ej_const_number(b->module, type, value));
+    return ej_flexible_mark(b, ej_value_of_node(b, ej_const_number(b->module, type, value)),
+                            dtype ? NULL : &b->literals);
 }
 
 ej_value ej_build_float(ej_builder *b, ej_dtype dtype, double value) {
@@ -234,13 +236,5 @@ ej_value ej_build_float(ej_builder *b, ej_dtype dtype, double value) {
         return ej_build_fail(b, EJ_ERROR_TYPE, "expected an integer for %s, but got the float %g",
                              ej_dtype_name(dtype), value);
     if (dtype) return ej_value_of_node(b, ej_const_float(b->module, dtype, value));
-    ej_node *literal = EJ_NEW(&b->arena, ej_node, 1);
-    *literal = (ej_node){.op = EJ_OP_CONST, .type = b->options.default_fp, .real = value};
-    return ej_value_of_node(b, literal);
-}
-
-ej_node *ej_build_settle(ej_builder *b, ej_node *node, ej_dtype dtype) {
-    if (ej_node_is_const(node) && ej_dtype_is_float(node->type) && node->type == dtype)
-        return ej_const_float(b->module, dtype, node->real);
-    return ej_append_cast(&b->at, node, dtype);
+    return ej_flexible_mark(b, ej_value_of_node(b, ej_build_literal(b, value)), &b->literals);
 }

@@ -2,7 +2,12 @@
 #ifndef EJ_COMPILER_BUILDER_H
 #define EJ_COMPILER_BUILDER_H
 
+#include "compiler/ir/inference.h"
 #include "compiler/ir/ir.h"
+
+/* A builder whose variables can widen. It borrows `inference`. */
+ej_builder *ej_builder_create_inferring(const ej_options *options, const char *kernel_name,
+                                        ej_inference *inference);
 
 /* Ends the kernel, verifies it and gives its module to the caller. Consumes the builder. */
 ej_status ej_builder_finish(ej_builder *builder, ej_module **module, ej_diag *diag);
@@ -66,8 +71,30 @@ void ej_build_yield_all(ej_builder *builder, const ej_value *values, size_t coun
 /* ej_build_loop, then a break unless `condition`: call the second once the condition is built. */
 void ej_build_while(ej_builder *builder, ej_value condition);
 
-/* `place op= value`: atomic for +, -, &, | and ^, else a load and a store. */
-void ej_build_augment(ej_builder *builder, ej_op op, ej_value place, ej_value value);
+/* ej_build_var for a variable with no stated type: if `initial` is made from literals, the variable
+ * takes the widest type that is stored in it. */
+ej_value ej_build_declare(ej_builder *builder, ej_value initial);
+
+/* Likewise for the argument of a parameter with no stated type. It gives the value to pass. */
+ej_value ej_build_argument(ej_builder *builder, ej_value value);
+
+/* ej_build_cast, except that what is made from literals keeps its precision and can still widen. */
+ej_value ej_build_promote(ej_builder *builder, ej_value value, ej_dtype dtype);
+
+/* A point in the order of evaluation. Take it just after a place is named. */
+typedef struct {
+    const ej_region *region;
+    const ej_node *last;
+} ej_mark;
+
+ej_mark ej_build_mark(const ej_builder *builder);
+
+/* What a place held at the mark, if what was built since may write it. Otherwise `value` itself. */
+ej_value ej_build_as_of(ej_builder *builder, ej_mark mark, ej_value value);
+
+/* `place op= value`, where the value was built since the mark. The place counts as read at the
+ * mark, as in Python. It is atomic for +, -, &, | and ^, and else a load and a store. */
+void ej_build_augment(ej_builder *builder, ej_mark mark, ej_op op, ej_value place, ej_value value);
 
 /* Faults unless 0 <= index < extent, where `extent` is an array's extent or a constant. */
 void ej_build_check_index(ej_builder *builder, ej_value index, ej_value extent);

@@ -180,6 +180,11 @@ ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value) {
                                    : ej_const_int(module, type, value);
 }
 
+ej_node *ej_literal_node(ej_module *module, ej_dtype type, ej_literal_kind kind, double value) {
+    return intern(module,
+                  &(ej_node){.op = EJ_OP_CONST, .type = type, .literal = kind, .real = value});
+}
+
 ej_node *ej_seed_node(ej_module *module) {
     return intern(module, &(ej_node){.op = EJ_OP_SEED, .type = EJ_U64});
 }

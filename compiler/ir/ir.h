@@ -112,6 +112,10 @@ typedef enum {
     EJ_HINT_LEFT_VECTORS
 } ej_hint;
 
+/* While a kernel is being built, a constant of the default float type may have no type of its own
+ * yet, and is not rounded: see literals.c. A whole one was converted from an integer. */
+typedef enum { EJ_LITERAL_NONE, EJ_LITERAL_WHOLE, EJ_LITERAL_FLOAT } ej_literal_kind;
+
 typedef struct ej_node ej_node;
 typedef struct ej_func ej_func;
 typedef EJ_VEC(ej_node *) ej_region;
@@ -132,6 +136,7 @@ struct ej_node {
         uint32_t is_unfused;   /* a multiply and an add must round apart */
         ej_status status;      /* what a check fails with; a print that has one is a warning */
         ej_load_marker marker; /* for differentiation */
+        ej_literal_kind literal;
     };
     ej_node **operands;
     ej_region *regions; /* ej_node_region_count of them */
@@ -208,6 +213,7 @@ ej_node *ej_node_create(ej_module *module, ej_op op, ej_dtype type, ej_node *con
 ej_node *ej_const_int(ej_module *module, ej_dtype type, int64_t value);
 ej_node *ej_const_float(ej_module *module, ej_dtype type, double value);
 ej_node *ej_const_number(ej_module *module, ej_dtype type, int64_t value); /* of any type */
+ej_node *ej_literal_node(ej_module *module, ej_dtype type, ej_literal_kind kind, double value);
 ej_node *ej_seed_node(ej_module *module);
 ej_node *ej_shared_node(ej_module *module, ej_dtype type, uint32_t number, uint32_t components);
 ej_node *ej_leaf_node(ej_module *module, ej_op op, uint32_t leaf, uint32_t component_or_axis);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/ir/table.h"
 #include "compiler/text/syntax.h"
-#include "compiler/text/table.h"
 
 typedef struct {
     ej_arena *arena;

@@ -270,6 +270,7 @@ typedef struct {
     ej_span text;
     const char *kernel_name;
     ej_module **module;
+    ej_inference *inference;
 } lowering;
 
 static void lower_file(void *user) {
@@ -278,7 +279,7 @@ static void lower_file(void *user) {
     outline file = read_outline(p, wanted->text);
     const ej_token *name = choose_kernel(p, &file, wanted->kernel_name);
     if (!name || ej_parse_failed(p)) return;
-    p->builder = ej_builder_create(&p->options, name->word->text);
+    p->builder = ej_builder_create_inferring(&p->options, name->word->text, wanted->inference);
     lower_constants(p, &file);
     lower_kernel(p, name);
     if (p->error.status != EJ_OK) return;
@@ -288,8 +289,16 @@ static void lower_file(void *user) {
 
 ej_status ej_text_parse(ej_span text, const char *kernel_name, const ej_options *options,
                         ej_module **module, ej_diag *diag) {
-    ej_parser p = {.options = *options};
-    *module = NULL;
-    ej_call_with_stack(lower_file, &(lowering){&p, text, kernel_name, module});
+    ej_inference inference = {0};
+    ej_parser p;
+    for (;;) {
+        p = (ej_parser){.options = *options};
+        *module = NULL;
+        ej_call_with_stack(lower_file, &(lowering){&p, text, kernel_name, module, &inference});
+        if (!ej_inference_repeats(&inference, !*module)) break;
+        ej_module_destroy(*module);
+        finish(&p, NULL);
+    }
+    ej_inference_fini(&inference);
     return finish(&p, diag);
 }

@@ -55,7 +55,8 @@ static const ej_token *parse_names(ej_parser *p, uint32_t *count) {
 }
 
 static void define(ej_parser *p, const ej_token *name, ej_value value, bool is_variable) {
-    ej_parse_bind(p, name, is_variable ? ej_build_var(ej_parse_builder(p, name), value) : value);
+    ej_parse_bind(p, name,
+                  is_variable ? ej_build_declare(ej_parse_builder(p, name), value) : value);
 }
 
 static void parse_definition(ej_parser *p, bool is_variable) {
@@ -121,8 +122,9 @@ static void parse_expression_statement(ej_parser *p) {
     } else if (sees_augmented(p, &op)) {
         require_place(p, first, target);
         ej_parse_take(p);
+        ej_mark named = ej_build_mark(p->builder);
         ej_value value = ej_parse_value(p);
-        ej_build_augment(ej_parse_builder(p, first), op, target, value);
+        ej_build_augment(ej_parse_builder(p, first), named, op, target, value);
     } else if (!is_call || p->next != first + first[1].to_closer + 2) {
         ej_parse_fail(p, ej_parse_span(p, first), EJ_ERROR_SYNTAX,
                       "expected an assignment or a call, found a value that nothing uses");

@@ -7,8 +7,8 @@
 #define EJ_COMPILER_TEXT_PARSER_H
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/table.h"
 #include "compiler/text/lexer.h"
-#include "compiler/text/table.h"
 
 typedef struct {
     const ej_token *name;

@@ -4,9 +4,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "compiler/ir/literals.h"
+#include "compiler/ir/table.h"
 #include "compiler/text/print_survey.h"
 #include "compiler/text/syntax.h"
-#include "compiler/text/table.h"
 #include "compiler/text/text.h"
 
 typedef struct {
@@ -220,9 +221,13 @@ static void print_computation(printer *pr, const ej_node *node, ej_precedence lo
     } else if (node->op == EJ_OP_RANDOM) {
         ej_bytes_format(pr->out, "%s(%s)", ej_ops[node->op].name, ej_dtype_name(node->type));
     } else if (node->op == EJ_OP_CAST) {
-        ej_bytes_format(pr->out, "%s(", ej_dtype_name(node->type));
-        print_typed_operand(pr, node->operands[0], EJ_BINDS_OR);
-        put(pr, ")");
+        /* What is computed from literals alone would be computed in f64 when it is read back. */
+        const ej_node *operand = node->operands[0];
+        bool states_f32 =
+            node->type == EJ_F64 && operand->type == EJ_F32 && ej_may_be_untyped(operand);
+        ej_bytes_format(pr->out, "%s(%s", ej_dtype_name(node->type), states_f32 ? "f32(" : "");
+        print_typed_operand(pr, operand, EJ_BINDS_OR);
+        put(pr, states_f32 ? "))" : ")");
     } else if (node->op == EJ_OP_BIT_CAST) {
         ej_bytes_format(pr->out, "%s(", ej_ops[node->op].name);
         print_value(pr, node->operands[0]);

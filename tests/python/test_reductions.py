@@ -355,7 +355,7 @@ def test_an_atomic_warns_of_a_lost_fraction(target):
 
     @ti.kernel
     def greatest(x: Floats) -> ti.f32:
-        found = 0
+        found: ti.i32 = 0
         for i in x:
             ti.atomic_max(found, x[i])
         return found

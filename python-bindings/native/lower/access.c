@@ -77,7 +77,10 @@ PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) 
         if (is_named(name, "element_shape")) return ej_keep(lw, ej_type_shape(type));
     } else {
         PyObject *method = ej_builtin_method(name);
-        if (method) return ej_keep(lw, PyMethod_New(method, object));
+        if (method) { /* the receiver is read now, since an argument may change it */
+            if (!ej_builtin_takes_place(method)) object = ej_settle(lw, object);
+            return object ? ej_keep(lw, PyMethod_New(method, object)) : NULL;
+        }
         ej_value swizzled = ej_build_swizzle(lw->builder, value, text);
         if (swizzled || ej_builder_failed(lw->builder)) return ej_wrap(lw, swizzled);
     }

@@ -127,11 +127,19 @@ static PyObject *lower_shape(ej_lowering *lw, const builtin *Py_UNUSED(self),
     return ej_keep(lw, ej_type_shape(ej_value_type(lw->builder, ej_unwrap(lw, items[0]))));
 }
 
+/* Whether it is `float`, or a type such as vec3. Literals stay literals in a vector made so. */
+static bool is_default_float(PyObject *object) {
+    PyObject *type = ej_type_coerce(object);
+    return type && ((ej_type_object *)type)->default_kind == 'f';
+}
+
 /* For ti.Vector and ti.Matrix, which stay Python objects where None is given back. */
 static PyObject *lower_matrix(ej_lowering *lw, const builtin *Py_UNUSED(self),
                               PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
     if (lw->static_depth && !any_values(items, 1)) return Py_None;
-    if (items[1] != Py_None) return cast_to(lw, items[0], items[1], ej_build_cast);
+    if (items[1] != Py_None)
+        return cast_to(lw, items[0], items[1],
+                       is_default_float(items[1]) ? ej_build_promote : ej_build_cast);
     ej_value value = ej_unwrap(lw, items[0]);
     return value ? ej_wrap(lw, ej_build_read(lw->builder, value)) : NULL;
 }
@@ -442,7 +450,12 @@ PyObject *ej_type_call(ej_lowering *lw, PyObject *object, ej_arguments arguments
                             type.rank ? "its components" : "one argument");
     if (!type.rank && ej_number_kind(arguments.items[0]))
         return typed_constant(lw, type.dtype, arguments.items[0]);
-    const ej_value *parts = ej_unwrap_all(lw, arguments.items, arguments.count);
+    ej_value *parts = ej_unwrap_all(lw, arguments.items, arguments.count);
+    if (parts && type.rank && is_default_float(object)) {
+        for (Py_ssize_t i = 0; i < arguments.count; i++)
+            parts[i] = ej_build_promote(lw->builder, parts[i], type.dtype);
+        type.dtype = EJ_VOID;
+    }
     if (parts && !type.rank && ej_value_type(lw->builder, parts[0]).rank)
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "%R takes a scalar; to cast a vector or matrix, use ti.cast", object);

@@ -144,25 +144,49 @@ static bool keeps_place(PyObject *callable, trust trusted, Py_ssize_t position, 
            ej_kind_of(PyTuple_GET_ITEM(parameters, position)) == EJ_KIND_TEMPLATE;
 }
 
+typedef EJ_VEC(ej_mark) mark_list;
+
+/* Appends an argument to `items`, and to `marks` where it was evaluated. */
+static bool lower_argument(ej_lowering *lw, PyObject *node, bool is_place, PyObject *items,
+                           mark_list *marks) {
+    if (!ej_lower_into(lw, node, is_place, items)) return false;
+    while (marks && marks->count < PyList_GET_SIZE(items))
+        EJ_PUSH(&lw->arena, *marks, ej_build_mark(lw->builder));
+    return true;
+}
+
+/* Python code is given places. One that a later argument changes goes as what it held before. */
+static bool keep_order(ej_lowering *lw, PyObject *items, const mark_list *marks) {
+    for (uint32_t i = 0; i < marks->count; i++) {
+        PyObject *item = ej_as_of(lw, marks->items[i], PyList_GET_ITEM(items, i));
+        if (!item || PyList_SetItem(items, i, Py_NewRef(item)) < 0) return false;
+    }
+    return true;
+}
+
 /* Appends the call's arguments to `items`, and gives the names of those that have one. */
 static PyObject *lower_arguments(ej_lowering *lw, PyObject *node, PyObject *callable, trust trusted,
                                  PyObject *items) {
     PyObject *positional = EJ_AST(node, args), *keywords = EJ_AST(node, keywords),
              *names = ej_keep(lw, PyTuple_New(PyList_GET_SIZE(keywords)));
+    mark_list all = {0}, *marks = ej_is_func(callable) || Py_IS_TYPE(callable, &ej_builtin_class)
+                                      ? NULL
+                                      : &all;
     for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(positional); i++)
-        if (!ej_lower_into(lw, PyList_GET_ITEM(positional, i),
-                           keeps_place(callable, trusted, PyList_GET_SIZE(items), NULL), items))
+        if (!lower_argument(lw, PyList_GET_ITEM(positional, i),
+                            keeps_place(callable, trusted, PyList_GET_SIZE(items), NULL), items,
+                            marks))
             return NULL;
     for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(keywords); i++) {
         PyObject *keyword = PyList_GET_ITEM(keywords, i), *name = EJ_AST(keyword, arg);
         if (name == Py_None)
             return PyErr_Format(ej_py.KernelSyntaxError, "`**` is not part of the kernel language");
         PyTuple_SET_ITEM(names, i, Py_NewRef(name));
-        if (!ej_lower_into(lw, EJ_AST(keyword, value), keeps_place(callable, trusted, -1, name),
-                           items))
+        if (!lower_argument(lw, EJ_AST(keyword, value), keeps_place(callable, trusted, -1, name),
+                            items, marks))
             return NULL;
     }
-    return names;
+    return keep_order(lw, items, &all) ? names : NULL;
 }
 
 static PyObject *call(ej_lowering *lw, PyObject *callable, trust trusted, ej_arguments arguments) {

@@ -215,7 +215,8 @@ static PyObject *lower_conditional(ej_lowering *lw, PyObject *node) {
 
 bool ej_lower_into(ej_lowering *lw, PyObject *node, bool keeps_place, PyObject *list) {
     bool is_starred = ej_ast_kind_of(node) == EJ_AST_Starred;
-    PyObject *value = ej_lower_expr(lw, is_starred ? EJ_AST(node, value) : node);
+    if (is_starred) node = EJ_AST(node, value);
+    PyObject *value = keeps_place ? ej_lower_expr(lw, node) : ej_lower_to_read(lw, node);
     PyObject *items = value && is_starred ? ej_read_items(lw, value) : value;
     for (Py_ssize_t i = 0; items && i < (is_starred ? PyTuple_GET_SIZE(items) : 1); i++) {
         PyObject *item = is_starred ? PyTuple_GET_ITEM(items, i) : value;
@@ -295,10 +296,20 @@ static PyObject *lower_slice(ej_lowering *lw, PyObject *node) {
 
 /* ---- Any expression ---- */
 
-static PyObject *lower_subscript(ej_lowering *lw, PyObject *node) {
-    PyObject *object = ej_lower_expr(lw, EJ_AST(node, value)),
-             *key = object ? ej_lower_operand(lw, EJ_AST(node, slice)) : NULL;
-    if (!key) return NULL;
+PyObject *ej_as_of(ej_lowering *lw, ej_mark named, PyObject *object) {
+    if (!ej_has_role(object, EJ_PROXY_VALUE)) return object;
+    ej_value place = ej_unwrap(lw, object), value = ej_build_as_of(lw->builder, named, place);
+    if (value == place) return place ? object : NULL;
+    PyObject *earlier = ej_wrap(lw, value);
+    if (earlier) ej_as_proxy(earlier)->parameter = ej_as_proxy(object)->parameter;
+    return earlier;
+}
+
+static PyObject *lower_subscript(ej_lowering *lw, PyObject *node, bool is_read) {
+    PyObject *object = ej_lower_expr(lw, EJ_AST(node, value));
+    ej_mark named = ej_build_mark(lw->builder);
+    PyObject *key = object ? ej_lower_operand(lw, EJ_AST(node, slice)) : NULL;
+    if (!key || (is_read && !(object = ej_as_of(lw, named, object)))) return NULL;
     ej_lower_at(lw, node);
     return ej_lower_subscript(lw, object, key);
 }
@@ -308,7 +319,7 @@ static PyObject *lower_named(ej_lowering *lw, PyObject *node) {
     return value && ej_lower_target(lw, EJ_AST(node, target), value, EJ_ASSIGN) ? value : NULL;
 }
 
-static PyObject *lower_by_kind(ej_lowering *lw, PyObject *node) {
+static PyObject *lower_by_kind(ej_lowering *lw, PyObject *node, bool is_read) {
     switch (ej_ast_kind_of(node)) {
     case EJ_AST_Constant: return EJ_AST(node, value);
     case EJ_AST_Name: return ej_lower_name(lw, EJ_AST(node, id));
@@ -316,7 +327,7 @@ static PyObject *lower_by_kind(ej_lowering *lw, PyObject *node) {
         PyObject *object = ej_lower_expr(lw, EJ_AST(node, value));
         return object ? ej_lower_attribute(lw, object, EJ_AST(node, attr)) : NULL;
     }
-    case EJ_AST_Subscript: return lower_subscript(lw, node);
+    case EJ_AST_Subscript: return lower_subscript(lw, node, is_read);
     case EJ_AST_Slice: return lower_slice(lw, node);
     case EJ_AST_Call: return ej_lower_call(lw, node);
     case EJ_AST_BinOp: return lower_binary(lw, node);
@@ -338,15 +349,18 @@ static PyObject *lower_by_kind(ej_lowering *lw, PyObject *node) {
     }
 }
 
-PyObject *ej_lower_expr(ej_lowering *lw, PyObject *node) {
+static PyObject *lower_any(ej_lowering *lw, PyObject *node, bool is_read) {
     if (!ej_descend(lw)) return ej_blame(lw, node);
     if (lw->static_node == node) lw->static_node = NULL;
-    PyObject *value = lower_by_kind(lw, node);
+    PyObject *value = lower_by_kind(lw, node, is_read);
     ej_ascend(lw);
     return value ? value : ej_blame(lw, node);
 }
 
+PyObject *ej_lower_expr(ej_lowering *lw, PyObject *node) { return lower_any(lw, node, false); }
+PyObject *ej_lower_to_read(ej_lowering *lw, PyObject *node) { return lower_any(lw, node, true); }
+
 PyObject *ej_lower_operand(ej_lowering *lw, PyObject *node) {
-    PyObject *value = ej_settle(lw, ej_lower_expr(lw, node));
+    PyObject *value = ej_settle(lw, ej_lower_to_read(lw, node));
     return value ? value : ej_blame(lw, node);
 }

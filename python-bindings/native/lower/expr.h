@@ -8,6 +8,12 @@
 PyObject *ej_lower_expr(ej_lowering *lw, PyObject *node);
 PyObject *ej_lower_operand(ej_lowering *lw, PyObject *node);
 
+/* ej_lower_expr, where a place that it gives will be read next, and not written. */
+PyObject *ej_lower_to_read(ej_lowering *lw, PyObject *node);
+
+/* What a place held at the mark, if it may have been written since. Otherwise `object` itself. */
+PyObject *ej_as_of(ej_lowering *lw, ej_mark named, PyObject *object);
+
 /* Appends the value of `node`, or the items of a starred one, to a list. */
 bool ej_lower_into(ej_lowering *lw, PyObject *node, bool keeps_place, PyObject *list);
 

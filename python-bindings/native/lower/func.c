@@ -197,9 +197,9 @@ static bool prepare_argument(ej_lowering *lw, func_call *call, Py_ssize_t i) {
         ej_type wanted = ej_type_resolve(EJ_FIELD(parameter, TYPE), lw->options);
         if (!ej_type_same_shape(type, wanted) || ej_has_role(argument, EJ_PROXY_ARRAY))
             return refuse(parameter, argument);
-        if (!wanted.rank) type = wanted;
+        if (!wanted.rank) value = ej_build_convert(lw->builder, value, wanted);
     }
-    return value && (call->values[i] = ej_build_convert(lw->builder, value, type), ej_built(lw));
+    return value ? (call->values[i] = ej_build_argument(lw->builder, value), ej_built(lw)) : false;
 }
 
 static PyObject *specialisation_key(ej_lowering *lw, const func_call *call) {
@@ -231,7 +231,7 @@ static PyObject *parameters_of(ej_lowering *lw, const func_call *call) {
         if (value && !call->is_in_place)
             value = ej_build_func_param(lw->builder, ej_value_type(lw->builder, value));
         PyObject *parameter =
-            value ? ej_wrap(lw, ej_build_var(lw->builder, value)) : call->objects[i];
+            value ? ej_wrap(lw, ej_build_declare(lw->builder, value)) : call->objects[i];
         if (!parameter) return NULL;
         PyTuple_SET_ITEM(parameters, i, Py_NewRef(parameter));
     }

@@ -141,35 +141,18 @@ static bool lower(ej_lowering *lw, ej_function_object *kernel) {
     return ej_lower_body(lw, kernel, parameters);
 }
 
-static bool lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
-                         const ej_options *options, ej_record *record, ej_lowered *lowered) {
-    static uint64_t serials;
-    const char *name = PyUnicode_AsUTF8(ej_function_code(kernel)->co_name);
-    if (!name || !load_ast_kinds()) return false;
-    ej_lowering lw = {.options = options,
-                      .builder = ej_builder_create(options, name),
-                      .serial = ++serials,
-                      .arguments = arguments,
-                      .record = record,
-                      .is_repeatable = true};
-    current = &lw;
-    ej_lowerings_under_way++;
-    bool is_lowered = lower(&lw, kernel);
-    ej_lowerings_under_way--;
-    current = NULL;
-
-    ej_diag diag = {0};
-    if (!is_lowered)
-        ej_builder_destroy(lw.builder);
-    else if (ej_builder_finish(lw.builder, &lowered->module, &diag) != EJ_OK)
-        is_lowered = ej_raise(&diag);
-    if (diag.location.line)
-        ej_explain(PyList_GET_ITEM(lw.results, diag.location.source), diag.location);
-    lowered->results = is_lowered ? Py_NewRef(lw.results) : NULL;
-    lowered->is_repeatable = lw.is_repeatable;
-    ej_release_kept(&lw, 0);
-    ej_arena_fini(&lw.arena);
-    return is_lowered;
+static bool give_warnings(PyObject *warnings) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(warnings); i++) {
+        ej_function_object *function;
+        unsigned line;
+        PyObject *message;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(warnings, i), "OIO", &function, &line, &message))
+            return false;
+        PyObject *none = PyObject_CallMethod(function->definition, "warn", "IO", line, message);
+        if (!none) return false;
+        Py_DECREF(none);
+    }
+    return true;
 }
 
 typedef struct {
@@ -178,12 +161,54 @@ typedef struct {
     const ej_options *options;
     ej_record *record;
     ej_lowered *lowered;
+    ej_inference inference;
     bool is_lowered;
 } request;
 
+/* Gives whether the kernel must be lowered again, because a variable has turned out wider. */
+static bool lower_once(request *r) {
+    static uint64_t serials;
+    const char *name = PyUnicode_AsUTF8(ej_function_code(r->kernel)->co_name);
+    if (!name || !load_ast_kinds()) return false;
+    ej_lowering lw = {.options = r->options,
+                      .builder = ej_builder_create_inferring(r->options, name, &r->inference),
+                      .serial = ++serials,
+                      .arguments = r->arguments,
+                      .record = r->record,
+                      .is_repeatable = true};
+    current = &lw;
+    ej_lowerings_under_way++;
+    bool is_lowered = (lw.warnings = ej_keep(&lw, PyList_New(0))) && lower(&lw, r->kernel);
+    ej_lowerings_under_way--;
+    current = NULL;
+
+    bool repeats = (is_lowered || PyErr_ExceptionMatches(PyExc_Exception)) &&
+                   ej_inference_repeats(&r->inference, !is_lowered);
+    if (repeats) {
+        PyErr_Clear();
+        ej_record_fini(r->record);
+    }
+    is_lowered = is_lowered && !repeats && give_warnings(lw.warnings);
+    ej_diag diag = {0};
+    if (!is_lowered)
+        ej_builder_destroy(lw.builder);
+    else if (ej_builder_finish(lw.builder, &r->lowered->module, &diag) != EJ_OK)
+        is_lowered = ej_raise(&diag);
+    if (diag.location.line)
+        ej_explain(PyList_GET_ITEM(lw.results, diag.location.source), diag.location);
+    r->lowered->results = is_lowered ? Py_NewRef(lw.results) : NULL;
+    r->lowered->is_repeatable = lw.is_repeatable;
+    r->is_lowered = is_lowered;
+    ej_release_kept(&lw, 0);
+    ej_arena_fini(&lw.arena);
+    return repeats;
+}
+
 static void serve(void *user) {
     request *r = user;
-    r->is_lowered = lower_kernel(r->kernel, r->arguments, r->options, r->record, r->lowered);
+    while (lower_once(r)) {
+    }
+    ej_inference_fini(&r->inference);
 }
 
 bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,

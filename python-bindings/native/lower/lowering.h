@@ -79,7 +79,8 @@ struct ej_lowering {
     PyObject *proxies;   /* read -> proxy, for those that gave arrays, dataclasses or values */
     PyObject *loose;     /* a list of tracked objects that iterators and dict views may hold */
     bool is_repeatable;
-    uint64_t entries; /* times that Python code has used the lowering, or asked if there is one */
+    uint64_t entries;   /* times that Python code has used the lowering, or asked if there is one */
+    PyObject *warnings; /* a list of (function, line, message), given if this lowering is kept */
 
     /* Of funcs: key -> (ej_function, result shape, `next_loop` after it, what the key
      * names). */

@@ -78,17 +78,20 @@ PyObject *ej_declare(ej_lowering *lw, PyObject *value) {
     if (value && ej_is_aggregate(value)) return ej_map_parts(lw, value, declare_part, NULL);
     if (!value || !ej_is_numeric(value)) return value;
     ej_value initial = ej_unwrap(lw, value);
-    return initial ? ej_wrap(lw, ej_build_var(lw->builder, initial)) : NULL;
+    return initial ? ej_wrap(lw, ej_build_declare(lw->builder, initial)) : NULL;
 }
 
 bool ej_warn_of_truncation(ej_lowering *lw, ej_dtype from, ej_value target) {
     ej_dtype to = ej_value_type(lw->builder, target).dtype;
     if (!ej_dtype_is_float(from) || ej_dtype_is_float(to) || !to) return true;
-    return ej_keep(
-        lw, PyObject_CallMethod(lw->frame->function->definition, "warn", "IN", lw->frame->line,
-                                PyUnicode_FromFormat("storing %s in %s loses its fraction",
-                                                     ej_dtype_name(from), ej_dtype_name(to))));
+    PyObject *warning =
+        ej_keep(lw, Py_BuildValue("(OIN)", lw->frame->function, lw->frame->line,
+                                  PyUnicode_FromFormat("storing %s in %s loses its fraction",
+                                                       ej_dtype_name(from), ej_dtype_name(to))));
+    return warning && PyList_Append(lw->warnings, warning) == 0;
 }
+
+static bool store(ej_lowering *lw, PyObject *target, PyObject *place, PyObject *value);
 
 /* A number goes to every part. */
 static bool store_parts(ej_lowering *lw, PyObject *target, PyObject *aggregate, PyObject *value) {
@@ -99,15 +102,14 @@ static bool store_parts(ej_lowering *lw, PyObject *target, PyObject *aggregate, 
                        : is_repeated ? places
                                      : ej_parts_like(lw, value, names, PyTuple_GET_SIZE(places));
     for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(places); i++)
-        if (!ej_lower_store(lw, target, PyTuple_GET_ITEM(places, i), EJ_OP_STORE,
-                            is_repeated ? value : PyTuple_GET_ITEM(values, i)))
+        if (!store(lw, target, PyTuple_GET_ITEM(places, i),
+                   is_repeated ? value : PyTuple_GET_ITEM(values, i)))
             return false;
     return values;
 }
 
-bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op, PyObject *value) {
-    if (op == EJ_OP_STORE && ej_is_aggregate(place) && ej_holds_values(place))
-        return store_parts(lw, target, place, value);
+bool ej_lower_write(ej_lowering *lw, PyObject *target, PyObject *place, ej_mark named, ej_op op,
+                    PyObject *value) {
     if (!ej_has_role(place, EJ_PROXY_VALUE))
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "this cannot be assigned: expected a variable or an element of an "
@@ -119,10 +121,16 @@ bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op
     if (op == EJ_OP_STORE)
         ej_build_assign(lw->builder, to, from);
     else
-        ej_build_augment(lw->builder, op, to, from);
+        ej_build_augment(lw->builder, named, op, to, from);
     ej_dtype stored =
         op == EJ_OP_DIV ? lw->options->default_fp : ej_value_type(lw->builder, from).dtype;
     return ej_built(lw) && ej_warn_of_truncation(lw, stored, to);
+}
+
+static bool store(ej_lowering *lw, PyObject *target, PyObject *place, PyObject *value) {
+    if (ej_is_aggregate(place) && ej_holds_values(place))
+        return store_parts(lw, target, place, value);
+    return ej_lower_write(lw, target, place, (ej_mark){0}, EJ_OP_STORE, value);
 }
 
 static bool bind_name(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode) {
@@ -130,7 +138,7 @@ static bool bind_name(ej_lowering *lw, PyObject *target, PyObject *value, ej_bin
     if (mode == EJ_ALIAS) return ej_scope_define(lw, name, value);
     bool is_placeholder = PyUnicode_CompareWithASCIIString(name, "_") == 0;
     if (!visible || is_placeholder) return ej_scope_define(lw, name, ej_declare(lw, value));
-    if (mode == EJ_ASSIGN) return ej_lower_store(lw, target, visible, EJ_OP_STORE, value);
+    if (mode == EJ_ASSIGN) return store(lw, target, visible, value);
     return PyErr_Format(ej_py.KernelSyntaxError,
                         "`%U` is already a variable here; this needs a new name", name);
 }
@@ -156,7 +164,7 @@ static bool bind_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_b
     } else {
         place = ej_lower_expr(lw, target);
     }
-    return place && ej_lower_store(lw, target, place, EJ_OP_STORE, value);
+    return place && store(lw, target, place, value);
 }
 
 bool ej_lower_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_binding_mode mode) {

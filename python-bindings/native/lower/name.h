@@ -25,7 +25,9 @@ bool ej_lower_target(ej_lowering *lw, PyObject *target, PyObject *value, ej_bind
 /* Warns if a value of type `from`, written at the current line, would lose its fraction. */
 bool ej_warn_of_truncation(ej_lowering *lw, ej_dtype from, ej_value target);
 
-/* Assigns, or with an op other than EJ_OP_STORE, augments. */
-bool ej_lower_store(ej_lowering *lw, PyObject *target, PyObject *place, ej_op op, PyObject *value);
+/* Assigns a number. With an op other than EJ_OP_STORE it augments, and needs the mark from between
+ * the place and the value. */
+bool ej_lower_write(ej_lowering *lw, PyObject *target, PyObject *place, ej_mark named, ej_op op,
+                    PyObject *value);
 
 #endif

@@ -12,7 +12,7 @@
 #include "python-bindings/native/lower/proxy.h"
 
 static bool lower_assignment(ej_lowering *lw, PyObject *node) {
-    PyObject *source = EJ_AST(node, value), *value = ej_lower_expr(lw, source),
+    PyObject *source = EJ_AST(node, value), *value = ej_lower_to_read(lw, source),
              *targets = EJ_AST(node, targets);
     bool is_alias = lw->static_node == source;
     if (!is_alias) value = ej_settle(lw, value);
@@ -31,12 +31,14 @@ static bool lower_assignment(ej_lowering *lw, PyObject *node) {
 
 static bool lower_augmented(ej_lowering *lw, PyObject *node) {
     PyObject *target = EJ_AST(node, target), *place = ej_lower_expr(lw, target);
+    ej_mark named = ej_build_mark(lw->builder);
     PyObject *value = place ? ej_lower_operand(lw, EJ_AST(node, value)) : NULL;
     if (value && ej_is_struct(place))
         return PyErr_Format(ej_py.KernelSyntaxError,
                             "a struct cannot be updated atomically; update its members, or write "
                             "this out as in `a = a + b`");
-    return value && ej_lower_store(lw, target, place, ej_operator_op(EJ_AST(node, op)), value);
+    return value &&
+           ej_lower_write(lw, target, place, named, ej_operator_op(EJ_AST(node, op)), value);
 }
 
 static bool lower_annotated(ej_lowering *lw, PyObject *node) {

@@ -43,11 +43,47 @@ Test(builder, literals_have_the_default_types) {
                      "return i64(n) + i64(3000000000), f64(n) / f64(2.0)");
 }
 
-Test(builder, a_float_literal_keeps_its_precision_until_it_is_stored) {
+Test(builder, a_float_literal_keeps_its_precision_until_its_type_is_stated) {
     text_expect_lowering("kernel k(x: f64) { return x * 0.1, [0.1, x], x * f32(0.1) }",
                          "return x * f64(0.1), [f64(0.1), x], x * f64(0.10000000149011612)");
     text_expect_lowering("kernel k(x: f64) { var h = 0.1; return x * h }",
-                         "var v0 = 0.1; return x * f64(v0)");
+                         "var v0 = f64(0.1); return x * v0");
+    text_expect_lowering("kernel k(x: f64) { var h: f32 = 0.1; return x * h }",
+                         "var v0 = 0.1; return x * f64(f32(v0))");
+    text_expect_lowering("kernel k(x: f64) { return x * (1.0 / 4 + 0.1) }", "return x * f64(0.35)");
+}
+
+Test(builder, a_literal_that_meets_both_floats_is_rounded_for_the_narrow_one) {
+    text_expect_lowering("kernel k(x: f64, y: f32) { let h = sqrt(0.1); return x * h, y * h }",
+                         "let t0 = sqrt(f64(0.1)); return x * t0, y * f32(t0)");
+}
+
+Test(builder, a_func_is_copied_only_for_literals_that_meet_a_wider_float) {
+    ej_module *module = text_parse("func half(h) { return h / 2 }\n"
+                                   "kernel k(x: f64, y: f32) { return x * half(y), x * half(0.1) }",
+                                   NULL);
+    cr_expect_eq(module->funcs.count, 3);
+    text_expect_round_trip(module);
+    ej_module_destroy(module);
+    module = text_parse("func half(h) { return h / 2 }\n"
+                        "kernel k(x: f64, y: f32) { return x * half(y), y * half(0.1) }",
+                        NULL);
+    cr_expect_eq(module->funcs.count, 2);
+    ej_module_destroy(module);
+}
+
+Test(builder, a_variable_that_starts_as_a_literal_takes_the_widest_type_stored_in_it) {
+    text_expect_lowering("kernel k(n: i64) { var s = 1; s += n; return s }",
+                         "var v0 = i64(1); v0 = v0 + n; return v0");
+    text_expect_lowering("kernel k(x: f32) { var s = 1; s += x; return s }",
+                         "var v0 = 1.0; v0 = v0 + x; return v0");
+    text_expect_lowering("kernel k(n: i64) { var s: i32 = 1; s += n; return s }",
+                         "var v0 = 1; v0 = v0 + i32(n); return v0");
+}
+
+Test(builder, augmented_assignment_reads_its_target_before_its_value) {
+    text_expect_lowering("kernel k(a: array(i32, 0)) { a[] *= atomic_add(a[], 1) }",
+                         "let t0 = a[]; let t1 = atomic_add(a[], 1); a[] = t0 * t1");
 }
 
 Test(builder, scalars_broadcast_and_other_shapes_must_match) {

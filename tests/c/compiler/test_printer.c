@@ -131,7 +131,7 @@ Test(printer, constants_keep_every_bit_under_any_default_types) {
 
 Test(printer, a_constant_under_a_cast_stays_rounded) {
     ej_module *module =
-        text_parse("func f(x) { return f64(x) }\nkernel k() { return f(0.1) }", NULL);
+        text_parse("func f(x: f32) { return f64(x) }\nkernel k() { return f(0.1) }", NULL);
     ej_pass_inline(module, &(ej_options){0});
     ej_pass_prune(module, &(ej_options){0});
     text_expect_body(module, "return f64(f32(0.1))");

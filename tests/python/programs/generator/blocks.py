@@ -2,7 +2,7 @@
 
 import re
 
-from programs.datatypes import U32, U64, StructType, Type
+from programs.datatypes import F64, I64, U1, U32, U64, StructType, Type
 from programs.generator import places, updates
 from programs.generator.arrays import Content, Kind
 from programs.generator.expressions import (
@@ -37,7 +37,9 @@ def block(scope, size):
         compound = {_branch: nests and 8, _for: loops and 4, _while: loops and 3}
         simple = {
             _declare: 5,
+            _declare_as_literal: 1,
             _assign: has_locals and 8,
+            _update_twice: has_locals and 1,
             _exchange: has_locals and scope.may_store and 1.5,
             updates.any_update: scope.may_store and 6,
             _call: scope.may_store and any(not func.is_pure for func in funcs) and 4,
@@ -57,6 +59,16 @@ def _declare(scope):
     value = expression(scope.sometimes_uniform(0.3), kind, _depth_for(kind))
     scope.readable[name] = scope.writable[name] = kind
     return [f"{name} = {value}"]
+
+
+def _declare_as_literal(scope):
+    """A variable that starts as a literal, and is then given a wider value."""
+    dice, name = scope.dice, scope.program.fresh("x")
+    kind = Type(dice.pick(I64, U64, F64))
+    start = dice.pick(0, 3, *[0.5] * kind.dtype.is_float)
+    value = expression(scope, kind, 1)
+    scope.readable[name] = scope.writable[name] = kind
+    return [f"{name} = {start}", f"{name} = ti.max({name}, {value})"]
 
 
 def _depth_for(kind):
@@ -81,6 +93,19 @@ def _assign(scope):
     if dice.chance(0.15):
         return updates.observe_value(scope, f"ti.atomic_{atomic}({place}, {value})", kind)
     return [updates.atomic_statement(scope, atomic, place, value)]
+
+
+def _update_twice(scope):
+    """An augmented assignment whose value changes its target, which must have been read by then."""
+    place, kind = _local_place(scope)
+    if kind.dtype.is_float or kind.dtype is U1:
+        return _assign(scope)
+    arrays = [a for a in scope.loop.arrays(Use.OWNED) if a.element == kind]
+    if arrays and scope.may_store:
+        array = scope.dice.pick(*arrays)
+        place = places.element_at(scope, array, places.indices_for(scope, array), writes=True)
+    symbol = scope.dice.pick(*"+-*^")
+    return [f"{place} {symbol}= ti.atomic_add({place}, {expression(scope, kind, 0)})"]
 
 
 def _exchange(scope):

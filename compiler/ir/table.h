@@ -1,6 +1,6 @@
 /* A hash table from byte strings to pointers, in an arena. */
-#ifndef EJ_COMPILER_TEXT_TABLE_H
-#define EJ_COMPILER_TEXT_TABLE_H
+#ifndef EJ_COMPILER_TABLE_H
+#define EJ_COMPILER_TABLE_H
 
 #include "base/arena.h"
 #include "base/bytes.h"

@@ -1,4 +1,4 @@
-#include "compiler/text/table.h"
+#include "compiler/ir/table.h"
 
 #include <string.h>
 
