@@ -82,6 +82,7 @@ def test_an_update_stays_atomic_if_its_value_writes_other_elements():
     assert out.tolist() == [2 * even, 2 * odd, 100 * even, 100 * odd]
 
 
+@pytest.mark.usefixtures("target")
 def test_a_shared_variable_that_the_value_changes_gives_pythons_total():
     @ti.kernel
     def compute() -> ti.i32:

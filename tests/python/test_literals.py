@@ -65,9 +65,17 @@ def via_a_tuple(x):
 
 @pytest.mark.parametrize(
     "function",
-    [via_a_default, via_a_keyword, via_a_result, with_a_counter, via_branches, via_functions]
-    + [via_a_tuple],
+    [
+        via_a_default,
+        via_a_keyword,
+        via_a_result,
+        with_a_counter,
+        via_branches,
+        via_functions,
+        via_a_tuple,
+    ],
 )
+@pytest.mark.usefixtures("target")
 def test_what_is_computed_from_literals_is_as_precise_as_in_python(function, monkeypatch):
     expected = list(map(function, DOUBLES.tolist()))
     for helper in (scaled, halved, pick):
@@ -102,9 +110,9 @@ def test_the_math_library_keeps_literals_precise():
     def compute(x: ti.f64) -> ti.types.vector(10, ti.f64):
         return results(x)
 
-    ti.init(arch=ti.cfg.arch, default_fp=ti.f64)
+    ti.init(arch=ti.cpu, default_fp=ti.f64)
     expected = compute(1.3).to_numpy()
-    ti.init(arch=ti.cfg.arch, default_fp=ti.f32)
+    ti.init(arch=ti.cpu, default_fp=ti.f32)
     np.testing.assert_allclose(compute(1.3).to_numpy(), expected, rtol=1e-14)
 
 
@@ -186,7 +194,7 @@ def test_literals_that_meet_no_f64_stay_f32(capfd):
         count += 0.1
         return y * ti.math.mix(x, count, 0.3)
 
-    ti.init(arch=ti.cfg.arch, show="lowered", offline_cache=False)
+    ti.init(arch=ti.cpu, show="lowered", offline_cache=False)
     compute(1, 1)
     text = "".join(capfd.readouterr())
     assert text.count("func ") == 1 and text.count("f64") == 3  # y, the result, and one cast
@@ -257,6 +265,7 @@ def test_a_variable_that_starts_as_a_literal_holds_what_it_is_given(function, na
     assert out[0] == function(WIDE[name])
 
 
+@pytest.mark.usefixtures("target")
 def test_a_parallel_reduction_widens():
     @ti.kernel
     def reduce(whole: AnyArray, real: AnyArray) -> tuple[ti.i64, ti.i64, ti.f64, ti.f64]:
@@ -354,7 +363,7 @@ def test_an_error_that_widening_does_not_mend_is_reported():
         first, second = 0, 0
         first += x
         second += x
-        print(ti.sin(first), ti.sin(second), missing)  # noqa: F821
+        print(ti.sin(first), ti.sin(second), missing)
 
     with pytest.raises(ti.KernelNameError, match="missing"):
         compute(1)
@@ -369,7 +378,7 @@ def test_a_kernel_is_lowered_again_only_if_a_variable_widens(capsys):
         second += first
         a[0] = second
 
-    ti.init(arch=ti.cfg.arch, offline_cache=False)
+    ti.init(arch=ti.cpu, offline_cache=False)
     for numpy_type, builds in ((np.int32, 1), (np.int8, 1), (np.int64, 2)):
         compute(np.zeros(1, numpy_type))
         assert capsys.readouterr().out.count("lowering") == builds
