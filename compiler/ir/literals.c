@@ -19,7 +19,8 @@
 typedef struct copy {
     ej_func *func, *original;
     struct copy *next; /* of the same original */
-    bool has_changed;
+    bool is_classified, has_changed;
+    bool is_reentered; /* by recursion, before it was classified; so its results count as typed */
 } copy;
 
 typedef struct {
@@ -76,18 +77,24 @@ static ej_literal_kind kind_of(const widener *w, const ej_node *node) {
 }
 
 static ej_literal_kind kind_of_arithmetic(const widener *w, const ej_node *node) {
-    ej_literal_kind kind = EJ_LITERAL_NONE;
+    ej_literal_kind kind = EJ_LITERAL_WHOLE;
     for (uint32_t i = node->op == EJ_OP_SELECT; i < node->operand_count; i++) {
-        if (!kind_of(w, node->operands[i])) return EJ_LITERAL_NONE;
-        kind = EJ_MAX(kind, kind_of(w, node->operands[i]));
+        ej_literal_kind operand = kind_of(w, node->operands[i]);
+        if (!operand) return EJ_LITERAL_NONE;
+        if (operand == EJ_LITERAL_FLOAT) kind = EJ_LITERAL_FLOAT;
     }
     return ej_keeps_literals(node->op, kind) ? kind : EJ_LITERAL_NONE;
 }
 
-/* What a func returns as a call's result. NULL if it is recursive, since those are not followed. */
-static ej_node *returned_as(const ej_node *result) {
+static bool may_return_untyped(const widener *w, const ej_func *func) {
+    const copy *made = w->funcs.items[func->id].as_copy;
+    return made && !made->is_reentered;
+}
+
+/* What the callee returns as this result, or NULL if that counts as typed. */
+static ej_node *returned_as(const widener *w, const ej_node *result) {
     const ej_func *callee = result->operands[0]->callee;
-    return callee->is_recursive ? NULL : ej_func_return(callee)->operands[result->number];
+    return may_return_untyped(w, callee) ? ej_func_return(callee)->operands[result->number] : NULL;
 }
 
 static void classify(widener *w, ej_func *func);
@@ -97,6 +104,7 @@ static copy *make_copy(widener *w, ej_func *original) {
     ej_func *func = ej_func_create(w->module, original->name);
     func->param_count = original->param_count;
     func->has_tasks = original->has_tasks;
+    func->is_recursive = original->is_recursive;
     ej_node **copies = (ej_node **)ej_heap_alloc(w->module->node_ids * sizeof *copies);
     ej_append_copies(&(ej_cursor){w->module, &func->body, 0}, &original->body, copies);
     free((void *)copies);
@@ -107,7 +115,7 @@ static copy *make_copy(widener *w, ej_func *original) {
 
 /* Points a call at the copy that suits its arguments. */
 static void choose_copy(widener *w, ej_node *call) {
-    if (call->callee->is_recursive || w->module->node_ids > EJ_MAX_NODES) return;
+    if (w->module->node_ids > EJ_MAX_NODES) return;
     const copy *earlier = w->funcs.items[call->callee->id].as_copy;
     ej_func *original = earlier ? earlier->original : call->callee;
     ej_bytes key = {0};
@@ -121,6 +129,9 @@ static void choose_copy(widener *w, ej_node *call) {
         for (uint32_t i = 0; i < call->operand_count; i++)
             w->nodes.items[func->body.items[i]->id].kind = kind_of(w, call->operands[i]);
         classify(w, func);
+        (*slot)->is_classified = true;
+    } else if (!(*slot)->is_classified) {
+        (*slot)->is_reentered = (*slot)->has_changed = true;
     }
     call->callee = (*slot)->func;
 }
@@ -136,7 +147,7 @@ static void classify_node(ej_node *node, void *user) {
     } else if (node->op == EJ_OP_CAST) {
         if (!ej_dtype_is_float(node->operands[0]->type)) facts->kind = EJ_LITERAL_WHOLE;
     } else if (node->op == EJ_OP_RESULT) {
-        facts->kind = returned_as(node) ? kind_of(w, returned_as(node)) : EJ_LITERAL_NONE;
+        facts->kind = returned_as(w, node) ? kind_of(w, returned_as(w, node)) : EJ_LITERAL_NONE;
     } else if (node->op == EJ_OP_VAR) {
         facts->kind = facts->is_assigned_typed ? EJ_LITERAL_NONE : EJ_LITERAL_FLOAT;
     } else if (is_in_variable(node)) {
@@ -187,7 +198,6 @@ static void join(widener *w, const ej_node *a, const ej_node *b) {
 /* The untyped node whose type an operand must have, or NULL if there is none. */
 static const ej_node *receiver_of(const widener *w, const ej_node *node, uint32_t operand) {
     if (node->op == EJ_OP_CALL) {
-        if (node->callee->is_recursive) return NULL;
         node = node->callee->body.items[operand];
     } else if (is_arithmetic(node) ? node->op == EJ_OP_SELECT && !operand
                                    : !is_in_variable(node) || node->op == EJ_OP_LOAD ||
@@ -201,7 +211,8 @@ static void connect(ej_node *node, void *user) {
     widener *w = user;
     if (w->nodes.items[node->id].kind && is_in_variable(node))
         join(w, ej_access_storage(node), node);
-    if (w->nodes.items[node->id].kind && node->op == EJ_OP_RESULT) join(w, returned_as(node), node);
+    if (w->nodes.items[node->id].kind && node->op == EJ_OP_RESULT)
+        join(w, returned_as(w, node), node);
     if (node->op == EJ_OP_CAST && kind_of(w, node->operands[0]) &&
         ej_dtype_is_wider_float(node->type, w->default_fp))
         meet(root_of(w, node->operands[0]), node->type);
@@ -225,7 +236,7 @@ static void retype_operand(widener *w, const ej_func *func, const ej_cursor *at,
     if (!is_untyped || !ej_dtype_is_float(operand->type) || operand->op == EJ_OP_VAR ||
         node->op == EJ_OP_CAST)
         return;
-    bool goes_to_caller = node->op == EJ_OP_RETURN && w->funcs.items[func->id].as_copy;
+    bool goes_to_caller = node->op == EJ_OP_RETURN && may_return_untyped(w, func);
     const ej_node *receiver = goes_to_caller ? operand : receiver_of(w, node, position);
     node->operands[position] =
         ej_append_cast(at, operand, receiver ? type_of_set(w, receiver) : w->default_fp);
@@ -267,8 +278,7 @@ static void list_copies(widener *w) {
 bool ej_widen_literals(ej_module *module, ej_dtype default_fp) {
     widener w = {module, default_fp};
     grow(&w);
-    EJ_EACH(func, module->funcs)
-        if ((*func)->is_recursive || *func == module->kernel) classify(&w, *func);
+    classify(&w, module->kernel);
     bool has_room = module->node_ids <= EJ_MAX_NODES;
     if (has_room) {
         EJ_EACH(func, w.done) ej_region_walk(&(*func)->body, connect, &w);
@@ -276,7 +286,7 @@ bool ej_widen_literals(ej_module *module, ej_dtype default_fp) {
             w.has_changed = false;
             retype(&w, *func, &(*func)->body);
             copy *made = w.funcs.items[(*func)->id].as_copy;
-            if (made) made->has_changed = w.has_changed;
+            if (made) made->has_changed |= w.has_changed;
         }
         list_copies(&w);
     }

@@ -47,7 +47,7 @@ def _adopt(value: Any) -> Any:
     if not isinstance(value, numbers.Real | np.bool_):
         raise TypeError(f"a struct holds numbers, vectors, matrices and structs, but got {value!r}")
     number = wrap(value)
-    return _native.cast(number, type(number)) if _native.in_kernel() else number
+    return Matrix([number])[0] if _native.in_kernel() else number  # as a literal of the kernel's
 
 
 def _convert(value: Any, kind: Any) -> Any:

@@ -128,6 +128,23 @@ def test_a_vector_of_the_default_float_keeps_literals_precise():
     assert compute(3) == 3 * 0.1
 
 
+def test_a_literal_keeps_its_precision_through_recursion():
+    @ti.func
+    def deeper(depth, k, x):
+        return series(depth - 1, k * k, x) if depth else 0, k / 3
+
+    @ti.real_func
+    def series(depth: ti.i32, k, x) -> ti.f64:
+        rest, _ = deeper(depth, k, x)
+        return k * x + rest
+
+    @ti.kernel
+    def compute(x: ti.f64, y: ti.f32) -> ti.types.vector(2, ti.f64):
+        return ti.Vector([series(2, 0.1, x), series(0, y, x)])
+
+    assert list(compute(1, 0.1)) == pytest.approx([0.1101, float(np.float32(0.1))], rel=1e-15)
+
+
 def test_a_stated_type_rounds_a_literal():
     @ti.func
     def as_parameter(k: ti.f32):
@@ -329,6 +346,17 @@ def test_a_variable_given_by_reference_widens():
         return total
 
     assert compute(math.pi) == 0.1 + math.pi
+
+
+def test_the_members_of_a_struct_with_no_type_widen():
+    @ti.kernel
+    def compute(value: ti.f64, count: ti.i64) -> ti.f64:
+        totals = ti.Struct(value=0.0, count=0)
+        totals.value += value
+        totals.count += count
+        return totals.value + totals.count
+
+    assert compute(0.25, 2**40) == 2**40 + 0.25
 
 
 def test_a_stated_or_computed_type_stays():
