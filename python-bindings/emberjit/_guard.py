@@ -62,8 +62,16 @@ _HARMLESS = """
     __get__ __set__ __len__ __hash__ __dir__ __repr__ __format__ __dlpack__ __dlpack_device__ size
     dim ndimension numel nelement stride storage_offset element_size data_ptr get_device
     untyped_storage is_contiguous is_floating_point is_complex is_conj is_neg is_inference is_pinned
-    has_names register_hook requires_grad_ detach_ record_stream result_type empty_like zeros_like
-    ones_like full_like rand_like randn_like new_empty new_zeros new_ones new_full tofile
+    has_names register_hook requires_grad_ detach_ record_stream result_type tofile
+""".split()
+# These make an array of the same form as their first argument.
+_MAKE_ALIKE = """
+    empty_like zeros_like ones_like full_like rand_like randn_like new_empty new_zeros new_ones
+    new_full new_tensor
+""".split()
+# These may give a view of an object that is not known here to be an array.
+_WRAPPERS = """
+    array asarray asanyarray ascontiguousarray asfortranarray from_dlpack frombuffer as_tensor
 """.split()
 _PRINTER = os.sep + "arrayprint.py"
 
@@ -96,6 +104,8 @@ def _memory_of(value: Any) -> Memory | None:
     if isinstance(value, np.ndarray):
         address = value.__array_interface__["data"][0]
         return Memory(address, value.dtype, value.shape, value.strides, False, value)
+    if isinstance(value, np.flatiter):
+        return _memory_of(value.base)
     if isinstance(value, Scalar):
         return _memory_of(value.cell)
     if isinstance(value, Matrix):
@@ -163,6 +173,8 @@ def _access(
         operation = arguments.pop(0).__name__
     if name == "__getitem__" and (view := _indexed(*arguments)) is not None:
         arguments = [view]
+    if name in _MAKE_ALIKE:
+        del arguments[:1]
     if name in _TAKE_A_FORM:
         del arguments[1:]
     target, is_updated = _targets(name, arguments, keywords, result, is_torch)
@@ -172,10 +184,14 @@ def _access(
     is_copy = name in _COPIES and len(read) == 1 and not is_updated
     if target is not None:
         return Access(title, read + written * is_updated, written, operation, is_copy)
+    is_literal = given and isinstance(given[0], list | tuple | range | int | float | np.generic)
+    if name in _WRAPPERS and not (read or is_literal):
+        return None
     results = [x for x in _leaves([result]) if x is not None]
     made = [x for x in memories_in(results) if not any(map(x.overlaps, read))]
     is_array = [isinstance(x, np.ndarray) or is_tensor(x) for x in results]
     escapes = not all(is_array) or (not results and result is not None)
+    escapes = escapes and bool(read)
     if any(isinstance(x, Scalar) for x in given) and escapes:
         title = f"`{operation}`"
     return Access(title, read, made, operation, is_copy, escapes) if made or escapes else None
@@ -275,7 +291,7 @@ class Guard:
             return
         with _observer.suspended():
             keywords = dict(keywords or {})
-            if any(map(self._is_watched, memories_in([arguments, *keywords.values()]))):
+            if any(map(self._is_watched, memories_in([arguments, *keywords.values(), result]))):
                 access = _access(name, arguments, keywords, result, is_torch)
                 if access and not _is_printing():
                     self._report(access)

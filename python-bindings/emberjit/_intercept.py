@@ -28,7 +28,7 @@ _SPECIAL_METHODS = """
 _RAW_ACCESS = "flat", "data", "ctypes"
 # These use no values, or only pass the call on. `resize` would count the interceptor's reference.
 _LEFT_ALONE = """
-    _get_implementing_args implement_array_function can_cast result_type empty_like
+    _get_implementing_args implement_array_function can_cast result_type
     may_share_memory shares_memory resize setflags
 """.split()
 
@@ -40,6 +40,8 @@ def _methods() -> Iterator[tuple[type, str, Any, Any]]:
             is_public = isinstance(method, MethodDescriptorType) and not name.startswith("_")
             if (is_public or name in special) and name not in _LEFT_ALONE:
                 yield kind, name, method, _native.Interceptor(method, name)
+    assign = vars(np.flatiter)["__setitem__"]  # x.flat[i] = v does what x.put(i, v) does
+    yield np.flatiter, "__setitem__", assign, _native.Interceptor(assign, "put")
     for name in _RAW_ACCESS:
         plain = vars(np.ndarray)[name]
         replaced = property(_native.Interceptor(plain.__get__, name), plain.__set__)

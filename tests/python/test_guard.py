@@ -58,13 +58,15 @@ NUMPY = {
     """,
     "copies": """
         x.copy(); np.array(x); imported_array(x); np.copy(x); copy.copy(x); copy.deepcopy(x);
-        y[:] = x; np.copyto(y, x); x.astype('d'); np.asarray(x, 'd'); np.array([x]); ti.Vector(x)
+        y[:] = x; np.copyto(y, x); x.astype('d'); np.asarray(x, 'd'); np.array([x]); ti.Vector(x);
+        np.float64(x)
     """,
     "reads": """
         x + 1; -x; x > 1; x == y; x**2; np.float32(2) * x; np.where(y > 0, x, y); np.sort(y + x);
         np.concatenate([x, y]); np.eye(4) @ x; np.eye(4).dot(x); x[[0]]; np.isnan(early);
         np.einsum('i,i->i', x, y); np.interp(x, [0, 1], [0, 1]); np.cumsum(x); np.round(x)
     """,
+    "escapes reads writes": "x.flat[:] = 0",
     "escapes": """
         x[0]; early[0]; x.max(); np.max(x); np.mean(x); x.any(); x.item(0); x.tolist(); max(x);
         float(x[:1].reshape(())); bool(x[:1]); np.linalg.norm(x); x @ y; np.count_nonzero(x);
@@ -73,7 +75,8 @@ NUMPY = {
     """,
     "": """
         x[1:]; x.shape; len(x); x.T; x.reshape(2, 2); np.asarray(x); x.ravel(); str(x); repr(x);
-        np.zeros_like(x); np.shares_memory(x, y); y.max(); x.astype('f', copy=False); f'{x}'
+        np.zeros_like(x); np.shares_memory(x, y); y.max(); x.astype('f', copy=False); f'{x}';
+        np.asarray(type('Holder', (), {'__array__': lambda *_, x=x, **__: x})())
     """,
 }
 TORCH = {
@@ -164,6 +167,7 @@ def test_numpy_works_as_before_and_is_left_as_it_was():
             warnings.simplefilter("always")
             np.log(x)
         assert [warning.filename for warning in caught] == [__file__]
+        assert type("Mine", (np.float32,), {})(2) == np.int8(2) == pickle.loads(pickle.dumps(x[2]))
         grown = np.zeros(2)
         grown.resize(3)
     assert before[:2] == (dict(vars(np.ndarray)), dict(vars(np.ufunc)))

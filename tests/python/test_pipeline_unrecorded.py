@@ -98,7 +98,12 @@ def test_a_view_that_was_made_before_the_recording(refuses):
 
 
 def test_a_limit_on_an_output_after_its_stage(refuses):
-    refuses(two_stages(after=lambda x, y, out: clamp(out)), "`b/out` is changed after")  # here
+    def tick(x):
+        out = ti.abs(annotate.input_tensors("a", {"x": x}))
+        clamp(annotate.output_tensors("a", {"out": out}))  # here
+
+    refuses(tick, "`a/out` is changed after its stage")
+    refuses(two_stages(after=lambda x, y, out: clamp(out)), "or to a copy")  # here
 
 
 def test_a_test_of_what_an_input_was_copied_from(refuses):
@@ -161,6 +166,19 @@ def test_a_flag_that_stays_off_is_no_constant(refuses, way):
         annotate.output_tensors("a", {"out": out})
 
     refuses(tick, "would be saved as a constant", "NumPy's")
+
+
+@pytest.mark.parametrize("convert", [lambda mask: mask, np.int32])
+def test_a_mask_that_is_made_before_the_stage_is_no_constant(refuses, convert):
+    def tick(x):
+        x = x.copy()
+        is_finite = np.isfinite(x)
+        out = own(zeros())
+        annotate.input_tensors("a", {"x": x})
+        ti.select(convert(is_finite), x, 0, out=out)  # here
+        annotate.output_tensors("a", {"out": out})
+
+    refuses(tick, "is made before the stage on each tick")
 
 
 def test_state_that_a_limit_replaces(refuses):
@@ -276,6 +294,18 @@ def test_logging_and_a_simulator(tmp_path):
         log.append(float(np.clip(out, -1, 1).sum() + x[0]))
 
     assert_replays(tmp_path, lambda: two_stages(zeros, logging, logging, simulating))
+
+
+def test_constants_that_are_made_in_the_stage(tmp_path):
+    gains = floats(SIZE)
+
+    def tick(x):
+        out = annotate.input_tensors("a", {"x": own(x)}) * 2
+        for constant in np.ones_like(x), np.float32(range(SIZE)), np.tanh(gains)[::-1], gains[:]:
+            accumulate(constant, out)
+        return annotate.output_tensors("a", {"out": ti.max(out, [1.0] * SIZE)})
+
+    assert_replays(tmp_path, lambda: tick)
 
 
 def test_a_simulators_temporary_arrays_are_freed_at_once(tmp_path):

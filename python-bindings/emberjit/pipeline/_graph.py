@@ -73,8 +73,9 @@ class Graph:
         edge = self._origins.source(port)
         if edge or not self.tick or port.kind not in (Kind.STATE, Kind.MEMBER):
             return edge
-        first = next(x for x in stage.program.inputs if x.name == port.name)
-        if _has_state_output(stage.last, port) or digest(first.values) != digest(port.values):
+        last = next(x for x in stage.last.inputs if x.name == port.name)
+        is_same = last.memory == port.memory and digest(last.values) == digest(port.values)
+        if _has_state_output(stage.last, port) or not is_same:
             raise ExportError(
                 f"its state `{port.name}` was changed outside the stages; pass on what the stage "
                 f"left, or declare it with input_tensors{port.place}"
@@ -110,6 +111,12 @@ class Graph:
             stage.given[now.name].add(before, now, outputs)
         buffers = zip(stage.program.buffers, stage.last.buffers, program.buffers)
         for number, (first, last, buffer) in enumerate(buffers):
+            if (use := buffer.constant) and buffer.ancestors != last.ancestors:
+                raise ExportError(
+                    f"{use.array} of {use.user} would be saved as a constant, but is made before "
+                    "the stage on each tick, perhaps from an input; make it once or in the stage, "
+                    f"or declare it with input_tensors{use.place}"
+                )
             if buffer.carried:
                 stage.carried[number].add(first, last, buffer, self._origins)
         self._computed = self._computed or made_anew(stage.last, program)

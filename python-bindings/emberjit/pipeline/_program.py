@@ -113,6 +113,8 @@ class Buffer:
     is_written: bool = False
     is_read_first: bool = False
     memories: set[Memory] = dataclasses.field(default_factory=set)
+    # If it is a constant: itself, or the arrays that NumPy or PyTorch made it from in the stage.
+    ancestors: set[Memory] = dataclasses.field(default_factory=set)
 
 
 def state_output(name: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from emberjit import _guard, _native, _observer
 from emberjit._guard import Access, Guard
 from emberjit._memory import Memory
-from emberjit._ndarray import integers
+from emberjit._ndarray import Array, integers
 from emberjit.pipeline._errors import ExportError, Use, caller
 from emberjit.pipeline._graph import Graph
 from emberjit.pipeline._outside import Outside
@@ -219,6 +219,10 @@ class Recorder(_native.RecorderBase):
         """An eager operation has memory of its own."""
         if self._trace:
             self._trace.kept.append(owner)
+
+    def convert(self, array: Array) -> None:
+        """An eager operation has made this from a list or a vector."""
+        self._note(Access("a conversion", [], [Memory.of(array)], "fill"))
 
     def create(self, storage: _native.Storage) -> None:
         if self._trace and (memory := Memory.of(storage)).size_bytes:

@@ -81,6 +81,8 @@ class Trace:
         self._foreign: list[Port] = []  # inputs that are not ndarrays or fields
         self._made_outside: list[tuple[Memory, Use, Dependence]] = []  # which steps then used
         self._frozen: list[tuple[Use, object]] = []
+        # For each array that unrecorded work made in the stage: the older ones that it came from.
+        self._ancestors = MemoryMap[set[Memory]]()
         self._unwatchable: str | None = None
         self._updates: dict[str, Memory] = {}
         self._modules: dict[int, tuple[object, dict[str, Memory]]] = {}
@@ -229,9 +231,21 @@ class Trace:
         arguments = Argument("the target", target), Argument("the source", source, target.dtype)
         self._steps.append(Step(title, place, None, arguments))
 
+    def _ancestors_of(self, memories: Iterable[Memory]) -> set[Memory]:
+        found: set[Memory] = set()
+        for memory in memories:
+            made = self._ancestors.overlapping(memory)
+            found.update(*(older for _, older in made))
+            if not any(known.covers(memory) for known, _ in made):
+                found.add(memory)
+        return found
+
     def note_unrecorded(self, access: Access, is_on_its_thread: bool, sets_all: bool) -> None:
         """Work that is done while the stage is open, but is no step of it."""
         found = self._outside.note(access, sets_all)
+        ancestors = self._ancestors_of(access.read)
+        for memory in access.written:
+            self._ancestors[memory] = ancestors
         for memory in filter(self.regions.find, access.written):
             self.refuse(
                 f"{access.title} writes {self.name_of(memory)}, and the bundle would lack that; do "
@@ -322,8 +336,16 @@ class Trace:
         ports = MemoryMap((x.memory, x) for x in self._inputs.values() if x.kind is not Kind.MEMBER)
         for memory, use, made in self._made_outside:
             is_input = any(known.covers(memory) for known, _ in ports.overlapping(memory))
-            if not is_input and self.regions[memory] not in scratch:
+            if is_input or self.regions[memory] in scratch:
+                continue
+            if not self.is_written(memory):
                 self._refuse_frozen(use, made)
+                continue
+            self.refuse(
+                f"{use.user} may keep or use what it finds in {use.array}, and the bundle would "
+                "lack the work that put it there; do that in the stage, or to a copy"
+                f"{use.place}\nIt is written by {made.story}"
+            )
 
     def close(self, backend: Backend, scratch: Iterable[Memory], is_dry: bool) -> Program:
         """In a dry run, or if a model stands for it, it has ports and no steps."""
@@ -356,6 +378,10 @@ class Trace:
         self._check_made_outside(declared)
         layout = Layout(program, self.regions, declared)
         layout.lay_out(self._steps)
+        given = MemoryMap((port.memory, port) for port in inputs)
+        for buffer in program.buffers:
+            saved = [x for x in buffer.memories if buffer.constant and not given.overlapping(x)]
+            buffer.ancestors = self._ancestors_of(saved)
         allowed = declared | layout.with_ports
         for region in self.regions:
             if (use := region.writer) and region.initial is not None and region not in allowed:

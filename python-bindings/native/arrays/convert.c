@@ -52,6 +52,8 @@ ej_dtype ej_dtype_of_numpy_type(PyObject *object) {
     return PyArray_DescrCheck(object) ? dtype_of((PyArray_Descr *)object) : EJ_VOID;
 }
 
+PyTypeObject *ej_numpy_class_of(ej_dtype dtype) { return (PyTypeObject *)numpy_classes[dtype]; }
+
 PyObject *ej_numpy_type_of(ej_dtype dtype) {
     return (PyObject *)PyArray_DescrFromType(numpy_numbers[dtype]);
 }

@@ -20,6 +20,7 @@ bool ej_is_numpy_dtype(PyObject *object);
 /* For a NumPy dtype or scalar class; EJ_VOID for anything else, with no exception. */
 ej_dtype ej_dtype_of_numpy_type(PyObject *object);
 PyObject *ej_numpy_type_of(ej_dtype dtype);
+PyTypeObject *ej_numpy_class_of(ej_dtype dtype); /* such as np.float32; borrowed */
 
 /* False, with no exception, unless it is a NumPy array whose type and rank kernels can take. */
 bool ej_array_from_numpy(PyObject *object, ej_array *array);

@@ -12,12 +12,12 @@
 static PyObject *listener;
 static _Thread_local bool is_listening; /* it is not told of its own calls */
 
-static bool tell(PyObject *name, PyObject *arguments, PyObject *keywords, PyObject *result) {
+static bool tell(const char *name, PyObject *arguments, PyObject *keywords, PyObject *result) {
     if (!listener || is_listening) return true;
     PyObject *told = Py_NewRef(listener);
     is_listening = true;
     PyObject *answer =
-        PyObject_CallFunctionObjArgs(told, name, arguments, keywords ?: Py_None, result, NULL);
+        PyObject_CallFunction(told, "sOOO", name, arguments, keywords ?: Py_None, result);
     is_listening = false;
     Py_DECREF(told);
     Py_XDECREF(answer);
@@ -29,11 +29,25 @@ static getbufferproc plain_get_buffer;
 static PySequenceMethods plain_sequence;
 
 static int get_buffer(PyObject *array, Py_buffer *view, int flags) {
-    PyObject *call = Py_BuildValue("s(O)", "data", array);
-    bool is_told =
-        call && tell(PyTuple_GET_ITEM(call, 0), PyTuple_GET_ITEM(call, 1), NULL, Py_True);
-    Py_XDECREF(call);
+    PyObject *arguments = PyTuple_Pack(1, array);
+    bool is_told = arguments && tell("data", arguments, NULL, Py_True);
+    Py_XDECREF(arguments);
     return is_told ? plain_get_buffer(array, view, flags) : -1;
+}
+
+/* A class such as np.float64 converts a whole array too, and its constructor is no attribute that
+ * can be replaced. */
+static struct {
+    PyTypeObject *class;
+    newfunc plain_new;
+} numbers[EJ_DTYPE_COUNT];
+
+static PyObject *new_number(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
+    int dtype = 1;
+    while (!PyType_IsSubtype(class, numbers[dtype].class)) dtype++;
+    PyObject *result = numbers[dtype].plain_new(class, arguments, keywords);
+    if (result && !tell("astype", arguments, NULL, result)) Py_CLEAR(result);
+    return result;
 }
 
 static PyObject *listen_to_numpy(PyObject *Py_UNUSED(module), PyObject *next) {
@@ -41,9 +55,15 @@ static PyObject *listen_to_numpy(PyObject *Py_UNUSED(module), PyObject *next) {
     if (!plain_get_buffer) {
         plain_get_buffer = array->tp_as_buffer->bf_getbuffer;
         plain_sequence = *array->tp_as_sequence;
+        for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++) {
+            numbers[dtype].class = ej_numpy_class_of((ej_dtype)dtype);
+            numbers[dtype].plain_new = numbers[dtype].class->tp_new;
+        }
     }
     Py_XSETREF(listener, next == Py_None ? NULL : Py_NewRef(next));
     array->tp_as_buffer->bf_getbuffer = listener ? get_buffer : plain_get_buffer;
+    for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++)
+        numbers[dtype].class->tp_new = listener ? new_number : numbers[dtype].plain_new;
     /* Putting __getitem__ back restores the slot for a mapping, but not that for a sequence. */
     if (!listener) *array->tp_as_sequence = plain_sequence;
     Py_RETURN_NONE;
@@ -83,7 +103,8 @@ static void interceptor_dealloc(PyObject *self) {
 
 static PyObject *interceptor_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
     PyObject *result = PyObject_Call(SELF->original, arguments, keywords);
-    if (result && !tell(SELF->name, arguments, keywords, result)) Py_CLEAR(result);
+    if (result && !tell(PyUnicode_AsUTF8(SELF->name), arguments, keywords, result))
+        Py_CLEAR(result);
     return result;
 }
 
@@ -155,7 +176,7 @@ bool ej_intercept_init(PyObject *module) {
         {"redirect", redirect, METH_VARARGS,
          "Sends a built-in function's calls to its interceptor, which the caller keeps, or stops."},
         {"set_type_attribute", set_type_attribute, METH_VARARGS,
-         "Does setattr on np.ndarray or np.ufunc."},
+         "Does setattr on a built-in type of NumPy's."},
         {0}};
     return PyModule_AddType(module, &interceptor_class) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;

@@ -158,7 +158,7 @@ static bool read_constant(operation *self, uint32_t slot) {
     ej_eager_constant_fini(&constant);
     if (!array) return refuse_again(self);
     Py_SETREF(*object, array);
-    return read_array(self, slot);
+    return EJ_RECORD("convert", "(O)", array) && read_array(self, slot);
 }
 
 static bool read_operands(operation *self) {
