@@ -2,36 +2,24 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-struct ej_arena_chunk {
-    struct ej_arena_chunk *next;
-};
 
 /* Chunks double, so that a small artifact takes little and a large kernel calls malloc rarely. */
 enum { FIRST_CHUNK_BYTES = 1024, LARGEST_CHUNK_BYTES = 1 << 20 };
-
-void *ej_heap_alloc(size_t size_bytes) {
-    void *memory = calloc(1, EJ_MAX(size_bytes, 1));
-    if (!memory) abort();
-    return memory;
-}
-
-void *ej_heap_resize(void *memory, size_t size_bytes) {
-    void *moved = realloc(memory, EJ_MAX(size_bytes, 1));
-    if (!moved) abort();
-    return moved;
-}
 
 void *ej_arena_alloc(ej_arena *arena, size_t size_bytes) {
     size_bytes = ej_align_up(size_bytes, 8);
     if (!arena->next || size_bytes > arena->left_bytes) {
         size_t usual = EJ_MIN(EJ_MAX(arena->total_bytes, FIRST_CHUNK_BYTES), LARGEST_CHUNK_BYTES);
         size_t room = EJ_MAX(size_bytes, usual);
-        struct ej_arena_chunk *chunk = ej_heap_alloc(sizeof *chunk + room);
-        chunk->next = arena->chunks;
-        *arena = (ej_arena){chunk, (char *)(chunk + 1), room, arena->total_bytes + room};
+        ej_chunk *chunk = ej_heap_alloc(sizeof *chunk + room), *first = arena->chunks ?: chunk;
+        if (chunk == first) {
+            ej_chunks_watch(first, arena);
+        } else {
+            chunk->next = first->next;
+            first->next = chunk;
+        }
+        *arena = (ej_arena){first, (char *)(chunk + 1), room, arena->total_bytes + room};
     }
     void *memory = arena->next;
     arena->next += size_bytes;
@@ -57,17 +45,21 @@ char *ej_arena_format(ej_arena *arena, const char *format, ...) {
 }
 
 void ej_arena_fini(ej_arena *arena) {
-    while (arena->chunks) {
-        struct ej_arena_chunk *next = arena->chunks->next;
-        free(arena->chunks);
-        arena->chunks = next;
-    }
+    ej_chunks_release(arena->chunks);
     *arena = (ej_arena){0};
 }
 
+/* A vector doubles, and the arena still holds each of its earlier sizes. */
+ej_status ej_arena_require_growth(ej_arena *arena, ej_diag *diag) {
+    if (arena->has_room_to_grow) return EJ_OK;
+    ej_status status = ej_heap_require(arena->total_bytes, diag);
+    arena->has_room_to_grow = status == EJ_OK;
+    return status;
+}
+
 void *ej_vec_grow(ej_arena *arena, const void *items, uint32_t *capacity, size_t item_bytes) {
-    uint32_t old = *capacity;
-    *capacity = old ? 2 * old : 4;
-    void *grown = ej_arena_alloc(arena, *capacity * item_bytes);
+    uint32_t old = *capacity, wanted = old ? 2 * old : 4;
+    void *grown = ej_arena_alloc(arena, wanted * item_bytes);
+    *capacity = wanted;
     return old ? memcpy(grown, items, old * item_bytes) : grown;
 }

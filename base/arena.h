@@ -1,12 +1,12 @@
 /* Arenas: memory that is handed out in pieces and released whole, and vectors that grow in it.
- *
- * Running out of heap for these small allocations aborts. Nothing a user writes gets there, because
- * the size of a kernel is limited; users' arrays are allocated elsewhere, and fail cleanly. */
+ * No allocation gives NULL: base/heap.h says what happens when memory runs out. */
 #ifndef EJ_BASE_ARENA_H
 #define EJ_BASE_ARENA_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/heap.h"
 
 #define EJ_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define EJ_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -21,15 +21,12 @@ static inline size_t ej_align_up(size_t size, size_t alignment) {
     return (size + alignment - 1) / alignment * alignment;
 }
 
-/* calloc and realloc that never give NULL. */
-void *ej_heap_alloc(size_t size_bytes);
-void *ej_heap_resize(void *memory, size_t size_bytes);
-
 /* Zero-initialise to begin. */
 typedef struct {
-    struct ej_arena_chunk *chunks;
+    ej_chunk *chunks;
     char *next;
     size_t left_bytes, total_bytes;
+    bool has_room_to_grow; /* as found since it took its last chunk */
 } ej_arena;
 
 /* Zeroed memory, aligned to 8 bytes. Never NULL. */
@@ -38,6 +35,10 @@ void *ej_arena_copy(ej_arena *arena, const void *data, size_t size_bytes);
 char *ej_arena_format(ej_arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void ej_arena_fini(ej_arena *arena);
+
+/* For a loop with no guard that fills an arena: ej_heap_require of as much as any of its vectors
+ * could next ask for. It costs one test, unless the arena has grown. */
+ej_status ej_arena_require_growth(ej_arena *arena, ej_diag *diag);
 
 #define EJ_NEW(arena, type, count) ((type *)ej_arena_alloc(arena, sizeof(type) * (count)))
 

@@ -12,11 +12,20 @@ void ej_bytes_fini(ej_bytes *bytes) {
     *bytes = (ej_bytes){0};
 }
 
+static bool make_room(ej_bytes *bytes, size_t size, void *(*resize)(void *, size_t)) {
+    if (bytes->data && bytes->size + size < bytes->capacity) return true;
+    size_t capacity = EJ_MAX(2 * bytes->capacity, bytes->size + size + 256);
+    char *data = resize(bytes->data, capacity);
+    if (!data) return false;
+    data[bytes->size] = '\0';
+    *bytes = (ej_bytes){data, bytes->size, capacity};
+    return true;
+}
+
+bool ej_bytes_reserve(ej_bytes *bytes, size_t size) { return make_room(bytes, size, realloc); }
+
 void *ej_bytes_extend(ej_bytes *bytes, size_t size) {
-    if (!bytes->data || bytes->size + size >= bytes->capacity) {
-        bytes->capacity = EJ_MAX(2 * bytes->capacity, bytes->size + size + 256);
-        bytes->data = ej_heap_resize(bytes->data, bytes->capacity);
-    }
+    make_room(bytes, size, ej_heap_resize);
     void *added = memset(bytes->data + bytes->size, 0, size + 1);
     bytes->size += size;
     return added;

@@ -25,6 +25,9 @@ static inline ej_span ej_bytes_span(const ej_bytes *bytes) {
     return (ej_span){bytes->data, bytes->size};
 }
 
+/* Makes room, so that appending `size` bytes allocates nothing. False if the heap has none. */
+bool ej_bytes_reserve(ej_bytes *bytes, size_t size);
+
 /* Appends `size` zeros and gives their address, valid until the next write. */
 void *ej_bytes_extend(ej_bytes *bytes, size_t size);
 void ej_bytes_append(ej_bytes *bytes, const void *data, size_t size);

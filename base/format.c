@@ -40,3 +40,8 @@ void ej_format_values(ej_bytes *out, const char *format, const uint64_t *values,
     }
     ej_bytes_append(out, format, strlen(format));
 }
+
+size_t ej_format_most_bytes(const char *format, size_t count) {
+    enum { MOST_VALUE_BYTES = 1400 }; /* the 309 digits of a double, and 999 decimals */
+    return strlen(format) + count * MOST_VALUE_BYTES;
+}

@@ -16,4 +16,7 @@ bool ej_conversion_takes_float(char letter);
  * is not valid or has no value stays as it is. */
 void ej_format_values(ej_bytes *out, const char *format, const uint64_t *values, size_t count);
 
+/* No call of ej_format_values with this format appends more. */
+size_t ej_format_most_bytes(const char *format, size_t count);
+
 #endif

@@ -2,9 +2,10 @@
 
 #include <pthread.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+
+#include "base/heap.h"
 
 /* A main thread has 8 MiB by default, so that most calls stay where they are. */
 enum { NEEDED_BYTES = 6 << 20, MADE_BYTES = 16 << 20, GUARD_BYTES = 64 << 10 };
@@ -40,14 +41,14 @@ static size_t bytes_left(void) {
     return left < in_use.size_bytes ? left : 0;
 }
 
-void ej_call_with_stack(void (*work)(void *user), void *user) {
+ej_status ej_call_with_stack(void (*work)(void *user), void *user, ej_diag *diag) {
     if (bytes_left() >= NEEDED_BYTES) {
         work(user);
-        return;
+        return EJ_OK;
     }
     void *made = mmap(NULL, MADE_BYTES, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (made == MAP_FAILED) abort(); /* as when the heap is exhausted */
+    if (made == MAP_FAILED) return ej_heap_fail(diag);
     mprotect(made, GUARD_BYTES, PROT_NONE);
     ucontext_t caller, callee;
     getcontext(&callee);
@@ -58,6 +59,24 @@ void ej_call_with_stack(void (*work)(void *user), void *user) {
     in_use = (extent){(uintptr_t)made, MADE_BYTES};
     starting = (job){work, user};
     swapcontext(&caller, &callee);
+    starting = (job){0};
     in_use = outer;
     munmap(made, MADE_BYTES);
+    return EJ_OK;
+}
+
+typedef struct {
+    job job;
+    ej_diag *diag;
+    ej_status status;
+} guarded_job;
+
+static void start_guarded(void *user) {
+    guarded_job *g = user;
+    g->status = ej_heap_guard(g->job.work, g->job.user, g->diag);
+}
+
+ej_status ej_call_guarded(void (*work)(void *user), void *user, ej_diag *diag) {
+    guarded_job g = {{work, user}, diag};
+    return ej_call_with_stack(start_guarded, &g, diag) ?: g.status;
 }

@@ -131,7 +131,6 @@ static ej_status read_member(ej_description *d, const ej_yaml *name, const ej_ya
 }
 
 static ej_status find_yaml(ej_description *d, const char *path, ej_diag *diag) {
-    d->path = path;
     DIR *folder = opendir(path);
     if (!folder) return EJ_OK;
     uint32_t count = 0;
@@ -415,8 +414,22 @@ static ej_status read_bundle(ej_description *d, ej_diag *diag) {
     return has_feedback ? read_initial_values(&r, diag) : EJ_OK;
 }
 
+typedef struct {
+    ej_description *description;
+    ej_diag *diag;
+    ej_status status;
+} request;
+
+static void serve(void *user) {
+    request *r = user;
+    r->status = read_bundle(r->description, r->diag);
+}
+
 ej_status ej_description_read(const char *path, ej_description *d, ej_diag *diag) {
-    return find_yaml(d, path, diag) ?: read_bundle(d, diag);
+    d->path = path;
+    EJ_TRY(ej_heap_require(0, diag));
+    request r = {d, diag};
+    return find_yaml(d, path, diag) ?: ej_heap_guard(serve, &r, diag) ?: r.status;
 }
 
 void ej_description_fini(ej_description *d) {

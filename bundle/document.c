@@ -26,11 +26,12 @@ typedef struct {
 static ej_status advance(parsing *p, ej_diag *diag) {
     yaml_event_delete(&p->event);
     if (yaml_parser_parse(&p->parser, &p->event)) return EJ_OK;
+    if (p->parser.error == YAML_MEMORY_ERROR) return ej_heap_fail(diag);
     ej_yaml place = {.line = (uint32_t)p->parser.problem_mark.line + 1};
     if (p->parser.error == YAML_READER_ERROR)
         for (size_t i = 0; i < EJ_MIN(p->parser.problem_offset, p->text.size); i++)
             place.line += ((const char *)p->text.data)[i] == '\n';
-    return EJ_YAML_FAIL(&place, "this is not YAML: %s", p->parser.problem ?: "out of memory");
+    return EJ_YAML_FAIL(&place, "this is not YAML: %s", p->parser.problem);
 }
 
 static const char *keep(parsing *p, const yaml_char_t *text) {
@@ -120,11 +121,24 @@ static ej_status take_document(parsing *p, const ej_yaml **root, ej_diag *diag) 
     return EJ_OK;
 }
 
+typedef struct {
+    parsing *parsing;
+    const ej_yaml **root;
+    ej_diag *diag;
+    ej_status status;
+} request;
+
+static void serve(void *user) {
+    request *r = user;
+    r->status = take_document(r->parsing, r->root, r->diag);
+}
+
 ej_status ej_yaml_parse(ej_span text, ej_arena *arena, const ej_yaml **root, ej_diag *diag) {
     parsing p = {.text = text, arena};
-    if (!yaml_parser_initialize(&p.parser)) abort(); /* as an arena does */
+    if (!yaml_parser_initialize(&p.parser)) return ej_heap_fail(diag);
     yaml_parser_set_input_string(&p.parser, text.size ? text.data : "", text.size);
-    ej_status status = take_document(&p, root, diag);
+    request r = {&p, root, diag};
+    ej_status status = ej_heap_guard(serve, &r, diag) ?: r.status;
     yaml_event_delete(&p.event);
     yaml_parser_delete(&p.parser);
     return status;

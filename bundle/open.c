@@ -266,6 +266,7 @@ ej_status ej_pipeline_create(const ej_description *d, const ej_pipeline_options 
     if (options->cpu_max_num_threads < 0 || options->cuda_device < 0)
         return ej_fail(diag, EJ_ERROR_ARGUMENT,
                        "cpu_max_num_threads and cuda_device cannot be negative");
+    EJ_TRY(ej_heap_require(d->arena.total_bytes, diag)); /* for what it keeps of each port */
     ej_pipeline *p = ej_heap_alloc(sizeof *p);
     p->machine.pool = ej_pool_create(options->cpu_max_num_threads);
     p->stage_count = d->stages.count;

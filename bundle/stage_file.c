@@ -70,12 +70,16 @@ ej_status ej_stage_file_read(ej_span stored, ej_arena *arena, ej_stage_file *fil
                        format, abi, EJ_STAGE_FORMAT, EJ_KERNEL_ABI);
 
     for (uint32_t left = ej_read_at_most(&reader, EJ_MAX_STAGE_BUFFERS); left && !reader.failed;
-         left--)
+         left--) {
+        EJ_TRY(ej_arena_require_growth(arena, diag));
         read_buffer(&reader, arena, file);
+    }
     file->input_count = ej_read_at_most(&reader, EJ_MAX_PORTS);
     uint32_t port_count = file->input_count + ej_read_at_most(&reader, EJ_MAX_PORTS);
-    for (uint32_t i = 0; i < port_count && !reader.failed; i++)
+    for (uint32_t i = 0; i < port_count && !reader.failed; i++) {
+        EJ_TRY(ej_arena_require_growth(arena, diag));
         read_port(&reader, arena, file, i < file->input_count);
+    }
     for (uint32_t left = ej_read_at_most(&reader, MOST_PROGRAMS); left; left--) {
         const char *target = ej_read_string(&reader);
         EJ_PUSH(arena, file->programs, (ej_stored_program){target, ej_read_blob(&reader)});

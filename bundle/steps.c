@@ -154,6 +154,7 @@ ej_status ej_steps_load(ej_steps *steps, const char *stage_name, const ej_stage_
     for (uint32_t left = ej_read_count(&in.reader); left; left--)
         EJ_TRY(load_code(&in, stage_name, diag));
     for (uint32_t left = ej_read_count(&in.reader); left && !in.reader.failed; left--) {
+        EJ_TRY(ej_arena_require_growth(arena, diag));
         ej_bundle_step step = {(ej_bundle_step_kind)ej_read_at_most(&in.reader, EJ_BUNDLE_COPY)};
         (step.kind == EJ_BUNDLE_LAUNCH ? read_launch : read_transfer)(&in, &step);
         if (step.kind == EJ_BUNDLE_LAUNCH || step.size_bytes) EJ_PUSH(arena, steps->list, step);

@@ -52,8 +52,25 @@ sqlite3_stmt *ej_database_query(ej_database *database, const char *sql,
     return query;
 }
 
+/* Readers copy a row's blobs, under the store's lock. Fetching each here also tells SQLite's own
+ * lack of memory from a damaged row. */
+static bool has_room_for_row(sqlite3_stmt *row) {
+    size_t size_bytes = 0;
+    for (int column = 0; column < sqlite3_column_count(row); column++) {
+        if (sqlite3_column_type(row, column) != SQLITE_BLOB) continue;
+        if (!sqlite3_column_blob(row, column) &&
+            sqlite3_errcode(sqlite3_db_handle(row)) == SQLITE_NOMEM)
+            return false;
+        size_bytes += (size_t)sqlite3_column_bytes(row, column);
+    }
+    return ej_heap_require(size_bytes, NULL) == EJ_OK;
+}
+
 bool ej_database_next(ej_database *database, sqlite3_stmt *query) {
-    if (!database->error && sqlite3_step(query) == SQLITE_ROW) return true;
+    if (!database->error && sqlite3_step(query) == SQLITE_ROW) {
+        if (has_room_for_row(query)) return true;
+        check(database, SQLITE_NOMEM);
+    }
     check(database, sqlite3_reset(query)); /* which repeats the error of the step */
     return false;
 }
@@ -207,6 +224,6 @@ ej_status ej_database_use(ej_database *database, ej_database_access access, ej_d
     }
     database->is_given_up = database->choice != EJ_DATABASE_OWN && !database->connection;
     if (!reason) return EJ_OK;
-    return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot use the cache in %s: %s", database->folder->path,
-                   reason);
+    return ej_fail(diag, database->error == SQLITE_NOMEM ? EJ_ERROR_MEMORY : EJ_ERROR_SYSTEM,
+                   "cannot use the cache in %s: %s", database->folder->path, reason);
 }

@@ -66,6 +66,9 @@ typedef struct {
 
 static bool write_item(const ej_store_item *item, void *user) {
     export *out = user;
+    out->pack.is_out_of_memory =
+        ej_heap_require(3 * (item->artifact.data.size + item->stages.size), NULL) != EJ_OK;
+    if (out->pack.is_out_of_memory) return false;
     ej_bytes record = {0};
     ej_bytes_append(&record, &item->id, sizeof item->id);
     ej_write_string(&record, item->kernel_name);
@@ -94,6 +97,7 @@ static ej_status write_pack(ej_store *store, int descriptor, const char *path, u
     }
     ej_pack_write_header(&out.pack);
     ej_status status = ej_store_each_item(store, write_item, &out, diag);
+    if (out.pack.is_out_of_memory) status = ej_heap_fail(diag);
     ej_pack_write_record(&out.pack, (ej_span){0});
     bool has_failed = ferror(out.pack.file);
     has_failed |= fclose(out.pack.file) != 0;
@@ -128,6 +132,7 @@ ej_status ej_pack_export(ej_store *store, const char *path, uint64_t *entries, e
 /* ---- Reading ---------------------------------------------------------------------------- */
 
 static ej_status damaged(const ej_pack *pack, ej_diag *diag) {
+    if (pack->is_out_of_memory) return ej_heap_fail(diag);
     if (ferror(pack->file)) return cannot("read", pack->path, diag);
     return ej_fail(diag, EJ_ERROR_ARGUMENT, "the pack %s is damaged or cut short", pack->path);
 }
@@ -138,7 +143,15 @@ static bool read_record(ej_pack *pack, ej_arena *arena, ej_span *record) {
     bool is_whole = read_exactly(pack->file, &size, sizeof size);
     while (is_whole && read.size < size) {
         size_t part = EJ_MIN(size - read.size, READ_BYTES);
-        is_whole = read_exactly(pack->file, ej_bytes_extend(&read, part), part);
+        pack->is_out_of_memory = !ej_bytes_reserve(&read, part);
+        is_whole =
+            !pack->is_out_of_memory && read_exactly(pack->file, ej_bytes_extend(&read, part), part);
+    }
+    pack->is_out_of_memory |= ej_heap_require(read.size, NULL) != EJ_OK;
+    if (pack->is_out_of_memory) {
+        ej_bytes_fini(&read);
+        *record = (ej_span){0};
+        return false;
     }
     *record = (ej_span){ej_arena_copy(arena, read.data, read.size), read.size};
     ej_hash stored;

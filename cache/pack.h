@@ -15,6 +15,7 @@ typedef struct {
     FILE *file;
     const char *path; /* for messages */
     ej_hash checksum; /* of the last record */
+    bool is_out_of_memory;
 } ej_pack;
 
 /* A pack is a header, records, and an empty record. A failure shows in `ferror`. */

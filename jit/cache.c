@@ -49,6 +49,7 @@ static ej_status render(const ej_cache_entry *entry, ej_span stored, ej_emit_kin
         return ej_fail(diag, EJ_ERROR_NAME,
                        "the cache does not hold what entry %s was compiled from", entry->id);
     if (kind == EJ_EMIT_IR) {
+        EJ_TRY(ej_heap_require(stored.size, diag));
         ej_bytes_append(out, stages.ir, strlen(stages.ir));
         return EJ_OK;
     }

@@ -25,6 +25,7 @@ ej_status ej_options_adopt(const ej_options *given, ej_options *options, ej_diag
 
 ej_status ej_context_create(const ej_options *given, ej_context **context, ej_diag *diag) {
     *context = NULL;
+    EJ_TRY(ej_heap_require(0, diag));
     ej_options options;
     EJ_TRY(ej_options_adopt(given, &options, diag));
     ej_machine machine;

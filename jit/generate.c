@@ -30,7 +30,9 @@ __attribute__((constructor)) static void locate_backend(void) {
 
 ej_status ej_backend_ask(const ej_backend_request *request, ej_diag *diag) {
     const ej_backend *backend = opened_backend;
-    if (!backend) { /* Threads that race here get the same module. */
+    if (!backend) {                         /* Threads that race here get the same module. */
+        enum { LOADING_BYTES = 128 << 20 }; /* LLVM's constructors cannot report a failure */
+        EJ_TRY(ej_heap_require(LOADING_BYTES, diag));
         void *library = dlopen(backend_path, RTLD_NOW | RTLD_LOCAL);
         backend = library ? dlsym(library, EJ_BACKEND_SYMBOL) : NULL;
         if (!backend)
@@ -41,7 +43,9 @@ ej_status ej_backend_ask(const ej_backend_request *request, ej_diag *diag) {
                            backend_path);
         opened_backend = backend;
     }
-    return backend->generate(request, diag);
+    ej_status status = backend->generate(request, diag);
+    if (status == EJ_ERROR_MEMORY) ej_heap_fail(NULL); /* the module has a reserve of its own */
+    return status;
 }
 
 typedef struct {
@@ -49,13 +53,19 @@ typedef struct {
     const ej_options *options;
     ej_diag *diag;
     ej_status status;
-    ej_backend_request *request;
-} generation;
+} rewriting;
 
-static void generate(void *user) {
-    generation *g = user;
-    g->status = ej_passes_run(g->module, g->options, g->diag);
-    if (g->status == EJ_OK) g->status = ej_backend_ask(g->request, g->diag);
+static void run_passes(void *user) {
+    rewriting *r = user;
+    r->status = ej_passes_run(r->module, r->options, r->diag);
+}
+
+/* The wait for the back end polls for an interrupt, which may run anything, so it has no guard. */
+static ej_status generate(ej_module *module, const ej_backend_request *request, ej_diag *diag) {
+    rewriting r = {module, request->options, diag};
+    EJ_TRY(ej_call_guarded(run_passes, &r, diag));
+    EJ_TRY(r.status);
+    return ej_backend_ask(request, diag);
 }
 
 static ej_status read_artifact(const ej_bytes *stored, ej_arena *arena, ej_artifact *artifact,
@@ -67,9 +77,7 @@ static ej_status read_artifact(const ej_bytes *stored, ej_arena *arena, ej_artif
 ej_status ej_generate_artifact(ej_module *module, const ej_options *options, ej_bytes *stored,
                                ej_diag *diag) {
     ej_backend_request request = {module, options, .products = {[EJ_PRODUCT_ARTIFACT] = stored}};
-    generation g = {module, options, diag, .request = &request};
-    ej_call_with_stack(generate, &g);
-    return g.status;
+    return generate(module, &request, diag);
 }
 
 ej_status ej_render_bitcode(ej_span bitcode, ej_emit_kind kind, ej_bytes *out, ej_diag *diag) {
@@ -88,12 +96,14 @@ ej_status ej_context_load(ej_context *context, ej_span artifact, ej_code **code,
 
 /* Rewrites a stored artifact with its cubin, so that loading it compiles nothing. */
 static ej_status add_cubin(ej_device *device, ej_bytes *stored, ej_diag *diag) {
+    EJ_TRY(ej_heap_require(4 * stored->size, diag));
     ej_arena arena = {0};
     ej_artifact artifact;
     ej_bytes cubin = {0}, whole = {0};
     ej_status status = read_artifact(stored, &arena, &artifact, diag)
                            ?: ej_program_assemble(device, artifact.image, &cubin, diag);
     artifact.cubin = ej_bytes_span(&cubin);
+    if (status == EJ_OK) status = ej_heap_require(3 * (stored->size + cubin.size), diag);
     if (status == EJ_OK) ej_artifact_write(&artifact, &whole);
     ej_bytes_fini(stored);
     *stored = whole;
@@ -108,9 +118,7 @@ ej_status ej_context_compile(ej_context *context, ej_module *module, ej_bytes *a
                                   .products = {[EJ_PRODUCT_ARTIFACT] = artifact},
                                   &context->machine.interrupt};
     if (ej_store_folder(context->store)) request.products[EJ_PRODUCT_BITCODE] = bitcode;
-    generation g = {module, &context->options, diag, .request = &request};
-    ej_call_with_stack(generate, &g);
-    EJ_TRY(g.status);
+    EJ_TRY(generate(module, &request, diag));
     if (context->machine.device) EJ_TRY(add_cubin(context->machine.device, artifact, diag));
     return ej_context_load(context, ej_bytes_span(artifact), code, diag);
 }

@@ -74,24 +74,23 @@ static ej_location *locate_sites(const ej_code *code, const ej_module *module) {
     return locations;
 }
 
-/* Both walks recurse as deep as the module nests. */
+/* Printing recurses as deep as the module nests. */
 typedef struct {
     const ej_module *module;
-    ej_hash hash;
-    ej_bytes text;
+    ej_bytes text, bitcode, *stages;
 } walk;
 
-static void hash_module(void *user) {
-    ((walk *)user)->hash = ej_module_hash(((walk *)user)->module);
-}
-static void print_module(void *user) {
-    ej_text_print(((walk *)user)->module, &((walk *)user)->text);
+static void write_stages(void *user) {
+    walk *w = user;
+    ej_text_print(w->module, &w->text);
+    ej_stages_write(&(ej_stages){w->text.data, ej_bytes_span(&w->bitcode)}, w->stages);
 }
 
 /* Compiles a copy, so that what is shown does not depend on what the cache has. */
 static ej_status show(const ej_context *context, const ej_module *module, ej_diag *diag) {
     double began_ms = ej_clock_ms() - 1e-3 * (double)ej_miss_elapsed_us();
-    ej_module *copy = ej_module_clone(module);
+    ej_module *copy;
+    EJ_TRY(ej_module_clone(module, &copy, diag));
     ej_bytes text = {0};
     ej_status status =
         ej_show_module(copy, &context->options, context->options.show, began_ms, &text, diag);
@@ -127,18 +126,16 @@ static ej_status load_or_claim(ej_context *context, filling *fill, ej_code **cod
 
 static ej_status compile(ej_context *context, ej_module *module, filling *fill, ej_code **code,
                          ej_diag *diag) {
-    ej_bytes bitcode = {0};
-    walk ir = {module};
+    walk ir = {module, .stages = &fill->stages};
     int64_t began_us = ej_store_now_us();
-    ej_status status = ej_context_compile(context, module, &fill->artifact, &bitcode, code, diag);
+    ej_status status =
+        ej_context_compile(context, module, &fill->artifact, &ir.bitcode, code, diag);
     fill->item.artifact = (ej_stored_artifact){ej_bytes_span(&fill->artifact),
                                                EJ_MAX(ej_store_now_us() - began_us, 0)};
-    if (status == EJ_OK && ej_store_folder(context->store)) {
-        ej_call_with_stack(print_module, &ir);
-        ej_stages_write(&(ej_stages){ir.text.data, ej_bytes_span(&bitcode)}, &fill->stages);
+    if (status == EJ_OK && ej_store_folder(context->store) &&
+        ej_call_guarded(write_stages, &ir, NULL) == EJ_OK) /* an entry can do without them */
         fill->item.stages = ej_bytes_span(&fill->stages);
-    }
-    ej_bytes_fini(&bitcode);
+    ej_bytes_fini(&ir.bitcode);
     ej_bytes_fini(&ir.text);
     return status;
 }
@@ -147,11 +144,11 @@ ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *sou
                       ej_span record, ej_miss *miss, ej_compiled *compiled, ej_diag *diag) {
     *compiled = (ej_compiled){0};
     ej_miss_explain(miss, context);
-    walk lowered = {module};
-    ej_call_with_stack(hash_module, &lowered);
-    filling fill = {{configured(context, lowered.hash), .kernel_name = miss->kernel_name,
+    ej_hash lowered = {0};
+    ej_status status = ej_module_hash_guarded(module, &lowered, diag);
+    filling fill = {{configured(context, lowered), .kernel_name = miss->kernel_name,
                      .target = ej_options_target_name(&context->options)}};
-    ej_status status = shows(context) ? show(context, module, diag) : EJ_OK;
+    if (status == EJ_OK && shows(context)) status = show(context, module, diag);
     if (status == EJ_OK) status = load_or_claim(context, &fill, &compiled->code, diag);
     if (status != EJ_OK) goto done;
     ej_cache_miss told = {miss->kernel_name, miss->reason, miss->cause, !compiled->code,
@@ -162,6 +159,9 @@ ej_status ej_jit_fill(ej_context *context, ej_module *module, const ej_hash *sou
     compiled->site_locations = locate_sites(compiled->code, module);
 
     ej_stored_manifest manifest;
+    if (source_key &&
+        ej_heap_require(2 * (record.size + locations_bytes(compiled->code)), NULL) != EJ_OK)
+        source_key = NULL; /* the kernel runs, and is lowered again in the next process */
     if (source_key) {
         ej_span locations = {compiled->site_locations, locations_bytes(compiled->code)};
         ej_manifest_write(&(ej_manifest){fill.item.id, locations, record}, &fill.manifest);

@@ -73,12 +73,14 @@ static ej_status specialise(const ej_kernel *kernel, ej_module *module, const va
 static ej_status obtain(const ej_kernel *kernel, const variant *wanted, ej_compiled *compiled,
                         ej_diag *diag) {
     ej_context *context = kernel->context;
-    if (kernel->module)
-        return specialise(kernel, ej_module_clone(kernel->module), wanted, NULL, compiled, diag);
+    ej_module *module;
+    if (kernel->module) {
+        EJ_TRY(ej_module_clone(kernel->module, &module, diag));
+        return specialise(kernel, module, wanted, NULL, compiled, diag);
+    }
 
     ej_hash key = source_key_of(kernel, wanted);
     if (ej_jit_find(context, key, NULL, NULL, compiled)) return EJ_OK;
-    ej_module *module;
     ej_status status =
         ej_text_parse(kernel->text, kernel->name, ej_context_options(context), &module, diag);
     if (status == EJ_OK) status = specialise(kernel, module, wanted, &key, compiled, diag);
@@ -142,6 +144,8 @@ static ej_status finish(ej_kernel *made, ej_kernel **kernel, ej_diag *diag) {
 ej_status ej_kernel_from_text(ej_context *context, const char *file_name, const char *text,
                               size_t size_bytes, const char *kernel_name, ej_kernel **kernel,
                               ej_diag *diag) {
+    *kernel = NULL;
+    EJ_TRY(ej_heap_require(size_bytes, diag));
     ej_kernel *made = ej_heap_alloc(sizeof *made);
     made->context = context;
     made->file_name = ej_arena_format(&made->arena, "%s", file_name ? file_name : "<text>");
@@ -153,7 +157,8 @@ ej_status ej_kernel_from_text(ej_context *context, const char *file_name, const 
 ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag) {
     FILE *file = fopen(path, "re");
     if (!file) return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot open %s: %s", path, strerror(errno));
-    while (!feof(file) && !ferror(file) && text->size <= EJ_MAX_TEXT_BYTES) {
+    while (!feof(file) && !ferror(file) && text->size <= EJ_MAX_TEXT_BYTES &&
+           ej_bytes_reserve(text, BUFSIZ)) {
         char part[BUFSIZ];
         ej_bytes_append(text, part, fread(part, 1, sizeof part, file));
     }
@@ -163,6 +168,8 @@ ej_status ej_read_text_file(const char *path, ej_bytes *text, ej_diag *diag) {
     else if (text->size > EJ_MAX_TEXT_BYTES)
         status = ej_fail(diag, EJ_ERROR_LIMIT, "%s is over the limit of %d MiB", path,
                          EJ_MAX_TEXT_BYTES >> 20);
+    else if (!feof(file))
+        status = ej_heap_fail(diag);
     fclose(file);
     return status;
 }
@@ -223,7 +230,7 @@ static ej_status add_derivative(const derivation *d, const char *path, uint32_t 
 static ej_status derive(const derivation *d) {
     const ej_options *options = ej_context_options(d->primal->context);
     if (d->primal->module)
-        *d->module = ej_module_clone(d->primal->module);
+        EJ_TRY(ej_module_clone(d->primal->module, d->module, d->diag));
     else
         EJ_TRY(ej_text_parse(d->primal->text, d->primal->name, options, d->module, d->diag));
     ej_module *module = *d->module;
@@ -243,6 +250,8 @@ static void derive_on_stack(void *user) { ((derivation *)user)->status = derive(
 ej_status ej_kernel_differentiate(const ej_kernel *kernel, ej_derivative kind,
                                   const char *const *paths, size_t count, ej_kernel **derivative,
                                   ej_diag *diag) {
+    *derivative = NULL;
+    EJ_TRY(ej_heap_require(kernel->text.size, diag));
     ej_kernel *made = ej_heap_alloc(sizeof *made);
     made->context = kernel->context;
     if (kernel->file_name) {
@@ -252,11 +261,10 @@ ej_status ej_kernel_differentiate(const ej_kernel *kernel, ej_derivative kind,
     }
     ej_ad_mode mode = kind == EJ_DERIVATIVE_FORWARD ? EJ_AD_FORWARD : EJ_AD_REVERSE;
     derivation d = {kernel, mode, paths, count, &made->module, diag};
-    ej_call_with_stack(derive_on_stack, &d);
-    if (d.status == EJ_OK) return finish(made, derivative, diag);
+    ej_status status = ej_call_guarded(derive_on_stack, &d, diag) ?: d.status;
+    if (status == EJ_OK) return finish(made, derivative, diag);
     ej_kernel_destroy(made);
-    *derivative = NULL;
-    return ej_kernel_quote(kernel, d.status, diag);
+    return ej_kernel_quote(kernel, status, diag);
 }
 
 void ej_kernel_destroy(ej_kernel *kernel) {

@@ -135,9 +135,9 @@ static void show_deep(void *user) { ((showing *)user)->status = show_all(user); 
 ej_status ej_show_module(ej_module *module, const ej_options *options, const char *stages,
                          double began_ms, ej_bytes *out, ej_diag *diag) {
     showing s = {module, options, stages, began_ms, out, diag};
-    ej_call_with_stack(show_deep, &s);
+    ej_status status = ej_call_guarded(show_deep, &s, diag);
     ej_arena_fini(&s.arena);
     ej_bytes_fini(&s.times);
     ej_bytes_fini(&s.artifact);
-    return s.status;
+    return status ?: s.status;
 }

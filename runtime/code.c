@@ -14,7 +14,8 @@
 #include "runtime/loaded.h"
 
 static ej_status cannot_map(ej_diag *diag) {
-    return ej_fail(diag, EJ_ERROR_SYSTEM, "cannot map memory for code: %s", strerror(errno));
+    return ej_fail(diag, errno == ENOMEM ? EJ_ERROR_MEMORY : EJ_ERROR_SYSTEM,
+                   "cannot map memory for code: %s", strerror(errno));
 }
 
 static ej_status map_image(ej_code *code, ej_diag *diag) {
@@ -65,6 +66,8 @@ static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
 }
 
 ej_status ej_code_load(ej_span stored, ej_machine *machine, ej_code **code, ej_diag *diag) {
+    *code = NULL;
+    EJ_TRY(ej_heap_require(2 * stored.size, diag));
     *code = ej_heap_alloc(sizeof **code);
     (*code)->machine = machine;
     ej_status status = load(stored, *code, diag);

@@ -95,6 +95,14 @@ __attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_run *run, e
 
 /* ---- Output and faults ---- */
 
+/* Long text goes in pieces of whole lines, since a hook may copy each. */
+static char *end_of_piece(char *text) {
+    enum { PIECE_BYTES = 64 << 10 };
+    char *end = text + 1;
+    while (*end && *end != EJ_SITE_MARK && (end - text < PIECE_BYTES || end[-1] != '\n')) end++;
+    return end;
+}
+
 static void write_output(const ej_artifact *artifact, ej_launcher *launcher, char *text) {
     for (char *rest; *text; text = rest) {
         size_t site = *text == EJ_SITE_MARK ? strtoul(text + 1, &rest, 10) : SIZE_MAX;
@@ -103,7 +111,7 @@ static void write_output(const ej_artifact *artifact, ej_launcher *launcher, cha
             launcher->hooks->write(launcher, (ej_span){message, strlen(message)}, (uint32_t)site);
             rest++;
         } else {
-            rest = strchrnul(text + 1, EJ_SITE_MARK);
+            rest = end_of_piece(text);
             launcher->hooks->write(launcher, (ej_span){text, (size_t)(rest - text)}, EJ_NO_SITE);
         }
     }
@@ -113,6 +121,14 @@ static ej_status describe_fault(const ej_artifact *artifact, ej_launcher *launch
     const ej_block_header *header = launcher->block;
     if (header->fault_site == EJ_INTERRUPTED)
         return ej_fail(diag, EJ_ERROR_INTERRUPTED, "interrupted");
+    if (header->fault_site == EJ_NO_ROOM_TO_PRINT)
+        return ej_fail(diag, EJ_ERROR_MEMORY,
+                       "%s has printed more than there is memory for, and was stopped; its text is "
+                       "held until it ends, so print less in one launch",
+                       artifact->name);
+    if (header->fault_site == EJ_NO_ROOM_FOR_STACK)
+        return ej_fail(diag, EJ_ERROR_MEMORY, "there is no memory for the stack of %s",
+                       artifact->name);
     launcher->site = header->fault_site - 1;
     const ej_site *site = &artifact->sites.items[launcher->site];
     size_t slot = site->status == EJ_ERROR_INDEX && site->leaf >= 0

@@ -197,6 +197,17 @@ ej_value ej_build_call(ej_builder *b, ej_function function, const ej_value *argu
     return ej_value_of_members(b, results);
 }
 
+typedef struct {
+    const ej_module *module;
+    ej_diag *diag;
+    ej_status status;
+} verification;
+
+static void verify(void *user) {
+    verification *v = user;
+    v->status = ej_module_verify(v->module, v->diag);
+}
+
 ej_status ej_builder_finish(ej_builder *b, ej_module **module, ej_diag *diag) {
     if (b->scopes.count != 1 || b->structs.count)
         ej_build_fail(b, EJ_ERROR_SYNTAX, "a struct, func, branch or loop was begun but not ended");
@@ -211,7 +222,9 @@ ej_status ej_builder_finish(ej_builder *b, ej_module **module, ej_diag *diag) {
         ej_build_require_room(b); /* which records the error */
     if (b->has_literals && !ej_builder_failed(b)) ej_round_literals(b->module);
     ej_status status = ej_builder_status(b, diag);
-    if (status == EJ_OK && ej_module_verify(b->module, diag) != EJ_OK) {
+    verification v = {b->module, diag};
+    if (status == EJ_OK) status = ej_heap_guard(verify, &v, diag);
+    if (v.status != EJ_OK) {
         status = EJ_ERROR_SYNTAX; /* here, it is the builder's caller that has broken a rule */
         if (diag) diag->status = status;
     }

@@ -51,7 +51,11 @@ void ej_build_at(ej_builder *b, ej_location location) {
 
 /* ---- Values ---- */
 
+/* It checks the heap, since its caller may be Python, which cannot run under a guard. */
 bool ej_build_require_room(ej_builder *b) {
+    if (!ej_builder_failed(b) && (ej_arena_require_growth(&b->arena, NULL) != EJ_OK ||
+                                  ej_arena_require_growth(&b->module->arena, NULL) != EJ_OK))
+        ej_build_fail(b, EJ_ERROR_MEMORY, "there is no memory to build this kernel");
     if (EJ_MAX(b->module->node_ids, b->inlined_nodes) > EJ_MAX_NODES ||
         b->components > 8 * (size_t)EJ_MAX_NODES)
         ej_build_fail(b, EJ_ERROR_LIMIT,

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/stack.h"
+
 #define ROW(group, id, name, symbol, least, most, flags, description) \
     [EJ_OP_##id] = {name, symbol, description, least, most, flags, group},
 #define ARITHMETIC_ROW(...) ROW(EJ_GROUP_ARITHMETIC, __VA_ARGS__)
@@ -312,8 +314,14 @@ static void adopt(ej_node *node, void *user) {
         node->message = ej_arena_format(&by->module->arena, "%s", node->message);
 }
 
-ej_module *ej_module_clone(const ej_module *module) {
-    ej_module *clone = ej_module_create();
+typedef struct {
+    const ej_module *module;
+    ej_module *clone;
+} cloning;
+
+static void fill_clone(void *user) {
+    const ej_module *module = ((cloning *)user)->module;
+    ej_module *clone = ((cloning *)user)->clone;
     ej_arena *arena = &clone->arena, scratch = {0};
     clone->locations.count = 0;
     EJ_EACH(location, module->locations) EJ_PUSH(arena, clone->locations, *location);
@@ -337,7 +345,14 @@ ej_module *ej_module_clone(const ej_module *module) {
         clone->kernel = func;
     }
     ej_arena_fini(&scratch);
-    return clone;
+}
+
+ej_status ej_module_clone(const ej_module *module, ej_module **copy, ej_diag *diag) {
+    ej_module *clone = ej_module_create();
+    ej_status status = ej_call_guarded(fill_clone, &(cloning){module, clone}, diag);
+    if (status != EJ_OK) ej_module_destroy(clone);
+    *copy = status == EJ_OK ? clone : NULL;
+    return status;
 }
 
 /* Nodes and funcs are numbered in the order they are met, so that the hash ignores their ids. */
@@ -392,4 +407,18 @@ ej_hash ej_module_hash(const ej_module *module) {
     }
     ej_arena_fini(&scratch);
     return ej_hash_consume(&h.bytes);
+}
+
+typedef struct {
+    const ej_module *module;
+    ej_hash *hash;
+} hashing;
+
+static void take_hash(void *user) {
+    const hashing *h = user;
+    *h->hash = ej_module_hash(h->module);
+}
+
+ej_status ej_module_hash_guarded(const ej_module *module, ej_hash *hash, ej_diag *diag) {
+    return ej_call_guarded(take_hash, &(hashing){module, hash}, diag);
 }

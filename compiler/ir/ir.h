@@ -194,10 +194,15 @@ typedef struct {
 
 ej_module *ej_module_create(void);
 void ej_module_destroy(ej_module *module);
-ej_module *ej_module_clone(const ej_module *module);
+
+/* Leaves `copy` NULL if memory runs out. */
+ej_status ej_module_clone(const ej_module *module, ej_module **copy, ej_diag *diag);
 
 /* Covers all that decides the artifact: it includes location indices, but not their lines. */
 ej_hash ej_module_hash(const ej_module *module);
+
+/* The same, for a caller that is not under ej_call_guarded. */
+ej_status ej_module_hash_guarded(const ej_module *module, ej_hash *hash, ej_diag *diag);
 
 /* Checks the rules above, and that each value is visible where it is used. */
 ej_status ej_module_verify(const ej_module *module, ej_diag *diag);

@@ -233,6 +233,7 @@ static ej_status read_tokens(lexer *lx) {
                           .column = next_bytes(lx, 0).column,
                           .starts_line = lx->starts_line && (!opener || closer_of(opener) == '}')};
         EJ_TRY(read_word(lx, &token.word));
+        if (!ej_bytes_reserve(&lx->tokens, sizeof token)) return ej_heap_fail(lx->diag);
         ej_bytes_append(&lx->tokens, &token, sizeof token);
         if (lx->at == lx->end) return EJ_OK;
         EJ_TRY(pair_bracket(lx, index));

@@ -255,13 +255,26 @@ static ej_status finish(ej_parser *p, ej_diag *diag) {
     return p->error.status;
 }
 
+typedef struct {
+    ej_parser *parser;
+    ej_span text;
+    ej_arena *arena;
+    ej_name_list *names;
+} listing;
+
+static void list_kernels(void *user) {
+    const listing *wanted = user;
+    outline file = read_outline(wanted->parser, wanted->text);
+    if (!file.kernels.count) ej_parse_expected(wanted->parser, "a kernel");
+    EJ_EACH(name, file.kernels)
+        EJ_PUSH(wanted->arena, *wanted->names,
+                ej_arena_format(wanted->arena, "%s", (*name)->word->text));
+}
+
 ej_status ej_text_kernel_names(ej_span text, ej_arena *arena, ej_name_list *names, ej_diag *diag) {
     ej_parser p = {0};
-    outline file = read_outline(&p, text);
-    if (!file.kernels.count) ej_parse_expected(&p, "a kernel");
     *names = (ej_name_list){0};
-    EJ_EACH(name, file.kernels)
-        EJ_PUSH(arena, *names, ej_arena_format(arena, "%s", (*name)->word->text));
+    ej_heap_guard(list_kernels, &(listing){&p, text, arena, names}, &p.error);
     return finish(&p, diag);
 }
 
@@ -294,8 +307,10 @@ ej_status ej_text_parse(ej_span text, const char *kernel_name, const ej_options 
     for (;;) {
         p = (ej_parser){.options = *options};
         *module = NULL;
-        ej_call_with_stack(lower_file, &(lowering){&p, text, kernel_name, module, &inference});
-        if (!ej_inference_repeats(&inference, !*module)) break;
+        lowering wanted = {&p, text, kernel_name, module, &inference};
+        if (ej_call_guarded(lower_file, &wanted, &p.error) != EJ_OK ||
+            !ej_inference_repeats(&inference, !*module))
+            break;
         ej_module_destroy(*module);
         finish(&p, NULL);
     }

@@ -43,7 +43,7 @@ typedef enum {
     EJ_ERROR_ASSERTION,     /* any other check in a running kernel failed */
     EJ_ERROR_SYSTEM,        /* a file, the CPU or the GPU could not give what was needed */
     EJ_ERROR_INTERNAL,      /* a fault in emberjit or LLVM */
-    EJ_ERROR_MEMORY,        /* the host or the device has no room for an array */
+    EJ_ERROR_MEMORY,        /* the host or the device is out of memory */
     EJ_ERROR_INTERRUPTED    /* see ej_context_set_interrupt */
 } ej_status;
 

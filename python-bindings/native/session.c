@@ -69,7 +69,8 @@ static PyObject *start(PyObject *module, PyObject *settings) {
     if (ej_options_check_texts(&options, &diag) != EJ_OK)
         return PyErr_Format(PyExc_ValueError, "%s", diag.message);
     if (ej_context_create(&options, &context, &diag) != EJ_OK)
-        return PyErr_Format(PyExc_RuntimeError, "%s", diag.message);
+        return PyErr_Format(diag.status == EJ_ERROR_MEMORY ? PyExc_MemoryError : PyExc_RuntimeError,
+                            "%s", diag.message);
     ej_context_set_interrupt(context, is_interrupted, NULL);
     ej_context_set_printer(context, print_shown, NULL);
     PyObject *session = PyCapsule_New(context, NULL, destroy_session);

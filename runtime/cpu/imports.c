@@ -8,6 +8,7 @@
 
 #include "base/artifact.h"
 #include "base/format.h"
+#include "runtime/cpu/watch.h"
 
 /* clang-format off */
 #define F32_FORMS(X, stem, accuracy) \
@@ -55,7 +56,11 @@ static void block_fault(ej_block_header *header, uint32_t fault_site, const uint
 static void block_print(ej_block_header *header, const char *format, const uint64_t *values,
                         size_t count) {
     while (atomic_exchange(&header->is_printing, true)) sched_yield();
-    ej_format_values(&header->output, format, values, count);
+    if (header->fault_site != EJ_NO_ROOM_TO_PRINT &&
+        ej_bytes_reserve(&header->output, ej_format_most_bytes(format, count)))
+        ej_format_values(&header->output, format, values, count);
+    else
+        atomic_compare_exchange_strong(&header->fault_site, &(uint32_t){0}, EJ_NO_ROOM_TO_PRINT);
     header->is_printing = false;
 }
 

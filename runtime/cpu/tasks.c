@@ -78,8 +78,8 @@ static void run_deep(void *user) {
 
 void ej_tasks_run(ej_code *code, ej_run *run) {
     ((ej_block_header *)run->launcher->block)->launch.control = (uintptr_t)&run->watch;
-    if (code->artifact.stack_bytes > MOST_ASSUMED_STACK_BYTES)
-        ej_call_with_stack(run_deep, &(deep_run){code, run});
-    else
+    if (code->artifact.stack_bytes <= MOST_ASSUMED_STACK_BYTES)
         run_tasks(code, run);
+    else if (ej_call_with_stack(run_deep, &(deep_run){code, run}, NULL) != EJ_OK)
+        *run->watch.stop = EJ_NO_ROOM_FOR_STACK;
 }

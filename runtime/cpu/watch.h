@@ -8,6 +8,8 @@
 
 /* As a block's `fault_site`. */
 #define EJ_INTERRUPTED UINT32_MAX
+#define EJ_NO_ROOM_TO_PRINT (UINT32_MAX - 1)
+#define EJ_NO_ROOM_FOR_STACK (UINT32_MAX - 2)
 
 typedef struct ej_watch {
     _Atomic uint32_t *stop; /* nonzero once any thread has failed, or the launch is interrupted */

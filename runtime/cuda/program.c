@@ -249,17 +249,21 @@ static ej_status launch_task(const ej_program *program, uint32_t index, char *bl
                  grid->shared_bytes, program->device->stream, &parameter, NULL);
 }
 
-static void format_output(const ej_artifact *artifact, const uint64_t *words, size_t count,
+/* False if there is no memory for the text. */
+static bool format_output(const ej_artifact *artifact, const uint64_t *words, size_t count,
                           ej_bytes *out) {
     for (size_t i = 0; i < count && words[i] < artifact->sites.count;) {
         const ej_site *site = &artifact->sites.items[words[i]];
-        if (site->value_count >= count - i) return;
+        if (site->value_count >= count - i) break;
+        if (!ej_bytes_reserve(out, ej_format_most_bytes(site->message, site->value_count + 1)))
+            return false;
         if (site->status == EJ_OK)
             ej_format_values(out, site->message, words + i + 1, site->value_count);
         else
             ej_bytes_format(out, "%c%u%c", EJ_SITE_MARK, (unsigned)words[i], EJ_SITE_MARK);
         i += 1 + site->value_count;
     }
+    return true;
 }
 
 static ej_status collect_output(const ej_program *program, ej_bytes *out, ej_diag *diag) {
@@ -270,9 +274,12 @@ static ej_status collect_output(const ej_program *program, ej_bytes *out, ej_dia
     if (!printed_bytes) return EJ_OK;
     EJ_TRY(EJ_CU(cuMemsetD8Async, counter, 0, sizeof printed_bytes, device->stream));
     size_t kept_bytes = EJ_MIN(printed_bytes, EJ_DEVICE_OUTPUT_BYTES);
+    EJ_TRY(ej_heap_require(kept_bytes, diag));
     uint64_t *words = ej_heap_alloc(kept_bytes);
     ej_status status = ej_device_download(device, words, device->output, kept_bytes, diag);
-    if (status == EJ_OK) format_output(program->artifact, words, kept_bytes / sizeof *words, out);
+    if (status == EJ_OK &&
+        !format_output(program->artifact, words, kept_bytes / sizeof *words, out))
+        status = ej_heap_fail(diag);
     free(words);
     if (status != EJ_OK || kept_bytes == printed_bytes) return status;
     return ej_fail(

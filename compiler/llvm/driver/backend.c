@@ -22,20 +22,19 @@ typedef struct {
     ej_llvm_thread thread;
 } job;
 
-static job *job_create(const ej_backend_request *request) {
-    job *j = ej_heap_alloc(sizeof *j);
-    j->references = 1;
+static ej_status job_init(job *j, const ej_backend_request *request, ej_diag *diag) {
     if (request->module) {
-        j->module = ej_module_clone(request->module);
+        EJ_TRY(ej_module_clone(request->module, &j->module, diag));
         j->options = *request->options;
         j->options.plan = ej_arena_format(&j->module->arena, "%s", request->options->plan ?: "");
     }
+    EJ_TRY(ej_heap_require(request->bitcode.size, diag));
     ej_bytes_append(&j->bitcode, request->bitcode.data, request->bitcode.size);
     j->request = (ej_backend_request){j->module, &j->options, ej_bytes_span(&j->bitcode)};
     for (size_t i = 0; i < EJ_PRODUCT_COUNT; i++)
         if (request->products[i]) j->request.products[i] = &j->products[i];
     sem_init(&j->finished, 0, 0);
-    return j;
+    return EJ_OK;
 }
 
 static void job_release(job *j) {
@@ -53,9 +52,9 @@ static void run_job(void *user) {
     job_release(j);
 }
 
-static void fail_job(const char *reason, void *user) {
+static void fail_job(ej_status status, const char *reason, void *user) {
     job *j = user;
-    ej_fail(&j->diag, EJ_ERROR_INTERNAL, "LLVM failed: %s", reason);
+    ej_fail(&j->diag, status, "LLVM failed: %s", reason);
     sem_post(&j->finished);
 }
 
@@ -83,9 +82,11 @@ static ej_status await(job *j, const ej_interrupt *interrupt, ej_diag *diag) {
 
 static ej_status generate(const ej_backend_request *request, ej_diag *diag) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    EJ_TRY(ej_llvm_thread_require_room(diag));
     pthread_once(&once, ej_targets_initialise);
-    job *j = job_create(request);
-    ej_status status = start(j, diag);
+    job *j = ej_heap_alloc(sizeof *j);
+    j->references = 1;
+    ej_status status = job_init(j, request, diag) ?: start(j, diag);
     if (status == EJ_OK) {
         pthread_t thread = j->thread.handle;
         status = await(j, request->interrupt, diag);
@@ -96,9 +97,13 @@ static ej_status generate(const ej_backend_request *request, ej_diag *diag) {
         else
             pthread_detach(thread);
     }
-    for (size_t i = 0; status == EJ_OK && i < EJ_PRODUCT_COUNT; i++)
-        if (request->products[i])
+    for (size_t i = 0; status == EJ_OK && i < EJ_PRODUCT_COUNT; i++) {
+        if (!request->products[i]) continue;
+        if (ej_bytes_reserve(request->products[i], j->products[i].size))
             ej_bytes_append(request->products[i], j->products[i].data, j->products[i].size);
+        else
+            status = ej_heap_fail(diag);
+    }
     job_release(j);
     return status;
 }

@@ -90,15 +90,18 @@ static void generate_copy(void *user) {
 
 static ej_status generate_together(const ej_unit *unit, ej_span bitcode, part *parts,
                                    uint32_t count) {
+    for (uint32_t i = 1; i < count; i++) parts[i].bitcode = bitcode;
     uint32_t started = 1;
     for (; started < count; started++) {
-        parts[started].bitcode = bitcode;
         parts[started].thread = (ej_llvm_thread){generate_copy, &parts[started]};
-        if (ej_llvm_thread_start(&parts[started].thread, unit->diag) != EJ_OK) break;
+        if (ej_llvm_thread_start(&parts[started].thread, NULL) != EJ_OK) break;
     }
-    if (started == count) generate_share(unit, parts);
-    for (uint32_t i = 1; i < started; i++) {
-        pthread_join(parts[i].thread.handle, NULL);
+    generate_share(unit, parts);
+    for (uint32_t i = 1; i < count; i++) {
+        if (i < started)
+            pthread_join(parts[i].thread.handle, NULL);
+        else /* no thread could be started for it */
+            generate_copy(&parts[i]);
         if (parts[i].diag.status != EJ_OK) *unit->diag = parts[i].diag;
     }
     return unit->diag->status;

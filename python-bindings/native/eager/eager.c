@@ -369,7 +369,8 @@ static bool perform(operation *self, const ej_eager_options *options) {
     ej_dtype dtype;
     ej_diag diag;
     if (ej_eager_result_type(&self->form, self->options, &dtype, &diag) != EJ_OK)
-        return refuse(self, PyExc_TypeError, diag.message);
+        return diag.status == EJ_ERROR_MEMORY ? ej_raise(&diag) != NULL
+                                              : refuse(self, PyExc_TypeError, diag.message);
     if (!require_no_graph(self, dtype)) return false;
     return ej_eager_reduces(self->op) ? reduce(self, dtype, options) : map(self, dtype);
 }

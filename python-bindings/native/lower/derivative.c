@@ -174,7 +174,7 @@ static bool derive(derivation *d) {
     }
     if (PyErr_Occurred()) return false;
     set_sharing(d->lowered->module, d->call);
-    ej_call_with_stack(differentiate, d);
+    d->status = ej_call_guarded(differentiate, d, &d->diag) ?: d->status;
     if (d->status == EJ_OK) return true;
     if (d->status == EJ_ERROR_ASSERTION) {
         ej_fault_raise(&d->diag, result_of(d, d->diag.location.source));

@@ -36,6 +36,9 @@ bool ej_descend(ej_lowering *lw) {
                             "of values, counting each unrolled copy; use a loop without ti.static",
                             EJ_MAX_STEPS);
     if (PyErr_CheckSignals() < 0) return false;
+    if (ej_arena_require_growth(&lw->arena, NULL) != EJ_OK ||
+        ej_arena_require_growth(&lw->record->arena, NULL) != EJ_OK)
+        return PyErr_Format(PyExc_MemoryError, "there is no memory to build this kernel");
     lw->depth++;
     return true;
 }
@@ -214,7 +217,9 @@ static void serve(void *user) {
 bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
                      const ej_options *options, ej_record *record, ej_lowered *lowered) {
     request r = {kernel, arguments, options, record, lowered};
-    ej_call_with_stack(serve, &r);
+    ej_diag diag;
+    if ((ej_heap_require(0, &diag) ?: ej_call_with_stack(serve, &r, &diag)) != EJ_OK)
+        return ej_raise(&diag);
     return r.is_lowered;
 }
 

@@ -1,6 +1,5 @@
 #include "python-bindings/native/lower/repeat.h"
 
-#include "base/stack.h"
 #include "python-bindings/native/launch/argument.h"
 #include "python-bindings/native/lower/derivative.h"
 #include "python-bindings/native/lower/reach.h"
@@ -87,15 +86,6 @@ PyObject *ej_call_and_repeat(ej_lowering *lw, PyObject *callable, ej_arguments a
 
 /* ---- The whole lowering ---- */
 
-typedef struct {
-    const ej_module *module;
-    ej_hash hash;
-} hashing;
-
-static void hash_module(void *user) {
-    ((hashing *)user)->hash = ej_module_hash(((hashing *)user)->module);
-}
-
 static bool append_steal(PyObject *list, PyObject *item) {
     bool is_appended = list && item && PyList_Append(list, item) == 0;
     Py_XDECREF(item);
@@ -109,11 +99,11 @@ static uint32_t array_read(const ej_record *record, const ej_binding *binding) {
 }
 
 static PyObject *outcome_of(const ej_record *record, const ej_lowered *lowered) {
-    hashing hashed = {lowered->module};
-    ej_call_with_stack(hash_module, &hashed);
+    ej_hash hash;
+    ej_diag diag;
+    if (ej_module_hash_guarded(lowered->module, &hash, &diag) != EJ_OK) return ej_raise(&diag);
     PyObject *code = PyList_New(0), *arrays = PyList_New(0);
-    bool is_whole =
-        append_steal(code, PyBytes_FromStringAndSize((char *)&hashed.hash, sizeof hashed.hash));
+    bool is_whole = append_steal(code, PyBytes_FromStringAndSize((char *)&hash, sizeof hash));
     EJ_EACH(binding, record->bindings) {
         PyObject *bound = PyList_GET_ITEM(lowered->results, array_read(record, binding));
         is_whole = is_whole && append_steal(code, PyBytes_FromString(binding->leaf.path)) &&

@@ -1,7 +1,6 @@
 #include "python-bindings/native/pipeline/kept_module.h"
 
 #include "base/options.h"
-#include "base/stack.h"
 #include "jit/generate.h"
 #include "python-bindings/native/lower/derivative.h"
 
@@ -23,8 +22,6 @@ static PyObject *place_of(ej_location at, PyObject *sources) {
     return Py_BuildValue("Oi", code->co_filename, code->co_firstlineno + (int)at.line - 1);
 }
 
-static void take_hash(void *self) { SELF->hash = ej_module_hash(SELF->module); }
-
 PyObject *ej_lowered_create(ej_module *module, const ej_options *options, PyObject *sources) {
     PyObject *self = ej_lowered_class.tp_alloc(&ej_lowered_class, 0);
     if (!self) {
@@ -35,7 +32,11 @@ PyObject *ej_lowered_create(ej_module *module, const ej_options *options, PyObje
     SELF->options = *options;
     SELF->options.offline_cache_file_path = SELF->options.offline_cache_read_only_path = NULL;
     SELF->options.show = SELF->options.plan = NULL;
-    ej_call_with_stack(take_hash, self);
+    ej_diag diag;
+    if (ej_module_hash_guarded(module, &SELF->hash, &diag) != EJ_OK) {
+        Py_DECREF(self);
+        return ej_raise(&diag);
+    }
     SELF->places = PyList_New(module->locations.count);
     for (uint32_t i = 0; SELF->places && i < module->locations.count; i++) {
         PyObject *place = place_of(module->locations.items[i], sources);
@@ -79,10 +80,6 @@ static PyObject *lowered_identity(PyObject *self, PyObject *Py_UNUSED(none)) {
 
 /* ---- Compiling ---- */
 
-static void replace_with_clone(void *module) {
-    *(ej_module **)module = ej_module_clone(*(ej_module **)module);
-}
-
 static bool make_strided(ej_module *module, PyObject *leaves) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(leaves); i++) {
         size_t leaf = PyLong_AsSize_t(PyTuple_GET_ITEM(leaves, i));
@@ -124,8 +121,8 @@ static PyObject *lowered_compile(PyObject *self, PyObject *arguments) {
                        target, &diag) != EJ_OK)
         return PyErr_Format(PyExc_ValueError, "%s", diag.message);
 
-    ej_module *module = SELF->module;
-    ej_call_with_stack(replace_with_clone, (void *)&module);
+    ej_module *module;
+    if (ej_module_clone(SELF->module, &module, &diag) != EJ_OK) return ej_raise(&diag);
     ej_bytes stored = {0};
     PyObject *result = NULL;
     if (make_strided(module, strided)) {

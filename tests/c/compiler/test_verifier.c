@@ -41,7 +41,8 @@ static void expect_fault(const char *message) {
 }
 
 Test(verifier, a_clone_is_valid_and_hashes_alike) {
-    ej_module *clone = ej_module_clone(module);
+    ej_module *clone;
+    cr_assert_eq(ej_module_clone(module, &clone, NULL), EJ_OK);
     cr_expect_eq(ej_module_verify(clone, NULL), EJ_OK);
     cr_expect(ej_hash_equal(ej_module_hash(clone), ej_module_hash(module)));
     find(EJ_OP_MUL)->operands[1] = ej_const_float(module, EJ_F32, 4);
