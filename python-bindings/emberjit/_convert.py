@@ -1,6 +1,7 @@
 """Changing the type of a NumPy array's numbers. NumPy's own `astype` wraps an integer that does not
 fit, and makes anything of a float that does not."""
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,26 +9,39 @@ import numpy as np
 from emberjit._errors import ArgumentError
 
 Array: TypeAlias = np.ndarray[Any, Any]
+_LISTS = list, tuple
 
 
 def as_array(value: Any) -> Array:
     """As `np.asarray`, which alone would round the integers of [2**63, 1] to floats."""
     array = np.asarray(value)
-    if array.dtype == float and isinstance(value, list | tuple) and (array >= 2.0**63).any():
+    may_be_rounded = array.dtype.char == "d" and isinstance(value, _LISTS) and array.size
+    if may_be_rounded and _starts_with_integer(value) and array.max() >= 2.0**63:
         exact = np.array(value, object)
         if all(isinstance(x, int | np.integer) for x in exact.flat):
             return packed(exact)
     return array
 
 
+def _starts_with_integer(value: Any) -> bool:
+    return _starts_with_integer(value[0]) if isinstance(value, _LISTS) else type(value) is not float
+
+
 def packed(numbers: Array) -> Array:
     """An array of Python's numbers, in a type that holds them all."""
-    if not all(isinstance(x, int | np.integer) for x in numbers.flat):
-        return np.array(numbers.tolist())
-    least, most = int(numbers.min(initial=0)), int(numbers.max(initial=0))
-    if most >= (2**63 if least < 0 else 2**64) or least < -(2**63):
+    inferred = np.array(numbers.tolist())
+    if inferred.dtype.kind in "bi" or not all(
+        isinstance(x, int | np.integer) for x in numbers.flat
+    ):
+        return inferred
+    if numbers.min(initial=0) < 0 or numbers.max(initial=0) >= 2**64:
         raise OverflowError(f"the components {numbers.tolist()} do not fit integers of 64 bits")
-    return numbers.astype(np.int64 if most < 2**63 else np.uint64)
+    return numbers.astype(np.uint64)
+
+
+@functools.cache
+def _range_of(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
 def as_stored(values: Array, dtype: Any) -> Array:
@@ -36,14 +50,15 @@ def as_stored(values: Array, dtype: Any) -> Array:
     if values.dtype.kind not in "biufO" and not np.can_cast(values.dtype, np.float64):
         raise ArgumentError(f"expected real numbers, but got an array of {values.dtype}")
     if dtype.kind in "iu" and values.size and not np.can_cast(values.dtype, dtype):
-        limits = np.iinfo(dtype)
-        for extreme in values.min(), values.max():  # each is NaN if any value is
+        least, most = _range_of(dtype)
+        # Each extreme is NaN if any value is.
+        for extreme in (values.min(), values.max()) if values.ndim else (values.item(),):
             number = extreme.item() if isinstance(extreme, np.generic) else extreme
-            if not limits.min - 1 < number < limits.max + 1:  # which Python compares exactly
+            if not least - 1 < number < most + 1:  # which Python compares exactly
                 raise ArgumentError(
-                    f"the value {number} does not fit {dtype.kind}{limits.bits}, which holds "
-                    f"{limits.min} to {limits.max}; use a wider type, clip the values, or convert "
-                    "them first with ti.cast"
+                    f"the value {number} does not fit {dtype.kind}{8 * dtype.itemsize}, which "
+                    f"holds {least} to {most}; use a wider type, clip the values, or convert them "
+                    "first with ti.cast"
                 )
     return values.astype(dtype, copy=False)
 

@@ -18,6 +18,7 @@ from emberjit._errors import ArgumentError, KernelSyntaxError, KernelTypeError
 from emberjit._ndarray import Array, Ndarray, ndarray, to_array
 
 _SWIZZLES = ("xyzw", "rgba", "stpq")
+_WITH_OWN_OPERATORS = _native.KernelValue, _native.StructBase, Ndarray
 
 
 def over(entries: Array) -> "Matrix":
@@ -64,24 +65,29 @@ def as_floats(value: Any) -> Any:
 def compute(apply: Callable[..., Any], *operands: Any) -> Any:
     """Applies a function of NumPy's arrays with Python's arithmetic: floats have 64 bits, and
     integers never wrap. It gives an array or a number."""
-    arrays = [as_array(operand) for operand in operands]
-    if any(array.dtype.kind == "f" for array in arrays):
-        return apply(*(array.astype(np.result_type(array, float)) for array in arrays))
-    result = apply(*(array.astype(object) for array in arrays))
-    return packed(result) if isinstance(result, np.ndarray) and result.dtype == object else result
+    arrays = [*map(_array_of, operands)]
+    for array in arrays:
+        if array.dtype.kind == "f":
+            return apply(*[a.astype(complex if a.dtype.kind == "c" else float) for a in arrays])
+    result = apply(*[array.astype(object) for array in arrays])
+    return packed(result) if type(result) is np.ndarray and result.dtype.hasobject else result
 
 
 def compare(apply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """A constant takes the precision of the stored floats that it meets, as it does in a kernel. So
     after `x[i] = [0.1, 0.2]`, `x[i] == [0.1, 0.2]` holds for f32 too."""
-    left, right = as_array(a), as_array(b)
-    if left.dtype.kind == right.dtype.kind == "f":
+    left, right = _array_of(a), _array_of(b)
+    if left.itemsize != right.itemsize and left.dtype.kind == right.dtype.kind == "f":
         with np.errstate(over="ignore"):
             if left.itemsize < right.itemsize and _is_constant(b):
                 right = right.astype(left.dtype)
             elif right.itemsize < left.itemsize and _is_constant(a):
                 left = left.astype(right.dtype)
     return apply(left, right)
+
+
+def _array_of(value: Any) -> Array:
+    return value.entries if isinstance(value, Matrix) else as_array(value)
 
 
 def _is_constant(value: Any) -> bool:
@@ -98,13 +104,15 @@ def _divide(a: Array, b: Array) -> Any:
 
 def _position(key: Any) -> Any:
     """A bool is the index 0 or 1, where NumPy would add an axis."""
+    if type(key) is int:
+        return key
     if isinstance(key, tuple):
         return tuple(map(_position, key))
     return int(key) if isinstance(key, bool | np.bool_) else key
 
 
 def _require_one_shape(own: "Matrix", other: Any) -> None:
-    shape, given = own.get_shape(), np.shape(unwrap(other))
+    shape, given = own.entries.shape, _array_of(other).shape
     if given not in ((), shape):
         raise TypeError(f"expected operands of one shape, but got {shape} and {given}")
 
@@ -118,7 +126,7 @@ def _operator(
     apply: Callable[[Any, Any], Any], is_reflected: bool = False, rule: Callable[..., Any] = compute
 ) -> Any:
     def method(self: "Matrix", other: Any) -> Any:
-        if isinstance(other, _native.KernelValue | _native.StructBase | Ndarray):
+        if isinstance(other, _WITH_OWN_OPERATORS):
             return NotImplemented
         if apply is not operator.matmul:
             _require_one_shape(self, other)
@@ -281,11 +289,11 @@ class Matrix:
         return hash(tuple(self.entries.ravel().tolist()))
 
     def __getitem__(self, key: Any) -> Any:
-        return wrap(self.entries[key if type(key) is int else _position(key)])
+        return wrap(self.entries[_position(key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        entries, key, given = self.entries, _position(key), as_array(value)
-        if given.shape not in ((), shape := np.shape(entries[key])):
+        entries, key, given = self.entries, _position(key), _array_of(value)
+        if given.ndim and given.shape != (shape := np.shape(entries[key])):
             raise ArgumentError(f"expected a value of shape {shape}, but got {given.shape}")
         entries[key] = as_stored(given, entries.dtype)
 
