@@ -102,6 +102,9 @@ test-edits: build ## Compare cached with uncached results over 10,000 random edi
 test-programs: build $(VENV)/test.stamp ## Compare 20,000 random programs with plain Python (see ARGS=--help)
 	$(ON_SCRATCH_CACHE) $(BIN)/python tests/python/random_programs.py $(ARGS)
 
+test-recordings: build $(VENV)/test.stamp ## Compare 2,000 random recordings with their programs, or ARGS="FIRST END"
+	$(ON_SCRATCH_CACHE) $(BIN)/python tests/python/random_recordings.py $(or $(ARGS),0 2000)
+
 test-faults: $(RELEASE)/CTestTestfile.cmake ## Crowd, kill, fill and damage the cache, at full length
 	cmake --build $(RELEASE)
 	EMBERJIT_ALL_FAULTS=1 $(RELEASE)/lib/emberjit_tests --filter 'faults/*' --verbose -j1

@@ -73,6 +73,10 @@ _MAKE_ALIKE = """
 _WRAPPERS = """
     array asarray asanyarray ascontiguousarray asfortranarray from_dlpack frombuffer as_tensor
 """.split()
+# The length of what these give depends on values, as in `if len(np.nonzero(x > 1)[0])`.
+_COUNTS = """
+    nonzero argwhere compress masked_select bincount unique _unique_hash unique_consecutive
+""".split()
 _PRINTER = os.sep + "arrayprint.py"
 
 
@@ -191,7 +195,9 @@ def _access(
     made = [x for x in memories_in(results) if not any(map(x.overlaps, read))]
     is_array = [isinstance(x, np.ndarray) or is_tensor(x) for x in results]
     escapes = not all(is_array) or (not results and result is not None)
-    escapes = escapes and bool(read)
+    is_masked = name == "__getitem__" and any(x.dtype == bool for x in memories_in(given[1]))
+    counts = name in _COUNTS or is_masked or (name == "where" and len(given) == 1)
+    escapes = (escapes or counts) and bool(read)
     if any(isinstance(x, Scalar) for x in given) and escapes:
         title = f"`{operation}`"
     return Access(title, read, made, operation, is_copy, escapes) if made or escapes else None

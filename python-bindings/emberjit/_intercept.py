@@ -7,6 +7,7 @@ are written in Python, and its operators, all end in those. No result changes.
 
 import atexit
 import functools
+import gc
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -50,13 +51,14 @@ def _methods() -> Iterator[tuple[type, str, Any, Any]]:
 
 def _functions() -> Iterator[tuple[Any, _native.Interceptor]]:
     modules = [x for name, x in list(sys.modules.items()) if name.partition(".")[0] == "numpy"]
-    found = {id(x): x for module in (math, *modules) for x in list(vars(module).values())}
-    for function in found.values():
+    named = [x for module in (math, *modules) for x in list(vars(module).values())]
+    # No module names the methods that NumPy binds for its fast paths, such as that of np.max.
+    for function in {id(x): x for x in named + gc.get_objects()}.values():
         if type(function) is BuiltinFunctionType and function.__name__ not in _LEFT_ALONE:
             owner = function.__self__
-            if isinstance(owner, np.ufunc):  # NumPy keeps some bound methods, such as `add.reduce`
+            if isinstance(owner, np.ufunc):
                 yield function, _native.Interceptor(function, owner.__name__)
-            elif owner is math or owner in modules:
+            elif any(owner is module for module in (math, *modules)):
                 yield function, _native.Interceptor(function, function.__name__)
 
 

@@ -1,7 +1,8 @@
 """Random controllers, each recorded and then replayed beside the live program on other inputs.
 
-    python tests/python/random_recordings.py 0 5000       the seeds from 0 up to 5,000
-    python tests/python/random_recordings.py 17           one seed, with its source
+    make test-recordings                     the seeds from 0 up to 2,000
+    make test-recordings ARGS="5000 6000"    those from 5,000 up to 6,000
+    make test-recordings ARGS=17             one seed, with its source
 
 A controller is a few stages of kernels and eager operations on ndarrays, NumPy arrays and
 tensors, with logging and a simulator around them. Such a controller must be exported. Half of them
@@ -88,6 +89,8 @@ TESTS = [
     "np.linalg.norm(np.asarray({a})) > LIMIT",
     "max(np.array({a}_n).tolist()) > LIMIT",
     "{a}[1] > LIMIT",
+    "np.flatnonzero({a}_n > LIMIT).size",
+    "len({a}_t[{a}_t > LIMIT])",
     "({a}_t.clone() > LIMIT).any()",
     "peak({a}) > LIMIT",
     "on_a_thread(lambda: peak({a})) > LIMIT",
