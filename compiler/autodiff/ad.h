@@ -2,6 +2,7 @@
 #ifndef EJ_COMPILER_AD_H
 #define EJ_COMPILER_AD_H
 
+#include "compiler/analysis/indices.h"
 #include "compiler/autodiff/autodiff.h"
 
 typedef struct {
@@ -23,6 +24,11 @@ ej_node *ej_ad_derivative_array(const ej_ad *ad, const ej_node *access);
 
 static inline const char *ej_ad_path(const ej_ad *ad, const ej_node *access) {
     return ad->module->leaves.items[ej_access_storage(access)->leaf].path;
+}
+
+/* A leaf that names the memory of an access to an array. */
+static inline uint32_t ej_ad_memory(const ej_ad *ad, const ej_node *access) {
+    return ej_leaf_memory(ad->module->leaves.items, ej_access_storage(access)->leaf);
 }
 
 static inline bool ej_ad_is_access(const ej_node *node, ej_op storage) {
@@ -77,6 +83,45 @@ static inline ej_node *ej_ad_access(const ej_cursor *at, ej_op op, ej_node *stor
     access->operands[0] = storage;
     if (op == EJ_OP_ATOMIC) access->update = EJ_OP_ADD;
     return access;
+}
+
+/* A serial loop that is in no region yet, with a cursor after its index. */
+static inline ej_node *ej_ad_begin_loop(const ej_cursor *at, ej_node *begin, ej_node *end,
+                                        ej_cursor *inside) {
+    ej_node *loop = ej_node_create(at->module, EJ_OP_FOR, EJ_VOID, (ej_node *[]){begin, end}, 2);
+    loop->mode = EJ_FOR_SERIAL;
+    loop->location = at->location;
+    *inside = ej_cursor_inside(at, loop, 0);
+    ej_append(inside, EJ_OP_INDEX, begin->type, NULL, 0)->target = loop;
+    return loop;
+}
+
+/* A copy with empty regions, which is in no region yet. `copies` has those of its operands, by id.
+ */
+static inline ej_node *ej_ad_duplicate(ej_module *module, const ej_node *node,
+                                       ej_node *const *copies) {
+    ej_node *copy =
+        ej_node_create(module, node->op, node->type, node->operands, node->operand_count);
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        if (!ej_node_is_floating(node->operands[i]))
+            copy->operands[i] = copies[node->operands[i]->id];
+    copy->location = node->location;
+    copy->detail = node->detail;
+    copy->payload = node->payload;
+    if (ej_node_has_target(node)) copy->target = copies[node->target->id];
+    return copy;
+}
+
+/* Whether a node's value comes from outside the kernel's arithmetic. */
+static inline bool ej_ad_is_input(const ej_node *node) {
+    return ej_ad_is_access(node, EJ_OP_ARRAY) || ej_ad_is_access(node, EJ_OP_SHARED) ||
+           node->op == EJ_OP_RANDOM || node->op == EJ_OP_CALL ||
+           ej_ops[node->op].group == EJ_GROUP_THREAD;
+}
+
+/* Of those, only a load of an array can be had again. */
+static inline bool ej_ad_is_repeatable(const ej_node *input) {
+    return input->op == EJ_OP_LOAD && ej_ad_is_access(input, EJ_OP_ARRAY);
 }
 
 /* Whether `next` does the same to a later component of the same element of an array. The back end
@@ -165,16 +210,40 @@ const ej_node *ej_ad_first_assignment(const ej_ad *ad, const ej_region *region);
  * of a task along which its iterations may depend on each other run in order. */
 void ej_ad_structure(ej_ad *ad);
 
+/* Makes any `for` a nest of serial ones. */
+void ej_ad_make_serial(ej_module *module, ej_node *loop);
+
 /* ---- live.c ---- */
 
 /* By id: whether the kernel's effects depend on the node. */
 bool *ej_ad_find_live(ej_ad *ad);
 void ej_ad_sweep(ej_ad *ad);
 
-/* ---- overwrite.c: `is_needed` tells, by id, the loads that a gradient repeats ---- */
+/* By id: whether the node helps to decide if, or where, an access that is marked runs. */
+bool *ej_ad_find_deciders(ej_ad *ad, const ej_region *region, const uint8_t *marks);
 
-/* It may use up `primal` to put checks ahead of a reverse kernel. */
-ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_needed);
+/* ---- overwrite.c, conflicts.c and rehearsal.c ---- */
+
+#define EJ_AD_OVERWRITES \
+    "this overwrites a value of `%s` that the gradient needs; write to another array or element"
+
+/* `is_needed` tells, by id, the loads that a gradient repeats. It may use up both that and `primal`
+ * to put checks ahead of a reverse kernel. */
+ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, bool *is_needed);
+
+/* The forms of a module whose kernel has this body. */
+ej_indices *ej_ad_indices_of(ej_ad *ad, const ej_region *body);
+
+/* Where a load and a later write may meet: only within an iteration of a parallel loop, or
+ * anywhere. */
+enum { EJ_CONFLICT_IN_ITERATION = 1, EJ_CONFLICT_IN_KERNEL = 2 };
+
+/* Adds those to `conflicts`, at the ids of both accesses. */
+ej_status ej_ad_find_conflicts(ej_ad *ad, const ej_region *primal, const bool *is_needed,
+                               uint8_t *conflicts);
+
+/* Appends code that faults if they do meet. It leaves dead code for a sweep. */
+void ej_ad_rehearse(ej_ad *ad, const ej_region *primal, const uint8_t *conflicts, ej_region *into);
 
 /* ---- ledger.c ---- */
 

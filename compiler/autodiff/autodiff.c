@@ -1,4 +1,6 @@
 /* The order of differentiation's steps. */
+#include <string.h>
+
 #include "base/diag.h"
 #include "compiler/autodiff/ad.h"
 
@@ -40,6 +42,26 @@ static void make_empty(ej_module *module) {
     ej_append(&(ej_cursor){module, &module->kernel->body}, EJ_OP_RETURN, EJ_VOID, NULL, 0);
 }
 
+/* A launch tells only which arrays overlap one that is written, and a gradient writes none but the
+ * derivatives. So two arrays are taken to overlap as their derivatives do. */
+static void infer_overlap(ej_ad *ad) {
+    ej_leaf *leaves = ad->module->leaves.items;
+    uint32_t count = ad->module->leaves.count;
+    uint32_t *owners = EJ_NEW(&ad->scratch, uint32_t, count); /* by memory: 1 + the first */
+    for (uint32_t leaf = 0; leaf < count; leaf++) {
+        uint32_t derivative = ad->request->derivatives[leaf];
+        if (!derivative || leaves[leaf].overlap) continue;
+        uint32_t *owner = &owners[ej_leaf_memory(leaves, derivative - 1)];
+        if (!*owner) {
+            *owner = leaf + 1;
+            continue;
+        }
+        ej_leaf *first = &leaves[*owner - 1];
+        first->group = leaves[leaf].group = *owner - 1;
+        first->overlap = leaves[leaf].overlap = leaves[derivative - 1].overlap ?: EJ_OVERLAP_SAME;
+    }
+}
+
 static ej_status differentiate(ej_ad *ad) {
     ej_ad_mode mode = ad->request->mode;
     if (ej_ad_is_cut(mode) && !has_assignment(ad)) {
@@ -65,7 +87,11 @@ static ej_status differentiate(ej_ad *ad) {
 ej_status ej_module_differentiate(ej_module *module, const ej_ad_request *request,
                                   const ej_options *options, ej_diag *diag) {
     ej_ad ad = {module, request, options, diag};
+    size_t size_bytes = module->leaves.count * sizeof(ej_leaf);
+    const ej_leaf *given = ej_arena_copy(&ad.scratch, module->leaves.items, size_bytes);
+    infer_overlap(&ad);
     ej_status status = differentiate(&ad);
+    if (size_bytes) memcpy(module->leaves.items, given, size_bytes);
     ej_arena_fini(&ad.scratch);
     if (!ej_ad_is_forward(request->mode) && request->mode != EJ_AD_CHECKED_PRIMAL)
         module->kernel->name = ej_arena_format(&module->arena, "%s_grad", module->kernel->name);

@@ -9,6 +9,7 @@ typedef struct {
     /* Lists of the nodes that live if this one does: its writes, breaks, indices or checks. */
     ej_node **first, **next;
     ej_region work;
+    const uint8_t *marks; /* by id; NULL to start from the effects */
 } search;
 
 static void reach(search *s, ej_node *node) {
@@ -32,19 +33,28 @@ static void link_region(search *s, const ej_region *region, ej_node *parent) {
             s->next[node->id] = s->first[owner->id];
             s->first[owner->id] = node;
         }
-        if (ej_ad_writes(node, EJ_OP_ARRAY) || node->op == EJ_OP_CHECK || node->op == EJ_OP_RETURN)
-            reach(s, node);
+        bool is_effect =
+            ej_ad_writes(node, EJ_OP_ARRAY) || node->op == EJ_OP_CHECK || node->op == EJ_OP_RETURN;
+        if (!s->marks && is_effect) reach(s, node);
+        if (s->marks && s->marks[node->id]) {
+            reach(s, parent);
+            for (uint32_t i = 0; i <= ej_access_axes(node); i++) reach(s, node->operands[1 + i]);
+        }
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             link_region(s, &node->regions[i], node);
     }
 }
 
-bool *ej_ad_find_live(ej_ad *ad) {
+bool *ej_ad_find_deciders(ej_ad *ad, const ej_region *region, const uint8_t *marks) {
     ej_arena *arena = &ad->scratch;
     uint32_t ids = ad->module->node_ids;
-    search s = {arena, EJ_NEW(arena, bool, ids), EJ_NEW(arena, ej_node *, ids),
-                EJ_NEW(arena, ej_node *, ids), EJ_NEW(arena, ej_node *, ids)};
-    link_region(&s, &ad->module->kernel->body, NULL);
+    search s = {arena,
+                EJ_NEW(arena, bool, ids),
+                EJ_NEW(arena, ej_node *, ids),
+                EJ_NEW(arena, ej_node *, ids),
+                EJ_NEW(arena, ej_node *, ids),
+                .marks = marks};
+    link_region(&s, region, NULL);
     ej_region checks = {0}; /* they keep nothing alive, not even the region that they are in */
     while (s.work.count) {
         const ej_node *node = s.work.items[--s.work.count];
@@ -59,6 +69,10 @@ bool *ej_ad_find_live(ej_ad *ad) {
     }
     EJ_EACH(check, checks) s.is_live[(*check)->id] = true;
     return s.is_live;
+}
+
+bool *ej_ad_find_live(ej_ad *ad) {
+    return ej_ad_find_deciders(ad, &ad->module->kernel->body, NULL);
 }
 
 static void sweep(ej_region *region, const bool *is_live) {

@@ -4,13 +4,12 @@
  * Where the load is sure to have run, that is an error at compile time. Where it is under a branch
  * of its own, the branches decide: the reverse kernel first takes them as the kernel did, and
  * faults if one iteration meets both. A ledger sees all this and more, so it leaves only the
- * certain, and what is in a `while`. */
+ * certain, and what is in a `while`.
+ *
+ * With no ledger, writes at any other indices must be found too. conflicts.c rules out what it can,
+ * and rehearsal.c tests the rest at run time. */
 #include "base/diag.h"
-#include "compiler/analysis/indices.h"
 #include "compiler/autodiff/ad.h"
-
-#define OVERWRITES \
-    "this overwrites a value of `%s` that the gradient needs; write to another array or element"
 
 typedef struct {
     const ej_node *load;
@@ -67,8 +66,11 @@ static const ej_affine *generalise(ej_affine *like, void *user) {
 static const ej_affine *place_of(const search *s, const ej_node *access) {
     const ej_affine *parts[EJ_MAX_AXES + 2];
     uint32_t count = ej_access_axes(access) + 2;
+    const ej_node *storage = ej_access_storage(access);
+    if (s->ad->module->leaves.items[storage->leaf].overlap == EJ_OVERLAP_SAME)
+        storage = ej_leaf_node(s->ad->module, EJ_OP_ARRAY, ej_ad_memory(s->ad, access), 0);
     for (uint32_t i = 0; i < count; i++) {
-        const ej_affine *form = ej_indices_form(s->indices, access->operands[i]);
+        const ej_affine *form = ej_indices_form(s->indices, i ? access->operands[i] : storage);
         parts[i] = ej_affine_rewrite(s->algebra, form) ?: form;
     }
     return ej_affine_symbol(s->algebra,
@@ -83,19 +85,22 @@ static void note_place(ej_node *node, void *user) {
     s->is_loaded.items[place->id] |= s->is_needed[node->id];
 }
 
+ej_indices *ej_ad_indices_of(ej_ad *ad, const ej_region *body) {
+    ej_module *view = ej_arena_copy(&ad->scratch, ad->module, sizeof *view);
+    view->kernel = ej_arena_copy(&ad->scratch, view->kernel, sizeof *view->kernel);
+    view->kernel->body = *body;
+    view->funcs.items = &view->kernel;
+    view->funcs.count = 1;
+    return ej_indices_create(view, ej_effects_create(view, &ad->scratch), &ad->scratch);
+}
+
 static void find_places(search *s, const ej_region *primal) {
     ej_arena *arena = &s->ad->scratch;
-    /* The forms are those of a module whose kernel is the primal. */
-    ej_func kernel = {.id = s->ad->module->kernel->id, .body = *primal}, *funcs[] = {&kernel};
-    ej_module view = *s->ad->module;
-    view.kernel = &kernel;
-    view.funcs.items = funcs;
-    view.funcs.count = 1;
-    s->indices = ej_indices_create(&view, ej_effects_create(&view, arena), arena);
+    s->indices = ej_ad_indices_of(s->ad, primal);
     s->algebra = ej_indices_algebra(s->indices);
     for (int across = 0; across < 2; across++) {
         s->is_across_tasks = across;
-        s->places[across] = EJ_NEW(arena, const ej_affine *, view.node_ids);
+        s->places[across] = EJ_NEW(arena, const ej_affine *, s->ad->module->node_ids);
         ej_algebra_begin_rewrite(s->algebra, generalise, s);
         ej_region_walk(primal, note_place, s);
     }
@@ -117,7 +122,7 @@ static ej_status check_write(search *s, const ej_node *write, uint32_t depth) {
             has_ledger && (s->loads.count - back < s->first_in_while || earlier->is_of_ended_loop);
         if (can_wait && may_miss) continue;
         if (!may_miss)
-            return ej_ad_refuse(s->ad, write, EJ_ERROR_ASSERTION, OVERWRITES,
+            return ej_ad_refuse(s->ad, write, EJ_ERROR_ASSERTION, EJ_AD_OVERWRITES,
                                 ej_ad_path(s->ad, write));
         ej_node **flag = &s->flags[load->id];
         if (!*flag) *flag = ej_node_create(s->ad->module, EJ_OP_VAR, EJ_U1, NULL, 0);
@@ -173,8 +178,9 @@ static void rehearse(const search *s, ej_region nodes, ej_region *into, const ej
         ej_node *node = *item;
         ej_cursor at = {s->ad->module, into, node->location};
         EJ_EACH(flag, s->rivals[node->id])
-            ej_ad_check(&at, EJ_APPEND(&at, EJ_OP_NOT, EJ_U1, ej_ad_get(&at, *flag)),
-                        ej_arena_format(&at.module->arena, OVERWRITES, ej_ad_path(s->ad, node)));
+            ej_ad_check(
+                &at, EJ_APPEND(&at, EJ_OP_NOT, EJ_U1, ej_ad_get(&at, *flag)),
+                ej_arena_format(&at.module->arena, EJ_AD_OVERWRITES, ej_ad_path(s->ad, node)));
         if (!ej_ad_drop_effect(node)) continue;
         if (ej_node_is_loop(node)) rehearse_iteration(s, &node->regions[0], ej_for_axes(node));
         for (uint32_t arm = 0; node->op == EJ_OP_IF && arm < 2; arm++)
@@ -194,15 +200,58 @@ static void rehearse_iteration(const search *s, ej_region *region, uint32_t axes
     EJ_EACH(node, rest) ej_place(&start, *node);
 }
 
-ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, const bool *is_needed) {
-    ej_module *module = ad->module;
+/* ---- Writes at other indices ---- */
+
+typedef struct {
+    ej_ad *ad;
+    const bool *decides;
+    bool *is_needed, has_grown;
+    ej_status status;
+} reliance;
+
+static void rely_on(ej_node *node, void *user) {
+    reliance *r = user;
+    if (r->status || !r->decides[node->id] || !ej_ad_is_input(node) || r->is_needed[node->id])
+        return;
+    r->is_needed[node->id] = r->has_grown = true;
+    if (!ej_ad_is_repeatable(node))
+        r->status = ej_ad_refuse(r->ad, node, EJ_ERROR_ASSERTION,
+                                 "this decides where the kernel writes an array that its gradient "
+                                 "needs, and cannot be had again to rule out an overwrite; do that "
+                                 "write in another kernel, or use a tape");
+}
+
+/* A rehearsal needs the loads that decide its own indices and branches to be unchanged as well. */
+static ej_status rehearse_conflicts(ej_ad *ad, const ej_region *primal, bool *is_needed,
+                                    ej_region *into) {
+    uint8_t *conflicts = EJ_NEW(&ad->scratch, uint8_t, ad->primal_ids);
+    for (reliance r = {ad, NULL, is_needed, true}; r.has_grown;) {
+        EJ_TRY(ej_ad_find_conflicts(ad, primal, is_needed, conflicts));
+        r.decides = ej_ad_find_deciders(ad, primal, conflicts);
+        r.has_grown = false;
+        ej_region_walk(primal, rely_on, &r);
+        EJ_TRY(r.status);
+    }
+    ej_ad_rehearse(ad, primal, conflicts, into);
+    return EJ_OK;
+}
+
+static void put_first(ej_module *module, ej_region nodes) {
+    EJ_EACH(node, module->kernel->body) ej_place(&(ej_cursor){module, &nodes, 0}, *node);
+    module->kernel->body = nodes;
+}
+
+ej_status ej_ad_refuse_overwrites(ej_ad *ad, ej_region *primal, bool *is_needed) {
+    ej_region tests = {0};
+    if (!ej_ad_is_checked(ad->request->mode))
+        EJ_TRY(rehearse_conflicts(ad, primal, is_needed, &tests));
+    put_first(ad->module, tests);
     search s = {ad, is_needed, .rivals = EJ_NEW(&ad->scratch, ej_region, ad->primal_ids),
                 EJ_NEW(&ad->scratch, ej_node *, ad->primal_ids), .first_in_while = UINT32_MAX};
     find_places(&s, primal);
     EJ_TRY(search_region(&s, primal, 0));
     if (!s.has_rivals || ad->request->mode == EJ_AD_CHECKED_PRIMAL) return EJ_OK;
     rehearse_iteration(&s, primal, 0);
-    EJ_EACH(node, module->kernel->body) ej_place(&(ej_cursor){module, primal, 0}, *node);
-    module->kernel->body = *primal;
+    put_first(ad->module, *primal);
     return EJ_OK;
 }

@@ -58,17 +58,8 @@ static ej_node *copy_of(const reverser *r, ej_node *node) {
 
 static bool is_too_large(const reverser *r) { return r->ad->module->node_ids > 2 * EJ_MAX_NODES; }
 
-/* A copy with empty regions, which is in no region yet. */
 static ej_node *duplicate(const reverser *r, const ej_node *node) {
-    ej_node *copy =
-        ej_node_create(r->ad->module, node->op, node->type, node->operands, node->operand_count);
-    for (uint32_t i = 0; i < node->operand_count; i++)
-        copy->operands[i] = copy_of(r, node->operands[i]);
-    copy->location = node->location;
-    copy->detail = node->detail;
-    copy->payload = node->payload;
-    if (ej_node_has_target(node)) copy->target = r->copies[node->target->id];
-    return copy;
+    return ej_ad_duplicate(r->ad->module, node, r->copies);
 }
 
 /* ---- Recomputing ---- */
@@ -137,9 +128,7 @@ static void recompute(reverser *r, const ej_region *region, ej_cursor at, bool w
         ej_node *copy = r->copies[node->id] = duplicate(r, node);
         if (!ej_ad_drop_effect(copy)) continue;
         if (will_reverse && ej_node_region_count(node)) take_snapshots(r, &at, node);
-        if (ej_ad_is_access(node, EJ_OP_ARRAY) || ej_ad_is_access(node, EJ_OP_SHARED) ||
-            node->op == EJ_OP_RANDOM || node->op == EJ_OP_CALL ||
-            ej_ops[node->op].group == EJ_GROUP_THREAD)
+        if (ej_ad_is_input(node))
             EJ_PUSH(&r->ad->scratch, r->repeats, (repeat){copy, node, will_reverse});
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             recompute(r, &node->regions[i], ej_cursor_inside(&at, copy, i), false);
@@ -246,16 +235,6 @@ static void reverse_arithmetic(reverser *r, const frame *in, const ej_node *node
 
 static void reverse_region(reverser *r, const ej_region *region, ej_cursor at, bool is_in_task);
 
-/* A serial loop that is in no region yet, with a cursor after its index. */
-static ej_node *begin_loop(const ej_cursor *at, ej_node *begin, ej_node *end, ej_cursor *inside) {
-    ej_node *loop = ej_node_create(at->module, EJ_OP_FOR, EJ_VOID, (ej_node *[]){begin, end}, 2);
-    loop->mode = EJ_FOR_SERIAL;
-    loop->location = at->location;
-    *inside = ej_cursor_inside(at, loop, 0);
-    ej_append(inside, EJ_OP_INDEX, begin->type, NULL, 0)->target = loop;
-    return loop;
-}
-
 /* The number of zero bits in the digits that a positive `count` ends in. */
 static ej_node *zero_digit_bits(const ej_cursor *at, ej_node *count) {
     ej_node *below = ej_ad_with(at, EJ_OP_SUB, count, 1);
@@ -315,7 +294,7 @@ static void rewind_state(reverser *r, const ej_cursor *at, const ej_node *loop, 
     ej_node *start = ej_ad_binary(at, EJ_OP_SUB, done, span);
     move_state(r, at, loop, slot_of(at, start, is_short), EJ_OP_LOAD);
     ej_cursor inside;
-    ej_node *again = begin_loop(at, start, ej_ad_with(at, EJ_OP_SUB, done, 1), &inside);
+    ej_node *again = ej_ad_begin_loop(at, start, ej_ad_with(at, EJ_OP_SUB, done, 1), &inside);
     enter_iteration(r, &inside, loop, ej_for_index(again, 0));
     recompute(r, &loop->regions[0], inside, false);
     ej_node *next = ej_ad_with(&inside, EJ_OP_ADD, ej_for_index(again, 0), 1);
@@ -340,7 +319,8 @@ static void reverse_loop(reverser *r, const frame *in, const ej_node *loop) {
     move_state(r, at, loop, slot_of(at, zero, short_length(loop)), EJ_OP_STORE);
 
     ej_cursor inside;
-    ej_node *backwards = begin_loop(at, zero, trips, &inside), *step = ej_for_index(backwards, 0);
+    ej_node *backwards = ej_ad_begin_loop(at, zero, trips, &inside),
+            *step = ej_for_index(backwards, 0);
     ej_node *done = ej_ad_binary(&inside, EJ_OP_SUB, trips, step);
     rewind_state(r, &inside, loop, done, ej_ad_binary(&inside, EJ_OP_EQ, step, zero));
     enter_iteration(r, &inside, loop, ej_ad_with(&inside, EJ_OP_SUB, done, 1));
@@ -431,8 +411,7 @@ ej_status ej_ad_reverse(ej_ad *ad) {
     EJ_EACH(each, r.repeats) {
         if (each->is_counted) origins[each->copy->id] = each->origin;
         if (!is_live[each->copy->id]) continue;
-        if (each->origin->op != EJ_OP_LOAD || !ej_ad_is_access(each->origin, EJ_OP_ARRAY))
-            return refuse_repeat(ad, each->origin);
+        if (!ej_ad_is_repeatable(each->origin)) return refuse_repeat(ad, each->origin);
         is_needed[each->origin->id] = true;
     }
     ej_ad_mode mode = ad->request->mode;

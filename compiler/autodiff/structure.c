@@ -63,7 +63,7 @@ static bool *find_active_writes(ej_ad *ad, const ej_summary *summary) {
     EJ_EACH(reference, summary->references) {
         const ej_node *access = reference->access;
         if (ej_ad_writes(access, EJ_OP_ARRAY) && ad->is_active[ej_access_value(access)->id])
-            found[ej_leaf_memory(ad->module->leaves.items, ej_access_storage(access)->leaf)] = true;
+            found[ej_ad_memory(ad, access)] = true;
     }
     return found;
 }
@@ -83,9 +83,7 @@ static uint32_t axes_that_depend(ej_ad *ad, ej_sharing *sharing, const ej_node *
         const ej_node *access = reference->access;
         if (!ej_ad_derivative_array(ad, access)) continue;
         bool reads = access->op == EJ_OP_LOAD || ej_sharing_is_used(sharing, access);
-        bool competes =
-            access->op == EJ_OP_STORE &&
-            has_active_write[ej_leaf_memory(ad->module->leaves.items, access->operands[0]->leaf)];
+        bool competes = access->op == EJ_OP_STORE && has_active_write[ej_ad_memory(ad, access)];
         if (reads || competes) axes |= ej_sharing_shared_axes(sharing, reference);
     }
     /* The other axes go outside, which must not change the order of any pair that matters. */
@@ -132,6 +130,16 @@ static void order_tasks(ej_ad *ad) {
 
 static uint32_t flatten(ej_region nodes, ej_cursor at, scope *in);
 
+static void keep_first_axis(ej_module *module, ej_node *loop) {
+    if (ej_for_axes(loop) > 1) ej_for_nest_axes(module, loop, (1u << ej_for_axes(loop)) - 2);
+}
+
+void ej_ad_make_serial(ej_module *module, ej_node *loop) {
+    loop->mode = EJ_FOR_SERIAL;
+    loop->block_dim = 0;
+    keep_first_axis(module, loop);
+}
+
 static ej_cursor append_if(const ej_cursor *at, ej_node *condition) {
     return ej_cursor_inside(at, EJ_APPEND(at, EJ_OP_IF, EJ_VOID, condition), 0);
 }
@@ -166,10 +174,10 @@ static uint32_t flatten_scope(ej_node *node, const ej_cursor *at, scope *outer) 
     }
     if (node->op == EJ_OP_FOR) {
         /* After an early return, a task is under a branch. */
-        if (at->region != &at->module->kernel->body) node->mode = EJ_FOR_SERIAL;
-        if (node->mode == EJ_FOR_SERIAL) node->block_dim = 0;
-        if (node->mode != EJ_FOR_PARALLEL && ej_for_axes(node) > 1)
-            ej_for_nest_axes(at->module, node, (1u << ej_for_axes(node)) - 2);
+        if (at->region != &at->module->kernel->body || node->mode == EJ_FOR_SERIAL)
+            ej_ad_make_serial(at->module, node);
+        else if (node->mode == EJ_FOR_ORDERED)
+            keep_first_axis(at->module, node);
     }
     if (loops) ej_place(at, node);
     return reach < own.depth ? reach : STAYS;

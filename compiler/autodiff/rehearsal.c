@@ -1,0 +1,226 @@
+/* Tests at run time whether a kernel writes an element after it has loaded a value there that its
+ * gradient needs. The test is exact, and allocates nothing.
+ *
+ * It goes through the kernel's indices and branches with no effects. The first time, it finds the
+ * box of indices that the loads cover, and the box of the writes. Those are usually apart, which
+ * ends the test. Otherwise it goes through them again in order, sets a bit for each element that is
+ * loaded where the boxes meet, and faults if a write finds its bit set. A local array holds one
+ * window of those bits, so a large box takes a pass for each window that has a write.
+ *
+ * Accesses that can only meet within one iteration of a parallel loop are tested there, in
+ * parallel. */
+#include "base/target.h"
+#include "compiler/autodiff/ad.h"
+
+/* The bits of a window. Every lane has its own in an iteration, and a GPU reserves the kernel's for
+ * every thread. */
+enum { ITERATION_BITS = 1 << 11, GPU_KERNEL_BITS = 1 << 15, KERNEL_BITS = 1 << 18 };
+enum { LOADS, WRITES };
+
+/* What is kept for one memory. */
+typedef struct {
+    const ej_leaf *leaf;                                   /* NULL if it is not tested */
+    ej_node *least[2][EJ_MAX_AXES], *most[2][EJ_MAX_AXES]; /* variables, for LOADS and WRITES */
+    ej_node *low[EJ_MAX_AXES], *high[EJ_MAX_AXES];         /* where the two boxes meet */
+    /* Variables. The first two are places in that box: where this window starts, and the least that
+     * is written beyond it. Either is INT64_MAX for none. */
+    ej_node *start, *next, *bits;
+} tracker;
+
+typedef enum { FINDS_ITERATIONS, FINDS_BOXES, FINDS_BITS } pass_kind;
+
+typedef struct {
+    ej_ad *ad;
+    const uint8_t *conflicts;
+    ej_node **copies;
+    uint8_t tested; /* the kind of conflict */
+    uint32_t window_bits;
+    tracker *trackers; /* by memory */
+    ej_cursor declarations;
+    pass_kind pass;
+    uint32_t first_id; /* of the nodes that this pass has made */
+} rehearsal;
+
+static ej_node *variable_with(const ej_cursor *at, ej_node *value) {
+    ej_node *variable = ej_ad_variable(at, value->type, 1);
+    ej_ad_set(at, variable, value);
+    return variable;
+}
+
+static ej_node *i64(const ej_cursor *at, int64_t value) {
+    return ej_const_int(at->module, EJ_I64, value);
+}
+
+static ej_node *both(const ej_cursor *at, ej_node *a, ej_node *b) {
+    return ej_ad_binary(at, EJ_OP_AND, a, b);
+}
+
+static ej_node *pick(const ej_cursor *at, ej_node *condition, ej_node *yes, int64_t no) {
+    return EJ_APPEND(at, EJ_OP_SELECT, yes->type, condition, yes,
+                     ej_const_int(at->module, yes->type, no));
+}
+
+/* ---- One access. Its operands are those of the copy. ---- */
+
+static void declare_boxes(const ej_cursor *at, tracker *t) {
+    for (int side = LOADS; side <= WRITES; side++)
+        for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
+            t->least[side][axis] = variable_with(at, ej_ad_i32(at, INT32_MAX));
+            t->most[side][axis] = variable_with(at, ej_ad_i32(at, -1));
+        }
+}
+
+static void widen_box(rehearsal *r, const ej_cursor *at, tracker *t, const ej_node *access) {
+    if (!t->leaf) {
+        t->leaf = &r->ad->module->leaves.items[ej_access_storage(access)->leaf];
+        declare_boxes(&r->declarations, t);
+    }
+    int side = access->op == EJ_OP_LOAD ? LOADS : WRITES;
+    for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
+        ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I32),
+                *first = ej_ad_i32(at, 0);
+        EJ_APPEND(at, EJ_OP_ATOMIC, EJ_I32, t->least[side][axis], first, index)->update = EJ_OP_MIN;
+        EJ_APPEND(at, EJ_OP_ATOMIC, EJ_I32, t->most[side][axis], first, index)->update = EJ_OP_MAX;
+    }
+}
+
+/* Its number among the components in the box, in row-major order; or -1 if it is outside. */
+static ej_node *place_in_box(const ej_cursor *at, const tracker *t, const ej_node *access) {
+    ej_node *place = i64(at, 0), *is_inside = ej_const_int(at->module, EJ_U1, 1);
+    for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
+        ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I64);
+        is_inside = both(at, is_inside, ej_ad_binary(at, EJ_OP_GE, index, t->low[axis]));
+        is_inside = both(at, is_inside, ej_ad_binary(at, EJ_OP_LE, index, t->high[axis]));
+        ej_node *length =
+            ej_ad_with(at, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_SUB, t->high[axis], t->low[axis]), 1);
+        place = ej_ad_binary(at, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_MUL, place, length),
+                             ej_ad_binary(at, EJ_OP_SUB, index, t->low[axis]));
+    }
+    place = ej_ad_with(at, EJ_OP_MUL, place, ej_type_components(t->leaf->type));
+    place =
+        ej_ad_binary(at, EJ_OP_ADD, place, ej_append_cast(at, ej_access_component(access), EJ_I64));
+    return pick(at, is_inside, place, -1);
+}
+
+static void use_bit(const rehearsal *r, const ej_cursor *at, const tracker *t,
+                    const ej_node *access) {
+    ej_node *place = place_in_box(at, t, access);
+    ej_node *offset = ej_ad_binary(at, EJ_OP_SUB, place, ej_ad_get(at, t->start));
+    ej_node *is_here = ej_ad_with(at, EJ_OP_LT, ej_append_cast(at, offset, EJ_U64), r->window_bits);
+    ej_node *number = pick(at, is_here, ej_append_cast(at, offset, EJ_I32), 0);
+    ej_node *bit = ej_ad_binary(at, EJ_OP_SHL, ej_append_cast(at, is_here, EJ_I32), number);
+    ej_node *word = ej_ad_with(at, EJ_OP_SHR, number, 5),
+            *held = EJ_APPEND(at, EJ_OP_LOAD, EJ_I32, t->bits, word);
+    if (access->op == EJ_OP_LOAD) {
+        EJ_APPEND(at, EJ_OP_STORE, EJ_VOID, t->bits, word, ej_ad_binary(at, EJ_OP_OR, held, bit));
+        return;
+    }
+    ej_ad_check(at, ej_ad_with(at, EJ_OP_EQ, both(at, held, bit), 0),
+                ej_arena_format(&at->module->arena, EJ_AD_OVERWRITES, ej_ad_path(r->ad, access)));
+    ej_node *beyond = pick(at, ej_ad_with(at, EJ_OP_GE, offset, r->window_bits), place, INT64_MAX);
+    ej_ad_set(at, t->next, ej_ad_binary(at, EJ_OP_MIN, ej_ad_get(at, t->next), beyond));
+}
+
+/* ---- One pass ---- */
+
+static void test_nodes(rehearsal r, ej_region nodes, const ej_cursor *at);
+
+static void copy_nodes(rehearsal *r, ej_region nodes, ej_cursor at) {
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        const ej_node *node = nodes.items[i];
+        ej_node *copy = r->copies[node->id] = ej_ad_duplicate(at.module, node, r->copies);
+        at.location = node->location;
+        if (r->pass != FINDS_ITERATIONS && r->conflicts[node->id] & r->tested) {
+            tracker *t = &r->trackers[ej_ad_memory(r->ad, node)];
+            bool is_repeat = i && r->conflicts[nodes.items[i - 1]->id] & r->tested &&
+                             ej_ad_continues_run(nodes.items[i - 1], node);
+            if (r->pass == FINDS_BITS)
+                use_bit(r, &at, t, copy);
+            else if (!is_repeat)
+                widen_box(r, &at, t, copy);
+        }
+        /* An iteration may add to a variable from outside it, and must do so only once. */
+        bool adds_again = r->pass == FINDS_BITS && ej_ad_writes(copy, EJ_OP_VAR) &&
+                          ej_access_storage(copy)->id < r->first_id;
+        if (adds_again || !ej_ad_drop_effect(copy)) continue;
+        uint32_t axes = node->op == EJ_OP_FOR ? ej_for_axes(node) : 0;
+        for (uint32_t k = 0; k < ej_node_region_count(node); k++) {
+            ej_region inner = node->regions[k], rest = {inner.items + axes, inner.count - axes};
+            ej_cursor inside = ej_cursor_inside(&at, copy, k);
+            copy_nodes(r, (ej_region){inner.items, axes}, inside);
+            if (r->pass == FINDS_ITERATIONS && axes && node->mode == EJ_FOR_PARALLEL)
+                test_nodes(*r, rest, &inside);
+            else
+                copy_nodes(r, rest, inside);
+        }
+        if (r->pass == FINDS_BITS && ej_node_is_task(copy)) ej_ad_make_serial(at.module, copy);
+        ej_place(&at, copy);
+    }
+}
+
+/* ---- The whole test ---- */
+
+static void intersect_boxes(const ej_cursor *at, tracker *t) {
+    ej_node *meets = ej_const_int(at->module, EJ_U1, 1);
+    for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
+        ej_node *ends[2][2];
+        for (int side = LOADS; side <= WRITES; side++) {
+            ends[side][0] = ej_append_cast(at, ej_ad_get(at, t->least[side][axis]), EJ_I64);
+            ends[side][1] = ej_append_cast(at, ej_ad_get(at, t->most[side][axis]), EJ_I64);
+        }
+        t->low[axis] = ej_ad_binary(at, EJ_OP_MAX, ends[LOADS][0], ends[WRITES][0]);
+        t->high[axis] = ej_ad_binary(at, EJ_OP_MIN, ends[LOADS][1], ends[WRITES][1]);
+        meets = both(at, meets, ej_ad_binary(at, EJ_OP_LE, t->low[axis], t->high[axis]));
+    }
+    t->start = variable_with(at, pick(at, meets, i64(at, 0), INT64_MAX));
+}
+
+static void test_windows(rehearsal *r, ej_region nodes, const ej_cursor *at) {
+    EJ_VEC(tracker *) used = {0};
+    for (uint32_t memory = 0; memory < at->module->leaves.count; memory++)
+        if (r->trackers[memory].leaf) EJ_PUSH(&r->ad->scratch, used, &r->trackers[memory]);
+    if (!used.count) return;
+    EJ_EACH(t, used) intersect_boxes(at, *t);
+    ej_node *loop = ej_append(at, EJ_OP_LOOP, EJ_VOID, NULL, 0),
+            *is_done = ej_const_int(at->module, EJ_U1, 1);
+    ej_cursor inside = ej_cursor_inside(at, loop, 0);
+    EJ_EACH(t, used)
+        is_done = both(&inside, is_done,
+                       ej_ad_with(&inside, EJ_OP_EQ, ej_ad_get(&inside, (*t)->start), INT64_MAX));
+    ej_cursor ending = ej_cursor_inside(&inside, EJ_APPEND(&inside, EJ_OP_IF, EJ_VOID, is_done), 0);
+    ej_append(&ending, EJ_OP_BREAK, EJ_VOID, NULL, 0)->target = loop;
+    EJ_EACH(t, used) {
+        (*t)->bits = ej_ad_variable(&inside, EJ_I32, r->window_bits / 32);
+        (*t)->next = variable_with(&inside, i64(at, INT64_MAX));
+    }
+    r->pass = FINDS_BITS;
+    r->first_id = at->module->node_ids;
+    copy_nodes(r, nodes, inside);
+    EJ_EACH(t, used) ej_ad_set(&inside, (*t)->start, ej_ad_get(&inside, (*t)->next));
+}
+
+static void test_nodes(rehearsal r, ej_region nodes, const ej_cursor *at) {
+    ej_region first_pass = {0};
+    r.trackers = EJ_NEW(&r.ad->scratch, tracker, at->module->leaves.count);
+    r.declarations = *at;
+    r.pass = FINDS_BOXES;
+    copy_nodes(&r, nodes, (ej_cursor){at->module, &first_pass});
+    EJ_EACH(node, first_pass) ej_place(at, *node);
+    test_windows(&r, nodes, at);
+}
+
+void ej_ad_rehearse(ej_ad *ad, const ej_region *primal, const uint8_t *conflicts, ej_region *into) {
+    uint8_t kinds = 0;
+    for (uint32_t id = 0; id < ad->primal_ids; id++) kinds |= conflicts[id];
+    ej_cursor at = {ad->module, into};
+    rehearsal r = {ad,
+                   conflicts,
+                   EJ_NEW(&ad->scratch, ej_node *, ad->primal_ids),
+                   EJ_CONFLICT_IN_ITERATION,
+                   ITERATION_BITS,
+                   .pass = FINDS_ITERATIONS};
+    if (kinds & r.tested) copy_nodes(&r, *primal, at);
+    r.tested = EJ_CONFLICT_IN_KERNEL;
+    r.window_bits = ej_target_of(ad->options)->is_gpu ? GPU_KERNEL_BITS : KERNEL_BITS;
+    if (kinds & r.tested) test_nodes(r, *primal, &at);
+}
