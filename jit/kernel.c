@@ -9,7 +9,6 @@
 #include "base/diag.h"
 #include "base/options.h"
 #include "base/stack.h"
-#include "compiler/autodiff/autodiff.h"
 #include "compiler/ir/builder.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/text.h"
@@ -53,6 +52,26 @@ static void describe(const ej_kernel *kernel, const ej_module *module, ej_miss *
     ej_bytes_fini(&groups);
 }
 
+typedef struct {
+    const ej_kernel *kernel;
+    ej_module *module;
+    ej_diag *diag;
+    ej_status status;
+} differentiation;
+
+static void differentiate_on_stack(void *user) {
+    differentiation *d = user;
+    d->status = ej_module_differentiate(d->module, &d->kernel->derivation,
+                                        ej_context_options(d->kernel->context), d->diag);
+}
+
+/* Makes a copy of a derivative's module into that derivative. Any other stays as it is. */
+static ej_status differentiate(const ej_kernel *kernel, ej_module *module, ej_diag *diag) {
+    differentiation d = {kernel, module, diag};
+    if (kernel->derivation.mode) EJ_TRY(ej_call_guarded(differentiate_on_stack, &d, diag));
+    return ej_kernel_quote(kernel, d.status, diag);
+}
+
 /* Consumes the module. */
 static ej_status specialise(const ej_kernel *kernel, ej_module *module, const variant *wanted,
                             const ej_hash *source_key, ej_compiled *compiled, ej_diag *diag) {
@@ -62,10 +81,14 @@ static ej_status specialise(const ej_kernel *kernel, ej_module *module, const va
         module->leaves.items[i].layout = kind.layout;
         ej_leaf_set_sharing(&module->leaves.items[i], kind.sharing);
     }
+    ej_status status = differentiate(kernel, module, diag);
+    if (status != EJ_OK) {
+        ej_module_destroy(module);
+        return status;
+    }
     ej_miss miss = {0};
     describe(kernel, module, &miss);
-    ej_status status =
-        ej_jit_fill(kernel->context, module, source_key, (ej_span){0}, &miss, compiled, diag);
+    status = ej_jit_fill(kernel->context, module, source_key, (ej_span){0}, &miss, compiled, diag);
     ej_miss_fini(&miss);
     return status;
 }
@@ -199,53 +222,42 @@ ej_status ej_kernel_from_builder(ej_context *context, ej_builder *builder, ej_ke
 
 /* ---- Derivatives ---- */
 
-typedef struct {
-    const ej_kernel *primal;
-    ej_ad_mode mode;
-    const char *const *paths;
-    size_t count;
-    ej_module **module;
-    ej_diag *diag;
-    ej_status status;
-} derivation;
-
-static ej_status add_derivative(const derivation *d, const char *path, uint32_t leaf_count,
-                                uint32_t *derivatives) {
-    ej_module *module = *d->module;
+static ej_status add_derivative(ej_module *module, ej_ad_mode mode, const char *path,
+                                uint32_t leaf_count, uint32_t *derivatives, ej_diag *diag) {
     for (uint32_t i = 0; i < leaf_count; i++) {
         ej_leaf leaf = module->leaves.items[i];
         if (strcmp(leaf.path, path) != 0 || !leaf.is_array || !ej_dtype_is_float(leaf.type.dtype))
             continue;
         if (derivatives[i]) return EJ_OK;
-        leaf.path = ej_arena_format(&module->arena, "%s.%s", path,
-                                    d->mode == EJ_AD_FORWARD ? "dual" : "grad");
+        leaf.path =
+            ej_arena_format(&module->arena, "%s.%s", path, mode == EJ_AD_FORWARD ? "dual" : "grad");
         EJ_PUSH(&module->arena, module->leaves, leaf);
         derivatives[i] = module->leaves.count;
         return EJ_OK;
     }
-    return ej_fail(d->diag, EJ_ERROR_ARGUMENT, "kernel `%s` has no array of floats `%s`",
+    return ej_fail(diag, EJ_ERROR_ARGUMENT, "kernel `%s` has no array of floats `%s`",
                    module->kernel->name, path);
 }
 
-static ej_status derive(const derivation *d) {
-    const ej_options *options = ej_context_options(d->primal->context);
-    if (d->primal->module)
-        EJ_TRY(ej_module_clone(d->primal->module, d->module, d->diag));
-    else
-        EJ_TRY(ej_text_parse(d->primal->text, d->primal->name, options, d->module, d->diag));
-    ej_module *module = *d->module;
-    uint32_t leaf_count = module->leaves.count;
-    uint32_t *derivatives = EJ_NEW(&module->arena, uint32_t, 2 * (size_t)leaf_count);
-    for (size_t i = 0; i < d->count; i++)
-        EJ_TRY(add_derivative(d, d->paths[i], leaf_count, derivatives));
-    /* One module serves every variant, so ordered loops must be right for arrays that overlap. */
-    EJ_EACH(leaf, module->leaves)
-        if (leaf->is_array && ej_options_order_loops(options)) leaf->overlap = EJ_OVERLAP_ANY;
-    return ej_module_differentiate(module, &(ej_ad_request){d->mode, derivatives}, options,
-                                   d->diag);
+/* Gives `made` the primal's module, with a leaf for the derivative of each path. */
+static ej_status derive(const ej_kernel *primal, const char *const *paths, size_t count,
+                        ej_kernel *made, ej_diag *diag) {
+    if (primal->module) {
+        EJ_TRY(ej_module_clone(primal->module, &made->module, diag));
+        EJ_TRY(differentiate(primal, made->module, diag));
+    } else {
+        ej_status status = ej_text_parse(primal->text, primal->name,
+                                         ej_context_options(primal->context), &made->module, diag);
+        EJ_TRY(ej_kernel_quote(primal, status, diag));
+    }
+    uint32_t leaf_count = made->module->leaves.count;
+    uint32_t *derivatives = EJ_NEW(&made->arena, uint32_t, 2 * (size_t)leaf_count);
+    made->derivation.derivatives = derivatives;
+    for (size_t i = 0; i < count; i++)
+        EJ_TRY(add_derivative(made->module, made->derivation.mode, paths[i], leaf_count,
+                              derivatives, diag));
+    return EJ_OK;
 }
-
-static void derive_on_stack(void *user) { ((derivation *)user)->status = derive(user); }
 
 ej_status ej_kernel_differentiate(const ej_kernel *kernel, ej_derivative kind,
                                   const char *const *paths, size_t count, ej_kernel **derivative,
@@ -259,12 +271,11 @@ ej_status ej_kernel_differentiate(const ej_kernel *kernel, ej_derivative kind,
         made->text = (ej_span){ej_arena_copy(&made->arena, kernel->text.data, kernel->text.size),
                                kernel->text.size};
     }
-    ej_ad_mode mode = kind == EJ_DERIVATIVE_FORWARD ? EJ_AD_FORWARD : EJ_AD_REVERSE;
-    derivation d = {kernel, mode, paths, count, &made->module, diag};
-    ej_status status = ej_call_guarded(derive_on_stack, &d, diag) ?: d.status;
+    made->derivation.mode = kind == EJ_DERIVATIVE_FORWARD ? EJ_AD_FORWARD : EJ_AD_REVERSE;
+    ej_status status = derive(kernel, paths, count, made, diag);
     if (status == EJ_OK) return finish(made, derivative, diag);
     ej_kernel_destroy(made);
-    return ej_kernel_quote(kernel, status, diag);
+    return status;
 }
 
 void ej_kernel_destroy(ej_kernel *kernel) {

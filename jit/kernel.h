@@ -3,6 +3,7 @@
 #ifndef EJ_JIT_KERNEL_H
 #define EJ_JIT_KERNEL_H
 
+#include "compiler/autodiff/autodiff.h"
 #include "jit/jit.h"
 
 /* What a variant assumes of one array. */
@@ -27,6 +28,8 @@ struct ej_kernel {
     ej_module *module; /* NULL for a kernel from text. That has these, as its derivatives do: */
     const char *file_name, *name; /* the name is NULL if none was asked for */
     ej_span text;
+    /* Of a derivative. Each variant differentiates `module` anew, for the arrays that overlap. */
+    ej_ad_request derivation;
     ej_arena arena;
 };
 

@@ -319,6 +319,28 @@ Test(kernel, has_derivatives_in_both_modes) {
     }
 }
 
+Test(kernel, a_gradient_notices_that_its_input_is_its_output) {
+    start("kernel shift(x: array(f64, 1), y: array(f64, 1)) {\n"
+          "    for i in 1..x.shape[0] { y[i] = x[i] * x[i - 1] }\n"
+          "}\n");
+    ej_kernel *derived;
+    EXPECT_OK(ej_kernel_differentiate(kernel, EJ_DERIVATIVE_REVERSE, (const char *[]){"x", "y"}, 2,
+                                      &derived, &diag));
+    double x[] = {2, 3}, y[] = {0, 6}, seed[] = {0, 1}, found[2] = {0};
+    ej_args *own = ej_args_create(derived);
+    bind_doubles(own, "x", x);
+    bind_doubles(own, "y", y);
+    bind_doubles(own, "x.grad", found);
+    bind_doubles(own, "y.grad", seed);
+    EXPECT_OK(ej_launch(own, &diag));
+    cr_assert(found[0] == 3 && found[1] == 2);
+    bind_doubles(own, "y", x);
+    bind_doubles(own, "y.grad", found);
+    expect_failure(ej_launch(own, &diag), EJ_ERROR_ASSERTION, "overwrites");
+    ej_args_destroy(own);
+    ej_kernel_destroy(derived);
+}
+
 Test(kernel, refuses_a_gradient_that_could_not_be_right) {
     start("kernel square(x: array(f64, 1)) {\n"
           "    for i in x { x[i] = x[i] * x[i] }\n"
