@@ -3,9 +3,10 @@
  *
  * It goes through the kernel's indices and branches with no effects. The first time, it finds the
  * box of indices that the loads cover, and the box of the writes. Those are usually apart, which
- * ends the test. Otherwise it goes through them again in order, sets a bit for each element that is
- * loaded where the boxes meet, and faults if a write finds its bit set. A local array holds one
- * window of those bits, so a large box takes a pass for each window that has a write.
+ * ends the test. Otherwise it goes through them again in order, sets a bit for each component that
+ * is loaded, and faults if a write finds its bit set. The bits are numbered row by row through a
+ * box round both. A local array holds one window of them, so there is a pass for each window with a
+ * write.
  *
  * Accesses that can only meet within one iteration of a parallel loop are tested there, in
  * parallel. */
@@ -21,10 +22,11 @@ enum { LOADS, WRITES };
 typedef struct {
     const ej_leaf *leaf;                                   /* NULL if it is not tested */
     ej_node *least[2][EJ_MAX_AXES], *most[2][EJ_MAX_AXES]; /* variables, for LOADS and WRITES */
-    ej_node *low[EJ_MAX_AXES], *high[EJ_MAX_AXES];         /* where the two boxes meet */
-    /* Variables. The first two are places in that box: where this window starts, and the least that
-     * is written beyond it. Either is INT64_MAX for none. */
-    ej_node *start, *next, *bits;
+    ej_node *strides[EJ_MAX_AXES];                         /* in bits */
+    ej_node *corner; /* the sum of the box's least indices times those */
+    /* Variables. The first is the bit where this window starts, or INT64_MAX if none is left. The
+     * second is how far past its end the nearest write is, as a u64. */
+    ej_node *start, *beyond, *bits;
 } tracker;
 
 typedef enum { FINDS_ITERATIONS, FINDS_BOXES, FINDS_BITS } pass_kind;
@@ -84,41 +86,56 @@ static void widen_box(rehearsal *r, const ej_cursor *at, tracker *t, const ej_no
     }
 }
 
-/* Its number among the components in the box, in row-major order; or -1 if it is outside. */
-static ej_node *place_in_box(const ej_cursor *at, const tracker *t, const ej_node *access) {
-    ej_node *place = i64(at, 0), *is_inside = ej_const_int(at->module, EJ_U1, 1);
-    for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
-        ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I64);
-        is_inside = both(at, is_inside, ej_ad_binary(at, EJ_OP_GE, index, t->low[axis]));
-        is_inside = both(at, is_inside, ej_ad_binary(at, EJ_OP_LE, index, t->high[axis]));
-        ej_node *length =
-            ej_ad_with(at, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_SUB, t->high[axis], t->low[axis]), 1);
-        place = ej_ad_binary(at, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_MUL, place, length),
-                             ej_ad_binary(at, EJ_OP_SUB, index, t->low[axis]));
-    }
-    place = ej_ad_with(at, EJ_OP_MUL, place, ej_type_components(t->leaf->type));
-    place =
-        ej_ad_binary(at, EJ_OP_ADD, place, ej_append_cast(at, ej_access_component(access), EJ_I64));
-    return pick(at, is_inside, place, -1);
+/* Rounded up so that no word has parts of two elements, unless it has all of each. */
+static uint32_t bits_of_element(const ej_leaf *leaf) {
+    uint32_t components = ej_type_components(leaf->type), bits = 1;
+    while (bits < components && bits < 32) bits *= 2;
+    return (uint32_t)ej_align_up(components, bits);
 }
 
-static void use_bit(const rehearsal *r, const ej_cursor *at, const tracker *t,
-                    const ej_node *access) {
-    ej_node *place = place_in_box(at, t, access);
-    ej_node *offset = ej_ad_binary(at, EJ_OP_SUB, place, ej_ad_get(at, t->start));
-    ej_node *is_here = ej_ad_with(at, EJ_OP_LT, ej_append_cast(at, offset, EJ_U64), r->window_bits);
-    ej_node *number = pick(at, is_here, ej_append_cast(at, offset, EJ_I32), 0);
-    ej_node *bit = ej_ad_binary(at, EJ_OP_SHL, ej_append_cast(at, is_here, EJ_I32), number);
+/* `mask` has a bit for each component of the run that starts with this access. */
+static void use_bits(const rehearsal *r, const ej_cursor *at, const tracker *t,
+                     const ej_node *access, uint32_t mask) {
+    ej_node *bit = ej_append_cast(at, ej_access_component(access), EJ_I64);
+    for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
+        ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I64);
+        bit = ej_ad_sum(at, bit, ej_ad_binary(at, EJ_OP_MUL, index, t->strides[axis]));
+    }
+    bit = ej_ad_binary(at, EJ_OP_SUB, bit, ej_ad_sum(at, t->corner, ej_ad_get(at, t->start)));
+    bit = ej_append_cast(at, bit, EJ_U64); /* so one before the window is far beyond it */
+    ej_node *is_here = ej_ad_with(at, EJ_OP_LT, bit, r->window_bits);
+    ej_node *number = pick(at, is_here, ej_append_cast(at, bit, EJ_I32), 0);
+    ej_node *own = ej_ad_binary(at, EJ_OP_SHL, pick(at, is_here, ej_ad_i32(at, mask), 0), number);
     ej_node *word = ej_ad_with(at, EJ_OP_SHR, number, 5),
             *held = EJ_APPEND(at, EJ_OP_LOAD, EJ_I32, t->bits, word);
     if (access->op == EJ_OP_LOAD) {
-        EJ_APPEND(at, EJ_OP_STORE, EJ_VOID, t->bits, word, ej_ad_binary(at, EJ_OP_OR, held, bit));
+        EJ_APPEND(at, EJ_OP_STORE, EJ_VOID, t->bits, word, ej_ad_binary(at, EJ_OP_OR, held, own));
         return;
     }
-    ej_ad_check(at, ej_ad_with(at, EJ_OP_EQ, both(at, held, bit), 0),
+    ej_ad_check(at, ej_ad_with(at, EJ_OP_EQ, both(at, held, own), 0),
                 ej_arena_format(&at->module->arena, EJ_AD_OVERWRITES, ej_ad_path(r->ad, access)));
-    ej_node *beyond = pick(at, ej_ad_with(at, EJ_OP_GE, offset, r->window_bits), place, INT64_MAX);
-    ej_ad_set(at, t->next, ej_ad_binary(at, EJ_OP_MIN, ej_ad_get(at, t->next), beyond));
+    ej_node *beyond = ej_ad_with(at, EJ_OP_SUB, bit, r->window_bits);
+    ej_ad_set(at, t->beyond, ej_ad_binary(at, EJ_OP_MIN, ej_ad_get(at, t->beyond), beyond));
+}
+
+/* Tracks the accesses from `first` on that are tested and share a word of bits. Gives their end. */
+static uint32_t track_run(rehearsal *r, const ej_cursor *at, ej_region nodes, uint32_t first) {
+    const ej_node *node = nodes.items[first], *copy = r->copies[node->id];
+    uint32_t end = first + 1, mask = 1;
+    for (; end < nodes.count && r->conflicts[nodes.items[end]->id] & r->tested &&
+           ej_ad_continues_run(nodes.items[end - 1], nodes.items[end]);
+         end++) {
+        int64_t from = ej_access_component(node)->integer,
+                to = ej_access_component(nodes.items[end])->integer;
+        if (from / 32 != to / 32) break;
+        mask |= 1u << (to - from);
+    }
+    tracker *t = &r->trackers[ej_ad_memory(r->ad, node)];
+    if (r->pass == FINDS_BITS)
+        use_bits(r, at, t, copy, mask);
+    else
+        widen_box(r, at, t, copy);
+    return end;
 }
 
 /* ---- One pass ---- */
@@ -126,19 +143,12 @@ static void use_bit(const rehearsal *r, const ej_cursor *at, const tracker *t,
 static void test_nodes(rehearsal r, ej_region nodes, const ej_cursor *at);
 
 static void copy_nodes(rehearsal *r, ej_region nodes, ej_cursor at) {
-    for (uint32_t i = 0; i < nodes.count; i++) {
+    for (uint32_t i = 0, tracked = 0; i < nodes.count; i++) {
         const ej_node *node = nodes.items[i];
         ej_node *copy = r->copies[node->id] = ej_ad_duplicate(at.module, node, r->copies);
         at.location = node->location;
-        if (r->pass != FINDS_ITERATIONS && r->conflicts[node->id] & r->tested) {
-            tracker *t = &r->trackers[ej_ad_memory(r->ad, node)];
-            bool is_repeat = i && r->conflicts[nodes.items[i - 1]->id] & r->tested &&
-                             ej_ad_continues_run(nodes.items[i - 1], node);
-            if (r->pass == FINDS_BITS)
-                use_bit(r, &at, t, copy);
-            else if (!is_repeat)
-                widen_box(r, &at, t, copy);
-        }
+        if (r->pass != FINDS_ITERATIONS && r->conflicts[node->id] & r->tested && i >= tracked)
+            tracked = track_run(r, &at, nodes, i);
         /* An iteration may add to a variable from outside it, and must do so only once. */
         bool adds_again = r->pass == FINDS_BITS && ej_ad_writes(copy, EJ_OP_VAR) &&
                           ej_access_storage(copy)->id < r->first_id;
@@ -160,19 +170,36 @@ static void copy_nodes(rehearsal *r, ej_region nodes, ej_cursor at) {
 
 /* ---- The whole test ---- */
 
-static void intersect_boxes(const ej_cursor *at, tracker *t) {
-    ej_node *meets = ej_const_int(at->module, EJ_U1, 1);
-    for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
-        ej_node *ends[2][2];
+static void compare_boxes(const ej_cursor *at, tracker *t) {
+    ej_node *meets = ej_const_int(at->module, EJ_U1, 1),
+            *stride = i64(at, bits_of_element(t->leaf));
+    t->corner = i64(at, 0);
+    for (uint32_t axis = t->leaf->ndim; axis-- > 0;) {
+        ej_node *least[2], *most[2];
         for (int side = LOADS; side <= WRITES; side++) {
-            ends[side][0] = ej_append_cast(at, ej_ad_get(at, t->least[side][axis]), EJ_I64);
-            ends[side][1] = ej_append_cast(at, ej_ad_get(at, t->most[side][axis]), EJ_I64);
+            least[side] = ej_append_cast(at, ej_ad_get(at, t->least[side][axis]), EJ_I64);
+            most[side] = ej_append_cast(at, ej_ad_get(at, t->most[side][axis]), EJ_I64);
         }
-        t->low[axis] = ej_ad_binary(at, EJ_OP_MAX, ends[LOADS][0], ends[WRITES][0]);
-        t->high[axis] = ej_ad_binary(at, EJ_OP_MIN, ends[LOADS][1], ends[WRITES][1]);
-        meets = both(at, meets, ej_ad_binary(at, EJ_OP_LE, t->low[axis], t->high[axis]));
+        for (int side = LOADS; side <= WRITES; side++)
+            meets = both(at, meets, ej_ad_binary(at, EJ_OP_LE, least[side], most[!side]));
+        ej_node *low = ej_ad_binary(at, EJ_OP_MIN, least[LOADS], least[WRITES]),
+                *high = ej_ad_binary(at, EJ_OP_MAX, most[LOADS], most[WRITES]);
+        t->strides[axis] = stride;
+        t->corner = ej_ad_sum(at, t->corner, ej_ad_binary(at, EJ_OP_MUL, low, stride));
+        ej_node *length = ej_ad_with(at, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_SUB, high, low), 1);
+        stride = ej_ad_binary(at, EJ_OP_MUL, stride, length);
     }
     t->start = variable_with(at, pick(at, meets, i64(at, 0), INT64_MAX));
+}
+
+static void move_window(const rehearsal *r, const ej_cursor *at, const tracker *t) {
+    ej_node *start = ej_ad_get(at, t->start),
+            *beyond = ej_append_cast(at, ej_ad_get(at, t->beyond), EJ_I64);
+    ej_node *goes_on =
+        both(at, ej_ad_with(at, EJ_OP_NE, start, INT64_MAX), ej_ad_with(at, EJ_OP_GE, beyond, 0));
+    ej_node *step =
+        ej_ad_with(at, EJ_OP_ADD, ej_ad_with(at, EJ_OP_AND, beyond, -32), r->window_bits);
+    ej_ad_set(at, t->start, pick(at, goes_on, ej_ad_sum(at, start, step), INT64_MAX));
 }
 
 static void test_windows(rehearsal *r, ej_region nodes, const ej_cursor *at) {
@@ -180,7 +207,7 @@ static void test_windows(rehearsal *r, ej_region nodes, const ej_cursor *at) {
     for (uint32_t memory = 0; memory < at->module->leaves.count; memory++)
         if (r->trackers[memory].leaf) EJ_PUSH(&r->ad->scratch, used, &r->trackers[memory]);
     if (!used.count) return;
-    EJ_EACH(t, used) intersect_boxes(at, *t);
+    EJ_EACH(t, used) compare_boxes(at, *t);
     ej_node *loop = ej_append(at, EJ_OP_LOOP, EJ_VOID, NULL, 0),
             *is_done = ej_const_int(at->module, EJ_U1, 1);
     ej_cursor inside = ej_cursor_inside(at, loop, 0);
@@ -191,12 +218,12 @@ static void test_windows(rehearsal *r, ej_region nodes, const ej_cursor *at) {
     ej_append(&ending, EJ_OP_BREAK, EJ_VOID, NULL, 0)->target = loop;
     EJ_EACH(t, used) {
         (*t)->bits = ej_ad_variable(&inside, EJ_I32, r->window_bits / 32);
-        (*t)->next = variable_with(&inside, i64(at, INT64_MAX));
+        (*t)->beyond = variable_with(&inside, ej_const_int(at->module, EJ_U64, -1));
     }
     r->pass = FINDS_BITS;
     r->first_id = at->module->node_ids;
     copy_nodes(r, nodes, inside);
-    EJ_EACH(t, used) ej_ad_set(&inside, (*t)->start, ej_ad_get(&inside, (*t)->next));
+    EJ_EACH(t, used) move_window(r, &inside, *t);
 }
 
 static void test_nodes(rehearsal r, ej_region nodes, const ej_cursor *at) {

@@ -67,6 +67,20 @@ def test_a_chain_may_run_only_ahead_of_its_reads(target):
     assert_refused(line, tree, real(start), indices([0, 2, 0, 1]))
 
 
+@pytest.mark.parametrize("length", [3, 35])
+def test_components_count_one_by_one(native, length):
+    @ti.kernel
+    def run(x: AnyArray, row: int, component: int, loss: AnyArray):
+        loss[None] = x[1][1:].norm_sqr()
+        x[row][component] = 0
+
+    x = ti.ndarray(ti.types.vector(length, ti.f64), 3, needs_grad=True)
+    x.fill(1)
+    assert gradient(run, x, 1, 0).sum() == 2 * (length - 1)
+    gradient(run, x, 2, 1)
+    assert_refused("x[row][component] = 0", run, x, 1, length - 1)
+
+
 def test_rows_that_are_arguments_decide(native):
     @ti.kernel
     def step(x: AnyArray, source: int, target: int, loss: AnyArray):
