@@ -64,25 +64,30 @@ static ej_node *pick(const ej_cursor *at, ej_node *condition, ej_node *yes, int6
 
 /* ---- One access. Its operands are those of the copy. ---- */
 
-static void declare_boxes(const ej_cursor *at, tracker *t) {
+/* Declares the boxes at their first use. */
+static tracker *tracker_of(const rehearsal *r, uint32_t memory) {
+    tracker *t = &r->trackers[memory];
+    if (t->leaf) return t;
+    const ej_cursor *at = &r->declarations;
+    t->leaf = &at->module->leaves.items[memory];
     for (int side = LOADS; side <= WRITES; side++)
         for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
             t->least[side][axis] = variable_with(at, ej_ad_i32(at, INT32_MAX));
             t->most[side][axis] = variable_with(at, ej_ad_i32(at, -1));
         }
+    return t;
 }
 
-static void widen_box(rehearsal *r, const ej_cursor *at, tracker *t, const ej_node *access) {
-    if (!t->leaf) {
-        t->leaf = &r->ad->module->leaves.items[ej_access_storage(access)->leaf];
-        declare_boxes(&r->declarations, t);
-    }
+static void update(const ej_cursor *at, ej_op op, ej_node *variable, ej_node *value) {
+    ej_ad_set(at, variable, ej_ad_binary(at, op, ej_ad_get(at, variable), value));
+}
+
+static void widen_box(const ej_cursor *at, const tracker *t, const ej_node *access) {
     int side = access->op == EJ_OP_LOAD ? LOADS : WRITES;
     for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
-        ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I32),
-                *first = ej_ad_i32(at, 0);
-        EJ_APPEND(at, EJ_OP_ATOMIC, EJ_I32, t->least[side][axis], first, index)->update = EJ_OP_MIN;
-        EJ_APPEND(at, EJ_OP_ATOMIC, EJ_I32, t->most[side][axis], first, index)->update = EJ_OP_MAX;
+        ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I32);
+        update(at, EJ_OP_MIN, t->least[side][axis], index);
+        update(at, EJ_OP_MAX, t->most[side][axis], index);
     }
 }
 
@@ -114,8 +119,7 @@ static void use_bits(const rehearsal *r, const ej_cursor *at, const tracker *t,
     }
     ej_ad_check(at, ej_ad_with(at, EJ_OP_EQ, both(at, held, own), 0),
                 ej_arena_format(&at->module->arena, EJ_AD_OVERWRITES, ej_ad_path(r->ad, access)));
-    ej_node *beyond = ej_ad_with(at, EJ_OP_SUB, bit, r->window_bits);
-    ej_ad_set(at, t->beyond, ej_ad_binary(at, EJ_OP_MIN, ej_ad_get(at, t->beyond), beyond));
+    update(at, EJ_OP_MIN, t->beyond, ej_ad_with(at, EJ_OP_SUB, bit, r->window_bits));
 }
 
 /* Tracks the accesses from `first` on that are tested and share a word of bits. Gives their end. */
@@ -130,17 +134,48 @@ static uint32_t track_run(rehearsal *r, const ej_cursor *at, ej_region nodes, ui
         if (from / 32 != to / 32) break;
         mask |= 1u << (to - from);
     }
-    tracker *t = &r->trackers[ej_ad_memory(r->ad, node)];
+    const tracker *t = tracker_of(r, ej_ad_memory(r->ad, node));
     if (r->pass == FINDS_BITS)
         use_bits(r, at, t, copy, mask);
     else
-        widen_box(r, at, t, copy);
+        widen_box(at, t, copy);
     return end;
 }
 
 /* ---- One pass ---- */
 
+static void copy_nodes(rehearsal *r, ej_region nodes, ej_cursor at);
 static void test_nodes(rehearsal r, ej_region nodes, const ej_cursor *at);
+
+/* Starts new trackers, whose boxes are those of these nodes. */
+static void find_boxes(rehearsal *r, ej_region nodes, const ej_cursor *at) {
+    ej_region copied = {0};
+    r->trackers = EJ_NEW(&r->ad->scratch, tracker, at->module->leaves.count);
+    r->declarations = *at;
+    r->pass = FINDS_BOXES;
+    copy_nodes(r, nodes, (ej_cursor){at->module, &copied});
+    EJ_EACH(node, copied) ej_place(at, *node);
+}
+
+static void reduce(const ej_cursor *at, ej_op op, ej_node *total, ej_node *part) {
+    EJ_APPEND(at, EJ_OP_ATOMIC, EJ_I32, total, ej_ad_i32(at, 0), ej_ad_get(at, part))->update = op;
+}
+
+/* An iteration of a task has boxes of its own, since each reduction costs the compiler much. */
+static void add_boxes_of_iteration(const rehearsal *r, ej_region nodes, const ej_cursor *at) {
+    rehearsal own = *r;
+    find_boxes(&own, nodes, at);
+    for (uint32_t memory = 0; memory < at->module->leaves.count; memory++) {
+        const tracker *part = &own.trackers[memory];
+        for (int side = LOADS; part->leaf && side <= WRITES; side++) {
+            const tracker *total = tracker_of(r, memory);
+            for (uint32_t axis = 0; axis < part->leaf->ndim; axis++) {
+                reduce(at, EJ_OP_MIN, total->least[side][axis], part->least[side][axis]);
+                reduce(at, EJ_OP_MAX, total->most[side][axis], part->most[side][axis]);
+            }
+        }
+    }
+}
 
 static void copy_nodes(rehearsal *r, ej_region nodes, ej_cursor at) {
     for (uint32_t i = 0, tracked = 0; i < nodes.count; i++) {
@@ -160,6 +195,8 @@ static void copy_nodes(rehearsal *r, ej_region nodes, ej_cursor at) {
             copy_nodes(r, (ej_region){inner.items, axes}, inside);
             if (r->pass == FINDS_ITERATIONS && axes && node->mode == EJ_FOR_PARALLEL)
                 test_nodes(*r, rest, &inside);
+            else if (r->pass == FINDS_BOXES && ej_node_is_task(node))
+                add_boxes_of_iteration(r, rest, &inside);
             else
                 copy_nodes(r, rest, inside);
         }
@@ -227,12 +264,7 @@ static void test_windows(rehearsal *r, ej_region nodes, const ej_cursor *at) {
 }
 
 static void test_nodes(rehearsal r, ej_region nodes, const ej_cursor *at) {
-    ej_region first_pass = {0};
-    r.trackers = EJ_NEW(&r.ad->scratch, tracker, at->module->leaves.count);
-    r.declarations = *at;
-    r.pass = FINDS_BOXES;
-    copy_nodes(&r, nodes, (ej_cursor){at->module, &first_pass});
-    EJ_EACH(node, first_pass) ej_place(at, *node);
+    find_boxes(&r, nodes, at);
     test_windows(&r, nodes, at);
 }
 
