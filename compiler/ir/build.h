@@ -94,6 +94,7 @@ struct ej_builder {
     ej_inference *inference;            /* NULL if every variable keeps its first type */
     ej_flexible literals;               /* of values that come from no variable */
     ej_variable_key body;               /* for the next variable in the innermost function */
+    ej_span sharing;                    /* see ej_builder_expect_sharing */
     ej_table writers;                   /* whether a func may write an array */
 };
 

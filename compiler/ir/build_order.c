@@ -14,8 +14,21 @@ ej_mark ej_build_mark(const ej_builder *b) {
 
 /* ---- What may write a place ---- */
 
-static bool is_write(const ej_node *node) {
-    return node->op == EJ_OP_STORE || node->op == EJ_OP_ATOMIC;
+void ej_builder_expect_sharing(ej_builder *b, ej_span sharing) { b->sharing = sharing; }
+
+/* An array's leaf as far as sharing goes. Any other storage shares nothing. */
+static ej_leaf sharing_of(const ej_builder *b, const ej_node *storage) {
+    ej_leaf leaf = {0};
+    if (storage->op == EJ_OP_ARRAY && storage->leaf < b->sharing.size / sizeof(uint32_t))
+        ej_leaf_set_sharing(&leaf, ((const uint32_t *)b->sharing.data)[storage->leaf]);
+    return leaf;
+}
+
+static bool writes_memory_of(const ej_builder *b, const ej_node *node, const ej_node *storage) {
+    if (node->op != EJ_OP_STORE && node->op != EJ_OP_ATOMIC) return false;
+    ej_leaf written = sharing_of(b, ej_access_storage(node)), other = sharing_of(b, storage);
+    return ej_access_storage(node) == storage ||
+           (written.overlap && other.overlap && written.group == other.group);
 }
 
 typedef struct {
@@ -40,7 +53,7 @@ static bool func_may_write(ej_builder *b, const ej_func *func, const ej_node *st
 
 static void look_for_write(ej_node *node, void *user) {
     search *s = user;
-    if (is_write(node)) s->is_found |= ej_access_storage(node) == s->storage;
+    s->is_found |= writes_memory_of(s->builder, node, s->storage);
     if (node->op == EJ_OP_CALL) s->is_found |= func_may_write(s->builder, node->callee, s->storage);
 }
 
@@ -84,6 +97,14 @@ static ej_node *and_equal(const ej_cursor *at, ej_node *condition, ej_node *a, e
     a = ej_append_cast(at, a, dtype);
     b = ej_append_cast(at, b, dtype);
     return EJ_APPEND(at, EJ_OP_AND, EJ_U1, condition, EJ_APPEND(at, EJ_OP_EQ, EJ_U1, a, b));
+}
+
+/* The indices of two arrays that overlap can be compared only if they are the same view. */
+static bool is_indexed_alike(const follower *f, const ej_node *write) {
+    const ej_node *storage = ej_access_storage(write);
+    return storage == f->place->address[0] ||
+           (sharing_of(f->builder, storage).overlap == EJ_OVERLAP_SAME &&
+            ej_access_axes(write) == f->place->axes);
 }
 
 static void set_flags(const follower *f, const ej_cursor *at, const ej_node *write) {
@@ -135,7 +156,8 @@ static void follow(const follower *f, ej_region *into, ej_region nodes) {
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             follow(f, &node->regions[i], ej_region_take(&node->regions[i]));
         ej_place(&at, node);
-        if (is_write(node) && ej_access_storage(node) == storage) set_flags(f, &at, node);
+        if (writes_memory_of(b, node, storage) && is_indexed_alike(f, node))
+            set_flags(f, &at, node);
     }
 }
 

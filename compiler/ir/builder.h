@@ -89,6 +89,10 @@ typedef struct {
 
 ej_mark ej_build_mark(const ej_builder *builder);
 
+/* Says which array parameters will share memory, so that a write to one counts as a write to the
+ * others. `sharing` is borrowed, and has a u32 for each leaf, as ej_leaf_sharing gives it. */
+void ej_builder_expect_sharing(ej_builder *builder, ej_span sharing);
+
 /* What a place held at the mark, if what was built since may write it. Otherwise `value` itself. */
 ej_value ej_build_as_of(ej_builder *builder, ej_mark mark, ej_value value);
 

@@ -95,6 +95,22 @@ def test_a_shared_variable_that_the_value_changes_gives_pythons_total():
         assert compute() == 10_000
 
 
+def test_a_write_through_another_parameter_counts():
+    @ti.kernel
+    def once(a: Ints, b: Ints):
+        a[1] += bump_at(b, 0)
+
+    @ti.kernel
+    def for_each(a: Ints, b: Ints):
+        for i in a:
+            a[i] += bump_at(b, i)
+
+    a = zeros(3)
+    once(a, a[1:])
+    for_each(a, a)
+    assert a.tolist() == [2, 4, 2]
+
+
 def test_a_recursive_func_that_writes_the_target_comes_after_its_read():
     a = ti.field(ti.i32, shape=1)
 

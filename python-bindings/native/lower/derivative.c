@@ -189,7 +189,8 @@ bool ej_lower_call_of_kernel(const ej_call *call, const ej_options *options, ej_
                              ej_lowered *lowered) {
     ej_ad_mode outer = lowered_mode;
     lowered_mode = ej_ad_is_cut(call->mode) ? EJ_AD_NONE : call->mode;
-    bool is_lowered = ej_lower_kernel(call->kernel, call->arguments, options, record, lowered);
+    bool is_lowered =
+        ej_lower_kernel(call->kernel, call->arguments, call->sharing, options, record, lowered);
     lowered_mode = outer;
     if (!is_lowered) return false;
     if (!call->mode) {

@@ -161,6 +161,7 @@ static bool give_warnings(PyObject *warnings) {
 typedef struct {
     ej_function_object *kernel;
     PyObject *const *arguments;
+    ej_span sharing;
     const ej_options *options;
     ej_record *record;
     ej_lowered *lowered;
@@ -179,6 +180,7 @@ static bool lower_once(request *r) {
                       .arguments = r->arguments,
                       .record = r->record,
                       .is_repeatable = true};
+    ej_builder_expect_sharing(lw.builder, r->sharing);
     current = &lw;
     ej_lowerings_under_way++;
     bool is_lowered = (lw.warnings = ej_keep(&lw, PyList_New(0))) && lower(&lw, r->kernel);
@@ -214,9 +216,9 @@ static void serve(void *user) {
     ej_inference_fini(&r->inference);
 }
 
-bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
+bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments, ej_span sharing,
                      const ej_options *options, ej_record *record, ej_lowered *lowered) {
-    request r = {kernel, arguments, options, record, lowered};
+    request r = {kernel, arguments, sharing, options, record, lowered};
     ej_diag diag;
     if ((ej_heap_require(0, &diag) ?: ej_call_with_stack(serve, &r, &diag)) != EJ_OK)
         return ej_raise(&diag);

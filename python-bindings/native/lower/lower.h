@@ -12,8 +12,9 @@ typedef struct {
     bool is_repeatable; /* another process that has the same source would lower the same text */
 } ej_lowered;
 
-/* Lowers a kernel for one argument per parameter, and fills `record`. */
-bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments,
+/* Lowers a kernel for one argument per parameter, and fills `record`. `sharing` says how its
+ * arrays overlap, as in an ej_call. */
+bool ej_lower_kernel(ej_function_object *kernel, PyObject *const *arguments, ej_span sharing,
                      const ej_options *options, ej_record *record, ej_lowered *lowered);
 
 extern size_t ej_lowerings_under_way; /* in all threads; it is quicker to ask than this one's */
