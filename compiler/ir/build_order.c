@@ -135,6 +135,17 @@ static ej_region open_call(ej_module *module, ej_node *call) {
     return body;
 }
 
+/* The builder's values name the result, so the node stays, as a select that the passes fold. */
+static void forward_result(ej_module *module, ej_node *result) {
+    ej_node *value = result->operands[0]->operands[result->number],
+            *operands[] = {ej_const_int(module, EJ_U1, 1), value, value};
+    result->op = EJ_OP_SELECT;
+    result->number = 0;
+    result->operand_count = EJ_COUNT_OF(operands);
+    result->operands =
+        (ej_node **)ej_arena_copy(&module->arena, (const void *)operands, sizeof operands);
+}
+
 /* Places the nodes, with each func that may write the place inlined, and sets the flags. */
 static void follow(const follower *f, ej_region *into, ej_region nodes) {
     ej_builder *b = f->builder;
@@ -147,12 +158,8 @@ static void follow(const follower *f, ej_region *into, ej_region nodes) {
             follow(f, into, open_call(b->module, node));
             continue;
         }
-        if (node->op == EJ_OP_RESULT && node->operands[0]->op == EJ_OP_RETURN) {
-            node->operands[0] = node->operands[0]->operands[node->number];
-            node->op = EJ_OP_CAST; /* to the same type, so ej_round_literals removes it */
-            node->number = 0;
-            b->has_literals = true;
-        }
+        if (node->op == EJ_OP_RESULT && node->operands[0]->op == EJ_OP_RETURN)
+            forward_result(b->module, node);
         for (uint32_t i = 0; i < ej_node_region_count(node); i++)
             follow(f, &node->regions[i], ej_region_take(&node->regions[i]));
         ej_place(&at, node);
