@@ -60,9 +60,7 @@ def _convert(value: Any, kind: Any) -> Any:
         return _native.cast(value, kind)
     if not isinstance(value, numbers.Real | np.bool_):
         raise TypeError(f"a member of type {kind} needs a number, but got {value!r}")
-    if is_real(kind):
-        return float(value)
-    return int(as_stored(np.array(value), _native.numpy_type(kind)))
+    return float(value) if is_real(kind) else int(kind(value))
 
 
 class Struct(_native.StructBase):
@@ -136,7 +134,10 @@ class Struct(_native.StructBase):
         elif isinstance(entry, _native.KernelValue) and entry._is_place:
             _native.METHODS["fill"](entry, value)  # a plain method is assigning, in a kernel
         elif self._type:
-            self._entries[name] = _convert(value, self._type.members[name])
+            kind = self._type.members[name]
+            if isinstance(value, numbers.Real) and not _native.in_kernel():
+                as_stored(np.array(value), _native.numpy_type(kind))  # which must fit
+            self._entries[name] = _convert(value, kind)
         elif isinstance(value, numbers.Real | np.bool_):
             self._entries[name] = value
         else:

@@ -127,7 +127,7 @@ def test_no_copy_stores_what_does_not_fit(make, dtype, value):
         lambda: setattr(x[0], "y", value),
         lambda: setattr(x[0], "xy", source[0]),
         lambda: ti.Vector(values[0], dtype),
-        lambda: Record(number=value),
+        lambda: setattr(Record(), "number", value),
         lambda: Record(pair=values[0]),
         lambda: Record.field(1).from_numpy({"number": [0], "pair": values}),
     ]
@@ -154,6 +154,7 @@ def test_casts_wrap_integers_and_saturate_floats():
     assert floats.cast(ti.i64).to_list() == [0, -(2**63), -1, 1, 2**63 - 1, 2**63 - 1]
     assert floats.cast(ti.u64).to_list() == [0, 0, 0, 1, 2**63, 2**64 - 1]
     assert ti.floor(floats, ti.i8).to_list() == [0, -128, -2, 1, 127, 127]
+    assert ti.types.struct(a=ti.u8, b=ti.u8)(257, 1e9).to_dict() == {"a": 1, "b": 255}
     assert ti.Vector([257, -1]).cast(ti.u8).to_list() == [1, 255]
     assert (ti.u8(257), ti.u8(1e9), ti.u8(2**70 + 3), ti.ceil(math.inf, ti.u8)) == (1, 255, 3, 255)
 
