@@ -71,6 +71,12 @@ static inline ej_node *ej_ad_with(const ej_cursor *at, ej_op op, ej_node *a, int
     return ej_ad_binary(at, op, a, ej_const_number(at->module, a->type, constant));
 }
 
+/* The same f32 or f64, with no derivative. */
+static inline ej_node *ej_ad_constant(const ej_cursor *at, ej_node *value) {
+    ej_node *bits = EJ_APPEND(at, EJ_OP_BIT_CAST, value->type == EJ_F64 ? EJ_I64 : EJ_I32, value);
+    return EJ_APPEND(at, EJ_OP_BIT_CAST, value->type, bits);
+}
+
 /* Where NULL stands for zero. */
 static inline ej_node *ej_ad_sum(const ej_cursor *at, ej_node *a, ej_node *b) {
     return a && b ? ej_ad_binary(at, EJ_OP_ADD, a, b) : a ?: b;

@@ -15,10 +15,15 @@ static ej_factor_facts *facts_of(const search *s, const ej_node *node) {
 }
 
 static ej_factor_use either(ej_factor_use a, ej_factor_use b) {
-    return (ej_factor_use){
-        a.has_values || b.has_values, a.has_vectors || b.has_vectors,      a.single | b.single,
-        a.paired | b.paired,          a.has_product || b.has_product,      a.is_sum || b.is_sum,
-        EJ_MAX(a.loops, b.loops),     a.is_from_memory || b.is_from_memory};
+    return (ej_factor_use){a.has_values || b.has_values,
+                           a.has_vectors || b.has_vectors,
+                           a.columns | b.columns,
+                           a.single | b.single,
+                           a.paired | b.paired,
+                           a.has_product || b.has_product,
+                           a.is_sum || b.is_sum,
+                           EJ_MAX(a.loops, b.loops),
+                           a.is_from_memory || b.is_from_memory};
 }
 
 static ej_factor_use product(ej_factor_use a, ej_factor_use b) {
@@ -77,7 +82,8 @@ static ej_factor_use of_factor(search *s, ej_node *node) {
                             : ej_factor_vector(first, node->hint, node->component / rows, column);
     facts_of(s, node)->is_factor = true;
     *(is_value ? &s->found.uses_values : &s->found.uses_vectors) |= s->ad->is_active[node->id];
-    return (ej_factor_use){is_value, !is_value, is_value ? 0 : 1 << column};
+    uint8_t columns = is_value ? 0 : 1 << column;
+    return (ej_factor_use){is_value, !is_value, columns, columns};
 }
 
 static ej_factor_use of_arithmetic(const search *s, const ej_node *node) {

@@ -12,9 +12,9 @@
 /* How a value, or what a variable holds, depends on the decomposition. */
 typedef struct {
     bool has_values, has_vectors;
-    /* A bit for each column of the vectors that some term has once, and that some term has twice.
-     */
-    uint8_t single, paired;
+    /* A bit for each column of the vectors that it has at all, that some term has once, and that
+     * some term has twice. */
+    uint8_t columns, single, paired;
     bool has_product; /* of two things that depend on the vectors */
     bool is_sum;
     /* How many loops are round the place where a column was chosen at run time, or 0. A sum over
@@ -43,6 +43,10 @@ typedef struct {
  * the same matrix are made part of the one decomposition. It needs `is_active`. */
 ej_factors ej_factors_follow(const ej_ad *ad, const ej_region *scope, const ej_node *first,
                              ej_arena *arena);
+
+/* Sums in a variable the terms that are added to one element in memory. `region` has the first
+ * hint. Gives whether it changed anything, which outdates `factors`. It is in term_sums.c. */
+bool ej_factors_sum_terms(ej_ad *ad, const ej_factors *factors, ej_region *region);
 
 /* Whether the search goes on from an operand to a node that is not an access, if there is no cut.
  */

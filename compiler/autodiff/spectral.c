@@ -15,7 +15,8 @@
  * Near a gap of zero the quotient is mostly rounding error, and how near depends on f. So a bound
  * on that error comes along too, and the limit is taken wherever the quotient agrees with it to
  * within the bound. No value is moved, so the kernel's results and branches are its own. */
-#include "compiler/autodiff/ad.h"
+#include <float.h>
+
 #include "compiler/autodiff/factors.h"
 
 enum { MOST_TURNS = 6 };
@@ -86,12 +87,6 @@ static ej_node *pick(const ej_cursor *at, ej_node *condition, ej_node *yes, ej_n
     return EJ_APPEND(at, EJ_OP_SELECT, yes->type, condition, yes, no);
 }
 
-/* The same value, with no derivative. */
-static ej_node *constant(const ej_cursor *at, ej_node *value) {
-    ej_node *bits = EJ_APPEND(at, EJ_OP_BIT_CAST, value->type == EJ_F64 ? EJ_I64 : EJ_I32, value);
-    return EJ_APPEND(at, EJ_OP_BIT_CAST, value->type, bits);
-}
-
 /* A bound on the relative error of a few operations. */
 static double roundoff(ej_dtype type) { return type == EJ_F64 ? 0x1p-51 : 0x1p-22; }
 
@@ -103,11 +98,12 @@ static ej_node *change_between(const ej_cursor *at, const ej_node *factor, uint3
     for (uint32_t i = 0; i < ej_ad_factor_rows(factor); i++) {
         ej_node *row = NULL;
         for (uint32_t j = 0; j < ej_ad_factor_rows(factor); j++) {
-            ej_node *right = constant(at, ej_factor_vector(factor, EJ_HINT_RIGHT_VECTORS, j, q));
+            ej_node *right =
+                ej_ad_constant(at, ej_factor_vector(factor, EJ_HINT_RIGHT_VECTORS, j, q));
             row = ej_ad_sum(at, row,
                             ej_ad_binary(at, EJ_OP_MUL, ej_factor_matrix(factor, i, j), right));
         }
-        ej_node *left = constant(at, ej_factor_vector(factor, EJ_HINT_LEFT_VECTORS, i, p));
+        ej_node *left = ej_ad_constant(at, ej_factor_vector(factor, EJ_HINT_LEFT_VECTORS, i, p));
         sum = ej_ad_sum(at, sum, ej_ad_binary(at, EJ_OP_MUL, row, left));
     }
     return sum;
@@ -122,8 +118,8 @@ static ej_node *keep(const linker *l, const ej_cursor *at, ej_node *value) {
 static void add_turn(linker *l, const ej_cursor *at, turn own, ej_node *above, ej_node *below) {
     const ej_node *factor = &l->factors.first;
     bool is_double = factor->type == EJ_F64;
-    ej_node *first = constant(at, ej_factor_value(factor, own.p)),
-            *second = constant(at, ej_factor_value(factor, own.q));
+    ej_node *first = ej_ad_constant(at, ej_factor_value(factor, own.p)),
+            *second = ej_ad_constant(at, ej_factor_value(factor, own.q));
     ej_node *gap = ej_ad_binary(at, own.sign > 0 ? EJ_OP_SUB : EJ_OP_ADD, second, first);
     ej_node *size = ej_ad_binary(at, EJ_OP_MAX, magnitude(at, first), magnitude(at, second));
     /* A gap that is too small to invert counts as zero. */
@@ -166,7 +162,7 @@ static void begin_value(linker *l, const ej_cursor *at, ej_node *factor) {
     /* Its last multiply may be fused into some of its uses, which then see another value. */
     set_companion(l, factor, ERROR,
                   times(at, magnitude(at, factor->operands[0]), roundoff(factor->type) / 2));
-    factor->operands[0] = constant(at, factor->operands[0]);
+    factor->operands[0] = ej_ad_constant(at, factor->operands[0]);
     factor->operands[1] = l->diagonal[factor->component];
     factor->operand_count = 2;
     factor->component = 0;
@@ -279,50 +275,76 @@ static ej_node *get_as(const ej_cursor *at, ej_node *variable, const ej_node *li
     return ej_append_cast(at, ej_ad_get(at, variable), like->type);
 }
 
-static ej_node *slope_of(const linker *l, const ej_cursor *at, const ej_node *node, const turn *t) {
-    ej_node *rate = companion(l, node, t->number * PARTS + BY_ANGLE),
-            *limit = companion(l, node, t->number * PARTS + BY_BOTH),
-            *error = companion(l, node, t->number * PARTS + ANGLE_ERROR);
-    ej_node *inverse = get_as(at, t->inverse_gap, node), *misfit = rate;
-    /* The terms of an unfinished sum do not vanish with the gap, and must all choose alike. */
-    ej_node *takes_limit = l->factors.nodes[node->id].is_combined
-                               ? ej_ad_with(at, EJ_OP_EQ, inverse, 0)
-                               : ej_ad_get(at, t->is_close);
-    if (limit)
-        misfit = ej_ad_binary(at, EJ_OP_SUB, rate,
-                              ej_ad_binary(at, EJ_OP_MUL, limit, get_as(at, t->gap, node)));
-    if (error)
-        takes_limit = ej_ad_binary(at, EJ_OP_OR, takes_limit,
-                                   ej_ad_binary(at, EJ_OP_LT, magnitude(at, misfit), error));
-    return constant(at, pick(at, takes_limit, limit ?: ej_const_number(at->module, node->type, 0),
-                             ej_ad_binary(at, EJ_OP_MUL, rate, inverse)));
+/* That is so too if the decomposition has not run. */
+static ej_node *are_apart(const ej_cursor *at, const turn *t) {
+    return EJ_APPEND(at, EJ_OP_NOT, EJ_U1, ej_ad_get(at, t->is_close));
 }
 
-/* Whether the values and the vectors may meet where this pass cannot follow them. That is so of
- * vectors that are stored as they are, unless they are only for U V^T. */
-static bool may_meet_unseen(const linker *l, ej_factor_use use) {
-    return use.is_from_memory || (!use.has_product && (l->factors.uses_values ||
-                                                       !ej_factor_is_of_svd(&l->factors.first)));
+/* Whether the quotient differs from its limit by more than rounding explains. */
+static ej_node *exceeds_rounding(const linker *l, const ej_cursor *at, const ej_node *node,
+                                 const turn *t) {
+    ej_node *misfit = companion(l, node, t->number * PARTS + BY_ANGLE),
+            *limit = companion(l, node, t->number * PARTS + BY_BOTH),
+            *error = companion(l, node, t->number * PARTS + ANGLE_ERROR);
+    if (limit)
+        misfit = ej_ad_binary(at, EJ_OP_SUB, misfit,
+                              ej_ad_binary(at, EJ_OP_MUL, limit, get_as(at, t->gap, node)));
+    /* An infinite limit, as of a square root at zero, must not be taken. */
+    error = ej_ad_binary(
+        at, EJ_OP_MIN, error ?: ej_const_number(at->module, node->type, 0),
+        ej_const_float(at->module, node->type, node->type == EJ_F64 ? DBL_MAX : FLT_MAX));
+    return EJ_APPEND(at, EJ_OP_NOT, EJ_U1,
+                     ej_ad_binary(at, EJ_OP_LE, magnitude(at, misfit), error));
+}
+
+static ej_node *slope_of(const linker *l, const ej_cursor *at, const ej_node *node, const turn *t) {
+    const ej_factor_facts *facts = &l->factors.nodes[node->id];
+    ej_node *rate = companion(l, node, t->number * PARTS + BY_ANGLE),
+            *limit = companion(l, node, t->number * PARTS + BY_BOTH);
+    ej_node *inverse = get_as(at, t->inverse_gap, node);
+    /* What goes to memory uncombined may be one of several terms, which must all choose alike. */
+    bool may_be_term = !facts->is_combined && ej_op_has(facts->cut_by->op, EJ_ACCESS);
+    ej_node *has_gap =
+        may_be_term ? are_apart(at, t) : ej_ad_with(at, EJ_OP_NE, inverse, 0);
+    ej_node *divides = ej_ad_binary(at, EJ_OP_AND, has_gap, exceeds_rounding(l, at, node, t));
+    return ej_ad_constant(at, pick(at, divides, ej_ad_binary(at, EJ_OP_MUL, rate, inverse),
+                                   limit ?: ej_const_number(at->module, node->type, 0)));
+}
+
+/* The vectors and the values may also meet where this pass cannot follow them, as in a later
+ * kernel. The derivative is then right only while the values are apart. Gives the test for that, or
+ * NULL. */
+static ej_node *test_of_unseen_meeting(const linker *l, const ej_cursor *at, const ej_node *node,
+                                       const turn *t) {
+    const ej_factor_facts *facts = &l->factors.nodes[node->id];
+    if (facts->use.is_from_memory) return are_apart(at, t);
+    bool is_stored =
+        ej_ad_is_access(facts->cut_by, EJ_OP_ARRAY) && facts->cut_by->op == EJ_OP_STORE;
+    bool is_for_rotation = ej_factor_is_of_svd(&l->factors.first) && !l->factors.uses_values;
+    if (facts->is_combined || is_for_rotation || (facts->use.has_product && !is_stored))
+        return NULL;
+    if (!facts->use.has_product) return are_apart(at, t);
+    return ej_ad_binary(at, EJ_OP_OR, are_apart(at, t),
+                        EJ_APPEND(at, EJ_OP_NOT, EJ_U1, exceeds_rounding(l, at, node, t)));
 }
 
 static ej_node *attach_slopes(const linker *l, ej_cursor at, ej_node *node) {
     const ej_factor_facts *facts = &l->factors.nodes[node->id];
     at.location = facts->cut_by->location;
-    ej_node *source = NULL;
-    for (const turn *t = l->turns; t < l->turns + l->turn_count; t++)
-        if (companion(l, node, t->number * PARTS + BY_ANGLE))
-            source = ej_ad_sum(&at, source,
-                               ej_ad_binary(&at, EJ_OP_MUL, get_as(&at, t->change, node),
-                                            slope_of(l, &at, node, t)));
-    if (source) node = append_hint(&at, EJ_HINT_ADDS, (ej_node *[]){node, source}, 2);
+    ej_node *result = node;
     for (const turn *t = l->turns; t < l->turns + l->turn_count; t++) {
-        uint32_t columns = facts->use.single | facts->use.paired;
-        if (!may_meet_unseen(l, facts->use) || !(columns & (1u << t->p | 1u << t->q))) continue;
-        ej_node *is_apart = EJ_APPEND(&at, EJ_OP_NOT, EJ_U1, ej_ad_get(&at, t->is_close));
-        node = append_hint(&at, EJ_HINT_NEEDS_DISTINCT_VALUES,
-                           (ej_node *[]){node, is_apart, get_as(&at, t->change, node)}, 3);
+        if (!companion(l, node, t->number * PARTS + BY_ANGLE) ||
+            !((facts->use.columns >> t->p | facts->use.columns >> t->q) & 1))
+            continue;
+        ej_node *change = get_as(&at, t->change, node),
+                *test = test_of_unseen_meeting(l, &at, node, t);
+        ej_node *source = ej_ad_binary(&at, EJ_OP_MUL, change, slope_of(l, &at, node, t));
+        result = append_hint(&at, EJ_HINT_ADDS, (ej_node *[]){result, source}, 2);
+        if (test)
+            result = append_hint(&at, EJ_HINT_NEEDS_DISTINCT_VALUES,
+                                 (ej_node *[]){result, test, change}, 3);
     }
-    return node;
+    return result;
 }
 
 /* ---- The pass ---- */
@@ -361,18 +383,19 @@ static void link_nodes(linker *l, ej_region nodes, ej_region *into) {
 
 typedef struct {
     ej_node *hint;
-    ej_region *scope;
+    ej_region *region, *scope;
     uint32_t indices; /* that the scope starts with */
 } factor_place;
 
 typedef EJ_VEC(factor_place) place_list;
 
-static void find_factors(ej_ad *ad, const ej_region *region, factor_place in, place_list *found) {
+static void find_factors(ej_ad *ad, ej_region *region, factor_place in, place_list *found) {
     EJ_EACH(node, *region) {
         in.hint = *node;
+        in.region = region;
         if (ej_ad_is_factor(*node)) EJ_PUSH(&ad->scratch, *found, in);
         for (uint32_t k = 0; k < ej_node_region_count(*node); k++) {
-            factor_place loop = {NULL, &(*node)->regions[k], ej_for_axes(*node)};
+            factor_place loop = {.scope = &(*node)->regions[k], ej_for_axes(*node)};
             find_factors(ad, &(*node)->regions[k], ej_node_is_loop(*node) ? loop : in, found);
         }
     }
@@ -398,12 +421,16 @@ static void link_decomposition(linker *l, factor_place place) {
 void ej_ad_link_factors(ej_ad *ad) {
     ej_region *body = &ad->module->kernel->body;
     place_list places = {0};
-    find_factors(ad, body, (factor_place){NULL, body}, &places);
+    find_factors(ad, body, (factor_place){.scope = body}, &places);
     EJ_EACH(place, places) {
         if (!place->hint) continue;
         ej_ad_mark_active(ad);
         linker l = {ad};
         l.factors = ej_factors_follow(ad, place->scope, place->hint, &l.arena);
+        if (l.factors.uses_vectors && ej_factors_sum_terms(ad, &l.factors, place->region)) {
+            ej_ad_mark_active(ad);
+            l.factors = ej_factors_follow(ad, place->scope, place->hint, &l.arena);
+        }
         if (l.factors.uses_values || l.factors.uses_vectors) link_decomposition(&l, *place);
         EJ_EACH(other, places)
             if (other->hint && l.factors.nodes[other->hint->id].is_factor) other->hint = NULL;

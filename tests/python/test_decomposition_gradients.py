@@ -46,7 +46,7 @@ def apply(function: ti.template(), A: AnyArray, out: AnyArray):
         out[i] = function(A[i])
 
 
-def assert_derivatives(function, A, linearised, tolerance=None):
+def assert_derivatives(function, A, linearised, tolerance=None, apply=apply):
     """`linearised(A, change)` gives the change of the results. Checks values and both modes."""
     dtype = ti.f32 if A.dtype == np.float32 else ti.f64
     n, tolerance = A.shape[1], tolerance or TOLERANCES[dtype]
@@ -280,6 +280,27 @@ def test_however_the_factors_are_combined(native, function):
     assert_derivatives(function, A, of_symmetric(np.exp))
 
 
+@ti.kernel
+def in_memory(static_loop: ti.template(), A: AnyArray, out: AnyArray):
+    for i in out:
+        out[i] = 0
+    for i in range(A.shape[0] + 1):
+        w, V = ti.sym_eig((A[i % A.shape[0]] + A[i % A.shape[0]].transpose()) / 2)
+        if ti.static(static_loop):
+            for k in ti.static(range(3)):
+                if i < A.shape[0]:
+                    out[i] += ti.exp(w[k]) * V[:, k].outer_product(V[:, k])
+        elif i < A.shape[0]:
+            for k, p, q in ti.ndrange(3, 3, 3):
+                out[i][p, q] += ti.exp(w[k]) * V[p, k] * V[q, k]
+
+
+@pytest.mark.parametrize("static_loop", [False, True])
+def test_terms_may_be_summed_in_an_array(native, static_loop):
+    A = with_values(clusters(3, 0) + clusters(3, 0.5), ti.f32, True)
+    assert_derivatives(static_loop, A, of_symmetric(np.exp), apply=in_memory)
+
+
 def test_a_nonlinear_use_of_a_tiny_strain(native):
     """The gradient is as small as the gaps, so it must not be taken anywhere nearby."""
 
@@ -356,6 +377,28 @@ def test_stored_vectors_have_a_derivative_only_while_the_values_differ(native, m
     with raises_mentioning(ti.KernelAssertionError, "are equal", "store only the result") as caught:
         derivative([[1, 0], [0, 1]])
     assert "U[i], S[i], V[i]" in quotes(caught.value)[0].source
+
+
+def test_a_stored_projection_is_refused_only_where_it_has_no_derivative(native):
+    A, P = (ti.Matrix.field(3, 3, ti.f32, (), needs_grad=True) for _ in range(2))
+
+    @ti.kernel
+    def project():
+        V = A[None]
+        if V[2, 2] > 0:
+            V = ti.sym_eig(V)[1]
+        P[None] = V[:, 0].outer_product(V[:, 0]) + V[:, 1].outer_product(V[:, 1])
+
+    def gradient(*values):
+        A[None], A.grad[None] = np.diag(values), np.zeros((3, 3))
+        P.grad.fill(1)
+        project.grad()
+        return A.grad.to_numpy()
+
+    assert gradient(1, 1, 2).tolist() == [[0, 0, -1], [0, 0, -1], [-1, -1, 0]]
+    assert gradient(1, 1, -1).tolist() == [[2, 2, 0]] * 3
+    with raises_mentioning(ti.KernelAssertionError, "are equal"):
+        gradient(1, 2, 2)
 
 
 def test_eig_refuses_a_derivative_at_equal_eigenvalues(native):
