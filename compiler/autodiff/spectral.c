@@ -304,8 +304,7 @@ static ej_node *slope_of(const linker *l, const ej_cursor *at, const ej_node *no
     ej_node *inverse = get_as(at, t->inverse_gap, node);
     /* What goes to memory uncombined may be one of several terms, which must all choose alike. */
     bool may_be_term = !facts->is_combined && ej_op_has(facts->cut_by->op, EJ_ACCESS);
-    ej_node *has_gap =
-        may_be_term ? are_apart(at, t) : ej_ad_with(at, EJ_OP_NE, inverse, 0);
+    ej_node *has_gap = may_be_term ? are_apart(at, t) : ej_ad_with(at, EJ_OP_NE, inverse, 0);
     ej_node *divides = ej_ad_binary(at, EJ_OP_AND, has_gap, exceeds_rounding(l, at, node, t));
     return ej_ad_constant(at, pick(at, divides, ej_ad_binary(at, EJ_OP_MUL, rate, inverse),
                                    limit ?: ej_const_number(at->module, node->type, 0)));
