@@ -24,13 +24,14 @@ ej_node *ej_ad_derivative_array(const ej_ad *ad, const ej_node *access) {
 }
 
 const ej_node *ej_ad_first_assignment(const ej_ad *ad, const ej_region *region) {
-    const ej_node *found = NULL;
     EJ_EACH(node, *region) {
-        if (!found && ej_ad_assigns(*node) && ej_ad_derivative_array(ad, *node)) found = *node;
-        for (uint32_t i = 0; !found && i < ej_node_region_count(*node); i++)
-            found = ej_ad_first_assignment(ad, &(*node)->regions[i]);
+        if (ej_ad_assigns(*node) && ej_ad_derivative_array(ad, *node)) return *node;
+        for (uint32_t i = 0; i < ej_node_region_count(*node); i++) {
+            const ej_node *found = ej_ad_first_assignment(ad, &(*node)->regions[i]);
+            if (found) return found;
+        }
     }
-    return found;
+    return NULL;
 }
 
 /* ---- stop_grad ---- */
