@@ -28,8 +28,8 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
 .PHONY: build wheel install demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
-        test-cuda test-peers test-threads test-faults test-edits test-programs fuzz lint clang-format \
-        clang-tidy ruff mypy reference format install-check clean help
+        test-cuda test-peers test-threads test-faults test-edits test-programs test-recordings \
+        fuzz lint clang-format clang-tidy ruff mypy reference format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
 

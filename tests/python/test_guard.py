@@ -72,7 +72,8 @@ NUMPY = {
         float(x[:1].reshape(())); bool(x[:1]); np.linalg.norm(x); x @ y; np.count_nonzero(x);
         x.tobytes(); memoryview(x); x.flat[0]; np.asarray(x).sum(); np.ndarray.max(x);
         np.where(x); np.argwhere(x); x[y > 1];
-        x.compress([0]); np.any(x); np.sum(x); pickle.dumps(x); np.argmax(x); a, b, c, d = x; x.ctypes
+        x.compress([0]); np.any(x); np.sum(x); pickle.dumps(x); np.argmax(x); a, b, c, d = x;
+        x.ctypes
     """,
     "": """
         x[1:]; x.shape; len(x); x.T; x.reshape(2, 2); np.asarray(x); x.ravel(); str(x); repr(x);
@@ -89,7 +90,10 @@ TORCH = {
     """,
     "copies": "x.clone(); t.copy_(x); t[:] = x; x.double(); x.bfloat16().to(x); x.numpy().copy()",
     "reads": "x + 1; x.max(); x.sort(); torch.cat([x, t]); x.isnan().any()",
-    "escapes": "x.nonzero(); x[t > 1]; x[0].item(); float(x[0]); bool(early[0]); x.tolist(); torch.equal(x, t)",
+    "escapes": """
+        x.nonzero(); x[t > 1]; x[0].item(); float(x[0]);
+        bool(early[0]); x.tolist(); torch.equal(x, t)
+    """,
     "": """
         x[0]; x.shape; x.size(); x.view(2, 2); x.detach(); x.numpy(); x.cpu(); x.to(t); str(x);
         x.unbind(); torch.zeros_like(x); x.is_contiguous()
