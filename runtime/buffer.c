@@ -157,7 +157,13 @@ ej_status ej_array_reserve(ej_device *device, ej_dtype dtype, uint32_t ndim, con
 void ej_buffer_retain(ej_buffer *buffer) { buffer->references++; }
 
 ej_device *ej_buffer_device(const ej_buffer *buffer) { return buffer->device; }
-void ej_buffer_note_export(ej_buffer *buffer) { buffer->was_exported = true; }
+void ej_buffer_note_export(ej_buffer *buffer) {
+    atomic_store_explicit(&buffer->was_exported, true, memory_order_relaxed);
+}
+
+bool ej_buffer_may_be_viewed(const ej_buffer *buffer) {
+    return buffer->was_exported && buffer->references > 1;
+}
 
 void ej_buffer_release(ej_buffer *buffer) {
     if (!buffer) return;

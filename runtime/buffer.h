@@ -28,4 +28,7 @@ ej_device *ej_buffer_device(const ej_buffer *buffer);
 /* Says that another library has it, and may use it on any stream until it is released. */
 void ej_buffer_note_export(ej_buffer *buffer);
 
+/* Whether another library has had it, and someone still shares it with its first owner. */
+bool ej_buffer_may_be_viewed(const ej_buffer *buffer);
+
 #endif

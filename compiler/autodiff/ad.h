@@ -219,6 +219,10 @@ void ej_ad_structure(ej_ad *ad);
 /* Makes any `for` a nest of serial ones. */
 void ej_ad_make_serial(ej_module *module, ej_node *loop);
 
+/* ---- flows.c ---- */
+
+void ej_ad_write_flows(ej_ad *ad, ej_bytes *out);
+
 /* ---- live.c ---- */
 
 /* By id: whether the kernel's effects depend on the node. */

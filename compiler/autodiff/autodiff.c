@@ -72,6 +72,7 @@ static ej_status differentiate(ej_ad *ad) {
     ej_ad_structure(ad);
     ej_ad_link_factors(ad);
     EJ_TRY(ej_ad_find_active(ad));
+    if (ad->request->flows) ej_ad_write_flows(ad, ad->request->flows);
     ad->primal_ids = ad->module->node_ids;
     if (ej_ad_is_forward(mode)) {
         ej_ad_forward(ad);

@@ -19,10 +19,11 @@ typedef enum {
      * these runs the kernel and adds a hash of the values that will be read again to a ledger. The
      * second is the reverse kernel: it subtracts what it reads, and faults unless 0 is left. */
     EJ_AD_CHECKED_PRIMAL,
-    EJ_AD_CHECKED_REVERSE
+    EJ_AD_CHECKED_REVERSE,
+    EJ_AD_AUDIT /* subtracts the same from the ledger, and does nothing else */
 } ej_ad_mode;
 
-enum { EJ_AD_MODE_COUNT = EJ_AD_CHECKED_REVERSE + 1 };
+enum { EJ_AD_MODE_COUNT = EJ_AD_AUDIT + 1 };
 enum { EJ_LEDGER_COLUMNS = 32 }; /* one for each array; any more share them */
 
 static inline bool ej_ad_is_checked(ej_ad_mode mode) { return mode >= EJ_AD_CHECKED_PRIMAL; }
@@ -34,10 +35,26 @@ static inline bool ej_ad_is_forward(ej_ad_mode mode) {
     return mode == EJ_AD_FORWARD || mode == EJ_AD_CUT_FORWARD;
 }
 
+/* A kernel's flows say which of its n leaves reach each array of floats that it writes, and its
+ * results. They are how a tape finds a derivative that passes through an array which has none.
+ *
+ * They are a byte for each leaf, with its role, and then a row for each target: its leaf as a u32,
+ * or n for the results; the ej_location of a store to it; and n / 4 + 1 bytes of bits. Bit i says
+ * that leaf i reaches the target. Bit n + i says that a derivative does, but only by way of the
+ * plain array i, which loses it. */
+typedef enum {
+    EJ_FLOW_NONE,        /* it holds integers, or is declared constant */
+    EJ_FLOW_FOLLOWED,    /* an array that has a derivative */
+    EJ_FLOW_PLAIN_ARRAY, /* one of floats that has none */
+    EJ_FLOW_VALUE
+} ej_flow_role;
+
 typedef struct {
     ej_ad_mode mode;
     const uint32_t *derivatives; /* for each leaf: 1 + the leaf of its derivative, or 0 */
     uint32_t ledger, row;        /* leaves, if checked: u32 with two axes, and an i32 */
+    ej_bytes *flows;             /* where to append them, or NULL */
+    const bool *are_constant;    /* for each leaf, if there are `flows` */
 } ej_ad_request;
 
 /* On failure the module is only fit to be destroyed, and the location is the cause's. */

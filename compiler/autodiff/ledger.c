@@ -122,6 +122,18 @@ static void check_balance(const ledger *l, ej_region *body) {
     }
 }
 
+static void drop_other_writes(const ej_ad *ad, ej_region *region) {
+    uint32_t kept = 0;
+    EJ_EACH(node, *region) {
+        for (uint32_t i = 0; i < ej_node_region_count(*node); i++)
+            drop_other_writes(ad, &(*node)->regions[i]);
+        bool is_ours = ej_ad_is_access(*node, EJ_OP_ARRAY) &&
+                       ej_access_storage(*node)->leaf == ad->request->ledger;
+        if (is_ours || ej_ad_drop_effect(*node)) region->items[kept++] = *node;
+    }
+    region->count = kept;
+}
+
 void ej_ad_keep_ledger(ej_ad *ad, const ej_region *primal, const bool *is_needed,
                        ej_node *const *origins) {
     ej_module *module = ad->module;
@@ -131,7 +143,9 @@ void ej_ad_keep_ledger(ej_ad *ad, const ej_region *primal, const bool *is_needed
     ej_region_walk(primal, assign_column, &l);
     ej_node *last = body->items[--body->count];
     keep_account(&l, body, 0);
-    if (origins) {
+    if (ad->request->mode == EJ_AD_AUDIT) {
+        drop_other_writes(ad, body);
+    } else if (origins) {
         ej_ad_sweep(ad);
         check_balance(&l, body);
     }

@@ -416,7 +416,7 @@ ej_status ej_ad_reverse(ej_ad *ad) {
     }
     ej_ad_mode mode = ad->request->mode;
     if (mode != EJ_AD_CHECKED_PRIMAL) module->results.count = 0;
-    if (mode == EJ_AD_CHECKED_REVERSE) ej_ad_keep_ledger(ad, &primal, is_needed, origins);
+    if (mode >= EJ_AD_CHECKED_REVERSE) ej_ad_keep_ledger(ad, &primal, is_needed, origins);
     EJ_TRY(ej_ad_refuse_overwrites(ad, &primal, is_needed)); /* which may use up `primal` */
     if (mode == EJ_AD_CHECKED_PRIMAL) {
         *body = primal;

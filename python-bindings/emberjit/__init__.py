@@ -3,7 +3,7 @@
 import enum as _enum
 import typing as _typing
 
-from emberjit import _host, _identity, _lazy, _matrix, _native, _ndarray, cache, types
+from emberjit import _element, _host, _identity, _lazy, _matrix, _native, _ndarray, cache, types
 from emberjit._annotations import Template, ref, template
 from emberjit._definition import data_oriented, func, kernel, pure, pyfunc, real_func
 from emberjit._errors import (
@@ -219,6 +219,7 @@ _native.register(
     Matrix=Matrix,
     identities=_identity.ANSWERS,
     MatrixView=_matrix.over,
+    element=_element.element,
     construct=_matrix.construct,
     grouped=grouped,
     ndrange=ndrange,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
-from emberjit._autograd import gradient_of
+from emberjit._autograd import note_write
 from emberjit._ndarray import DLPACK_CUDA, Array, Viewable
 
 DLPACK_MANAGED = 13
@@ -32,7 +32,7 @@ def _from_tensor(torch: Any, source: Any) -> Array | _native.DeviceView:
     if source.is_cuda:
         return _from_cuda_tensor(torch, source)
     # Unlike DLPack, this refuses a lazily negated tensor rather than dropping its sign.
-    return _on_host(source, lambda tensor: tensor.detach().numpy())
+    return _on_host(source.detach() if source.requires_grad else source, torch.Tensor.numpy)
 
 
 def _from_interface(source: Any, interface: dict[str, Any]) -> _native.DeviceView:
@@ -55,10 +55,7 @@ def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.Tensor):
-        viewed = _from_tensor(torch, source)
-        if source.requires_grad:
-            gradient_of(source)  # as in gstaichi, it has a `grad` once a kernel has seen it
-        return viewed
+        return _from_tensor(torch, source)
     # This comes before DLPack, since it names the stream that must wait for the launch.
     if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
         return _from_interface(source, interface)
@@ -69,11 +66,6 @@ def view(source: Any) -> Array | _native.DeviceView:
     if isinstance(source, np.generic):
         raise TypeError(f"a {type(source).__name__} is a number, not an array")
     return _on_host(source, lambda buffer: np.asarray(memoryview(buffer)))
-
-
-def detached_view(source: Any) -> Array | _native.DeviceView:
-    """A view that gives a tensor no gradient, as a kernel's argument is given."""
-    return view(source.detach() if getattr(source, "requires_grad", False) else source)
 
 
 def is_in_graph(source: Any) -> bool:
@@ -91,6 +83,12 @@ def target(out: Any) -> _native.Storage | Array | _native.DeviceView:
     if isinstance(out, Viewable):
         return out._memory()
     return out if isinstance(out, np.ndarray) else view(out)
+
+
+def written(out: Any) -> _native.Storage | Array | _native.DeviceView:
+    """Likewise, for an operation that is about to run."""
+    note_write(out, "out")
+    return target(out)
 
 
 def _on_host(source: Any, make_view: Callable[[Any], Array]) -> Array:

@@ -8,11 +8,11 @@ import contextlib
 import enum
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet, ref
+from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import numpy as np
 
-from emberjit import _native
+from emberjit import _native, _observer
 from emberjit._annotations import Template
 from emberjit._convert import as_array
 from emberjit._definition import func, with_host
@@ -34,8 +34,9 @@ from emberjit._struct import Struct, StructType, assemble
 
 DERIVATIVES = ("grad", "dual")
 
-# Each field of floats that has been placed, whether or not its derivatives have.
-primals: "WeakSet[DenseField]" = WeakSet()
+# Each field of floats that has been placed, whether or not its derivatives have, by the id of its
+# storage.
+primals: "WeakValueDictionary[int, DenseField]" = WeakValueDictionary()
 
 
 class Layout(enum.Enum):
@@ -144,7 +145,9 @@ class DenseField(Field, Viewable):
             self._mapping = tuple((axis, offsets[axis]) for axis in order)
         self._settle(Leaf(level, self))
         if self._derivatives:
-            primals.add(self)
+            primals[id(self._storage)] = self
+        elif is_real(self._element):  # it is a derivative
+            _native.note_gradient()
 
     def _place_derivative(self, kind: str) -> None:
         derivative = self._derivatives.get(kind)
@@ -211,11 +214,10 @@ class DenseField(Field, Viewable):
         return self._describe(self._element)
 
     def __str__(self) -> str:
-        return (
-            str(Viewable.to_numpy(self))
-            if self._is_live() and not _native.in_kernel()
-            else repr(self)
-        )
+        if not self._is_live() or _native.in_kernel():
+            return repr(self)
+        with _observer.suspended():  # text is not read back
+            return str(Viewable.to_numpy(self))
 
 
 class ScalarField(DenseField):

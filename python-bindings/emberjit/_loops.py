@@ -65,7 +65,8 @@ def loop_config(
     """Configures the next loop. `serialize=True` or `parallelize=1` runs it in ascending order.
 
     A greater `parallelize` says that the order does not matter, so that it uses every thread even
-    if it is short or its iterations depend on each other. On CUDA, its blocks have exactly `block_dim` threads.
+    if it is short or its iterations depend on each other. On CUDA, its blocks have exactly
+    `block_dim` threads.
     """
     _native.configure_next_loop(serialize or parallelize == 1, block_dim, parallelize is not None)
 

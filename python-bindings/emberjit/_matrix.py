@@ -226,15 +226,15 @@ class Matrix:
 
     @property
     def ndim(self) -> int:
-        return self.entries.ndim
+        return len(self.get_shape())
 
     @property
     def n(self) -> int:
-        return len(self.entries)
+        return self.get_shape()[0]
 
     @property
     def m(self) -> int:
-        return self.entries.shape[1] if self.ndim == 2 else 1
+        return (*self.get_shape(), 1)[1]
 
     def get_shape(self) -> tuple[int, ...]:
         return tuple(self.entries.shape)

@@ -98,9 +98,12 @@ class Memory:
         """Its values in a copy of the memory that starts at `begin`."""
         return np.ndarray(self.shape, self.dtype, content, self.address - begin, self.strides_bytes)
 
+    def content(self) -> bytes:
+        """A copy of the bytes from `begin` to `end`."""
+        return _native.peek(self.begin, self.end - self.begin, self.on_device)
+
     def values(self) -> Array:
-        content = _native.peek(self.begin, self.end - self.begin, self.on_device)
-        return self.within(content, self.begin)
+        return self.within(self.content(), self.begin)
 
     def __str__(self) -> str:
         return f"an array of {self.dtype} with shape {self.shape}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from emberjit import _native, _observer
+from emberjit import _autograd, _native, _observer
 from emberjit._annotations import NDArray, subscripts
 from emberjit._convert import as_array, as_stored
 from emberjit._errors import ArgumentError
@@ -162,7 +162,7 @@ def import_torch() -> Any:
 def viewed(value: Any) -> Any:
     """With each ndarray and field in it as a tensor over the same memory."""
     if isinstance(value, Viewable):
-        return import_torch().from_dlpack(value)
+        return _autograd.view(import_torch(), value)
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(viewed, value))
     return value
@@ -186,13 +186,15 @@ def write(memory: _native.Storage, source: Array | _native.Storage) -> None:
     if kind == dtype:
         memory._write(source)
         return
-    if (recorder := _native.recorder()) and recorder.follows(source):
-        with _observer.suspended():  # the check is no part of the recording
-            as_stored(source if isinstance(source, np.ndarray) else read(source), dtype)
+    recorder = _native.recorder()
+    is_launched = recorder and recorder.follows(source)
+    # Only a recording can follow NumPy's conversion. Others are told of the source.
+    with _observer.observed_by(False if is_launched or not recorder else recorder):
+        converted = as_stored(source if isinstance(source, np.ndarray) else read(source), dtype)
+    if is_launched:
         _native.cast(source, dtype, out=memory)  # type: ignore[call-overload, unused-ignore]
-        return
-    values = source if isinstance(source, np.ndarray) else read(source)
-    memory._write(as_stored(values, dtype))
+    else:
+        memory._write(converted, source)
 
 
 def integers(given: Any) -> tuple[int, ...]:
@@ -282,7 +284,8 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
 
     def _shown(self) -> Array | None:
         """Its values, unless it has been freed or a kernel is compiling."""
-        return None if self.shape is None or _native.in_kernel() else np.asarray(self)
+        with _observer.suspended():  # text is not read back
+            return None if self.shape is None or _native.in_kernel() else np.asarray(self)
 
     def __str__(self) -> str:
         return repr(self) if (values := self._shown()) is None else str(values)
@@ -332,6 +335,8 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool =
     for kind in ["grad"] * bool(needs_grad) + ["dual"] * bool(needs_dual):
         require_real(element)
         setattr(array, kind, ndarray(element, array.shape))
+    if needs_grad:
+        _native.note_gradient()
     return array
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from emberjit import _native
 
-# For each array: its name in the kernel or "", its storage or view, and whether it is written.
+# For each array: its name in the kernel or "", its storage or the other library's array, and
+# whether it is written.
 Uses: TypeAlias = Sequence[tuple[str, Any, bool]]
 Watcher: TypeAlias = Callable[[str, Uses], None]
 
@@ -52,17 +53,31 @@ def suspended() -> contextlib.AbstractContextManager[Any]:
     return observed_by(False)
 
 
-def is_suspended() -> bool:
+def _own() -> Any:
     observer = _native.observe(False)
     _native.observe(observer)
-    return observer is False
+    return observer
 
 
-_watchers: list[Watcher] = []
+def is_suspended() -> bool:
+    return _own() is False
+
+
+def current() -> Any:
+    """This thread's own observer, or None."""
+    return _own() or None
+
+
+def unaudited() -> contextlib.AbstractContextManager[Any]:
+    """Hides what runs inside from the checks of `kernel.grad`, but from no observer or watcher."""
+    return observed_by(_Bystander() if _own() is None and watchers else _own() or False)
+
+
+watchers: dict[Watcher, None] = {}  # in the order that they came
 
 
 def tell_watchers(title: str, uses: Uses, but: Watcher | None = None) -> None:
-    for watcher in tuple(_watchers):
+    for watcher in tuple(watchers):
         if watcher != but:
             watcher(title, uses)
 
@@ -86,7 +101,8 @@ class _Bystander:
 
     def write(self, storage: _native.Storage, key: Any, source: Any) -> None:
         sources = [("", source, False)] if isinstance(source, _native.Storage) else []
-        tell_watchers("Python", [("", storage, True), *sources])
+        title = "Python" if key is not ... else "a copy" if is_array(source) else "a fill"
+        tell_watchers(title, [("", storage, True), *sources])
 
 
 def is_array(operand: Any) -> bool:
@@ -96,11 +112,11 @@ def is_array(operand: Any) -> bool:
 
 def watch_other_threads(watcher: Watcher) -> None:
     """Has `watcher(title, uses)` told of whatever threads with no observer do to arrays."""
-    _watchers.append(watcher)
+    watchers[watcher] = None
     _native.set_bystander(_Bystander())
 
 
 def unwatch_other_threads(watcher: Watcher) -> None:
-    _watchers.remove(watcher)
-    if not _watchers:
+    watchers.pop(watcher, None)
+    if not watchers:
         _native.set_bystander(None)

@@ -52,6 +52,8 @@ static PyMethodDef functions[] = {
     {"xxh128sum", xxh128sum, METH_VARARGS, "The checksum that a bundle keeps of a file."},
     {"register", EJ_METHOD_OF(register_hooks), METH_VARARGS | METH_KEYWORDS,
      "Lends the package's classes and functions to the extension."},
+    {"viewed_arrays", ej_ndarrays_viewed, METH_NOARGS,
+     "The whole arrays that another library may have a view of."},
     {"in_kernel", in_kernel, METH_NOARGS, "Whether this thread is lowering a kernel."},
     {"quote", quote, METH_VARARGS,
      "A line of source, and carets under the bytes from one column to another."},

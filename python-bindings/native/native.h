@@ -27,7 +27,7 @@
 #define EJ_HOOKS(X) \
     X(ArgumentError) X(KernelNameError) X(KernelSyntaxError) X(KernelTypeError) \
     X(CallError) X(KernelIndexError) X(KernelAssertionError) X(CompilationError) X(Enum) X(Matrix) X(MatrixView) X(grouped) \
-    X(Viewable) X(construct) X(host_ops) X(identities) X(ndarray_classes) X(ndrange) X(start)
+    X(Viewable) X(construct) X(element) X(host_ops) X(identities) X(ndarray_classes) X(ndrange) X(start)
 /* clang-format on */
 
 #define EJ_AS_NAME_FIELD(name) PyObject *name_##name;
@@ -65,6 +65,12 @@ PyObject *ej_raise(const ej_diag *diag);
 /* Clears and gives the current exception, or makes one current, stealing it. */
 PyObject *ej_exception_take(void);
 void ej_exception_restore_steal(PyObject *exception);
+
+/* For a call whose result matters only if it is NULL. */
+static inline bool ej_succeeded_steal(PyObject *result) {
+    Py_XDECREF(result);
+    return result;
+}
 
 static inline bool ej_is_instance(PyObject *object, PyObject *class) {
     return PyObject_TypeCheck(object, (PyTypeObject *)class);

@@ -2,33 +2,14 @@
 
 import dataclasses
 import inspect
-import threading
 import weakref
 
 import numpy as np
 import pytest
 
 import emberjit as ti
+from gradients import real, square, total
 from support import AnyArray
-
-
-def real(values, dtype=ti.f64):
-    values = np.asarray(values, float)
-    array = ti.ndarray(dtype, values.shape, needs_grad=True)
-    array.from_numpy(values)
-    return array
-
-
-@ti.kernel
-def square(x: AnyArray, y: AnyArray):
-    for i in x:
-        y[i] = x[i] * x[i]
-
-
-@ti.kernel
-def total(x: AnyArray, loss: AnyArray):
-    for i in x:
-        loss[None] += x[i]
 
 
 def test_a_gradient_adds_to_inputs_and_takes_from_outputs(target):
@@ -437,33 +418,6 @@ def test_an_input_that_is_set_step_by_step_keeps_its_derivatives(native):
     assert (control.grad.to_numpy().tolist(), loss.dual[None]) == ([2, 4, 6], 12)
 
 
-def test_python_cannot_update_a_result(native):
-    x, loss = (ti.ndarray(ti.f32, shape, True, True) for shape in (1, ()))
-    for scope in ti.ad.Tape(loss), ti.ad.FwdMode(loss, x):
-        with pytest.raises(RuntimeError, match="reads a result and then writes"), scope:
-            x[0] += 1
-            total(x, loss)
-            if loss[None] > 0:
-                loss[None] = 0
-            total(x, loss)
-            loss[None] /= x[0]
-    assert x[0] == 2
-    x[0] = 0
-    with pytest.raises(RuntimeError, match="reads a result"), ti.ad.Tape(loss):
-        total(x, loss)
-        loss[None] /= 3
-
-
-def test_a_tape_sees_its_own_thread_alone(native):
-    x, loss = real([1, 2]), real(0)
-    with ti.ad.Tape(loss):
-        other = threading.Thread(target=total, args=(x, loss))
-        other.start()
-        other.join()
-        total(x, loss)
-    assert x.grad.to_numpy().tolist() == [1, 1]
-
-
 def test_replaced_and_skipped_gradients(native):
     class Model:
         x, loss = real([1, 2]), real(0)
@@ -576,7 +530,7 @@ def test_overwriting_between_launches_names_the_array_and_the_line(native, dtype
         ti.sync()
     if ti.cfg.arch != ti.cuda:  # where the error comes later
         writer = "square" if change == "kernel" else "Python code"
-        assert raised.value.__notes__ == [f"From that launch on, `x` was written by {writer}."]
+        assert raised.value.__notes__[0] == f"From that launch on, `x` was written by {writer}."
 
 
 @pytest.mark.parametrize("dtype", [ti.f32, ti.f64])
@@ -705,92 +659,3 @@ def test_gradients_come_from_the_cache(native, load_module):
             load_module(source).run(x, loss)
         assert x.grad[None] == 41
     assert ti.cache.stats()["source_hits"] == before + 2
-
-
-# ---- PyTorch ----
-
-
-@pytest.mark.x64_only
-def test_tensors_that_require_gradients_get_them(native):
-    torch = pytest.importorskip("torch")
-    x, loss = torch.tensor([1.0, 2.0], requires_grad=True), torch.zeros((), requires_grad=True)
-    y = torch.zeros(2, requires_grad=True)
-    with ti.ad.Tape(loss):
-        square(x, y)
-        total(y, loss)
-    assert x.grad.tolist() == [2, 4]
-
-
-@pytest.mark.x64_only
-def test_no_gradient_of_an_intermediate_outlives_its_pass(native):
-    torch = pytest.importorskip("torch")
-    scratch = ti.field(ti.f32, (), needs_grad=True)
-
-    @ti.kernel
-    def spread(x: AnyArray, y: AnyArray):
-        for i in x:
-            scratch[None] += x[i]
-        for i in x:
-            y[i] += scratch[None]
-
-    function = ti.ad.torch_function(spread, {"y": torch.zeros_like})
-    y, loss = torch.zeros(2, requires_grad=True), torch.zeros((), requires_grad=True)
-    for _ in range(2):
-        x = torch.ones(2, requires_grad=True)
-        (result := function(x).sum()).backward()
-        assert x.grad.tolist() == [2, 2]
-        with ti.ad.Tape(loss):
-            spread(x, y)
-            total(y, loss)
-        assert x.grad.tolist() == [4, 4]
-    with pytest.raises(RuntimeError, match="retain_graph"):
-        result.backward()
-    first, second = (torch.ones(2, requires_grad=True) for _ in range(2))
-    (function(first) + function(second)).sum().backward()
-    assert (first.grad.tolist(), second.grad.tolist()) == ([4, 4], [2, 2])
-
-
-@pytest.mark.x64_only
-def test_a_tensor_that_autograd_cannot_see_is_refused(native):
-    torch = pytest.importorskip("torch")
-
-    @dataclasses.dataclass
-    class Model:
-        weights: AnyArray
-
-    @ti.kernel
-    def scale(x: AnyArray, model: Model, y: AnyArray):
-        for i in x:
-            y[i] = model.weights[i] * x[i]
-
-    function = ti.ad.torch_function(scale, {"y": lambda x, _: torch.zeros_like(x)})
-    with pytest.raises(ti.ArgumentError, match=r"`model\.weights`"):
-        function(torch.ones(2), Model(torch.ones(2, requires_grad=True)))
-
-
-@pytest.mark.x64_only
-def test_a_kernel_as_an_autograd_function_passes_gradcheck(native):
-    torch = pytest.importorskip("torch")
-
-    @ti.kernel
-    def pull(x: ti.types.ndarray(ti.types.vector(2, ti.f64)), k: ti.f64, mass: AnyArray,
-             force: ti.types.ndarray(ti.types.vector(2, ti.f64)), energy: AnyArray):  # fmt: skip
-        for i in x:
-            for j in range(x.shape[0]):
-                if i != j:
-                    force[i] += k * mass[j] * (x[j] - x[i]).normalized()
-                    energy[None] += mass[i] / (x[j] - x[i]).norm()
-
-    outputs = {"force": lambda x, *_: torch.zeros_like(x), "energy": lambda x, *_: x.sum()}
-    function = ti.ad.torch_function(pull, outputs)
-    torch.manual_seed(0)
-    x = torch.randn(2, 5, dtype=torch.float64, requires_grad=True)
-    mass = torch.rand(5, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda x, mass: function(x.T, 2.0, mass * 2), (x, mass))
-
-    force, _ = function(x.T, 2.0, mass)
-    mass.detach().add_(1)
-    with pytest.raises(RuntimeError, match="values of `mass`"):
-        force.sum().backward()
-    with pytest.raises(ti.ArgumentError, match="writes `energy`"):
-        ti.ad.torch_function(pull, {"force": outputs["force"]})(x.T, 2.0, mass, x.sum())

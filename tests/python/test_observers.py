@@ -41,10 +41,10 @@ def test_a_watcher_is_told_of_every_use_until_it_leaves(native):
         _observer.unwatch_other_threads(watcher)
     work()
     assert told == [
-        ("Python", ["x!"]),
+        ("a fill", ["x!"]),
         ("kernel `double`", ["x", "y!"]),
         ("the operation `max`", ["x!", "y"]),
-        ("Python", ["y!", "x"]),
+        ("a copy", ["y!", "x"]),
         ("Python", ["y"]),
         ("Python", ["y!"]),
         ("Python", ["y"]),

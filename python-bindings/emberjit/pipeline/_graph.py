@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from emberjit._caller import caller
 from emberjit._memory import Memory, MemoryMap, digest
 from emberjit._ndarray import Array
-from emberjit.pipeline._errors import ExportError, Use, caller
+from emberjit.pipeline._errors import ExportError, Use
 from emberjit.pipeline._history import BufferHistory, InputHistory, Values, made_anew, values_of
 from emberjit.pipeline._origins import Edge
 from emberjit.pipeline._outside import Outside, PortName

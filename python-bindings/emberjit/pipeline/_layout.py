@@ -5,9 +5,9 @@ from collections.abc import Container
 
 import numpy as np
 
+from emberjit._caller import Place
 from emberjit._memory import Memory, is_dense, row_major
 from emberjit._ndarray import Array
-from emberjit.pipeline._errors import Place
 from emberjit.pipeline._program import Argument, Buffer, Kind, Port, Program, Step, View
 from emberjit.pipeline._regions import Region, Regions
 

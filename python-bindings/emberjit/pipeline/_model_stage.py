@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
+from emberjit._caller import Place, caller
 from emberjit._guard import Access
 from emberjit._memory import Memory, MemoryMap
-from emberjit.pipeline._errors import Place, caller
 
 # NumPy's, PyTorch's and emberjit's names for operations that treat all values alike.
 _ARITHMETIC = """

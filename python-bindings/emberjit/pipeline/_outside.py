@@ -5,10 +5,11 @@ writes, and never by whether a value changed, since a limit may not act while it
 import dataclasses
 from typing import NamedTuple
 
+from emberjit._caller import caller
 from emberjit._guard import Access
 from emberjit._memory import Memory, MemoryMap
 from emberjit.pipeline._dependents import Dependence, Dependents
-from emberjit.pipeline._errors import Use, caller
+from emberjit.pipeline._errors import Use
 from emberjit.pipeline._origins import Origins
 from emberjit.pipeline._program import Kind, Program
 

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from emberjit import _native
+from emberjit._caller import Place
 from emberjit._memory import Memory, Shape
 from emberjit._ndarray import Array
 from emberjit.pipeline._dependents import Dependence
-from emberjit.pipeline._errors import Place, Use
+from emberjit.pipeline._errors import Use
 
 
 class Backend(NamedTuple):

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from emberjit import _guard, _native, _observer
+from emberjit._caller import caller
 from emberjit._guard import Access, Guard
 from emberjit._memory import Memory
 from emberjit._ndarray import Array, integers
-from emberjit.pipeline._errors import ExportError, Use, caller
+from emberjit.pipeline._errors import ExportError, Use
 from emberjit.pipeline._graph import Graph
 from emberjit.pipeline._outside import Outside
 from emberjit.pipeline._ports import Number, Tensor, check_name

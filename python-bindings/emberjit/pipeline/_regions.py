@@ -7,8 +7,9 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from emberjit import _native
+from emberjit._caller import caller
 from emberjit._memory import Memory
-from emberjit.pipeline._errors import Use, caller
+from emberjit.pipeline._errors import Use
 
 
 @dataclasses.dataclass(eq=False)

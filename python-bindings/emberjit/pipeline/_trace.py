@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emberjit import _guard, _native
+from emberjit._caller import caller
 from emberjit._guard import Access, Guard
 from emberjit._memory import Memory, MemoryMap
 from emberjit.pipeline import _ports
 from emberjit.pipeline._dependents import Dependence
-from emberjit.pipeline._errors import Use, caller
+from emberjit.pipeline._errors import Use
 from emberjit.pipeline._layout import Layout
 from emberjit.pipeline._model_stage import ModelCheck
 from emberjit.pipeline._outside import Outside

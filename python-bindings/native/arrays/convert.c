@@ -2,6 +2,7 @@
 
 #include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/classes.h"
+#include "python-bindings/native/watch/marked.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
@@ -29,7 +30,8 @@ bool ej_convert_init(void) {
 
 char ej_number_kind(PyObject *object) {
     if (PyLong_Check(object)) return PyBool_Check(object) ? 'b' : 'i';
-    if (PyFloat_Check(object) || PyArray_IsScalar(object, Floating)) return 'f';
+    if (PyFloat_Check(object) || ej_is_marked(object) || PyArray_IsScalar(object, Floating))
+        return 'f';
     return PyArray_IsScalar(object, Integer) ? 'i' : PyArray_IsScalar(object, Bool) ? 'b' : 0;
 }
 
@@ -154,8 +156,8 @@ static bool store_integer(void *to, ej_dtype dtype, PyObject *object) {
 static bool store_number(void *to, ej_dtype dtype, PyObject *object, ej_conversion conversion) {
     char kind = PyFloat_CheckExact(object) ? 'f' : ej_number_kind(object);
     if (kind && ej_dtype_is_float(dtype)) {
-        double value =
-            PyFloat_CheckExact(object) ? PyFloat_AS_DOUBLE(object) : PyFloat_AsDouble(object);
+        bool is_plain = PyFloat_CheckExact(object) || ej_is_marked(object);
+        double value = is_plain ? ((PyFloatObject *)object)->ob_fval : PyFloat_AsDouble(object);
         ej_store_float(to, dtype, value);
         return value != -1 || !PyErr_Occurred();
     }

@@ -43,6 +43,11 @@ static ej_array in_place(const ej_ndarray *self, char *element) {
     return part;
 }
 
+static PyObject *as_matrix(PyObject *self, PyObject *view) {
+    PyObject *arguments[] = {self, view, SELF->element.rank == 1 ? Py_True : Py_False};
+    return PyObject_Vectorcall(ej_py.element, arguments, EJ_COUNT_OF(arguments), NULL);
+}
+
 static PyObject *get_from_device(const ej_ndarray *self, const ej_array *part) {
     if (!self->element.rank) {
         uint64_t bits;
@@ -50,11 +55,9 @@ static PyObject *get_from_device(const ej_ndarray *self, const ej_array *part) {
         return ej_ndarray_transfer(self, &number, part) ? ej_load_python(&bits, self->element)
                                                         : NULL;
     }
-    PyObject *storage = ej_ndarray_part(self, part, self->element);
-    PyObject *matrix = storage ? ej_package_object("emberjit._device", "element") : NULL;
-    if (matrix) Py_SETREF(matrix, PyObject_CallOneArg(matrix, storage));
-    Py_XDECREF(storage);
-    return matrix;
+    PyObject *element = ej_ndarray_part(self, part, self->element);
+    if (element) Py_SETREF(element, as_matrix(element, Py_None));
+    return element;
 }
 
 PyObject *ej_ndarray_get(PyObject *self, PyObject *key) {
@@ -66,7 +69,7 @@ PyObject *ej_ndarray_get(PyObject *self, PyObject *key) {
     ej_array part = in_place(SELF, element);
     if (part.on_device) return get_from_device(SELF, &part);
     PyObject *view = ej_ndarray_numpy_part(SELF, &part);
-    if (view) Py_SETREF(view, PyObject_CallOneArg(ej_py.MatrixView, view));
+    if (view) Py_SETREF(view, as_matrix(self, view));
     return view;
 }
 

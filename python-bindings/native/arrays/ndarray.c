@@ -145,6 +145,7 @@ static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject 
 
 static void ndarray_dealloc(PyObject *self) {
     release(SELF);
+    Py_XDECREF(SELF->whole);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -168,6 +169,7 @@ PyObject *ej_ndarray_numpy_part(const ej_ndarray *self, const ej_array *part) {
 
 static PyObject *ndarray_view(PyObject *self, PyObject *Py_UNUSED(none)) {
     if (!ej_ndarray_require_readable(SELF) || !EJ_OBSERVE("read", "(O)", self)) return NULL;
+    ej_buffer_note_export(SELF->buffer);
     if (!SELF->array.on_device) return ej_ndarray_numpy_part(SELF, &SELF->array);
     return PyErr_Format(PyExc_ValueError, "the array is on a GPU, so NumPy can only have a copy");
 }
@@ -176,6 +178,7 @@ PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *part, ej_type 
     ej_ndarray *made = (ej_ndarray *)ej_ndarray_class.tp_alloc(&ej_ndarray_class, 0);
     if (!made) return NULL;
     ej_buffer_retain(made->buffer = self->buffer);
+    made->whole = Py_NewRef(self->whole ?: (PyObject *)self);
     made->element = element;
     made->array = *part;
     made->layout = ej_array_class(part, element.rank);
@@ -207,6 +210,47 @@ static PyObject *ndarray_permuted(PyObject *self, PyObject *order) {
     }
     if (filled == (1u << axes) - 1) return ej_ndarray_part(SELF, &part, SELF->element);
     return PyErr_Format(PyExc_ValueError, "%R does not name each axis once", order);
+}
+
+static PyObject *ndarray_part_under(PyObject *self, PyObject *view) {
+    ej_array part = {0};
+    if (!ej_ndarray_require_live(SELF)) return NULL;
+    return ej_array_from_numpy(view, &part) ? ej_ndarray_part(SELF, &part, SELF->element)
+                                            : PyErr_Format(PyExc_TypeError, "expected a view");
+}
+
+static ej_ndarray *whole_of(PyObject *self) { return (ej_ndarray *)(SELF->whole ?: self); }
+
+static PyObject *ndarray_same_part_of(PyObject *self, PyObject *object) {
+    const ej_ndarray *whole = whole_of(self), *other = ej_as_ndarray(object);
+    if (!ej_ndarray_require_live(whole) || (other && !ej_ndarray_require_live(other))) return NULL;
+    size_t bytes = whole->array.ndim * sizeof(int64_t);
+    if (!other || other->array.dtype != whole->array.dtype ||
+        other->array.ndim != whole->array.ndim ||
+        memcmp(other->array.shape, whole->array.shape, bytes) != 0 ||
+        memcmp(other->array.strides_bytes, whole->array.strides_bytes, bytes) != 0)
+        return PyErr_Format(ej_py.ArgumentError,
+                            "a derivative must have the type and the layout of its array");
+    ej_array part = SELF->array;
+    part.data = (char *)other->array.data + ((char *)part.data - (char *)whole->array.data);
+    return ej_ndarray_part(other, &part, SELF->element);
+}
+
+static PyObject *ndarray_note_view(PyObject *self, PyObject *Py_UNUSED(none)) {
+    if (SELF->buffer) ej_buffer_note_export(SELF->buffer);
+    Py_RETURN_NONE;
+}
+
+PyObject *ej_ndarrays_viewed(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *found = PyList_New(0);
+    for (ej_link *link = live_arrays; found && link; link = link->next) {
+        ej_ndarray *array = EJ_OWNER(ej_ndarray, link, link);
+        /* One with no reference is being freed, and its finaliser has led here. */
+        if (!array->whole && Py_REFCNT(array) && ej_buffer_may_be_viewed(array->buffer) &&
+            PyList_Append(found, (PyObject *)array) < 0)
+            Py_CLEAR(found);
+    }
+    return found;
 }
 
 static PyObject *ndarray_release(PyObject *self, PyObject *Py_UNUSED(none)) {
@@ -263,7 +307,18 @@ static PyObject *get_element_type(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_XNewRef(ej_type_object_of(SELF->element));
 }
 
+static PyObject *get_whole(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef(whole_of(self));
+}
+
+static PyObject *get_is_all_of_whole(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(ej_array_bytes(&SELF->array) == ej_array_bytes(&whole_of(self)->array));
+}
+
 static PyGetSetDef ndarray_attributes[] = {
+    {"_whole", get_whole, NULL, "The storage that it is a part of, or else itself.", NULL},
+    {"_is_all_of_whole", get_is_all_of_whole, NULL, "Whether it has every component of that.",
+     NULL},
     {"shape", get_shape, NULL, "The extents, without the element's; None after a reset.", NULL},
     {"element_type", get_element_type, NULL, "The scalar, vector or matrix type of an element.",
      NULL},
@@ -288,6 +343,10 @@ static PyMethodDef ndarray_methods[] = {
     {"_view", ndarray_view, METH_NOARGS, "A NumPy array over the same memory."},
     {"_permuted", ndarray_permuted, METH_O,
      "The same memory, with each axis moved to the place given."},
+    {"_part_under", ndarray_part_under, METH_O, "The memory of a NumPy view of one element."},
+    {"_same_part_of", ndarray_same_part_of, METH_O,
+     "What it is of its whole, of another with that layout."},
+    {"_note_view", ndarray_note_view, METH_NOARGS, "Says that NumPy has a view of some of it."},
     {"_form", ndarray_form, METH_NOARGS, "Its shape, with the element's axes, and its NumPy type."},
     {"_export", ndarray_export, METH_NOARGS,
      "Its address and its strides in bytes, for another's use."},
@@ -295,7 +354,9 @@ static PyMethodDef ndarray_methods[] = {
      "A capsule of an array on a GPU; given True, a versioned one."},
     {"_read_into", ej_ndarray_read_into, METH_O,
      "Copies to a NumPy array of its form, and gives that."},
-    {"_write", ej_ndarray_write, METH_O, "Copies from storage or a NumPy array of its form."},
+    {"_write", ej_ndarray_write, METH_VARARGS,
+     "Copies from storage or a NumPy array of its form. An observer is told of any second "
+     "argument, from which that was converted."},
     {0},
 };
 

@@ -10,9 +10,10 @@ typedef struct {
     ej_buffer *buffer; /* NULL after a reset */
     ej_type element;
     ej_layout layout;
-    bool is_planar; /* each component has a row-major plane of its own */
-    bool is_result; /* an eager operation made it */
-    ej_array array; /* its last axes are the element's */
+    bool is_planar;  /* each component has a row-major plane of its own */
+    bool is_result;  /* an eager operation made it */
+    ej_array array;  /* its last axes are the element's */
+    PyObject *whole; /* the storage that this is a part of, or NULL */
     ej_link link;
     uint32_t holds;
     ej_buffer *held; /* while there are holds */
@@ -34,6 +35,9 @@ PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *
                              uint32_t axes);
 
 void ej_ndarrays_release(void);
+
+/* A list of the whole arrays that another library may have a view of. */
+PyObject *ej_ndarrays_viewed(PyObject *module, PyObject *none);
 
 /* Between these, the memory of a live ndarray outlasts a reset, which another thread may make. Both
  * need the GIL, and so no locked instruction. */
@@ -86,6 +90,6 @@ int ej_ndarray_set(PyObject *self, PyObject *key, PyObject *value);
 bool ej_ndarray_transfer(const ej_ndarray *self, const ej_array *to, const ej_array *from);
 PyObject *ej_ndarray_fill(PyObject *self, PyObject *value);
 PyObject *ej_ndarray_read_into(PyObject *self, PyObject *target);
-PyObject *ej_ndarray_write(PyObject *self, PyObject *source);
+PyObject *ej_ndarray_write(PyObject *self, PyObject *arguments);
 
 #endif

@@ -81,8 +81,11 @@ PyObject *ej_ndarray_read_into(PyObject *self, PyObject *target) {
     return is_done ? Py_NewRef(target) : NULL;
 }
 
-PyObject *ej_ndarray_write(PyObject *self, PyObject *source) {
-    if (!ej_observe_write(self, NULL, source)) return NULL;
+PyObject *ej_ndarray_write(PyObject *self, PyObject *arguments) {
+    PyObject *source, *origin = NULL;
+    if (!PyArg_UnpackTuple(arguments, "_write", 1, 2, &source, &origin) ||
+        !ej_observe_write(self, NULL, origin ?: source))
+        return NULL;
     const ej_ndarray *other = ej_as_ndarray(source);
     if (!ej_ndarray_require_live(SELF) || (other && !ej_ndarray_require_live(other))) return NULL;
     ej_array from = other ? other->array : (ej_array){0};

@@ -13,11 +13,11 @@ static PyObject *exchange(PyObject **function, const char *name, PyObject *argum
 PyObject *ej_eager_array_to_write(PyObject *out) {
     static PyObject *target;
     return ej_as_ndarray(out) || ej_is_numpy_array(out) ? Py_NewRef(out)
-                                                        : exchange(&target, "target", out);
+                                                        : exchange(&target, "written", out);
 }
 
 PyObject *ej_eager_array_to_read(PyObject *source) {
-    static PyObject *detached_view;
+    static PyObject *view;
     if (ej_is_instance(source, ej_py.Viewable))
         return PyObject_CallMethodNoArgs(source, EJ_NAME(_memory));
     if (ej_is_numpy_array(source))
@@ -27,7 +27,7 @@ PyObject *ej_eager_array_to_read(PyObject *source) {
                    : Py_NewRef(source);
     if (PyObject_HasAttr(source, EJ_NAME(__dlpack__)) ||
         PyObject_HasAttr(source, EJ_NAME(__cuda_array_interface__)))
-        return exchange(&detached_view, "detached_view", source);
+        return exchange(&view, "view", source);
     if (ej_is_numpy_generic(source)) Py_RETURN_NONE;
     if (PyObject_HasAttr(source, EJ_NAME(__array__))) return ej_numpy_from_any(source);
     if (!PyObject_CheckBuffer(source)) Py_RETURN_NONE;

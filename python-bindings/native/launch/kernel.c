@@ -20,6 +20,7 @@ typedef struct {
     PyObject *variants;                     /* source key -> list, newest first */
     ej_ad_mode mode;
     PyObject *derived[EJ_AD_MODE_COUNT]; /* the kernel in each other mode, once asked for */
+    PyObject *auditor; /* runs the launches that no observer sees: see emberjit.ad._bare; or NULL */
     bool has_warned;
     ej_link link;
 } kernel_object;
@@ -207,8 +208,9 @@ static PyObject *resolve(kernel_object *self, PyObject *const *arguments, bool i
 }
 
 static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
-    if (ej_observer() && (!self->mode || ej_is_recording()))
-        return ej_observer_launch(ej_observer(), (PyObject *)self, arguments,
+    PyObject *observer = self->auditor && ej_thread_is_unobserved() ? self->auditor : ej_observer();
+    if (observer && (!self->mode || observer == self->auditor || ej_is_recording()))
+        return ej_observer_launch(observer, (PyObject *)self, arguments,
                                   PyTuple_GET_SIZE(self->base.parameters));
     return resolve(self, arguments, false, false);
 }
@@ -248,6 +250,7 @@ static int kernel_traverse(PyObject *self, visitproc visit, void *arg) {
     for (size_t overlaps = 0; overlaps < 2; overlaps++)
         for (size_t i = 0; i < RECENT_VARIANTS; i++) Py_VISIT(SELF->recent[overlaps][i]);
     Py_VISIT(SELF->variants);
+    Py_VISIT(SELF->auditor);
     for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_VISIT(SELF->derived[mode]);
     return ej_function_class.tp_traverse(self, visit, arg);
 }
@@ -255,6 +258,7 @@ static int kernel_traverse(PyObject *self, visitproc visit, void *arg) {
 static void kernel_dealloc(PyObject *self) {
     PyObject_GC_UnTrack(self);
     kernel_clear(self);
+    Py_XDECREF(SELF->auditor);
     for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_XDECREF(SELF->derived[mode]);
     ej_function_class.tp_dealloc(self);
 }
@@ -299,7 +303,17 @@ static kernel_object *in_mode(PyObject *self, long mode) {
 }
 
 static PyObject *get_gradient(PyObject *self, void *Py_UNUSED(closure)) {
-    return Py_XNewRef(in_mode(self, EJ_AD_REVERSE));
+    kernel_object *gradient = in_mode(self, EJ_AD_REVERSE);
+    if (!gradient || gradient->auditor) return Py_XNewRef(gradient);
+    PyObject *auditor = ej_package_object("emberjit.ad._bare", "Auditor");
+    if (auditor) Py_SETREF(auditor, PyObject_CallOneArg(auditor, self));
+    Py_XSETREF(gradient->auditor, auditor);
+    return auditor ? Py_NewRef(gradient) : NULL;
+}
+
+static PyObject *kernel_audit(PyObject *self, PyObject *auditor) {
+    Py_XSETREF(SELF->auditor, auditor == Py_None ? NULL : Py_NewRef(auditor));
+    return PyBool_FromLong(SELF->variants != NULL);
 }
 
 static PyObject *kernel_hold(PyObject *self, PyObject *given) {
@@ -325,6 +339,8 @@ PyTypeObject ej_kernel_class = {
     .tp_methods =
         (PyMethodDef[]){{"_hold", kernel_hold, METH_VARARGS,
                          "A launch in some mode, for a tuple of arguments, to run later."},
+                        {"_audit", kernel_audit, METH_O,
+                         "Sets its auditor, or None. Gives whether it has ever been launched."},
                         {0}},
     .tp_new = kernel_new,
     .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL},

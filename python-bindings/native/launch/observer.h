@@ -20,11 +20,6 @@ bool ej_thread_is_unobserved(void);
 /* Calls a method out of every observer's sight. The format is Py_BuildValue's, for a tuple. */
 PyObject *ej_call_hidden(PyObject *object, const char *method, const char *format, ...);
 
-static inline bool ej_succeeded_steal(PyObject *result) {
-    Py_XDECREF(result);
-    return result;
-}
-
 /* Calls a method of the observer, if there is one. Gives false if that raises. */
 #define EJ_OBSERVE(...) \
     (!ej_observer() || ej_succeeded_steal(ej_call_hidden(ej_observer(), __VA_ARGS__)))

@@ -131,6 +131,11 @@ ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash so
         return NULL;
     }
     self->artifact = ej_code_artifact(self->compiled.code);
+    for (uint32_t i = 0; i < self->record.bindings.count; i++)
+        self->writes_foreign |=
+            self->artifact->leaves.items[i].is_written &&
+            ej_record_owner(&self->record, i) != self->record.bindings.items[i].read;
+    self->has_stopped_sampling = call->mode;
     return self;
 }
 
@@ -146,6 +151,8 @@ static void variant_dealloc(PyObject *object) {
     ej_record_fini(&self->record);
     ej_compiled_fini(&self->compiled);
     Py_XDECREF(self->sources);
+    Py_XDECREF(self->flows);
+    ej_bytes_fini(&self->samples);
     Py_XDECREF(self->session);
     Py_TYPE(object)->tp_free(object);
 }

@@ -19,6 +19,10 @@ typedef struct {
     uint32_t launches_to_plan; /* the next one */
     bool has_planned;          /* and nothing has upset that plan */
     bool is_described;         /* to the profiler */
+    bool writes_foreign;       /* an array that may be another library's */
+    PyObject *flows;           /* the record's, as Python holds them, once asked for */
+    ej_bytes samples;          /* see watch/samples.h */
+    bool has_stopped_sampling;
 } ej_variant;
 
 extern PyTypeObject ej_variant_class;

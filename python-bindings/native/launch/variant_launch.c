@@ -7,8 +7,10 @@
 #include "python-bindings/native/launch/argument.h"
 #include "python-bindings/native/launch/fault.h"
 #include "python-bindings/native/launch/held.h"
+#include "python-bindings/native/launch/observer.h"
 #include "python-bindings/native/launch/profile.h"
 #include "python-bindings/native/launch/shortcut.h"
+#include "python-bindings/native/watch/samples.h"
 
 /* A launch keeps this much on the stack, which is enough for about 2,000 reads or arrays. */
 enum { MOST_STACK_BYTES = 32 << 10 };
@@ -157,6 +159,21 @@ static ej_outcome note_overlap(const ej_variant *self, const ej_call *call, cons
     return EJ_OVERLAPS;
 }
 
+/* PyTorch must learn that a tensor is written. */
+static bool tell_owners(const ej_variant *self, PyObject *const *results) {
+    static PyObject *note_write;
+    for (uint32_t i = 0; i < self->record.bindings.count; i++) {
+        const ej_leaf *leaf = &self->artifact->leaves.items[i];
+        PyObject *owner = results[ej_record_owner(&self->record, i)];
+        if (!leaf->is_written || owner == results[self->record.bindings.items[i].read]) continue;
+        if (!note_write && !(note_write = ej_package_object("emberjit._autograd", "note_write")))
+            return false;
+        if (!ej_succeeded_steal(PyObject_CallFunction(note_write, "Os", owner, leaf->path)))
+            return false;
+    }
+    return true;
+}
+
 static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *results,
                              char *scratch) {
     const ej_artifact *artifact = self->artifact;
@@ -164,6 +181,7 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
     if (machine->device &&
         !((self->sources || keep_sources(self, results)) && ej_device_begin(machine)))
         return EJ_RAN;
+    if (self->writes_foreign && !call->is_held && !tell_owners(self, results)) return EJ_RAN;
     if (call->shortcut) {
         ej_outcome outcome = ej_shortcut_fill(call->shortcut, scratch);
         if (outcome != EJ_RAN)
@@ -179,6 +197,8 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
         }
     }
 
+    if (ej_gradients_exist && !self->has_stopped_sampling && ej_thread_is_unobserved())
+        ej_samples_take(self, results, scratch);
     double start_s = ej_profiler ? ej_profile_clock_s() : 0;
     if (!launch(self, machine, results, scratch)) return EJ_RAN;
     if (start_s && !ej_profile_note(self, results, start_s)) return EJ_RAN;

@@ -12,6 +12,8 @@
 #include "python-bindings/native/lower/proxy.h"
 #include "python-bindings/native/lower/reads.h"
 #include "python-bindings/native/record/fingerprint.h"
+#include "python-bindings/native/watch/marked.h"
+#include "python-bindings/native/watch/samples.h"
 
 static _Thread_local ej_ad_mode lowered_mode;
 
@@ -73,6 +75,8 @@ static uint32_t field_of(const derivation *d, uint32_t storage) {
 static uint32_t read_derivative(derivation *d, const ej_binding *primal) {
     ej_read read = d->record->reads.items[primal->read];
     if (read.step == EJ_STEP_VIEW) {
+        /* The view of an ndarray is itself, so the record must tell one from a tensor. */
+        attribute(d, primal->read, d->name, EJ_EXPECT_ANYTHING);
         uint32_t tensor = ej_ad_is_forward(d->call->mode)
                               ? 0
                               : take(d, (ej_read){EJ_STEP_GRADIENT, .parent = read.parent});
@@ -101,6 +105,11 @@ static PyObject *annotation_of(const derivation *d, uint32_t position) {
     return member < 0 ? NULL : PyTuple_GET_ITEM(EJ_FIELD(outer, MEMBERS), member);
 }
 
+static bool is_declared_constant(const derivation *d, uint32_t position) {
+    PyObject *annotation = annotation_of(d, position);
+    return annotation && EJ_FIELD(annotation, IS_CONSTANT) == Py_True;
+}
+
 /* Gives the new leaf. */
 static uint32_t bind(derivation *d, uint32_t read, ej_binding binding, const char *path) {
     ej_module *module = d->lowered->module;
@@ -116,7 +125,7 @@ static uint32_t bind(derivation *d, uint32_t read, ej_binding binding, const cha
 static uint32_t bind_derivative(derivation *d, ej_binding primal) {
     PyObject *annotation = annotation_of(d, primal.read);
     if (!primal.leaf.is_array || !ej_dtype_is_float(primal.leaf.type.dtype) ||
-        (annotation && EJ_FIELD(annotation, IS_CONSTANT) == Py_True))
+        is_declared_constant(d, primal.read))
         return 0;
     uint32_t read = read_derivative(d, &primal);
     if (!read || PyErr_Occurred()) return 0;
@@ -164,9 +173,14 @@ static void differentiate(void *user) {
 static bool derive(derivation *d) {
     size_t count = d->record->bindings.count;
     uint32_t *derivatives = EJ_NEW(&d->lowered->module->arena, uint32_t, 2 * count + 2);
-    for (size_t i = 0; i < count && !PyErr_Occurred(); i++)
+    bool *are_constant = EJ_NEW(&d->lowered->module->arena, bool, 2 * count + 2);
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        are_constant[i] = is_declared_constant(d, d->record->bindings.items[i].read);
         derivatives[i] = bind_derivative(d, d->record->bindings.items[i]);
-    d->request = (ej_ad_request){d->call->mode, derivatives};
+    }
+    ej_bytes flows = {0};
+    d->request = (ej_ad_request){d->call->mode, derivatives, .are_constant = are_constant};
+    if (!ej_ad_is_cut(d->call->mode)) d->request.flows = &flows;
     if (ej_ad_is_checked(d->call->mode)) {
         d->request.ledger =
             bind_extra(d, 0, (ej_leaf){"<ledger>", ej_scalar_type(EJ_U32), true, .ndim = 2});
@@ -175,6 +189,9 @@ static bool derive(derivation *d) {
     if (PyErr_Occurred()) return false;
     set_sharing(d->lowered->module, d->call);
     d->status = ej_call_guarded(differentiate, d, &d->diag) ?: d->status;
+    d->record->flows =
+        (ej_span){ej_arena_copy(&d->record->arena, flows.data, flows.size), flows.size};
+    ej_bytes_fini(&flows);
     if (d->status == EJ_OK) return true;
     if (d->status == EJ_ERROR_ASSERTION) {
         ej_fault_raise(&d->diag, result_of(d, d->diag.location.source));
@@ -249,8 +266,10 @@ static PyObject *lower_stop(ej_lowering *lw, PyObject *array) {
 
 static PyObject *stop_grad(PyObject *Py_UNUSED(module), PyObject *array) {
     ej_lowering *lw = ej_lowering_current();
-    return lw ? EJ_FROM_PYTHON(lw, lower_stop(lw, array))
-              : PyErr_Format(ej_py.KernelSyntaxError, "ti.stop_grad works only in a kernel");
+    if (lw) return EJ_FROM_PYTHON(lw, lower_stop(lw, array));
+    PyObject *result = ej_package_object("emberjit.ad._constant", "stop_in_python");
+    if (result) Py_SETREF(result, PyObject_CallOneArg(result, array));
+    return result;
 }
 
 static PyObject *lower_hint(ej_lowering *lw, PyObject *const *arguments, Py_ssize_t count) {
@@ -279,14 +298,20 @@ bool ej_derivative_init(PyObject *module) {
         {"hint", (PyCFunction)(void (*)(void))hint, METH_FASTCALL,
          "Gives a value, and tells differentiation about it: see ej_hint in compiler/ir/ir.h."},
         {"stop_grad", stop_grad, METH_O,
-         "Treats what is read from an array as constant, to the end of the branch, loop or func."},
+         "In a kernel, treats what is read from an array as constant, to the end of the branch, "
+         "loop or func. In Python, gives a value back as a constant."},
         {0}};
-#define ADD(prefix, name) (PyModule_AddIntConstant(module, #name, prefix##name) == 0)
-    return PyModule_AddFunctions(module, functions) == 0 && ADD(EJ_AD_, REVERSE) &&
-           ADD(EJ_AD_, FORWARD) && ADD(EJ_AD_, CUT_REVERSE) && ADD(EJ_AD_, CUT_FORWARD) &&
-           ADD(EJ_AD_, CHECKED_PRIMAL) && ADD(EJ_AD_, CHECKED_REVERSE) &&
-           ADD(EJ_, LEDGER_COLUMNS) && ADD(EJ_, HINT_ADDS) && ADD(EJ_, HINT_NEEDS_SIMPLE_ROOTS) &&
-           ADD(EJ_, HINT_VALUES) && ADD(EJ_, HINT_RIGHT_VECTORS) && ADD(EJ_, HINT_LEFT_VECTORS) &&
-           PyModule_AddType(module, &ej_held_class) == 0 &&
-           PyType_Ready(&ej_bound_kernel_class) == 0 && ej_observer_init(module);
+#define ADD(prefix, name) \
+    if (PyModule_AddIntConstant(module, #name, prefix##name) < 0) return false;
+    /* clang-format off */
+    ADD(EJ_AD_, REVERSE) ADD(EJ_AD_, FORWARD) ADD(EJ_AD_, CUT_REVERSE) ADD(EJ_AD_, CUT_FORWARD)
+    ADD(EJ_AD_, CHECKED_PRIMAL) ADD(EJ_AD_, CHECKED_REVERSE) ADD(EJ_AD_, AUDIT)
+    ADD(EJ_, LEDGER_COLUMNS) ADD(EJ_, FLOW_FOLLOWED) ADD(EJ_, FLOW_PLAIN_ARRAY) ADD(EJ_, FLOW_VALUE)
+    ADD(EJ_, HINT_ADDS) ADD(EJ_, HINT_NEEDS_SIMPLE_ROOTS) ADD(EJ_, HINT_VALUES)
+    ADD(EJ_, HINT_RIGHT_VECTORS) ADD(EJ_, HINT_LEFT_VECTORS)
+            /* clang-format on */
+            return PyModule_AddFunctions(module, functions) == 0 &&
+        PyModule_AddType(module, &ej_held_class) == 0 &&
+        PyType_Ready(&ej_bound_kernel_class) == 0 && ej_observer_init(module) &&
+        ej_marked_init(module) && ej_samples_init(module);
 }

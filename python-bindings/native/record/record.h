@@ -70,6 +70,7 @@ typedef struct {
     ej_arena arena;
     EJ_VEC(ej_read) reads;
     EJ_VEC(ej_binding) bindings;
+    ej_span flows;         /* of a derivative's kernel: see autodiff.h */
     const char *doubt;     /* why it may not hold in another process, as a clause; or NULL */
     bool reads_indirectly; /* what new reads take as their `is_indirect` */
     /* While it is made: a list of the uses of unvouched code that no check repeats yet, or NULL. */
@@ -102,6 +103,13 @@ int ej_read_replay(ej_read *read, PyObject *const *results, PyObject *const *arg
  * what it expects. Gives the number that did, each of which has a result to release, or -1. */
 Py_ssize_t ej_record_replay(ej_record *record, PyObject *kernel, PyObject *const *arguments,
                             PyObject **results);
+
+/* The read that gives what the program passed for a leaf, such as a tensor and not its view. */
+static inline uint32_t ej_record_owner(const ej_record *record, uint32_t leaf) {
+    uint32_t bound = record->bindings.items[leaf].read;
+    const ej_read *read = &record->reads.items[bound];
+    return read->step == EJ_STEP_VIEW ? read->parent : bound;
+}
 
 /* "state.links.pos", "config.scale" or "table[3]". */
 PyObject *ej_record_path(const ej_record *record, uint32_t index);

@@ -2,7 +2,8 @@
  *
  * First the number of reads; and for each, its step, expectation, parent, index and same, its
  * fingerprint, its `shown` and its key. Then the number of bindings; and for each, its read,
- * takes_foreign, is_array, ndim, layout and is_planar, its type and its path.
+ * takes_foreign, is_array, ndim, layout and is_planar, its type and its path. Last come the flows,
+ * as a blob.
  *
  * A key is a tag, followed by 8 bytes for a number, a blob of UTF-8 for a string, a count and that
  * many keys for a tuple, or three keys for a slice. */
@@ -79,6 +80,7 @@ void ej_record_write(const ej_record *record, ej_bytes *out) {
         ej_write_type(out, leaf->type);
         ej_write_string(out, leaf->path);
     }
+    ej_write_blob(out, record->flows);
 }
 
 static PyObject *read_key(ej_reader *reader, int depth);
@@ -160,5 +162,6 @@ bool ej_record_read(ej_span stored, Py_ssize_t argument_count, ej_record *record
         reader.failed |= record->reads.items[binding.read].expects == EJ_EXPECT_NOTHING;
         EJ_PUSH(&record->arena, record->bindings, binding);
     }
+    record->flows = ej_read_blob(&reader);
     return !reader.failed;
 }

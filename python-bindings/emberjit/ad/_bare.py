@@ -1,0 +1,171 @@
+"""Checks `kernel.grad` where no tape does.
+
+A gradient reads its kernel's inputs again, so they must be what the launch left. An *audit* is a
+kernel that only hashes the values which the gradient reads. Once a kernel's gradient has been
+called, each launch of it is followed by an audit, and each gradient must match that of a launch
+with the same arguments. Values may so be overwritten and then restored, as from a checkpoint.
+
+Before that first call nothing says that a kernel will be differentiated, so its launches keep only
+a few samples of their inputs (see native/watch/samples.h). If those have changed, the old ones are
+put back for a moment, and audits with and without them tell whether the gradient reads them.
+"""
+
+import contextlib
+import threading
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emberjit import _autograd, _native, _observer
+from emberjit._errors import CompilationError, KernelAssertionError
+from emberjit._native import HeldLaunch, Storage
+from emberjit._ndarray import Array, Ndarray, ndarray, read
+from emberjit.ad._flows import Flows, bits_of
+from emberjit.ad._marks import lost_in_array
+
+# After this many launches with no gradient, a kernel is no longer being differentiated.
+MOST_WAITING_LAUNCHES = 1 << 16
+
+
+def no_validation() -> contextlib.AbstractContextManager[Any]:
+    """Inside it, `kernel.grad` takes the gradient at the arrays' present values, and any array with
+    no `grad` as a constant. It checks neither, and so costs no more than a launch."""
+    return _observer.unaudited()
+
+
+class _Note(NamedTuple):
+    """What is known of the values that a launch left. Either may be missing."""
+
+    samples: bytes | None
+    audit: bytes | None
+
+
+class _Pass(threading.local):
+    def __init__(self) -> None:
+        # Arrays with no gradient that the gradients since the last forward launch would have given
+        # one, by id.
+        self.wanted: dict[int, Storage] = {}
+
+
+_pass = _Pass()
+
+
+def _refuse_lost_derivatives(held: HeldLaunch) -> None:
+    flows, leaves, wanted = held.flows(Flows), held.leaves(), _pass.wanted
+    sources = 0
+    for target in flows.written.values() if flows.plain else ():
+        if not (target.is_followed or id(leaves[target.leaf]) in wanted):
+            continue
+        if target.lost_in:
+            wanted.clear()
+            raise lost_in_array("grad", held, flows, target.lost_in[0]).error()
+        sources |= target.sources
+    wanted |= {id(leaves[x]): leaves[x] for x in bits_of(sources) if x in flows.plain}
+
+
+class Auditor:
+    """The observer of one kernel and of its gradient."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._waiting: defaultdict[object, list[_Note]] = defaultdict(list)  # by the launch's key
+        self._matched: dict[object, _Note] = {}  # the latest, since a gradient may be repeated
+        self._launch_count = 0  # since the last gradient
+
+    def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
+        held = kernel._hold(0, arguments)
+        if _observer.watchers:
+            _observer.tell_watchers(f"kernel `{self._kernel.__name__}`", held.arrays())
+        if kernel is self._kernel:
+            result = held.run()
+            self._note(held, arguments)
+            return result
+        _refuse_lost_derivatives(held)
+        self._launch_count = 0
+        if self._kernel._audit(self):
+            self._check(self._kernel._hold(0, arguments), arguments)
+        leaves = held.leaves()
+        outputs = [leaves[x.leaf] for x in held.flows(Flows).targets if x.is_followed]
+        if _autograd.copy_borrowed_gradients(outputs):
+            held = kernel._hold(0, arguments)
+        return held.run()
+
+    def _audit(self, arguments: tuple[Any, ...]) -> bytes | None:
+        """None if this launch has no gradient, or none that can run."""
+        ledger = _new_ledger()
+        try:
+            self._kernel._hold(_native.AUDIT, (*arguments, ledger, 0)).run()
+            return read(ledger).tobytes()
+        except (KernelAssertionError, CompilationError, ZeroDivisionError):
+            return None
+
+    def _note(self, held: HeldLaunch, arguments: tuple[Any, ...]) -> None:
+        _pass.wanted.clear()
+        _native.sync(True)  # so that a fault of this launch is not taken for the audit's
+        self._take_samples(held)
+        self._waiting[held.key()].append(_Note(None, self._audit(arguments)))
+        self._launch_count += 1
+        if max(self._launch_count, len(self._waiting) // 2) > MOST_WAITING_LAUNCHES:
+            self._kernel._audit(None)
+            self._waiting.clear()
+            self._matched.clear()
+
+    def _take_samples(self, held: HeldLaunch) -> None:
+        if taken := held.take_samples():
+            variant = held.key()[0]
+            for key, samples in taken:
+                self._waiting[variant, key].append(_Note(samples, None))
+
+    def _check(self, held: HeldLaunch, arguments: tuple[Any, ...]) -> None:
+        """With no launch waiting, the gradient is simply that at the present values."""
+        self._take_samples(held)
+        key = held.key()
+        if not (waiting := self._waiting.get(key)):
+            return
+        samples = held.exchange_samples(None)
+        now = _Note(samples, None if waiting[-1].samples == samples else self._audit(arguments))
+
+        def matches(note: _Note | None) -> bool:
+            return note is not None and any(x is not None and x == y for x, y in zip(note, now))
+
+        found = next((i for i in reversed(range(len(waiting))) if matches(waiting[i])), None)
+        if found is None:
+            if matches(self._matched.get(key)):
+                return
+            expected = waiting[-1].audit
+            if waiting[-1].samples is not None:
+                held.exchange_samples(waiting[-1].samples)
+                try:
+                    expected = self._audit(arguments)
+                finally:
+                    held.exchange_samples(samples)
+            if expected is not None and expected != now.audit:
+                del self._waiting[key]
+                self._raise_overwrite(arguments, expected)
+            found = -1
+        del waiting[found:]
+        if waiting:
+            self._matched[key] = now
+        else:
+            del self._waiting[key]
+            self._matched.pop(key, None)
+
+    def _raise_overwrite(self, arguments: tuple[Any, ...], expected: bytes) -> None:
+        """A checked gradient names the array and the line."""
+        ledger = _new_ledger()
+        balance: Array = -np.frombuffer(expected, np.uint32)
+        ledger.from_numpy(balance[None])
+        try:
+            self._kernel._hold(_native.CHECKED_REVERSE, (*arguments, ledger, 0)).run()
+            _native.sync(True)
+        except KernelAssertionError as error:
+            error.add_note(
+                "Restore those values, or run the kernel again, before its gradient. To take the "
+                "gradient at the new values, call it inside `with ti.ad.no_validation():`."
+            )
+            raise
+
+
+def _new_ledger() -> Ndarray:
+    return ndarray(_native.u32, (1, _native.LEDGER_COLUMNS))
