@@ -3,7 +3,7 @@
 import sys
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from threading import get_ident
 from typing import Any
 
@@ -53,6 +53,10 @@ taping_threads: set[int] = (
 )  # a tape sees to the gradients of the tensors that its thread writes
 
 
+# Guard.poll of each guard that is on. It must not take our own writes for another thread's.
+version_polls: list[Callable[[bool], None]] = []
+
+
 def note_write(array: Any, path: str) -> None:
     """Comes before emberjit writes another library's array."""
     if not (torch := _torch_of(array)):
@@ -65,7 +69,11 @@ def note_write(array: Any, path: str) -> None:
                 "through it, pass `tensor.detach()`"
             )
         gradient_of(array)  # for the program to set, before it calls `kernel.grad`
+    for poll in version_polls:
+        poll(True)
     torch._C._increment_version([array])
+    for poll in version_polls:
+        poll(False)
 
 
 # The tensors over our arrays that autograd may have saved, by the id of the ndarray or field. It

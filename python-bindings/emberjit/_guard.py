@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emberjit import _intercept, _native, _observer
+from emberjit import _autograd, _intercept, _native, _observer
 from emberjit._matrix import Matrix
 from emberjit._memory import Memory
 from emberjit._ndarray import Array, Viewable
@@ -242,6 +242,7 @@ class Guard:
                 _intercept.listen_to_numpy(_tell_guards)
             if self not in _guards:
                 _guards.append(self)
+                _autograd.version_polls.append(self.poll)
         if not self._torch_mode and (torch := sys.modules.get("torch")):
             self._torch_mode = _intercept.torch_mode(torch, self._hear_torch).__enter__()
 
@@ -252,6 +253,7 @@ class Guard:
         self._tracked.clear()
         with _changing:
             _guards.remove(self)
+            _autograd.version_polls.remove(self.poll)
             if not _guards:
                 _intercept.listen_to_numpy(None)
 

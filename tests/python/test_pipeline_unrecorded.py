@@ -308,6 +308,24 @@ def test_constants_that_are_made_in_the_stage(tmp_path):
     assert_replays(tmp_path, lambda: tick)
 
 
+def test_our_own_writes_to_the_parts_of_a_tensor(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    def program():
+        total, out = torch.zeros(2, SIZE)
+
+        def tick(x):
+            annotate.input_tensors("a", {"x": x})
+            accumulate(x, annotate.state_tensors("a", {"total": total}))
+            ti.abs(total, out=out)
+            accumulate(x, out)
+            return annotate.output_tensors("a", {"out": out})
+
+        return tick
+
+    assert_replays(tmp_path, program)
+
+
 def test_a_simulators_temporary_arrays_are_freed_at_once(tmp_path):
     def simulating(x, y, out):
         temporary = weakref.ref(out * 2)

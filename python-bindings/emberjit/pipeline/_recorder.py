@@ -256,7 +256,6 @@ class Recorder(_native.RecorderBase):
 
     def settle(self) -> None:
         """What was last told of has run."""
-        self.guard.poll(reports=False)
         if self._trace:
             self._trace.regions.settle()
 
