@@ -20,7 +20,12 @@ typedef enum {
      * second is the reverse kernel: it subtracts what it reads, and faults unless 0 is left. */
     EJ_AD_CHECKED_PRIMAL,
     EJ_AD_CHECKED_REVERSE,
-    EJ_AD_AUDIT /* subtracts the same from the ledger, and does nothing else */
+    /* This only reads what the reverse kernel would, and keeps a ledger of f64 in three parts. The
+     * first sums the values with pseudo-random weights. The second sums the squares of their
+     * rounding errors, so it tells how far two such sums may differ for values that were computed
+     * twice, as by atomics in another order. Where the third is not 0, the audit faults as above.
+     */
+    EJ_AD_AUDIT
 } ej_ad_mode;
 
 enum { EJ_AD_MODE_COUNT = EJ_AD_AUDIT + 1 };
@@ -52,7 +57,7 @@ typedef enum {
 typedef struct {
     ej_ad_mode mode;
     const uint32_t *derivatives; /* for each leaf: 1 + the leaf of its derivative, or 0 */
-    uint32_t ledger, row;        /* leaves, if checked: u32 with two axes, and an i32 */
+    uint32_t ledger, row;        /* leaves, if checked: an array with two axes, and an i32 */
     ej_bytes *flows;             /* where to append them, or NULL */
     const bool *are_constant;    /* for each leaf, if there are `flows` */
 } ej_ad_request;

@@ -17,7 +17,7 @@ typedef struct {
 /* The sums of a task's iteration, or of the serial code. Each is declared at its first use. */
 typedef struct {
     ej_cursor start;
-    ej_node *sums[EJ_LEDGER_COLUMNS];
+    ej_node *sums[2 * EJ_LEDGER_COLUMNS];
 } account;
 
 static void assign_column(ej_node *node, void *user) {
@@ -37,8 +37,18 @@ static ej_node *fold_down(const ej_cursor *at, ej_node *bits, uint32_t distance)
     return ej_ad_binary(at, EJ_OP_XOR, bits, ej_ad_with(at, EJ_OP_SHR, bits, distance));
 }
 
-/* The value's bits and its place, mixed. The last step is not linear, or a sum of these would miss
- * values that only trade places, and a change to all of 2^n equal ones. */
+/* Mixes the place of a load into some bits. The last step is not linear, or a sum of these would
+ * miss values that only trade places, and a change to all of 2^n equal ones. */
+static ej_node *hash_place(const ej_cursor *at, const ej_node *load, ej_node *bits) {
+    for (uint32_t axis = 0; axis < ej_access_axes(load); axis++) {
+        ej_node *index = ej_append_cast(at, ej_access_index(load, axis), EJ_U32);
+        index = ej_ad_with(at, EJ_OP_MUL, index, 0x9e3779b1u + 0x85ebca6cu * axis);
+        bits = ej_ad_binary(at, EJ_OP_ADD, bits, index);
+    }
+    return fold_down(at, ej_ad_with(at, EJ_OP_MUL, fold_down(at, bits, 16), 0x7feb352d), 15);
+}
+
+/* The value's bits and its place, mixed. */
 static ej_node *hash_load(const ej_cursor *at, ej_node *load, uint32_t salt) {
     ej_node *bits = load;
     uint32_t width = ej_dtype_bits(load->type);
@@ -52,23 +62,46 @@ static ej_node *hash_load(const ej_cursor *at, ej_node *load, uint32_t salt) {
         ej_node *high = ej_ad_with(at, EJ_OP_MUL, ej_ad_with(at, EJ_OP_SHR, bits, 32), 0x2545f491);
         bits = ej_ad_binary(at, EJ_OP_ADD, bits, high);
     }
-    bits = ej_ad_with(at, EJ_OP_ADD, ej_append_cast(at, bits, EJ_U32), salt);
-    for (uint32_t axis = 0; axis < ej_access_axes(load); axis++) {
-        ej_node *index = ej_append_cast(at, ej_access_index(load, axis), EJ_U32);
-        index = ej_ad_with(at, EJ_OP_MUL, index, 0x9e3779b1u + 0x85ebca6cu * axis);
-        bits = ej_ad_binary(at, EJ_OP_ADD, bits, index);
-    }
-    return fold_down(at, ej_ad_with(at, EJ_OP_MUL, fold_down(at, bits, 16), 0x7feb352d), 15);
+    return hash_place(at, load, ej_ad_with(at, EJ_OP_ADD, ej_append_cast(at, bits, EJ_U32), salt));
+}
+
+static bool is_audit(const ledger *l) { return l->ad->request->mode == EJ_AD_AUDIT; }
+
+static void enter(account *a, const ej_cursor *at, uint32_t column, ej_op op, ej_node *amount) {
+    ej_node **sum = &a->sums[column];
+    if (!*sum) *sum = ej_ad_variable(&a->start, amount->type, 1);
+    ej_ad_set(at, *sum, ej_ad_binary(at, op, ej_ad_get(at, *sum), amount));
+}
+
+/* A weight is from 1/2 to 1, or the negative of that. A value that is not finite counts as 1. */
+static void audit_load(account *a, const ej_cursor *at, ej_node *load, uint32_t column,
+                       uint32_t salt) {
+    ej_node *hash = hash_place(at, load, ej_const_int(at->module, EJ_U32, salt));
+    hash = ej_ad_with(at, EJ_OP_OR, ej_ad_with(at, EJ_OP_AND, hash, 0x807fffff), 0x3f000000);
+    ej_node *weight = ej_append_cast(at, EJ_APPEND(at, EJ_OP_BIT_CAST, EJ_F32, hash), EJ_F64);
+    ej_node *value = ej_append_cast(at, load, EJ_F64), *one = ej_const_float(at->module, EJ_F64, 1);
+    ej_node *size = EJ_APPEND(at, EJ_OP_ABS, EJ_F64, value);
+    ej_node *is_finite =
+        ej_ad_binary(at, EJ_OP_LT, size, ej_const_float(at->module, EJ_F64, 1e150));
+    value = EJ_APPEND(at, EJ_OP_SELECT, EJ_F64, is_finite, value, one);
+    enter(a, at, column, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_MUL, weight, value));
+
+    /* Readers allow many times these. So f16 has less than its own, which would hide any change,
+     * and f64 has more, for the rounding of these sums. */
+    double epsilon = load->type == EJ_F16 ? 0x1p-17 : load->type == EJ_F32 ? 0x1p-23 : 0x1p-46;
+    ej_node *error =
+        ej_ad_binary(at, EJ_OP_MUL, value, ej_const_float(at->module, EJ_F64, epsilon));
+    enter(a, at, EJ_LEDGER_COLUMNS + column, EJ_OP_ADD, ej_ad_binary(at, EJ_OP_MUL, error, error));
 }
 
 static void count_load(const ledger *l, account *a, const ej_cursor *at, ej_node *node) {
     const ej_node *origin = l->origins ? l->origins[node->id] : node;
     if (!origin || !l->is_needed[origin->id]) return;
-    ej_node **sum = &a->sums[l->columns[ej_access_storage(origin)->leaf] - 1];
-    if (!*sum) *sum = ej_ad_variable(&a->start, EJ_U32, 1);
-    ej_node *hash = hash_load(at, node, l->salts[origin->id]);
-    ej_ad_set(at, *sum,
-              ej_ad_binary(at, l->origins ? EJ_OP_SUB : EJ_OP_ADD, ej_ad_get(at, *sum), hash));
+    uint32_t column = l->columns[ej_access_storage(origin)->leaf] - 1, salt = l->salts[origin->id];
+    if (is_audit(l))
+        audit_load(a, at, node, column, salt);
+    else
+        enter(a, at, column, l->origins ? EJ_OP_SUB : EJ_OP_ADD, hash_load(at, node, salt));
 }
 
 static ej_node *access_entry(const ledger *l, const ej_cursor *at, uint32_t column,
@@ -104,16 +137,17 @@ static void keep_account(const ledger *l, ej_region *region, uint32_t axes) {
     for (uint32_t i = 0; i < axes; i++) ej_place(&a.start, nodes.items[i]);
     count_region(l, &a, (ej_region){nodes.items + axes, nodes.count - axes}, &counted);
     EJ_EACH(node, counted) ej_place(&a.start, *node);
-    for (uint32_t column = 0; column < EJ_LEDGER_COLUMNS; column++)
+    for (uint32_t column = 0; column < EJ_COUNT_OF(a.sums); column++)
         if (a.sums[column])
             access_entry(l, &a.start, column, ej_ad_get(&a.start, a.sums[column]))->update =
                 EJ_OP_ADD;
 }
 
 static void check_balance(const ledger *l, ej_region *body) {
+    uint32_t first = is_audit(l) ? 2 * EJ_LEDGER_COLUMNS : 0;
     for (uint32_t column = 0; column < EJ_MIN(l->array_count, EJ_LEDGER_COLUMNS); column++) {
         ej_cursor at = {l->ad->module, body, l->entries[column].location};
-        ej_node *is_zero = ej_ad_with(&at, EJ_OP_EQ, access_entry(l, &at, column, NULL), 0);
+        ej_node *is_zero = ej_ad_with(&at, EJ_OP_EQ, access_entry(l, &at, first + column, NULL), 0);
         ej_ad_check(&at, is_zero,
                     ej_arena_format(&at.module->arena,
                                     "the gradient needs values of %s that were overwritten after "
@@ -143,9 +177,8 @@ void ej_ad_keep_ledger(ej_ad *ad, const ej_region *primal, const bool *is_needed
     ej_region_walk(primal, assign_column, &l);
     ej_node *last = body->items[--body->count];
     keep_account(&l, body, 0);
-    if (ad->request->mode == EJ_AD_AUDIT) {
-        drop_other_writes(ad, body);
-    } else if (origins) {
+    if (is_audit(&l)) drop_other_writes(ad, body);
+    if (origins) {
         ej_ad_sweep(ad);
         check_balance(&l, body);
     }

@@ -3,7 +3,7 @@
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Sequence
 from threading import get_ident
 from typing import Any
 
@@ -37,15 +37,24 @@ def gradient_of(array: Any) -> Any:
     return gradient
 
 
-def copy_borrowed_gradients(outputs: Iterable[Any]) -> bool:
-    """A kernel's gradient zeroes those of its outputs. In a backward pass they may be autograd's,
-    which gives one tensor to several functions. Gives whether any was replaced by a copy."""
-    tensors = [
-        x for x in outputs if (torch := _torch_of(x)) and torch._C._current_graph_task_id() >= 0
-    ]
-    for tensor in tensors:
-        tensor.grad = gradient_of(tensor).detach().clone()
-    return bool(tensors)
+def is_in_function(torch: Any) -> bool:
+    """Whether the `forward` of an autograd.Function is running. Unlike `no_grad`, that turns
+    forward derivatives off too."""
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+
+
+def prepare_gradients(leaves: Sequence[Any], written: Container[int]) -> bool:
+    """Comes before a kernel's gradient, which zeroes the gradients of what the kernel wrote. In a
+    backward pass those may be autograd's, which gives one tensor to several functions. So they are
+    replaced by copies. Gives whether any was."""
+    if not (torch := sys.modules.get("torch")):
+        return False
+    is_replaced = False
+    for leaf, array in enumerate(leaves):
+        gradient = gradient_of(array) if isinstance(array, torch.Tensor) else None
+        if gradient is not None and leaf in written and torch._C._current_graph_task_id() >= 0:
+            array.grad, is_replaced = gradient.detach().clone(), True
+    return is_replaced
 
 
 taping_threads: set[int] = (

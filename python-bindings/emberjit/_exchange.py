@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emberjit import _native
-from emberjit._autograd import note_write
+from emberjit._autograd import gradient_of, is_in_function, note_write
 from emberjit._ndarray import DLPACK_CUDA, Array, Viewable
 
 DLPACK_MANAGED = 13
@@ -55,6 +55,8 @@ def view(source: Any) -> Array | _native.DeviceView:
     """A view of a PyTorch tensor, or of an object with DLPack, CUDA's interface or a buffer."""
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.Tensor):
+        if source.requires_grad and is_in_function(torch):
+            gradient_of(source)  # which that function's `backward` may expect, as in gstaichi
         return _from_tensor(torch, source)
     # This comes before DLPack, since it names the stream that must wait for the launch.
     if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:

@@ -138,3 +138,15 @@ def test_an_array_with_no_gradient_between_two_that_have_one_raises(square):
     square.grad(between, y)
     with pytest.raises(ti.ad.LostGradientError, match="`y` has no `grad`"):
         square.grad(x, between)
+
+
+def test_values_that_are_computed_again_may_differ_by_rounding(square, start):
+    values = np.linspace(1, 2, 5000, dtype=np.float32)
+    x, y = real(values, ti.f32), real(values, ti.f32)
+    square(x, y)
+    x.from_numpy(np.nextafter(values, 3))
+    assert slope(square, x, y) == pytest.approx(2)
+    square(x, y)
+    x.from_numpy(values * 1.002)
+    with pytest.raises(RuntimeError, match="values of `x`"):
+        square.grad(x, y)

@@ -1,7 +1,7 @@
 """Checks `kernel.grad` where no tape does.
 
 A gradient reads its kernel's inputs again, so they must be what the launch left. An *audit* is a
-kernel that only hashes the values which the gradient reads. Once a kernel's gradient has been
+kernel that only sums up the values which the gradient reads. Once a kernel's gradient has been
 called, each launch of it is followed by an audit, and each gradient must match that of a launch
 with the same arguments. Values may so be overwritten and then restored, as from a checkpoint.
 
@@ -20,25 +20,20 @@ import numpy as np
 from emberjit import _autograd, _native, _observer
 from emberjit._errors import CompilationError, KernelAssertionError
 from emberjit._native import HeldLaunch, Storage
-from emberjit._ndarray import Array, Ndarray, ndarray, read
+from emberjit._ndarray import Array, read
 from emberjit.ad._flows import Flows, bits_of
 from emberjit.ad._marks import lost_in_array
 
 # After this many launches with no gradient, a kernel is no longer being differentiated.
 MOST_WAITING_LAUNCHES = 1 << 16
+# Values that are computed again, as from a checkpoint, may differ by this many rounding errors.
+ROUNDINGS_ALLOWED = 512
 
 
 def no_validation() -> contextlib.AbstractContextManager[Any]:
     """Inside it, `kernel.grad` takes the gradient at the arrays' present values, and any array with
     no `grad` as a constant. It checks neither, and so costs no more than a launch."""
     return _observer.unaudited()
-
-
-class _Note(NamedTuple):
-    """What is known of the values that a launch left. Either may be missing."""
-
-    samples: bytes | None
-    audit: bytes | None
 
 
 class _Pass(threading.local):
@@ -64,6 +59,23 @@ def _refuse_lost_derivatives(held: HeldLaunch) -> None:
     wanted |= {id(leaves[x]): leaves[x] for x in bits_of(sources) if x in flows.plain}
 
 
+def _differences(a: Array, b: Array) -> Array:
+    """For each column of two audits, whether they differ by more than rounding."""
+    return np.abs(a[0] - b[0]) > ROUNDINGS_ALLOWED * np.sqrt(np.maximum(a[1], b[1]))  # type: ignore[no-any-return]
+
+
+class _Note(NamedTuple):
+    """What is known of the values that a launch left. Either may be missing."""
+
+    samples: bytes | None
+    audit: Array | None
+
+    def matches(self, other: "_Note") -> bool:
+        if self.audit is None or other.audit is None:
+            return self.samples is not None and self.samples == other.samples
+        return not _differences(self.audit, other.audit).any()
+
+
 class Auditor:
     """The observer of one kernel and of its gradient."""
 
@@ -85,87 +97,80 @@ class Auditor:
         self._launch_count = 0
         if self._kernel._audit(self):
             self._check(self._kernel._hold(0, arguments), arguments)
-        leaves = held.leaves()
-        outputs = [leaves[x.leaf] for x in held.flows(Flows).targets if x.is_followed]
-        if _autograd.copy_borrowed_gradients(outputs):
+        if _autograd.prepare_gradients(held.leaves(), held.flows(Flows).written):
             held = kernel._hold(0, arguments)
         return held.run()
 
-    def _audit(self, arguments: tuple[Any, ...]) -> bytes | None:
+    def _run_audit(self, arguments: tuple[Any, ...], to_blame: Array | None = None) -> Array:
+        """Gives the ledger's two parts. Given the columns to blame, it raises instead."""
+        ledger = Storage(_native.f64, (1, 3 * _native.LEDGER_COLUMNS))
+        for column in () if to_blame is None else np.flatnonzero(to_blame):
+            ledger[0, 2 * _native.LEDGER_COLUMNS + column] = 1
+        self._kernel._hold(_native.AUDIT, (*arguments, ledger, 0)).run()
+        return read(ledger).reshape(3, -1)[:2]
+
+    def _audit(self, arguments: tuple[Any, ...]) -> Array | None:
         """None if this launch has no gradient, or none that can run."""
-        ledger = _new_ledger()
         try:
-            self._kernel._hold(_native.AUDIT, (*arguments, ledger, 0)).run()
-            return read(ledger).tobytes()
+            return self._run_audit(arguments)
         except (KernelAssertionError, CompilationError, ZeroDivisionError):
             return None
 
     def _note(self, held: HeldLaunch, arguments: tuple[Any, ...]) -> None:
         _pass.wanted.clear()
         _native.sync(True)  # so that a fault of this launch is not taken for the audit's
-        self._take_samples(held)
-        self._waiting[held.key()].append(_Note(None, self._audit(arguments)))
+        key = held.key()
+        self._take_samples(held, key[0])
+        self._waiting[key].append(_Note(None, self._audit(arguments)))
         self._launch_count += 1
         if max(self._launch_count, len(self._waiting) // 2) > MOST_WAITING_LAUNCHES:
             self._kernel._audit(None)
             self._waiting.clear()
             self._matched.clear()
 
-    def _take_samples(self, held: HeldLaunch) -> None:
-        if taken := held.take_samples():
-            variant = held.key()[0]
-            for key, samples in taken:
-                self._waiting[variant, key].append(_Note(samples, None))
+    def _take_samples(self, held: HeldLaunch, variant: int) -> None:
+        for key, samples in held.take_samples():
+            self._waiting[variant, key].append(_Note(samples, None))
 
     def _check(self, held: HeldLaunch, arguments: tuple[Any, ...]) -> None:
         """With no launch waiting, the gradient is simply that at the present values."""
-        self._take_samples(held)
         key = held.key()
+        self._take_samples(held, key[0])
         if not (waiting := self._waiting.get(key)):
             return
         samples = held.exchange_samples(None)
         now = _Note(samples, None if waiting[-1].samples == samples else self._audit(arguments))
-
-        def matches(note: _Note | None) -> bool:
-            return note is not None and any(x is not None and x == y for x, y in zip(note, now))
-
-        found = next((i for i in reversed(range(len(waiting))) if matches(waiting[i])), None)
-        if found is None:
-            if matches(self._matched.get(key)):
-                return
-            expected = waiting[-1].audit
-            if waiting[-1].samples is not None:
-                held.exchange_samples(waiting[-1].samples)
-                try:
-                    expected = self._audit(arguments)
-                finally:
-                    held.exchange_samples(samples)
-            if expected is not None and expected != now.audit:
-                del self._waiting[key]
-                self._raise_overwrite(arguments, expected)
-            found = -1
-        del waiting[found:]
+        found = next((i for i in reversed(range(len(waiting))) if waiting[i].matches(now)), None)
+        if found is None and key in self._matched and self._matched[key].matches(now):
+            return
+        expected = waiting[-1]
+        del waiting[-1 if found is None else found :]
         if waiting:
             self._matched[key] = now
         else:
             del self._waiting[key]
             self._matched.pop(key, None)
+        if found is None:
+            self._require_same(held, arguments, expected, now)
 
-    def _raise_overwrite(self, arguments: tuple[Any, ...], expected: bytes) -> None:
-        """A checked gradient names the array and the line."""
-        ledger = _new_ledger()
-        balance: Array = -np.frombuffer(expected, np.uint32)
-        ledger.from_numpy(balance[None])
+    def _require_same(
+        self, held: HeldLaunch, arguments: tuple[Any, ...], expected: _Note, now: _Note
+    ) -> None:
+        audit = expected.audit
+        if expected.samples is not None:
+            held.exchange_samples(expected.samples)
+            try:
+                audit = self._audit(arguments)
+            finally:
+                held.exchange_samples(now.samples)
+        if audit is None or now.audit is None or not _differences(audit, now.audit).any():
+            return
+        self._matched.clear()
         try:
-            self._kernel._hold(_native.CHECKED_REVERSE, (*arguments, ledger, 0)).run()
-            _native.sync(True)
+            self._run_audit(arguments, _differences(audit, now.audit))
         except KernelAssertionError as error:
             error.add_note(
                 "Restore those values, or run the kernel again, before its gradient. To take the "
                 "gradient at the new values, call it inside `with ti.ad.no_validation():`."
             )
             raise
-
-
-def _new_ledger() -> Ndarray:
-    return ndarray(_native.u32, (1, _native.LEDGER_COLUMNS))

@@ -99,7 +99,7 @@ static PyObject *held_flows(PyObject *self, PyObject *class) {
         PyTuple_SET_ITEM(paths, i, path);
         if (!path) Py_CLEAR(paths);
     }
-    PyObject *flows = PyObject_CallFunction(class, "Ny#", paths, variant->record.flows.data,
+    PyObject *flows = PyObject_CallFunction(class, "Ny#", paths, variant->record.flows.data ?: "",
                                             (Py_ssize_t)variant->record.flows.size);
     Py_XSETREF(variant->flows, Py_XNewRef(flows));
     return flows;

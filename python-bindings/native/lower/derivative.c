@@ -182,8 +182,10 @@ static bool derive(derivation *d) {
     d->request = (ej_ad_request){d->call->mode, derivatives, .are_constant = are_constant};
     if (!ej_ad_is_cut(d->call->mode)) d->request.flows = &flows;
     if (ej_ad_is_checked(d->call->mode)) {
-        d->request.ledger =
-            bind_extra(d, 0, (ej_leaf){"<ledger>", ej_scalar_type(EJ_U32), true, .ndim = 2});
+        d->request.ledger = bind_extra(
+            d, 0,
+            (ej_leaf){"<ledger>", ej_scalar_type(d->call->mode == EJ_AD_AUDIT ? EJ_F64 : EJ_U32),
+                      true, .ndim = 2});
         d->request.row = bind_extra(d, 1, (ej_leaf){"<row>", ej_scalar_type(EJ_I32)});
     }
     if (PyErr_Occurred()) return false;
