@@ -163,7 +163,8 @@ static bool has_room(const ej_nest *nest, const ej_domain *domain, uint32_t axis
     const ej_affine *skipped =
         ej_affine_add(ej_indices_algebra(nest->indices), EJ_I64, own.least, -1, begin);
     int64_t reach = distance.least == distance.most ? llabs(distance.most % INT32_MAX) : 0;
-    return skipped && skipped->range.most <= reach + MOST_BORDER;
+    return own.least->range.most <= reach + MOST_BORDER ||
+           (skipped && skipped->range.most <= reach + MOST_BORDER);
 }
 
 static bool is_link(const ej_search *search, const ej_group *a, const ej_group *b,

@@ -128,11 +128,12 @@ static bool narrow_by_comparison(const narrowing *n, const ej_affine *test, bool
     if (op == EJ_OP_EQ || op == EJ_OP_NE) return true;
     int direction = (op == EJ_OP_GT || op == EJ_OP_GE) == (sign > 0) ? 1 : -1;
     /* Such a test gives no bound. It is no guard either, unless it may skip much of the loop's
-     * start. */
+     * start, past 0. */
     if (step > 1 || !is_exact(left, counter->symbol) || !is_exact(right, counter->symbol)) {
         const ej_affine *skipped =
             ej_affine_add(n->algebra, EJ_I64, scaled, -step, counter->symbol->operands[0]);
-        return direction < 0 || (skipped && skipped->range.most <= MOST_SKIPPED * step);
+        return direction < 0 || scaled->range.most <= MOST_SKIPPED * step ||
+               (skipped && skipped->range.most <= MOST_SKIPPED * step);
     }
     if (op == EJ_OP_LT || op == EJ_OP_GT)
         limit = ej_affine_add(n->algebra, EJ_I64, limit, direction,

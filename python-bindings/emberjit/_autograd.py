@@ -57,10 +57,8 @@ def prepare_gradients(leaves: Sequence[Any], written: Container[int]) -> bool:
     return is_replaced
 
 
-taping_threads: set[int] = (
-    set()
-)  # a tape sees to the gradients of the tensors that its thread writes
-
+# A tape sees to the gradients of the tensors that its thread writes.
+taping_threads: set[int] = set()
 
 # Guard.poll of each guard that is on. It must not take our own writes for another thread's.
 version_polls: list[Callable[[bool], None]] = []

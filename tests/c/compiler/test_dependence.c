@@ -73,6 +73,8 @@ Test(dependence, a_chain_is_certain_and_its_distance_limits_the_lanes) {
 Test(dependence, a_chain_is_certain_under_tests_of_its_bounds_and_at_clamped_borders) {
     const char *chain = "may i; certain i; lanes 1";
     expect("for i in a { if i > 0 and i < n { a[i] = a[i - 1] } }", chain);
+    expect("for i in -n..n { if i > 0 { a[i] = a[i - 1] } }", chain);
+    expect("for i in -n..n { if 3 * i > 0 { a[3 * i] = a[3 * i - 3] } }", chain);
     expect("for i in 0..n { if 3 * i - 3 > -1 { a[3 * i] = a[3 * i - 3] } }", chain);
     expect("for i in 0..n { a[i] = a[max(i - 1, 0)] + 1 }", chain);
     expect("for i in 0..n { a[i] = a[(i + n - 1) % n] + 1 }", chain);
