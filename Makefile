@@ -28,7 +28,7 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
 .PHONY: build wheel install demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
-        test-cuda test-peers test-threads test-faults test-edits test-programs test-recordings \
+        test-cuda test-peers test-threads test-faults test-edits test-programs test-tapes test-recordings \
         fuzz lint clang-format clang-tidy ruff mypy reference format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
@@ -91,10 +91,13 @@ test-cuda: $(RELEASE)/CTestTestfile.cmake build ## Run them for CUDA on a double
 	    $(PYTEST) --arch=cuda --double=$(RELEASE)/cuda-double/libcuda.so.1 $(ARGS)
 	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --ptxas $(SITE_PACKAGES)/nvidia/cuda_nvcc/bin/ptxas
 
-test-peers: build $(PEERS)/conformance.stamp ## Run the tests that need PyTorch or Numba, which are large
+test-peers: build $(PEERS)/conformance.stamp ## Run the tests that need Numba
 	mkdir -p $(BUILD)/package && ln -sfn $(SITE_PACKAGES)/emberjit $(BUILD)/package/emberjit
 	$(ON_SCRATCH_CACHE) PYTHONPATH=$(abspath $(BUILD))/package $(PEERS)/bin/python -m pytest \
-	    $(patsubst %,tests/python/test_%.py,autodiff concurrency exchange) $(ARGS)
+	    tests/python/test_concurrency.py $(ARGS)
+
+test-tapes: build $(VENV)/test.stamp ## Compare 20,000 random tapes with finite differences
+	$(ON_SCRATCH_CACHE) EMBERJIT_RANDOM_TAPES=20000 $(BIN)/pytest tests/python/test_random_tapes.py
 
 test-edits: build ## Compare cached with uncached results over 10,000 random edits
 	$(BIN)/python tests/python/random_edits.py $(ARGS)

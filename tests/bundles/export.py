@@ -1,4 +1,4 @@
-"""Exports the bundles that the tests keep, into a new folder: `python export.py format2`.
+"""Exports the bundles that the tests keep, into a new folder: `python export.py abi3`.
 
 A folder stands for what a release wrote, so it is never exported again. When a format or the kernel
 ABI gets a new number, add a folder beside the old ones, and run the tests on all of them.
@@ -55,8 +55,10 @@ def steady():
     index, sums = array([0], ti.i32), array(np.zeros(3), ti.f64)
     planes = ti.Vector.field(2, ti.f32, 8, layout=ti.Layout.SOA)
     planes.from_numpy(np.arange(16, dtype=np.float32).reshape(8, 2))
-    for _ in range(3):
+    for tick in range(3):
         yield
+        x.fill(1 + tick)
+        index.fill(tick)
         annotate.input_tensors("filter", {"x": x, "echo": echo})
         annotate.state_tensors("filter", {"mean": mean})
         smooth(x, echo, weights, mean, y)
@@ -70,15 +72,15 @@ def steady():
 
 def lively():
     noise, loud = array(np.zeros(4), ti.u32), array([0], ti.i32)
-    for _ in range(2):
+    for tick in range(2):
         yield
         annotate.input_tensors("draw", {})
         draw(noise)
         annotate.output_tensors("draw", {"noise": noise})
-        _, level = annotate.input_tensors("say", {"noise": noise, "level": 0})
+        _, level = annotate.input_tensors("say", {"noise": noise, "level": -tick})
         say(noise, level, loud)
         annotate.output_tensors("say", {"loud": loud})
-        print("noise", noise.to_numpy())
+        print("noise", noise)
 
 
 folder = Path(sys.argv[1])

@@ -27,7 +27,9 @@ def ours(request, native):
 
 
 @pytest.fixture
-def torch():
+def torch(driver_double):
+    if driver_double:
+        pytest.skip("PyTorch cannot start on the driver's double")
     return pytest.importorskip("torch")
 
 

@@ -8,10 +8,10 @@
 #include "runtime/slot.h"
 #include "tests/c/bundle/steady.h"
 
-Test(compatibility, bundles_of_format_1_run_on_every_cpu_level) {
+static void run_on_every_cpu_level(const char *steady_path, const char *lively_path) {
     for (ej_cpu_target level = EJ_CPU_SSE42; level <= ej_cpu_best_target(); level++) {
         const char *name = ej_cpu_target_name(level);
-        ej_pipeline *steady = open_for(STEADY, name), *lively = open_for(LIVELY, name);
+        ej_pipeline *steady = open_for(steady_path, name), *lively = open_for(lively_path, name);
         cr_assert_str_eq(ej_pipeline_target(steady), name);
         run_steady(steady, 20);
         expect_index_fault(steady);
@@ -19,6 +19,12 @@ Test(compatibility, bundles_of_format_1_run_on_every_cpu_level) {
         ej_pipeline_destroy(steady);
         ej_pipeline_destroy(lively);
     }
+}
+
+Test(compatibility, bundles_of_format_1_run) { run_on_every_cpu_level(STEADY, LIVELY); }
+
+Test(compatibility, bundles_of_abi_2_run) {
+    run_on_every_cpu_level(EJ_KEPT_BUNDLES "/abi2/steady", EJ_KEPT_BUNDLES "/abi2/lively");
 }
 
 /* clang-format off */
