@@ -51,7 +51,7 @@ def prepare_gradients(leaves: Sequence[Any], written: Container[int]) -> bool:
         return False
     is_replaced = False
     for leaf, array in enumerate(leaves):
-        gradient = gradient_of(array) if isinstance(array, torch.Tensor) else None
+        gradient = None if isinstance(array, _native.Storage) else gradient_of(array)
         if gradient is not None and leaf in written and torch._C._current_graph_task_id() >= 0:
             array.grad, is_replaced = gradient.detach().clone(), True
     return is_replaced

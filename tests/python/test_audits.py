@@ -150,3 +150,19 @@ def test_values_that_are_computed_again_may_differ_by_rounding(square, start):
     x.from_numpy(values * 1.002)
     with pytest.raises(RuntimeError, match="values of `x`"):
         square.grad(x, y)
+
+
+def test_a_variant_with_no_gradient_is_not_lowered_at_each_launch(native, capsys):
+    @ti.kernel
+    def step(x: AnyArray, y: AnyArray, is_in_place: ti.template()):
+        ti.static_print(is_in_place)
+        y[0] = x[0] ** 2
+        if ti.static(is_in_place):
+            x[0] = y[0]
+
+    x, y = real([1]), real([0])
+    step(x, y, False)
+    step.grad(x, y, False)
+    for _ in range(3):
+        step(x, y, True)
+    assert capsys.readouterr().out.count("True") <= 1

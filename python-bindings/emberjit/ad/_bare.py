@@ -21,10 +21,10 @@ from emberjit import _autograd, _native, _observer
 from emberjit._errors import CompilationError, KernelAssertionError
 from emberjit._native import HeldLaunch, Storage
 from emberjit._ndarray import Array, read
-from emberjit.ad._flows import Flows, bits_of
+from emberjit.ad._flows import Flows
 from emberjit.ad._marks import lost_in_array
 
-# After this many launches with no gradient, a kernel is no longer being differentiated.
+# Once this many launches have had no gradient, a kernel is left alone until its next one.
 MOST_WAITING_LAUNCHES = 1 << 16
 # Values that are computed again, as from a checkpoint, may differ by this many rounding errors.
 ROUNDINGS_ALLOWED = 512
@@ -56,7 +56,7 @@ def _refuse_lost_derivatives(held: HeldLaunch) -> None:
             wanted.clear()
             raise lost_in_array("grad", held, flows, target.lost_in[0]).error()
         sources |= target.sources
-    wanted |= {id(leaves[x]): leaves[x] for x in bits_of(sources) if x in flows.plain}
+    wanted |= {id(leaves[x]): leaves[x] for x in flows.plain if sources >> x & 1}
 
 
 def _differences(a: Array, b: Array) -> Array:
@@ -83,7 +83,9 @@ class Auditor:
         self._kernel = kernel
         self._waiting: defaultdict[object, list[_Note]] = defaultdict(list)  # by the launch's key
         self._matched: dict[object, _Note] = {}  # the latest, since a gradient may be repeated
-        self._launch_count = 0  # since the last gradient
+        self._launch_count = 0  # less those that gradients have matched
+        # Other variants, as for another value of a template, may have no gradient at all.
+        self._differentiated: set[int] = set()
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         held = kernel._hold(0, arguments)
@@ -94,7 +96,6 @@ class Auditor:
             self._note(held, arguments)
             return result
         _refuse_lost_derivatives(held)
-        self._launch_count = 0
         if self._kernel._audit(self):
             self._check(self._kernel._hold(0, arguments), arguments)
         if _autograd.prepare_gradients(held.leaves(), held.flows(Flows).written):
@@ -118,15 +119,19 @@ class Auditor:
 
     def _note(self, held: HeldLaunch, arguments: tuple[Any, ...]) -> None:
         _pass.wanted.clear()
-        _native.sync(True)  # so that a fault of this launch is not taken for the audit's
         key = held.key()
         self._take_samples(held, key[0])
-        self._waiting[key].append(_Note(None, self._audit(arguments)))
+        if key[0] in self._differentiated:
+            _native.sync(True)  # so that a fault of this launch is not taken for the audit's
+            self._waiting[key].append(_Note(None, self._audit(arguments)))
+        else:
+            self._waiting[key].append(_Note(held.exchange_samples(None), None))
         self._launch_count += 1
-        if max(self._launch_count, len(self._waiting) // 2) > MOST_WAITING_LAUNCHES:
+        if self._launch_count > MOST_WAITING_LAUNCHES:
             self._kernel._audit(None)
             self._waiting.clear()
             self._matched.clear()
+            self._launch_count = 0
 
     def _take_samples(self, held: HeldLaunch, variant: int) -> None:
         for key, samples in held.take_samples():
@@ -135,6 +140,7 @@ class Auditor:
     def _check(self, held: HeldLaunch, arguments: tuple[Any, ...]) -> None:
         """With no launch waiting, the gradient is simply that at the present values."""
         key = held.key()
+        self._differentiated.add(key[0])
         self._take_samples(held, key[0])
         if not (waiting := self._waiting.get(key)):
             return
@@ -144,7 +150,9 @@ class Auditor:
         if found is None and key in self._matched and self._matched[key].matches(now):
             return
         expected = waiting[-1]
-        del waiting[-1 if found is None else found :]
+        first = len(waiting) - 1 if found is None else found
+        self._launch_count = max(self._launch_count - len(waiting) + first, 0)
+        del waiting[first:]
         if waiting:
             self._matched[key] = now
         else:

@@ -18,7 +18,7 @@ class Target(NamedTuple):
     is_followed: bool  # it has one itself
 
 
-def bits_of(number: int) -> tuple[int, ...]:
+def _bits_of(number: int) -> tuple[int, ...]:
     return tuple(i for i, digit in enumerate(reversed(f"{number:b}")) if digit == "1")
 
 
@@ -42,7 +42,7 @@ class Flows:
         for start in range(count, len(stored), row_bytes):
             leaf, *location = _ROW.unpack_from(stored, start)
             bits = int.from_bytes(stored[start + _ROW.size : start + row_bytes], "little")
-            is_varied, lost_in = bool(bits & with_derivatives), bits_of(bits >> count)
+            is_varied, lost_in = bool(bits & with_derivatives), _bits_of(bits >> count)
             self.targets.append(
                 Target(
                     leaf if leaf < count else RESULT,
