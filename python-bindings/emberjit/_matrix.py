@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from emberjit import _native
+from emberjit import _native, _observer
 from emberjit._convert import as_array, as_cast, as_stored, packed
 from emberjit._errors import ArgumentError, KernelSyntaxError, KernelTypeError
 from emberjit._ndarray import Array, Ndarray, ndarray, to_array
@@ -54,7 +54,17 @@ def construct(kind: _native.Type, parts: tuple[Any, ...]) -> Any:
     if flat.size not in (1, kind.n * kind.m):
         raise TypeError(f"{kind} needs {kind.n * kind.m} components, but got {flat.size}")
     convert = as_stored if kind.ndim else as_cast  # `ti.u8(x)` is a cast, as in a kernel
-    return wrap(convert(np.resize(flat, kind.get_shape()), _native.numpy_type(kind) or flat.dtype))
+    made = convert(np.resize(flat, kind.get_shape()), _native.numpy_type(kind) or flat.dtype)
+    return wrap(_made_of(made, parts))
+
+
+def _made_of(components: Array, source: Any) -> Array:
+    """A tape must know that a new vector holds only constants."""
+    if _native.is_observed():
+        with _observer.suspended() as observer:
+            if hasattr(observer, "note_made"):
+                observer.note_made(components, source)
+    return components
 
 
 def as_floats(value: Any) -> Any:
@@ -174,7 +184,7 @@ class Matrix:
             if dt is not None and entries.dtype.kind in "biufO":
                 entries = as_stored(entries, _native.numpy_type(dt))
             if entries.dtype.kind in "biuf":
-                return over(entries)
+                return over(_made_of(entries, rows))
         raise TypeError(f"expected a list of numbers or of equal rows of numbers, but got {rows!r}")
 
     @classmethod

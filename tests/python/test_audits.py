@@ -99,9 +99,7 @@ def slope(square, x, y):
 
 
 def test_a_gradient_may_be_repeated_or_have_no_launch(square, start):
-    x, y = real([1]), real([0])
-    square(x, y)  # which is never differentiated
-    x[0] = 2
+    x, y = real([2]), real([0])
     square(x, y)
     assert [slope(square, x, y) for _ in range(3)] == [4] * 3
     other = real([3])
@@ -110,6 +108,16 @@ def test_a_gradient_may_be_repeated_or_have_no_launch(square, start):
     assert slope(square, other, y) == 6
     other[0] = 4
     assert slope(square, other, y) == 8
+
+
+def test_a_buffer_that_every_step_uses_is_not_taken_for_a_repeat(square, start):
+    x, y = real([2]), real([0])
+    square(x, y)
+    x.copy_from(y)
+    square(x, y)
+    square.grad(x, y)
+    with pytest.raises(RuntimeError, match="values of `x`"):
+        square.grad(x, y)
 
 
 def test_a_gradient_at_new_values_can_be_meant(square, start):

@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import pickle
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,7 +87,27 @@ def through_numpy_memory(m):
     scale(np.sin(between), m.y, 1)
 
 
+@ti.kernel
+def fill_with_template(y: AnyArray, value: ti.template()):
+    for i in y:
+        y[i] = value
+
+
+@ti.kernel
+def fill_with_member(y: AnyArray, owner: ti.template()):
+    for i in y:
+        y[i] = owner.captured
+
+
+def through_a_member(m, convert):
+    m.captured = convert(m.x[0])
+    fill_with_member(m.y, m)
+
+
 CUTS = {
+    "template": lambda m: fill_with_template(m.y, m.x[0]),
+    "captured": lambda m: through_a_member(m, abs),
+    "captured float": lambda m: through_a_member(m, math.sqrt),
     "plain array": lambda m: (square(m.x, m.plain), scale(m.plain, m.y, 1)),
     "plain array in one kernel": lambda m: by_way_of(m.x, m.plain, m.y),
     "copy to a plain array": lambda m: (m.plain.copy_from(m.x), m.y.copy_from(m.plain)),
@@ -201,6 +222,8 @@ MEANT = {
     "after math": lambda m: m.y.fill(ti.stop_grad(math.sin(m.x[0]))),
     "of NumPy's array": lambda m: m.y.from_numpy(ti.stop_grad(2 * m.x.to_numpy())),
     "of a vector": lambda m: spread(m.y, ti.stop_grad(both(m.x))),
+    "of a copy": lambda m: m.y.fill(2 * ti.stop_grad(m.x.to_numpy())[0]),
+    "of a component": lambda m: m.y.fill(ti.stop_grad(both(m.x)).x),
     "no_grad read": lambda m: m.y.from_numpy(2 * ti.ad.no_grad(m.x.to_numpy)()),
     "no_grad write": ti.ad.no_grad(lambda m: m.y.from_numpy(m.x.to_numpy())),
     "no_grad kernel": lambda m: (square(m.x, m.y), ti.ad.no_grad(square)(m.ones, m.y)),
@@ -227,7 +250,8 @@ def test_logging_does_not_stop_inputs_that_vary(model, capsys):
             scale(model.x, model.y, time)
             model.measure()
             print(f"{model.loss[None]:.1f}", model.y, round(first(model.y), 2))
-            if model.y[0] > 0:
+            if not math.isnan(model.y[0]) and math.floor(model.y[0]) >= 0:
+                print("%.1f" % model.y[0])  # noqa: UP031
                 history.append(model.y[1] / 2)
                 assert isinstance(history[-1], float)
     assert model.derivative() == 16.5
@@ -247,6 +271,9 @@ def test_what_the_program_already_held_is_constant_after_a_copy_leaves(model):
             for factor in (factors[t], STEP, model.gain, t):
                 scale(model.x, model.y, factor)
                 model.measure()
+            spread(model.plain, ti.Vector([0.5, STEP]))
+            spread(model.plain, ti.math.vec2(0, first(model.ones)))
+            total(model.plain, model.loss)
             scale(model.x, model.y, 0.125)
             model.measure()
     assert model.derivative() == 11 * (4 + 2 * (STEP + 2 + 0.125) + 1)
@@ -378,6 +405,7 @@ def test_a_marked_number_computes_as_a_float(native):
         ),
         lambda a: (a == 2, a < 3, max(a, 1), str(a), repr(a), f"{a:5.2f}", "%g" % a),  # noqa: UP031
         lambda a: (np.array([a, 1]).tolist(), (np.ones(2) * a).tolist(), np.float32(a), a.real),
+        lambda a: ((np.ones(2, np.float32) * a).dtype, statistics.mean([a, a]), math.ceil(a)),
         lambda a: ((ti.Vector([1, a]) * a).to_list(), ti.sqrt(a), copy.deepcopy(a), a * 1j),
     ]
     with model.scope():

@@ -303,3 +303,45 @@ def test_code_for_a_constant_tensor_does_not_serve_an_ndarray(native):
             total(torch.ones(1, dtype=torch.float64), loss)
             total(x, loss)
     assert x.grad[0] == loss.dual[None] == 1
+
+
+@pytest.mark.parametrize("way", ["copy", "item", "NumPy"])
+def test_a_value_cannot_come_back_by_way_of_pytorch(native, way):
+    x, y, loss = leaf(1, 2), zeros(2), zeros()
+    ours = ti.ndarray(ti.f64, 2, needs_grad=True)
+    ways = {
+        "copy": lambda: total(ours.to_torch() * x, loss),
+        "item": lambda: (scale(x, ours, y.sum().item()), total(ours, loss)),
+        "NumPy": lambda: total(y.detach().numpy() * 2, loss),
+    }
+    with pytest.raises(ti.ad.LostGradientError), ti.ad.Tape(loss):
+        square(x, y)
+        square(x, ours)
+        ways[way]()
+
+
+def test_a_field_is_a_parameter_even_if_no_tensor_is(native):
+    weight = ti.field(ti.f64, (), needs_grad=True)
+
+    @ti.kernel
+    def layer(x: AnyArray, y: AnyArray):
+        y[0] = weight[None] * x[0]
+
+    ti.ad.torch_function(layer, {"y": torch.zeros_like})(leaf(4).detach()).backward()
+    assert weight.grad[None] == 4
+
+
+def test_a_backward_pass_ends_the_chain_whichever_output_it_starts_from(cart):
+    position, step = cart
+    picture = ti.ndarray(ti.f64, 1)
+
+    @ti.kernel
+    def draw(picture: AnyArray):
+        picture[0] = position[0]
+
+    for _ in range(2):
+        first = step(leaf(1))
+        step(leaf(1))
+        draw(picture)
+        first.backward()
+        assert not _observer.watchers

@@ -24,7 +24,7 @@ from emberjit._ndarray import Array, read
 from emberjit.ad._flows import Flows
 from emberjit.ad._marks import lost_in_array
 
-# Once this many launches have had no gradient, a kernel is left alone until its next one.
+# After this many launches with no gradient, a kernel is left alone until its next one.
 MOST_WAITING_LAUNCHES = 1 << 16
 # Values that are computed again, as from a checkpoint, may differ by this many rounding errors.
 ROUNDINGS_ALLOWED = 512
@@ -82,8 +82,7 @@ class Auditor:
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
         self._waiting: defaultdict[object, list[_Note]] = defaultdict(list)  # by the launch's key
-        self._matched: dict[object, _Note] = {}  # the latest, since a gradient may be repeated
-        self._launch_count = 0  # less those that gradients have matched
+        self._launch_count = 0  # since its gradient last ran
         # Other variants, as for another value of a template, may have no gradient at all.
         self._differentiated: set[int] = set()
 
@@ -96,6 +95,7 @@ class Auditor:
             self._note(held, arguments)
             return result
         _refuse_lost_derivatives(held)
+        self._launch_count = 0
         if self._kernel._audit(self):
             self._check(self._kernel._hold(0, arguments), arguments)
         if _autograd.prepare_gradients(held.leaves(), held.flows(Flows).written):
@@ -121,6 +121,8 @@ class Auditor:
         _pass.wanted.clear()
         key = held.key()
         self._take_samples(held, key[0])
+        if not self._launch_count:  # a new pass begins, so those left over will get no gradient
+            self._waiting.clear()
         if key[0] in self._differentiated:
             _native.sync(True)  # so that a fault of this launch is not taken for the audit's
             self._waiting[key].append(_Note(None, self._audit(arguments)))
@@ -130,8 +132,6 @@ class Auditor:
         if self._launch_count > MOST_WAITING_LAUNCHES:
             self._kernel._audit(None)
             self._waiting.clear()
-            self._matched.clear()
-            self._launch_count = 0
 
     def _take_samples(self, held: HeldLaunch, variant: int) -> None:
         for key, samples in held.take_samples():
@@ -147,17 +147,8 @@ class Auditor:
         samples = held.exchange_samples(None)
         now = _Note(samples, None if waiting[-1].samples == samples else self._audit(arguments))
         found = next((i for i in reversed(range(len(waiting))) if waiting[i].matches(now)), None)
-        if found is None and key in self._matched and self._matched[key].matches(now):
-            return
         expected = waiting[-1]
-        first = len(waiting) - 1 if found is None else found
-        self._launch_count = max(self._launch_count - len(waiting) + first, 0)
-        del waiting[first:]
-        if waiting:
-            self._matched[key] = now
-        else:
-            del self._waiting[key]
-            self._matched.pop(key, None)
+        del waiting[-1 if found is None else found :]
         if found is None:
             self._require_same(held, arguments, expected, now)
 
@@ -173,7 +164,6 @@ class Auditor:
                 held.exchange_samples(now.samples)
         if audit is None or now.audit is None or not _differences(audit, now.audit).any():
             return
-        self._matched.clear()
         try:
             self._run_audit(arguments, _differences(audit, now.audit))
         except KernelAssertionError as error:

@@ -19,7 +19,7 @@ def as_constant(value: Any, scope: Scope | None) -> Any:
         return type(value)(as_constant(item, scope) for item in value)
     elif isinstance(value, Struct):
         return Struct({name: as_constant(x, scope) for name, x in value.entries.items()})
-    elif isinstance(value, Matrix):
+    elif isinstance(value, Matrix) and hasattr(value, "_element"):
         value = Matrix(value)  # no longer a view of an element
     if isinstance(value, _field.Field):
         arrays: list[Any] = [leaf._storage for leaf in _field._leaves(value)]
@@ -48,13 +48,9 @@ class Unfollowed:
     def run(self, function: Any) -> Any:
         with _observer.observed_by(self):
             result = function()
-        if isinstance(result, Storage | _field.Field):
-            return result
         with _observer.suspended():
-            for item in result if type(result) in (list, tuple) else [result]:
-                self.scope.cuts.host.add_constant(
-                    item.entries if isinstance(item, Matrix) else item
-                )
+            if self.scope.cuts.host.escaped:
+                self.scope.cuts.host.add_constants_in(result)
         return result
 
     def read(self, storage: Storage, copy: Any = None) -> None:

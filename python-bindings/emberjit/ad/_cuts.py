@@ -7,6 +7,7 @@ another library holds, and another thread.
 import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -40,6 +41,7 @@ class CutFinder:
         self.marks, self.host = Marks(kind), HostValues(self._guard_views)
         self.tensors = Tensors(self.marks)
         self._viewed = MemoryMap[Storage]()  # the arrays of floats that other libraries can reach
+        self._written_tensors = MemoryMap[str]()  # with what a kernel called each
         self._guard: Guard | None = None
 
     def start(self) -> None:
@@ -52,7 +54,7 @@ class CutFinder:
         _observer.unwatch_other_threads(self._see_other_thread)
         if self._guard:
             self._guard.stop()
-        self._guard, self._viewed = None, MemoryMap()
+        self._guard, self._viewed, self._written_tensors = None, MemoryMap(), MemoryMap()
         self.host.close()
 
     def is_active(self) -> bool:
@@ -85,6 +87,7 @@ class CutFinder:
                 "in Python, ti.stop_grad takes no array that has a derivative; call it in a "
                 "kernel, or use the array in a @ti.ad.no_grad function"
             )
+        self.host.take_back(value)
         self.host.add_constant(value)
         if _observer.is_array(value) or hasattr(value, "__dlpack__"):
             self.marks.make_constant(value)
@@ -111,6 +114,8 @@ class CutFinder:
             ):
                 given[leaf] = cut
         reached = self.marks.pass_through(derived, flows, given)
+        if self.host.is_active and (cut := self._of_constants(kernel, arguments, derived)):
+            reached = dict.fromkeys((target.leaf for target in flows.targets), cut) | reached
         result_varies = reached.pop(RESULT, None) or flows.result_is_varied
         result = run()
         for leaf, cut in reached.items():
@@ -119,23 +124,44 @@ class CutFinder:
             self._note_write_through_view(title, Memory.of(leaves[leaf]))
             if leaf in flows.followed:
                 self.tensors.note_write(leaves[leaf])
+                self._written_tensors[Memory.of(leaves[leaf])] = flows.paths[leaf]
+                self._guard_views()
             elif self.host.escaped and not self.marks.find(leaves[leaf]):
                 self.host.add_constant(leaves[leaf])
-        return self.host.give(result, f"the result of {title}") if result_varies else result
+        if result_varies:
+            return self.host.give(result, f"the result of {title}")
+        if self.host.escaped:
+            self.host.add_constants_in(result)
+        return result
 
     def _of_arguments(
         self, kernel: Any, arguments: tuple[Any, ...], flows: Flows
     ) -> dict[int, Cut]:
         cuts: dict[int, Cut] = {}
         for name, argument in zip(inspect.unwrap(kernel).__code__.co_varnames, arguments):
-            leaves = _leaves_by_parameter(flows).get(name)
-            if not leaves and isinstance(argument, float):  # a template, which may reach anything
-                leaves = list(flows.written)
-            if leaves and (
-                cut := self._of_value(argument, f"passes `{name}` to kernel `{kernel.__name__}`")
+            use = f"passes `{name}` to kernel `{kernel.__name__}`"
+            if (leaves := _leaves_by_parameter(flows).get(name)) and (
+                cut := self._of_value(argument, use)
             ):
                 cuts |= dict.fromkeys(leaves, cut)
         return cuts
+
+    def _of_constants(
+        self, kernel: Any, arguments: tuple[Any, ...], derived: HeldLaunch
+    ) -> Cut | None:
+        """For the templates and the captured values, which may reach anything that it writes."""
+        bound = _leaves_by_parameter(derived.flows(Flows))
+        for name, argument in zip(inspect.unwrap(kernel).__code__.co_varnames, arguments):
+            use = f"passes `{name}` to kernel `{kernel.__name__}`"
+            is_template = name not in bound and isinstance(argument, float | tuple)
+            if is_template and (cut := self.host.cut_of(argument, use)):
+                return cut
+        for path, value in derived.constants():
+            if cut := self.host.cut_of_captured(
+                value, f"kernel `{kernel.__name__}` reads `{path}`"
+            ):
+                return cut
+        return None
 
     def _of_foreign(self, array: Any, path: str, title: str, is_followed: bool) -> Cut | None:
         for _, storage in self._viewed.overlapping(Memory.of(array)) if self._viewed.values else ():
@@ -146,7 +172,11 @@ class CutFinder:
                     "Pass the array itself, and index it in the kernel. If the view is meant as a "
                     f"constant, call ti.stop_grad({path}) in the kernel.",
                 )
-        return None if is_followed else self.host.cut_of(array, f"passes `{path}` to {title}")
+        if is_followed and (
+            isinstance(array, sys.modules["torch"].nn.Parameter) or not self.tensors.is_new(array)
+        ):
+            return None
+        return self.host.cut_of(array, f"passes `{path}` to {title}")
 
     # ---- What Python reads and writes ----
 
@@ -166,7 +196,7 @@ class CutFinder:
         if copy is None:
             self.add_view(storage._whole)
         if self._varies(storage):
-            self.host.escape(f"Python reads {name_of(storage)}{caller()}")
+            self.host.escape(f"Python reads {name_of(storage)}{caller()}", copy)
         elif self.host.escaped and copy is not None:
             self.host.add_constant(copy)
 
@@ -203,6 +233,11 @@ class CutFinder:
             if cut:
                 self._mark(result, cut)
 
+    def note_made(self, components: Any, source: Any) -> None:
+        """Python has made a vector or a matrix."""
+        if self.host.escaped and not self._of_value(source, ""):
+            self.host.add_constant(components)
+
     def _of_operand(self, source: Any, use: str) -> Cut | None:
         if isinstance(source, Storage):
             return self.marks.find(source)
@@ -235,14 +270,20 @@ class CutFinder:
 
     def _guard_views(self) -> None:
         """A guard slows NumPy down, so it starts only once a view could matter."""
-        if self._viewed.values and not self._guard:
-            self._guard = Guard(lambda x: bool(self._viewed.overlapping(x)), self._see_access)
+        if (self._viewed.values or self._written_tensors.values) and not self._guard:
+            self._guard = Guard(self._is_guarded, self._see_access)
             self._guard.start()
 
+    def _is_guarded(self, memory: Memory) -> bool:
+        return bool(self._viewed.overlapping(memory) or self._written_tensors.overlapping(memory))
+
     def _see_access(self, access: Access) -> None:
-        read = (x for memory in access.read for _, x in self._viewed.overlapping(memory))
-        if varied := [storage for storage in read if self._varies(storage)]:
-            self.host.escape(f"{access.title} reads {name_of(varied[0])}{caller()}")
+        own = (x for memory in access.read for _, x in self._viewed.overlapping(memory))
+        varied = [name_of(storage) for storage in own if self._varies(storage)]
+        for memory in access.read:
+            varied += (f"`{path}`" for _, path in self._written_tensors.overlapping(memory))
+        if varied:
+            self.host.escape(f"{access.title} reads {varied[0]}{caller()}")
         for memory in access.written:
             if varied:
                 self.host.forget(memory)

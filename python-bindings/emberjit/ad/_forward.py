@@ -53,8 +53,8 @@ class FwdMode(Scope):
         self._close()
         if not any(array is self.param for array in self.loss):
             self.param.dual.fill(0)
-        for array, cut in self.cuts.marks if kind is None else ():
-            if stored_derivative(array, "dual") is not None:
+        for array in self.loss if kind is None else ():
+            if cut := self.cuts.marks.find(stored(array)):
                 raise cut.error()
 
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:

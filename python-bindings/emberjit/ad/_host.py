@@ -8,11 +8,14 @@ held that very number, or an array with those values, at the moment of the escap
 """
 
 import dataclasses
+import dis
+import functools
 import gc
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from types import FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,8 +46,22 @@ class Read:
     def __init__(self, story: str, on_escape: Callable[[str], None]) -> None:
         self.story, self._on_escape = story, on_escape
 
-    def escape(self) -> None:
-        self._on_escape(self.story)
+    def escape(self, is_converted: bool) -> None:
+        """`is_converted` says that C code asks for it as a float."""
+        frame = sys._getframe(1)
+        if not (is_converted and _only_shows_or_tests(frame.f_code, frame.f_lasti)):
+            self._on_escape(self.story)
+
+
+@functools.lru_cache(maxsize=256)
+def _only_shows_or_tests(code: CodeType, offset: int) -> bool:
+    """Whether an instruction is the `%` of `"%.3f" % x`, or the call of `if math.isnan(x)`."""
+    instructions = list(dis.get_instructions(code))
+    own = [x for x in instructions if x.offset <= offset][-1]
+    skipped = ("EXTENDED_ARG", "CALL") if own.opname == "PRECALL" else ("EXTENDED_ARG",)
+    later = (x.opname for x in instructions if x.offset > offset and x.opname not in skipped)
+    is_tested = next(later, "").startswith(("POP_JUMP", "TO_BOOL", "UNARY_NOT"))
+    return (own.opname, own.argrepr) == ("BINARY_OP", "%") or ("CALL" in own.opname and is_tested)
 
 
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:
@@ -64,7 +81,12 @@ def _held_by(frame: FrameType) -> Iterator[Any]:
     """The floats and the arrays that the variables of a stack of calls lead to, nearest first."""
     frames = list(_frames(frame))
     scopes = [x.f_locals for x in frames] + [x.f_globals for x in frames]
-    level = [x for scope in {id(s): s for s in scopes}.values() for x in list(scope.values())]
+    return _within(
+        [x for scope in {id(s): s for s in scopes}.values() for x in list(scope.values())]
+    )
+
+
+def _within(level: list[Any]) -> Iterator[Any]:
     seen: dict[int, Any] = {}
     for depth in range(SEARCH_DEPTH):
         holders = []
@@ -93,6 +115,10 @@ class HostValues:
         self.escaped: str | None = None  # the story of the first escape
         self.is_active = False  # some value has left the kernels
         self._on_escape, self._thread = on_escape, threading.get_ident()
+        self._has_escaped_for_good = False
+        self._copies: list[
+            tuple[int, int, weakref.ref[Any]]
+        ] = []  # else the bytes that they are in
         self._reads: dict[tuple[Place, str], Read] = {}
         self._numbers: dict[int, Any] = {}  # the known constants, by id
         self._arrays = MemoryMap[bytes]()  # and with a copy of the bytes that they span
@@ -115,12 +141,20 @@ class HostValues:
         if key not in self._reads:
             self._reads[key] = Read(f"Python reads {what}{key[0]}", self.escape)
         if type(value) is not float:
-            self._reads[key].escape()
+            self.escape(
+                self._reads[key].story, value.entries if isinstance(value, Matrix) else None
+            )
             return value
         self.is_active = True
         return _native.MarkedFloat(value, self._reads[key])
 
-    def escape(self, story: str) -> None:
+    def escape(self, story: str, copy: Any = None) -> None:
+        """`copy` is the array that the values are in, if they are in one."""
+        if copy is None:
+            self._has_escaped_for_good = True
+        elif not self._has_escaped_for_good:
+            memory = Memory.of(copy)
+            self._copies.append((memory.begin, memory.end, weakref.ref(copy)))
         if self.escaped:
             return
         self.escaped, self.is_active = story, True
@@ -132,6 +166,19 @@ class HostValues:
                     room -= size
                     self.add_constant(value)
             self._on_escape()
+
+    def take_back(self, value: Any) -> None:
+        """The program says that an array is constant. If that is all that escaped, nothing has."""
+        if self._copies and (memory := _memory_of(value)):
+            self._copies = [
+                x for x in self._copies if x[:2] != (memory.begin, memory.end) or x[2]() is None
+            ]
+            if not (self._copies or self._has_escaped_for_good):
+                self.escaped = None
+
+    def add_constants_in(self, value: Any) -> None:
+        for found in _within([value]):
+            self.add_constant(found)
 
     def add_constant(self, value: Any) -> None:
         if isinstance(value, float | np.floating):
@@ -158,6 +205,14 @@ class HostValues:
             f"those{caller()}",
             _REMEDY,
         )
+
+    def cut_of_captured(self, value: Any, use: str) -> Cut | None:
+        """A plain float that none of the program's variables lead to is a library's, and old."""
+        cut = self.cut_of(value, use)
+        if cut and type(value) is float and not any(x is value for x in _held_by(sys._getframe())):
+            self.add_constant(value)
+            return None
+        return cut
 
     def _is_constant(self, value: Any) -> bool:
         if isinstance(value, float | np.floating):

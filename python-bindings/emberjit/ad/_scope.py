@@ -96,6 +96,9 @@ class Scope:
     def read(self, storage: Storage, copy: Any = None) -> None:
         self.cuts.read(storage, copy)
 
+    def note_made(self, components: Any, source: Any) -> None:
+        self.cuts.note_made(components, source)
+
     def write(self, storage: Storage, key: Any, source: Any) -> None:
         cut = self.cuts.of_write(storage, source)
         self._write(storage, key, source, stored_derivative(source, self._kind))

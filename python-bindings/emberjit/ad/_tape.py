@@ -20,6 +20,7 @@ from emberjit.ad._cuts import CutFinder
 from emberjit.ad._derivatives import derivative_of, fill, stored, stored_derivative
 from emberjit.ad._differences import FiniteDifferences
 from emberjit.ad._flows import Flows
+from emberjit.ad._marks import Cut
 from emberjit.ad._replaced import Replaced
 from emberjit.ad._scope import Scope
 
@@ -190,13 +191,20 @@ class Tape(Scope):
         return zero if is_cleared else functools.partial(self._aside.take, [gradient], zero)
 
     def replace(
-        self, function: Replaced, run: Callable[[], Any], reverse: Callable[[], Any]
+        self, function: Replaced, run: functools.partial[Any], reverse: Callable[[], Any]
     ) -> Any:
         if function.grad is None:
             raise RuntimeError(f"{function.__name__} needs a gradient: give it one with grad_for")
         if self._differences:
             self._differences.add(run, ())
-        result = (_Constant if function.is_constant else _ByHand)(self).run(run)
+        given = (
+            self.cuts.host.cut_of(
+                [*run.args, *run.keywords.values()], f"passes it to {function.__name__}"
+            )
+            if self.cuts.host.is_active
+            else None
+        )
+        result = (_Constant(self) if function.is_constant else _ByHand(self, given)).run(run)
         self._steps.append(_Step(function.__name__, tuple, reverse))
         return result
 
@@ -279,10 +287,14 @@ class _ByHand(Unfollowed):
 
     scope: Tape
 
+    def __init__(self, scope: Tape, given: Cut | None) -> None:
+        super().__init__(scope)
+        self._given = given  # that of its arguments
+
     def launch(self, kernel: Any, arguments: tuple[Any, ...]) -> Any:
         held, marks = kernel._hold(0, arguments), self.scope.cuts.marks
-        uses = held.arrays() if marks else []
-        if cut := next(filter(None, (marks.find(array) for _, array, _ in uses)), None):
+        uses = held.arrays() if marks or self._given else []
+        if cut := next(filter(None, (marks.find(array) for _, array, _ in uses)), self._given):
             for _, array, is_written in uses:
                 if is_written and stored_derivative(array, "grad") is not None:
                     marks.add(array, cut)

@@ -38,6 +38,7 @@ class Tensors:
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
         self._seen: dict[int, Any] = {}  # by id
+        self._new: set[int] = set()  # those that only one launch has used
         self._over = MemoryMap[Any]()  # the same tensors
         self._versions: dict[int, int] = {}  # of those that kernels wrote, when they last did
         self._written_nodes: set[Any] = set()
@@ -45,9 +46,11 @@ class Tensors:
     def use(self, tensor: Any, what: str) -> Callable[[], None] | None:
         """A kernel is about to use it. Gives any step that must come before that launch."""
         if id(tensor) in self._seen:
+            self._new.discard(id(tensor))
             if self._versions.get(id(tensor), tensor._version) != tensor._version:
                 self._cut(tensor, f"{what} was changed in place after a kernel wrote it")
             return None
+        self._new.add(id(tensor))
         memory = Memory.of(tensor)
         if any(id(other) in self._versions for _, other in self._over.overlapping(memory)):
             self._cut(tensor, f"{what} is a view of a tensor that a kernel wrote")
@@ -57,6 +60,9 @@ class Tensors:
         if self._versions and any(map(self._was_written, _history(tensor))):
             self._cut(tensor, f"PyTorch computed {what} from a tensor that a kernel wrote")
         return functools.partial(_hand_over, tensor)
+
+    def is_new(self, tensor: Any) -> bool:
+        return id(tensor) in self._new
 
     def _was_written(self, node: Any) -> bool:
         if not hasattr(node, "variable"):

@@ -36,6 +36,7 @@ class _State:
     def __init__(self) -> None:
         self.episodes: dict[int, _Episode] = {}  # by the id of the whole storage
         self.marks = Marks("grad")
+        self._marked_between: list[Storage] = []  # by what is no call
         self._was_read = self._is_watching = False
 
     def settle(self) -> None:
@@ -49,6 +50,8 @@ class _State:
     def end(self, storage: Storage) -> None:
         self.episodes.pop(id(storage._whole), None)
         self.marks.remove(storage._whole)
+        while self._marked_between and not self.episodes:
+            self.marks.remove(self._marked_between.pop())
         self.settle()
 
     def _varies(self, array: Any) -> bool:
@@ -72,6 +75,8 @@ class _State:
                     "Make that a torch_function too. If it resets the array, use `fill`, or call "
                     "ti.stop_grad on the array after it."
                 )
+                if not self.marks.find(array):
+                    self._marked_between.append(array._whole)
                 self.marks.add(array, Cut(f"{story}{caller()}", remedy))
 
 
@@ -205,8 +210,8 @@ def _function_class() -> Any:
                         found[i] = value.grad.clone()
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             context.held = None  # as PyTorch frees what its own functions saved
-            latest = [x for x in call.episodes if getattr(x.token, "grad_fn", None) is context]
-            for storage in marked + [episode.storage for episode in latest]:
+            current = [x for x in call.episodes if _state.episodes.get(id(x.storage)) is x]
+            for storage in marked + [episode.storage for episode in current]:
                 _state.end(storage)
         if torch.is_grad_enabled():
             sources = [x for x in (*inputs, *seeds) if torch.is_tensor(x) and x.requires_grad]
@@ -221,13 +226,15 @@ def _apply(kernel: Any, names: list[str], written: list[int], arguments: list[An
     torch = import_torch()
     call = _prepare(kernel, names, written, arguments)
     tokens = [episode.token for episode in call.episodes if episode.token is not None]
+    flows, leaves = call.reverse.flows(Flows), call.reverse.leaves()
+    if any(isinstance(leaves[x], Storage) and x not in flows.written for x in flows.followed):
+        tokens.append(torch.empty(0, requires_grad=True))  # an array of ours is a parameter
     inputs = [*arguments, *tokens]
     is_recorded = torch.is_grad_enabled() and any(
         torch.is_tensor(x) and x.requires_grad for x in inputs
     )
     marked = _pass_marks(call) if torch.is_grad_enabled() else []
     *results, token = _function_class().apply(call, marked, *inputs)
-    flows, leaves = call.reverse.flows(Flows), call.reverse.leaves()
     changed = {
         id(leaves[x]._whole)
         for x in flows.followed

@@ -90,6 +90,21 @@ static PyObject *held_leaves(PyObject *self, PyObject *Py_UNUSED(none)) {
     return leaves;
 }
 
+static PyObject *held_constants(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const ej_record *record = &SELF->variant->record;
+    PyObject *found = PyList_New(0);
+    for (uint32_t i = 0; found && i < record->reads.count; i++) {
+        PyObject *result = PyTuple_GET_ITEM(SELF->results, i);
+        if (record->reads.items[i].expects != EJ_EXPECT_FINGERPRINT ||
+            !(ej_number_kind(result) == 'f' || PyTuple_CheckExact(result)))
+            continue;
+        PyObject *pair = Py_BuildValue("(NO)", ej_record_path(record, i), result);
+        if (!pair || PyList_Append(found, pair) < 0) Py_CLEAR(found);
+        Py_XDECREF(pair);
+    }
+    return found;
+}
+
 static PyObject *held_flows(PyObject *self, PyObject *class) {
     ej_variant *variant = SELF->variant;
     if (variant->flows) return Py_NewRef(variant->flows);
@@ -156,6 +171,8 @@ PyTypeObject ej_held_class = {
              "The path of each array that it uses, the array, and whether "
              "it is written."},
             {"leaves", held_leaves, METH_NOARGS, "What the program gave for each leaf."},
+            {"constants", held_constants, METH_NOARGS,
+             "The path and the value of each float or tuple that its code holds."},
             {"flows", held_flows, METH_O,
              "A derivative's flows, as the given class makes them of the paths and the bytes."},
             {"quote", held_quote, METH_VARARGS, "The line at a location, with carets."},

@@ -30,8 +30,9 @@ static PyObject *create(double value, PyObject *mark) {
 static PyObject *marked_new(PyTypeObject *Py_UNUSED(class), PyObject *arguments,
                             PyObject *Py_UNUSED(keywords)) {
     double value;
-    PyObject *mark;
-    return PyArg_ParseTuple(arguments, "dO", &value, &mark) ? create(value, mark) : NULL;
+    PyObject *mark = NULL; /* there is none in `type(x)(value)` */
+    if (!PyArg_ParseTuple(arguments, "d|O", &value, &mark)) return NULL;
+    return mark ? create(value, mark) : PyFloat_FromDouble(value);
 }
 
 static void marked_dealloc(PyObject *self) {
@@ -44,14 +45,18 @@ static PyObject *plain(PyObject *self) {
     return ej_is_marked(self) ? PyFloat_FromDouble(SELF->number.ob_fval) : Py_NewRef(self);
 }
 
-static PyObject *escape(PyObject *self) {
+static PyObject *leave(PyObject *self, bool is_converted) {
     PyObject *number = plain(self), *mark = Py_NewRef(SELF->mark);
-    PyObject *told = number ? PyObject_CallMethod(mark, "escape", NULL) : NULL;
+    PyObject *told =
+        number ? PyObject_CallMethod(mark, "escape", "O", is_converted ? Py_True : Py_False) : NULL;
     if (!told) Py_CLEAR(number);
     Py_XDECREF(told);
     Py_DECREF(mark);
     return number;
 }
+
+static PyObject *escape(PyObject *self) { return leave(self, false); }
+static PyObject *marked_float(PyObject *self) { return leave(self, true); }
 
 /* Gives what was computed from it, with its mark if that can hold one. */
 static PyObject *pass_on_steal(PyObject *self, PyObject *result) {
@@ -137,6 +142,36 @@ static PyObject *marked_truncate(PyObject *self, PyObject *Py_UNUSED(none)) {
     return marked_int(self);
 }
 
+static PyObject *marked_floor(PyObject *self, PyObject *Py_UNUSED(none)) {
+    PyObject *result = plain(self);
+    if (result) Py_SETREF(result, PyObject_CallMethod(result, "__floor__", NULL));
+    return result;
+}
+
+static PyObject *marked_ceil(PyObject *self, PyObject *Py_UNUSED(none)) {
+    PyObject *result = plain(self);
+    if (result) Py_SETREF(result, PyObject_CallMethod(result, "__ceil__", NULL));
+    return result;
+}
+
+/* NumPy gets a plain float, which takes the type of the arrays that it meets. The arguments are the
+ * ufunc, the name of its method, and the operands. */
+static PyObject *marked_ufunc(PyObject *Py_UNUSED(self), PyObject *arguments, PyObject *keywords) {
+    Py_ssize_t count = PyTuple_GET_SIZE(arguments) - 2;
+    PyObject *operands = PyTuple_New(count);
+    for (Py_ssize_t i = 0; operands && i < count; i++) {
+        PyObject *given = PyTuple_GET_ITEM(arguments, i + 2);
+        PyTuple_SET_ITEM(operands, i, ej_is_marked(given) ? escape(given) : Py_NewRef(given));
+        if (!PyTuple_GET_ITEM(operands, i)) Py_CLEAR(operands);
+    }
+    if (!operands) return NULL;
+    PyObject *result =
+        PyObject_GetAttr(PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1));
+    if (result) Py_SETREF(result, PyObject_Call(result, operands, keywords));
+    Py_DECREF(operands);
+    return result;
+}
+
 static PyObject *marked_array(PyObject *self, PyObject *Py_UNUSED(arguments),
                               PyObject *Py_UNUSED(keywords)) {
     PyObject *array = escape(self);
@@ -177,15 +212,20 @@ PyTypeObject ej_marked_class = {
     .tp_hash = marked_hash,
     .tp_richcompare = marked_compare,
     .tp_getattro = marked_attribute,
-    .tp_as_number = &(PyNumberMethods){BINARY_SLOTS(AS_SLOT) UNARY_SLOTS(AS_SLOT).nb_float = escape,
-                                       .nb_power = marked_power, .nb_bool = marked_truth},
-    .tp_methods = (PyMethodDef[]){{"__format__", marked_format, METH_VARARGS, NULL},
-                                  {"__round__", marked_round, METH_VARARGS, NULL},
-                                  {"__trunc__", marked_truncate, METH_NOARGS, NULL},
-                                  {"__array__", EJ_METHOD_OF(marked_array),
-                                   METH_VARARGS | METH_KEYWORDS, NULL},
-                                  {"__reduce_ex__", marked_reduce, METH_O, NULL},
-                                  {0}},
+    .tp_as_number =
+        &(PyNumberMethods){BINARY_SLOTS(AS_SLOT) UNARY_SLOTS(AS_SLOT).nb_float = marked_float,
+                           .nb_power = marked_power, .nb_bool = marked_truth},
+    .tp_methods =
+        (PyMethodDef[]){
+            {"__format__", marked_format, METH_VARARGS, NULL},
+            {"__round__", marked_round, METH_VARARGS, NULL},
+            {"__floor__", marked_floor, METH_NOARGS, NULL},
+            {"__ceil__", marked_ceil, METH_NOARGS, NULL},
+            {"__array_ufunc__", EJ_METHOD_OF(marked_ufunc), METH_VARARGS | METH_KEYWORDS, NULL},
+            {"__trunc__", marked_truncate, METH_NOARGS, NULL},
+            {"__array__", EJ_METHOD_OF(marked_array), METH_VARARGS | METH_KEYWORDS, NULL},
+            {"__reduce_ex__", marked_reduce, METH_O, NULL},
+            {0}},
     .tp_getset = (PyGetSetDef[]){{"__class__", get_class, NULL, NULL, NULL},
                                  {"_mark", get_mark, NULL, NULL, NULL},
                                  {"_plain", get_plain, NULL, "Its value, with no escape.", NULL},
