@@ -83,33 +83,53 @@ def note_write(array: Any, path: str) -> None:
         poll(False)
 
 
-# The tensors over our arrays that autograd may have saved, by the id of the ndarray or field. It
-# raises in the backward pass if one has been written since, but only if it is told.
-_lent: dict[int, tuple[weakref.ref[Any], Any, _native.Storage]] = {}
+# The tensors over our arrays that are operands of PyTorch's, by the id of the ndarray or field.
+_views: dict[int, tuple[weakref.ref[Any], Any]] = {}
+# The storages of those that autograd may have saved. It raises in the backward pass if one has been
+# written since, but only if it is told.
+_saved: dict[int, _native.Storage] = {}
 
 
-def view(torch: Any, array: Any) -> Any:
-    """A tensor over the memory of an ndarray or a field, for one of PyTorch's operations."""
-    key = id(array)
-    if key in _lent and (tensor := _lent[key][0]()) is not None:
-        return tensor
-    tensor = torch.from_dlpack(array)
-    if torch.is_grad_enabled():
-        _lent[key] = weakref.ref(tensor, lambda _: _forget(key)), array, array._memory()._whole
+def call_on_views(
+    torch: Any, function: Any, arguments: Any, options: dict[str, Any], ours: type
+) -> Any:
+    """Calls a function of PyTorch's, with a tensor over each array of the class `ours`."""
+    arrays: list[Any] = []
+
+    def viewed(value: Any) -> Any:
+        if isinstance(value, ours):
+            arrays.append(value)
+            return _view(torch, value)
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(viewed, value))
+        return value
+
+    arguments, options = viewed(arguments), dict(viewed([*options.items()]))
+    result = function(*arguments, **options)
+    results = result if isinstance(result, tuple) else (result,)
+    if arrays and any(getattr(x, "requires_grad", False) for x in results):
+        _saved.update((id(array), array._memory()._whole) for array in arrays)
         _observer.watch_other_threads(_see)
+    return result
+
+
+def _view(torch: Any, array: Any) -> Any:
+    key = id(array)
+    if key not in _views or (tensor := _views[key][0]()) is None:
+        tensor = torch.from_dlpack(array)
+        _views[key] = weakref.ref(tensor, lambda _: _forget(key)), array
     return tensor
 
 
 def _forget(key: int) -> None:
-    del _lent[key]
-    if not _lent:
+    del _views[key]
+    if _saved.pop(key, None) is not None and not _saved:
         _observer.unwatch_other_threads(_see)
 
 
 def _see(title: str, uses: Uses) -> None:
-    written = {
-        id(x._whole) for _, x, is_written in uses if is_written and isinstance(x, _native.Storage)
-    }
-    for tensor, _, storage in list(_lent.values()) if written else ():
-        if id(storage) in written:
-            note_write(tensor(), "")
+    ours = (x for _, x, is_written in uses if is_written and isinstance(x, _native.Storage))
+    written = {id(storage._whole) for storage in ours}
+    for key, storage in list(_saved.items()):
+        if id(storage) in written and key in _views:
+            note_write(_views[key][0](), "")

@@ -100,7 +100,7 @@ class Viewable:
         cls, function: Any, types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
         """PyTorch works on a view. Without this, `tensor += x` would not write the tensor."""
-        return function(*viewed(arguments), **dict(viewed([*(options or {}).items()])))
+        return _autograd.call_on_views(import_torch(), function, arguments, options or {}, Viewable)
 
     def __array_function__(
         self, function: Any, types: Any, arguments: tuple[Any, ...], options: dict[str, Any]
@@ -157,15 +157,6 @@ def import_torch() -> Any:
     import torch  # type: ignore[import-not-found, unused-ignore]
 
     return torch
-
-
-def viewed(value: Any) -> Any:
-    """With each ndarray and field in it as a tensor over the same memory."""
-    if isinstance(value, Viewable):
-        return _autograd.view(import_torch(), value)
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(viewed, value))
-    return value
 
 
 def as_tensor(values: Array, device: Any) -> Any:

@@ -154,6 +154,7 @@ def test_autograd_learns_that_what_it_saved_was_written(native, write, is_tensor
 
 def test_nothing_is_watched_once_autograd_lets_go_of_an_ndarray(native):
     (leaf(1, 2) * ti.ndarray(ti.f64, 2)).sum().backward()
+    kept = torch.flatten(ti.ndarray(ti.f64, 2))
     assert not _observer.watchers
 
 
