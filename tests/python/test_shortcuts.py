@@ -203,6 +203,7 @@ def test_threads_can_launch_while_another_replaces_the_fields():
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="it has no shortcuts")
+@pytest.mark.x64_only("a launch on CUDA asks an imported PyTorch whether it has a stream")
 def test_enums_run_no_python_code_at_a_launch_and_are_still_followed():
     class Shown(enum.IntEnum):
         def __format__(self, _):

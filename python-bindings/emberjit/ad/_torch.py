@@ -210,8 +210,8 @@ def _function_class() -> Any:
                         found[i] = value.grad.clone()
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             context.held = None  # as PyTorch frees what its own functions saved
-            current = [x for x in call.episodes if _state.episodes.get(id(x.storage)) is x]
-            for storage in marked + [episode.storage for episode in current]:
+            current = [x.storage for x in call.episodes if x is _state.episodes.get(id(x.storage))]
+            for storage in marked + current:
                 _state.end(storage)
         if torch.is_grad_enabled():
             sources = [x for x in (*inputs, *seeds) if torch.is_tensor(x) and x.requires_grad]
