@@ -108,6 +108,7 @@ from emberjit.types import (
 if _typing.TYPE_CHECKING:
     from emberjit import ad, algorithms, linalg, math, pipeline, profiler, simt, tools
     from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
+    from emberjit._dispatch import perf_dispatch
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
     from emberjit._intrinsics import assume_in_range, block_local, cache_read_only, frexp, get_addr
     from emberjit._logging import (
@@ -150,6 +151,7 @@ else:
         globals(),
         {
             "_decompose": "eig polar_decompose solve svd sym_eig",
+            "_dispatch": "perf_dispatch",
             "_field": "Field Layout MatrixField ScalarField StructField field",
             "_intrinsics": "assume_in_range block_local cache_read_only frexp get_addr",
             "_logging": "_logging CRITICAL DEBUG ERROR INFO TRACE WARN is_logging_effective"
@@ -195,6 +197,7 @@ __all__ = [
     "sym_eig", "sync", "tan", "tanh", "template", "tools", "types", "u1", "u8", "u16", "u32", "u64",
     "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan", "x64", "x86_64", "zero",
 ]  # fmt: skip
+__all__ += ["perf_dispatch"]
 
 __version__: str = _native.VERSION
 

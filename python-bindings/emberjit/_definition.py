@@ -10,7 +10,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast, overload
 
@@ -42,9 +42,10 @@ class Definition:
     """Lines count from 1 at the function's first, which is that of its first decorator."""
 
     def __init__(
-        self, function: FunctionType, is_kernel: bool, scope: Mapping[str, Any] | None
+        self, function: FunctionType, is_kernel: bool, scope: Mapping[str, Any] | None, traits: int
     ) -> None:
         self.code, self.is_kernel = function.__code__, is_kernel
+        self.traits = traits  # what the decorator's keywords say, as the extension's TRAIT_ bits
         self.function = function
         self.source = _source.take(self.code, function.__globals__)
         self._tree: tuple[ast.FunctionDef, bool] | None = None
@@ -103,8 +104,8 @@ class Definition:
             f"\n{self.quote(line, node.col_offset, node.end_col_offset or 0)}\n`{name}` {problem}"
         )
 
-    def signature(self) -> tuple[tuple[Parameter, ...], Parameter, bytes]:
-        """The parameters, the result, and bytes that identify the function in any process.
+    def signature(self) -> tuple[tuple[Parameter, ...], Parameter, bytes, int]:
+        """The parameters, the result, bytes that identify it in any process, and its traits.
 
         The extension adds the bytecode to this text, so a pair that is in the cache is known to
         agree. The bytecode alone would not do, since it lacks the annotations of local variables.
@@ -121,13 +122,13 @@ class Definition:
                 f"the source of {self.code.co_name} is over the limit of 4 Mi characters; "
                 "split it into funcs"
             )
-        identity = self.is_kernel, text, annotations
+        identity = self.is_kernel, text, annotations, self.traits
         # Later versions of the format depend on reference counts.
-        return self._parameters[:-1], self._parameters[-1], marshal.dumps(identity, 2)
+        return self._parameters[:-1], self._parameters[-1], marshal.dumps(identity, 2), self.traits
 
     def portable_state(self) -> dict[str, Any]:
         """What another process needs, besides the function, to rebuild this."""
-        names = "is_kernel", "source", "_parameters"
+        names = "is_kernel", "traits", "source", "_parameters"
         return {name: vars(self)[name] for name in names} | {"_tree": None}
 
     def name(self) -> str:
@@ -202,13 +203,17 @@ copyreg.pickle(type(_native.sqrt), lambda builtin: _pickling().reduce_builtin(bu
 kernel_hooks: list[Callable[[Any], None]] = []  # each is given every new kernel
 
 
-def _decorate(kind: Callable[[FunctionType, Definition], Any], function: object) -> Any:
+def _decorate(
+    kind: Callable[[FunctionType, Definition], Any], function: object, traits: int = 0
+) -> Any:
     is_kernel = kind is _native.Kernel
+    if type(function).__module__ == "emberjit._dispatch":
+        raise KernelSyntaxError("a dispatcher's `register` must be written above @ti.kernel")
     if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
         raise TypeError(f"expected a function made by `def`, but got {function!r}")
     is_postponed = str in map(type, function.__annotations__.values())
     definition = Definition(
-        function, is_kernel, sys._getframe(2).f_locals if is_postponed else None
+        function, is_kernel, sys._getframe(2).f_locals if is_postponed else None, traits
     )
     decorated = kind(function, definition)
     update_wrapper(decorated, function)
@@ -223,21 +228,44 @@ def _decorate(kind: Callable[[FunctionType, Definition], Any], function: object)
 def kernel(function: Callable[P, T], /) -> "_native.Kernel[P, T]": ...
 @overload
 def kernel(
-    *, fastcache: bool = False, pure: bool = False
+    *, fastcache: bool = False, pure: bool = False, graph: bool = False, checkpoints: bool = False
 ) -> Callable[[Callable[P, T]], "_native.Kernel[P, T]"]: ...
 def kernel(
-    function: Callable[..., Any] | None = None, /, *, fastcache: bool = False, pure: bool = False
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    fastcache: bool = False,
+    pure: bool = False,
+    graph: bool = False,
+    checkpoints: bool = False,
 ) -> Any:
     """Makes a function a kernel, compiled when it is first called.
 
     Its outermost loops run in parallel. Every kernel is cached, so `fastcache` changes nothing.
+    `graph` lets it use the statements of `ti.graph`, and `checkpoints` lets it use `ti.checkpoint`.
     """
-    return kernel if function is None else _decorate(_native.Kernel, function)
+    if checkpoints and not graph:
+        raise KernelSyntaxError("@ti.kernel(checkpoints=True) requires graph=True")
+    if function is None:
+        return partial(kernel, graph=graph, checkpoints=checkpoints)
+    traits = _native.TRAIT_GRAPH * bool(graph) | _native.TRAIT_CHECKPOINTS * bool(checkpoints)
+    return _decorate(_native.Kernel, function, traits)
 
 
-def func(function: Callable[P, T], /) -> "_native.Func[P, T]":
-    """Makes a function one that kernels and other funcs can call."""
-    return cast("_native.Func[P, T]", _decorate(_native.Func, function))
+@overload
+def func(function: Callable[P, T], /) -> "_native.Func[P, T]": ...
+@overload
+def func(
+    *, requires_top_level: bool = False
+) -> Callable[[Callable[P, T]], "_native.Func[P, T]"]: ...
+def func(function: Callable[..., Any] | None = None, /, *, requires_top_level: bool = False) -> Any:
+    """Makes a function one that kernels and other funcs can call.
+
+    With `requires_top_level`, it is an error to call it where its loops would not be parallel.
+    """
+    if function is None:
+        return partial(func, requires_top_level=requires_top_level)
+    return _decorate(_native.Func, function, _native.TRAIT_TOP_LEVEL * bool(requires_top_level))
 
 
 def with_host(host: Callable[..., Any]) -> Callable[["_native.Func[P, T]"], "_native.Func[P, T]"]:

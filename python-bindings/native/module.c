@@ -67,6 +67,9 @@ static bool fill_module(PyObject *module) {
 #define ADD_KIND(name) \
     if (PyModule_AddIntConstant(module, #name, EJ_KIND_##name) < 0) return false;
     EJ_PARAMETER_KINDS(ADD_KIND)
+#define ADD_TRAIT(name, bit) \
+    if (PyModule_AddIntConstant(module, "TRAIT_" #name, bit) < 0) return false;
+    EJ_TRAITS(ADD_TRAIT)
     if (!ej_convert_init() || !ej_lowering_init(module) || !ej_reach_init(module)) return false;
     if (!ej_capture_init(module) || PyModule_AddType(module, &ej_replay_class) < 0) return false;
     if (!ej_intercept_init(module)) return false;

@@ -242,6 +242,10 @@ class KernelValue:
     def __getitem__(self, key: Any, /) -> Any: ...
     def __len__(self) -> int: ...
 
+TRAIT_GRAPH: int
+TRAIT_CHECKPOINTS: int
+TRAIT_TOP_LEVEL: int
+
 u1: Type
 u8: Type
 u16: Type

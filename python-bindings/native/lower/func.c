@@ -301,6 +301,12 @@ PyObject *ej_lower_func_call(ej_lowering *lw, PyObject *object, ej_arguments arg
     ej_function_object *func = (ej_function_object *)object;
     int64_t read = ej_function_prepare(func) ? ej_read_position(lw, object) : -1;
     if (read < 0) return NULL;
+    if (func->traits & EJ_TRAIT_TOP_LEVEL &&
+        (!ej_builder_at_top_level(lw->builder) || lw->serial_depth))
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "%U has requires_top_level=True, so it cannot be called under a "
+                            "run-time `for`, `if` or `while`, or from a real func",
+                            ej_function_code(func)->co_name);
     size_t count = (size_t)PyTuple_GET_SIZE(func->parameters);
     func_call call = {func, (Py_ssize_t)count, EJ_NEW(&lw->arena, PyObject *, count),
                       EJ_NEW(&lw->arena, ej_value, count)};

@@ -23,14 +23,17 @@ bool ej_function_prepare(ej_function_object *function) {
              *parameters, *result;
     const char *identity;
     Py_ssize_t size;
-    bool is_parsed = signature && PyArg_ParseTuple(signature, "O!O!y#", &PyTuple_Type, &parameters,
-                                                   &PyTuple_Type, &result, &identity, &size);
+    uint32_t traits;
+    bool is_parsed =
+        signature && PyArg_ParseTuple(signature, "O!O!y#I", &PyTuple_Type, &parameters,
+                                      &PyTuple_Type, &result, &identity, &size, &traits);
     ej_bytes bytes = {0};
     if (is_parsed) ej_write_blob(&bytes, (ej_span){identity, (size_t)size});
     is_parsed = is_parsed && ej_write_code(ej_function_code(function), &bytes);
     ej_hash fingerprint = ej_hash_consume(&bytes);
     if (is_parsed && !function->parameters) { /* another thread may have got there first */
         function->fingerprint = fingerprint;
+        function->traits = traits;
         function->result = Py_NewRef(result);
         function->parameters = Py_NewRef(parameters);
     }

@@ -5,12 +5,18 @@
 
 #include "python-bindings/native/native.h"
 
+/* What a decorator's keywords say of a kernel or func. */
+#define EJ_TRAITS(X) X(GRAPH, 1) X(CHECKPOINTS, 2) X(TOP_LEVEL, 4)
+#define EJ_AS_TRAIT(name, bit) EJ_TRAIT_##name = (bit),
+enum { EJ_TRAITS(EJ_AS_TRAIT) };
+
 typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
     uint64_t serial; /* tells it from all others, with no reference to keep it alive */
     PyObject *function, *definition;
     PyObject *parameters, *result; /* NULL until ej_function_prepare */
+    uint32_t traits;               /* 0 until then */
     ej_hash fingerprint;           /* of the source, the bytecode and the annotations */
     PyObject *dict, *weak_references;
 } ej_function_object;
