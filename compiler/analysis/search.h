@@ -10,8 +10,8 @@
 #include "compiler/analysis/meeting.h"
 #include "compiler/analysis/references.h"
 
-/* What a reference does. An update is an atomic whose result is not used, and has a kind for each
- * op. Two updates of one kind give the same result in either order. */
+/* What a reference does. An update is an atomic that does not swap and whose result is not used. It
+ * has a kind for each op. Two updates of one kind give the same result in either order. */
 enum {
     EJ_KIND_LOAD = 1 << 0,
     EJ_KIND_STORE = 1 << 1,

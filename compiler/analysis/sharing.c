@@ -85,7 +85,8 @@ static uint32_t kind_of(const ej_sharing *s, const ej_node *access) {
     ej_dtype type = ej_access_storage(access)->type;
     if (s->assumed[access->id]) return kind_of_update(s, s->assumed[access->id] - 1, type);
     if (access->op != EJ_OP_ATOMIC) return access->op == EJ_OP_LOAD ? EJ_KIND_LOAD : EJ_KIND_STORE;
-    return s->uses[access->id] ? EJ_KIND_EXCHANGE : kind_of_update(s, access->update, type);
+    if (s->uses[access->id] || ej_update_swaps(access->update)) return EJ_KIND_EXCHANGE;
+    return kind_of_update(s, access->update, type);
 }
 
 /* What stands for the value of a store that always writes the same one; else NULL. */

@@ -150,11 +150,7 @@ static inline uint32_t ej_ad_end_of_run(const ej_region *region, uint32_t first)
 /* Gives whether the node stays in a run of the kernel that changes nothing. An atomic on an array
  * becomes a load, which stands in for its result. */
 static inline bool ej_ad_drop_effect(ej_node *node) {
-    if (ej_ad_writes(node, EJ_OP_ARRAY) && node->op == EJ_OP_ATOMIC) {
-        node->op = EJ_OP_LOAD;
-        node->payload = 0;
-        node->operand_count--;
-    }
+    if (ej_ad_writes(node, EJ_OP_ARRAY) && node->op == EJ_OP_ATOMIC) ej_atomic_make_load(node);
     return node->op != EJ_OP_PRINT && node->op != EJ_OP_CHECK && node->op != EJ_OP_RETURN &&
            !ej_ad_writes(node, EJ_OP_ARRAY);
 }

@@ -31,7 +31,8 @@ static void note_operands(ej_node *node, void *is_used) {
 
 static bool is_plain_update(const ej_node *node) {
     return node->op == EJ_OP_ATOMIC && ej_access_storage(node)->op == EJ_OP_VAR &&
-           node->update != EJ_OP_ADD && ej_dtype_is_float(node->type);
+           (ej_update_swaps(node->update) ||
+            (node->update != EJ_OP_ADD && ej_dtype_is_float(node->type)));
 }
 
 static void note_variable(ej_node *node, void *user) {
@@ -195,10 +196,8 @@ static uint32_t flatten_node(ej_node *node, const ej_cursor *at, scope *in) {
     ej_place(at, node);
     if (is_plain_update(node)) { /* it becomes the load, which keeps its uses */
         ej_ad_access(at, EJ_OP_STORE, ej_access_storage(node), node,
-                     ej_ad_binary(at, node->update, node, ej_access_value(node)));
-        node->op = EJ_OP_LOAD;
-        node->payload = 0;
-        node->operand_count--;
+                     ej_append_atomic_result(at, node));
+        ej_atomic_make_load(node);
     }
     return reach;
 }

@@ -73,10 +73,32 @@ void ej_build_assign(ej_builder *b, ej_value target, ej_value value) {
         append_access(b, EJ_OP_STORE, place, i, ej_entry_item(number, i));
 }
 
-ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value value) {
-    if ((unsigned)op >= EJ_OP_COUNT || !ej_op_has(op, EJ_UPDATES))
-        return ej_build_fail(b, EJ_ERROR_TYPE, "this operation has no atomic form");
-    const ej_entry *number = prepare_write(b, target, value, true),
+/* Whether a place is part of a variable that no other iteration can reach. */
+static bool is_private(const ej_builder *b, const ej_entry *place) {
+    return place->address[0]->op == EJ_OP_VAR && place->task == EJ_LAST(b->scopes).task;
+}
+
+/* Updates one component, and gives its old value. A cas has two operands, and the rest one. */
+static ej_node *append_update(ej_builder *b, ej_op op, const ej_entry *place, uint32_t item,
+                              ej_node *const *operands) {
+    if (is_private(b, place)) {
+        ej_node *old = append_access(b, EJ_OP_LOAD, place, item, NULL);
+        append_access(b, EJ_OP_STORE, place, item, ej_append_updated(&b->at, op, old, operands));
+        return old;
+    }
+    ej_node *all[EJ_MAX_AXES + 4];
+    uint32_t count = 0;
+    for (uint32_t i = 0; i <= place->axes; i++) all[count++] = place->address[i];
+    all[count++] = place->items[item];
+    all[count++] = operands[0];
+    if (op == EJ_UPDATE_CAS) all[count++] = operands[1];
+    ej_node *atomic = ej_append(&b->at, EJ_OP_ATOMIC, place->type.dtype, all, count);
+    atomic->update = op;
+    return atomic;
+}
+
+static ej_value update(ej_builder *b, ej_op op, ej_value target, ej_value value) {
+    const ej_entry *number = prepare_write(b, target, value, op != EJ_UPDATE_EXCHANGE),
                    *place = ej_entry_get(b, target);
     if (!number) return EJ_NO_VALUE;
     ej_dtype dtype = place->type.dtype;
@@ -88,25 +110,42 @@ ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value valu
              : op == EJ_OP_MUL || op == EJ_OP_MIN ? EJ_OP_AND
              : op == EJ_OP_SUB                    ? EJ_OP_XOR
                                                   : op;
-    bool is_private = place->address[0]->op == EJ_OP_VAR && place->task == EJ_LAST(b->scopes).task;
+    bool negates = op == EJ_OP_SUB && !is_private(b, place);
     uint32_t count = ej_type_components(place->type);
     ej_node **items = ej_entry_items(b, place->type);
     for (uint32_t i = 0; i < count; i++) {
         items[i] = ej_entry_item(number, i);
-        if (op == EJ_OP_SUB && !is_private) items[i] = EJ_BUILD(b, EJ_OP_NEG, dtype, items[i]);
+        if (negates) items[i] = EJ_BUILD(b, EJ_OP_NEG, dtype, items[i]);
     }
-    for (uint32_t i = 0; i < count; i++) {
-        ej_node *operand = items[i];
-        if (is_private) {
-            items[i] = append_access(b, EJ_OP_LOAD, place, i, NULL);
-            append_access(b, EJ_OP_STORE, place, i,
-                          EJ_APPEND(&b->at, op, dtype, items[i], operand));
-        } else {
-            items[i] = append_access(b, EJ_OP_ATOMIC, place, i, operand);
-            items[i]->update = op == EJ_OP_SUB ? EJ_OP_ADD : op;
-        }
-    }
+    for (uint32_t i = 0; i < count; i++)
+        items[i] = append_update(b, negates ? EJ_OP_ADD : op, place, i, &items[i]);
     return ej_value_of_items(b, place->type, items);
+}
+
+ej_value ej_build_update(ej_builder *b, ej_op op, ej_value target, ej_value value) {
+    if ((unsigned)op >= EJ_OP_COUNT || !ej_op_has(op, EJ_UPDATES))
+        return ej_build_fail(b, EJ_ERROR_TYPE, "this operation has no atomic form");
+    return update(b, op, target, value);
+}
+
+ej_value ej_build_exchange(ej_builder *b, ej_value target, ej_value value) {
+    return update(b, EJ_UPDATE_EXCHANGE, target, value);
+}
+
+ej_value ej_build_cas(ej_builder *b, ej_value target, ej_value expected, ej_value desired) {
+    const ej_value operands[] = {target, expected, desired};
+    for (size_t i = 0; i < EJ_COUNT_OF(operands); i++) {
+        ej_type type = ej_value_type(b, operands[i]);
+        if (type.rank || ej_dtype_is_float(type.dtype))
+            return ej_build_fail(b, EJ_ERROR_TYPE, "atomic_cas needs scalar integers, but got %s%s",
+                                 ej_type_name(type).text,
+                                 type.rank ? "; give it one component" : "");
+    }
+    const ej_entry *first = prepare_write(b, target, expected, false),
+                   *second = prepare_write(b, target, desired, false);
+    if (!first || !second) return EJ_NO_VALUE;
+    ej_node *values[] = {ej_entry_item(first, 0), ej_entry_item(second, 0)};
+    return ej_value_of_node(b, append_update(b, EJ_UPDATE_CAS, ej_entry_get(b, target), 0, values));
 }
 
 /* ---- Indexing ---- */

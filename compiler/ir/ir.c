@@ -31,6 +31,7 @@ uint32_t ej_op_cycles(ej_op op) {
 }
 
 const char *ej_op_update_name(ej_op op) {
+    if (ej_update_swaps(op)) return op == EJ_UPDATE_CAS ? "cas" : "exchange";
     const char *name = ej_ops[op].name, *separator = strchr(name, '_');
     return separator ? separator + 1 : name; /* "bit_and" gives "and" */
 }
@@ -236,6 +237,14 @@ ej_node *ej_append_access(const ej_cursor *at, ej_op op, ej_node *const *address
     operands[axes + 2] = value;
     ej_dtype type = op == EJ_OP_STORE ? EJ_VOID : address[0]->type;
     return ej_append(at, op, type, operands, axes + (value ? 3 : 2));
+}
+
+ej_node *ej_append_updated(const ej_cursor *at, ej_op update, ej_node *old,
+                           ej_node *const *operands) {
+    if (update == EJ_UPDATE_EXCHANGE) return operands[0];
+    if (update != EJ_UPDATE_CAS) return EJ_APPEND(at, update, old->type, old, operands[0]);
+    ej_node *is_expected = EJ_APPEND(at, EJ_OP_EQ, EJ_U1, old, operands[0]);
+    return EJ_APPEND(at, EJ_OP_SELECT, old->type, is_expected, operands[1], old);
 }
 
 void ej_append_marker(const ej_cursor *at, ej_node *array, ej_load_marker marker) {

@@ -19,6 +19,7 @@
  *   load         storage, an index per axis, the component     marker
  *   store        the same, then the value
  *   atomic       the same, then the value                      update
+ *                (a cas has the expected value before that)
  *   print        i64 and f64 values                            message, status
  *   check        a u1, then i64 and f64 values                 message, status
  *   check_index  an index, then an extent or an i32 const
@@ -83,7 +84,19 @@ static inline bool ej_op_is_pure(ej_op op) {
 /* A rough cost, for one value or one vector of them. */
 uint32_t ej_op_cycles(ej_op op);
 
-/* An op marked EJ_UPDATES is called as the prefix followed by its update name. */
+/* An atomic applies an op that is marked EJ_UPDATES, or else it swaps a new value in: an exchange
+ * always, and a cas (compare and swap) if it finds the value that it expects. The order of two
+ * swaps always matters, so they are never regrouped. */
+#define EJ_UPDATE_EXCHANGE EJ_OP_STORE
+#define EJ_UPDATE_CAS EJ_OP_SELECT
+static inline bool ej_update_swaps(ej_op op) {
+    return op == EJ_UPDATE_EXCHANGE || op == EJ_UPDATE_CAS;
+}
+static inline bool ej_op_is_update(ej_op op) {
+    return ej_op_has(op, EJ_UPDATES) || ej_update_swaps(op);
+}
+
+/* An atomic is called as the prefix followed by its update name. */
 #define EJ_ATOMIC_PREFIX "atomic_"
 const char *ej_op_update_name(ej_op op);
 
@@ -147,7 +160,7 @@ struct ej_node {
         uint32_t leaf;
         uint32_t shared_number;
         bool skips_zeroing; /* only a variable with several components may */
-        ej_op update;       /* one that is marked EJ_UPDATES, other than sub */
+        ej_op update;       /* see ej_op_is_update; never sub */
         struct {
             ej_for_mode mode;
             bool allows_races;   /* the program says that the dependences of this task are meant */
@@ -316,8 +329,11 @@ void ej_for_nest_axes(ej_module *module, ej_node *task, uint32_t axes);
 
 /* The parts of a load, store or atomic. */
 static inline ej_node *ej_access_storage(const ej_node *access) { return access->operands[0]; }
+static inline bool ej_access_is_cas(const ej_node *access) {
+    return access->op == EJ_OP_ATOMIC && access->update == EJ_UPDATE_CAS;
+}
 static inline uint32_t ej_access_axes(const ej_node *access) {
-    return access->operand_count - (access->op == EJ_OP_LOAD ? 2 : 3);
+    return access->operand_count - (access->op == EJ_OP_LOAD ? 2 : 3) - ej_access_is_cas(access);
 }
 static inline ej_node *ej_access_index(const ej_node *access, uint32_t axis) {
     return access->operands[1 + axis];
@@ -327,6 +343,27 @@ static inline ej_node *ej_access_component(const ej_node *access) {
 }
 static inline ej_node *ej_access_value(const ej_node *access) {
     return access->operands[access->operand_count - 1];
+}
+static inline ej_node *ej_cas_expected(const ej_node *cas) {
+    return cas->operands[cas->operand_count - 2];
+}
+
+/* Appends the arithmetic of an update, and gives the value that it leaves in place of `old`.
+ * `operands` are those that follow the component. */
+ej_node *ej_append_updated(const ej_cursor *at, ej_op update, ej_node *old,
+                           ej_node *const *operands);
+
+/* The same for an atomic, which stands for the old value. */
+static inline ej_node *ej_append_atomic_result(const ej_cursor *at, ej_node *atomic) {
+    return ej_append_updated(at, atomic->update, atomic,
+                             atomic->operands + ej_access_axes(atomic) + 2);
+}
+
+/* Turns an atomic into a load of its place, which keeps its uses. */
+static inline void ej_atomic_make_load(ej_node *atomic) {
+    atomic->operand_count = ej_access_axes(atomic) + 2;
+    atomic->op = EJ_OP_LOAD;
+    atomic->payload = 0;
 }
 
 static inline bool ej_access_same_element(const ej_node *a, const ej_node *b) {

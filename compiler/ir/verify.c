@@ -58,8 +58,11 @@ static const char *check_access(const verifier *v, const ej_node *node) {
     REQUIRE(node->op == EJ_OP_LOAD || ej_access_value(node)->type == storage->type,
             "its value has the wrong type");
     REQUIRE(node->op != EJ_OP_ATOMIC ||
-                (ej_op_has(node->update, EJ_UPDATES) && node->update != EJ_OP_SUB),
+                (ej_op_is_update(node->update) && node->update != EJ_OP_SUB),
             "its operation has no atomic form");
+    REQUIRE(!ej_access_is_cas(node) ||
+                (ej_cas_expected(node)->type == node->type && !ej_dtype_is_float(node->type)),
+            "its expected value has the wrong type");
     return NULL;
 }
 

@@ -19,15 +19,13 @@ static void demote(ej_cursor at, ej_node **atomics, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) ej_place(&at, atomics[i]);
     for (uint32_t i = 0; i < count; i++) {
         ej_node *node = atomics[i];
-        node->operands[node->operand_count - 1] =
-            EJ_APPEND(&at, node->update, node->type, node, ej_access_value(node));
+        node->operands[node->operand_count - 1] = ej_append_atomic_result(&at, node);
     }
     for (uint32_t i = 0; i < count; i++) {
         ej_node *node = atomics[i];
-        ej_append(&at, EJ_OP_STORE, EJ_VOID, node->operands, node->operand_count);
-        node->op = EJ_OP_LOAD;
-        node->payload = 0;
-        node->operand_count--;
+        ej_append_access(&at, EJ_OP_STORE, node->operands, ej_access_axes(node),
+                         ej_access_value(node));
+        ej_atomic_make_load(node);
     }
 }
 

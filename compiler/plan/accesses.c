@@ -184,7 +184,7 @@ static bool rounds(const ej_node *atomic) {
 
 static bool can_fold(const access *a) {
     const ej_planner *p = a->planner;
-    return p->lanes > 1 && !a->step && !a->target->is_gpu &&
+    return p->lanes > 1 && !a->step && !a->target->is_gpu && !ej_update_swaps(a->node->update) &&
            !ej_sharing_is_used(p->sharing, a->node) && !(rounds(a->node) && p->keeps_rounding);
 }
 

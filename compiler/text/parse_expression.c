@@ -136,9 +136,16 @@ static ej_value parse_bit_cast(ej_parser *p, const ej_token *name) {
 static ej_value parse_update(ej_parser *p, const ej_token *name, ej_op op) {
     ej_value place = ej_parse_expression(p);
     ej_parse_expect(p, ",");
-    ej_value value = ej_parse_value(p);
+    ej_value value = ej_parse_value(p), desired = EJ_NO_VALUE;
+    if (op == EJ_UPDATE_CAS) {
+        ej_parse_expect(p, ",");
+        desired = ej_parse_value(p);
+    }
     ej_parse_expect(p, ")");
-    return ej_build_update(ej_parse_builder(p, name), op, place, value);
+    ej_builder *builder = ej_parse_builder(p, name);
+    return op == EJ_UPDATE_CAS        ? ej_build_cas(builder, place, value, desired)
+           : op == EJ_UPDATE_EXCHANGE ? ej_build_exchange(builder, place, value)
+                                      : ej_build_update(builder, op, place, value);
 }
 
 /* The operands from `base` are those that came before the parenthesis. */

@@ -216,7 +216,8 @@ static void print_computation(printer *pr, const ej_node *node, ej_precedence lo
         ej_bytes_format(pr->out, EJ_ATOMIC_PREFIX "%s(", ej_op_update_name(node->update));
         print_place(pr, node);
         put(pr, ", ");
-        print_value(pr, ej_access_value(node));
+        uint32_t first = ej_access_axes(node) + 2;
+        print_values(pr, node->operands + first, node->operand_count - first);
         put(pr, ")");
     } else if (node->op == EJ_OP_RANDOM) {
         ej_bytes_format(pr->out, "%s(%s)", ej_ops[node->op].name, ej_dtype_name(node->type));

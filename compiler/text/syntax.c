@@ -59,8 +59,7 @@ bool ej_syntax_find_update(const char *name, ej_op *op) {
     if (strncmp(name, EJ_ATOMIC_PREFIX, prefix) != 0) return false;
     for (int i = 0; i < EJ_OP_COUNT; i++) {
         *op = (ej_op)i;
-        if (ej_op_has(*op, EJ_UPDATES) && strcmp(name + prefix, ej_op_update_name(*op)) == 0)
-            return true;
+        if (ej_op_is_update(*op) && strcmp(name + prefix, ej_op_update_name(*op)) == 0) return true;
     }
     return false;
 }

@@ -280,6 +280,15 @@ EJ_API void ej_build_assign(ej_builder *builder, ej_value place, ej_value value)
  * marked EJ_UPDATES. This is `+=`, and a reduction when a parallel loop shares the place. */
 EJ_API ej_value ej_build_update(ej_builder *builder, ej_op op, ej_value place, ej_value value);
 
+/* Atomically stores `value`, cast to the place's type, and gives the old value. Each component of a
+ * vector or matrix is exchanged by itself. */
+EJ_API ej_value ej_build_exchange(ej_builder *builder, ej_value place, ej_value value);
+
+/* Atomically stores `desired` if the place holds `expected`, and gives the old value either way.
+ * All three are scalar integers, and the last two are cast to the place's type. */
+EJ_API ej_value ej_build_cas(ej_builder *builder, ej_value place, ej_value expected,
+                             ej_value desired);
+
 /* Makes the launch fail with `status` (EJ_ERROR_ASSERTION or EJ_ERROR_ZERO_DIVISION) and `message`
  * if `condition` is zero. */
 EJ_API void ej_build_check(ej_builder *builder, ej_value condition, ej_status status,

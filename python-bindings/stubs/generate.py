@@ -102,7 +102,8 @@ def signatures(builtin: Any) -> Iterator[str]:
     name, operands = builtin.__name__, operands_of(builtin)
     parameters = inspect.signature(builtin).parameters
     if "ARRAYS" not in builtin.traits:
-        yield "(place: _T, value: _Constant, /) -> _T" if operands else "() -> int"
+        values = "".join(f"{operand}: _Constant, " for operand in operands[1:])
+        yield f"(place: _T, {values}/) -> _T" if operands else "() -> int"
         return
     if name == "sum":
         yield "(x: _Constant, /) -> Any"

@@ -128,6 +128,7 @@ def test_every_op_is_generated():
         if "EJ_UPDATES" in flags and f"atomic_{op.lower()}" not in spelt:
             missing.append(f"atomic {op}")
     assert missing == []
+    assert {"atomic_exchange", "atomic_cas"} <= spelt
 
 
 def test_every_kind_of_array_is_written():

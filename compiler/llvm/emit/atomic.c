@@ -23,7 +23,7 @@ static void fence(ej_emitter *e) {
 }
 
 /* For what has no instruction. */
-static LLVMValueRef update_by_exchange(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+static LLVMValueRef update_by_retrying(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                                        LLVMValueRef value) {
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef bits = LLVMIntTypeInContext(e->context, ej_dtype_bits(node->type));
@@ -49,6 +49,7 @@ static LLVMValueRef update_by_exchange(ej_emitter *e, const ej_node *node, LLVMV
 
 static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
     bool is_signed = ej_dtype_is_signed(dtype);
+    if (update == EJ_UPDATE_EXCHANGE) return LLVMAtomicRMWBinOpXchg;
     if (update == EJ_OP_ADD)
         return ej_dtype_is_float(dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
     if (update == EJ_OP_MIN) return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
@@ -59,39 +60,58 @@ static LLVMAtomicRMWBinOp instruction_for(ej_op update, ej_dtype dtype) {
 
 LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                             LLVMValueRef value) {
-    bool has_instruction = ej_dtype_is_float(node->type)
-                               ? e->target->is_gpu && node->update == EJ_OP_ADD
-                               : node->update != EJ_OP_MUL;
+    bool has_instruction =
+        ej_dtype_is_float(node->type)
+            ? node->update == EJ_UPDATE_EXCHANGE || (e->target->is_gpu && node->update == EJ_OP_ADD)
+            : node->update != EJ_OP_MUL;
     fence(e);
     LLVMValueRef old =
         has_instruction
             ? LLVMBuildAtomicRMWSyncScope(e->builder, instruction_for(node->update, node->type),
                                           pointer, value, ordering(e), scope(e))
-            : update_by_exchange(e, node, pointer, value);
+            : update_by_retrying(e, node, pointer, value);
     fence(e);
     return old;
 }
 
+/* Only a cas has an `expected` value. */
+static LLVMValueRef update_one_lane(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
+                                    LLVMValueRef expected, LLVMValueRef value) {
+    if (!expected) return ej_emit_update(e, node, pointer, value);
+    fence(e);
+    LLVMValueRef outcome = LLVMBuildAtomicCmpXchgSyncScope(e->builder, pointer, expected, value,
+                                                           ordering(e), ordering(e), scope(e));
+    fence(e);
+    return LLVMBuildExtractValue(e->builder, outcome, 0, "");
+}
+
 static LLVMValueRef update_each_lane(ej_emitter *e, const ej_node *node, const ej_address *address,
-                                     LLVMValueRef values) {
-    if (e->f.lanes == 1) return ej_emit_update(e, node, address->base, values);
+                                     LLVMValueRef expected, LLVMValueRef values) {
+    if (e->f.lanes == 1) return update_one_lane(e, node, address->base, expected, values);
     LLVMBuilderRef b = e->builder;
     LLVMTypeRef type = ej_emit_memory_type(e, node->type);
     LLVMValueRef pointers = ej_emit_spill(e, ej_emit_pointers(e, address)),
                  slots = ej_emit_spill(e, values);
+    if (expected) expected = ej_emit_spill(e, expected);
     ej_lane_loop loop = ej_emit_begin_lanes(e);
     LLVMValueRef pointer =
         ej_emit_get(e, LLVMBuildGEP2(b, e->ptr, pointers, &loop.lane, 1, ""), e->ptr);
+    if (expected)
+        expected = ej_emit_get(e, LLVMBuildGEP2(b, type, expected, &loop.lane, 1, ""), type);
     LLVMValueRef slot = LLVMBuildGEP2(b, type, slots, &loop.lane, 1, "");
-    ej_emit_set(e, slot, ej_emit_update(e, node, pointer, ej_emit_get(e, slot, type)));
+    ej_emit_set(e, slot, update_one_lane(e, node, pointer, expected, ej_emit_get(e, slot, type)));
     ej_emit_end_lanes(e, &loop);
     return ej_emit_get(e, slots, LLVMTypeOf(values));
 }
 
 LLVMValueRef ej_emit_each_update(ej_emitter *e, const ej_node *node) {
     ej_address address = ej_emit_address(e, node, ej_access_component(node));
+    LLVMValueRef expected = ej_access_is_cas(node)
+                                ? ej_emit_to_memory(e, ej_emit_wide(e, ej_cas_expected(node)))
+                                : NULL;
     LLVMValueRef values = ej_emit_to_memory(e, ej_emit_wide(e, ej_access_value(node)));
-    return ej_emit_from_memory(e, update_each_lane(e, node, &address, values), node->type);
+    return ej_emit_from_memory(e, update_each_lane(e, node, &address, expected, values),
+                               node->type);
 }
 
 static void update_once(ej_emitter *e, const ej_node *node) {

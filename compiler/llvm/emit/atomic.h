@@ -10,7 +10,7 @@ uint32_t ej_emit_atomics(ej_emitter *e, ej_node *const *nodes);
 /* An atomic instruction for each lane. Gives the old values. */
 LLVMValueRef ej_emit_each_update(ej_emitter *e, const ej_node *node);
 
-/* One atomic, on scalars as they are in memory. */
+/* One atomic other than a cas, on scalars as they are in memory. */
 LLVMValueRef ej_emit_update(ej_emitter *e, const ej_node *node, LLVMValueRef pointer,
                             LLVMValueRef value);
 

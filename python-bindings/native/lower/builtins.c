@@ -99,13 +99,18 @@ static PyObject *lower_write(ej_lowering *lw, const builtin *self, PyObject *con
     const ej_value *values = ej_unwrap_all(lw, items, count);
     if (!values) return NULL;
     ej_value old = EJ_NO_VALUE;
-    if (self->op == EJ_OP_STORE)
+    if (self->is_method) /* fill */
         ej_build_assign(lw->builder, values[0], values[1]);
+    else if (self->op == EJ_UPDATE_EXCHANGE)
+        old = ej_build_exchange(lw->builder, values[0], values[1]);
+    else if (self->op == EJ_UPDATE_CAS)
+        old = ej_build_cas(lw->builder, values[0], values[1], values[2]);
     else
         old = ej_build_update(lw->builder, self->op, values[0], values[1]);
-    if (!ej_built(lw) ||
-        !ej_warn_of_truncation(lw, ej_value_type(lw->builder, values[1]).dtype, values[0]))
-        return NULL;
+    if (!ej_built(lw)) return NULL;
+    for (Py_ssize_t i = 1; i < count; i++)
+        if (!ej_warn_of_truncation(lw, ej_value_type(lw->builder, values[i]).dtype, values[0]))
+            return NULL;
     return old ? ej_wrap(lw, old) : Py_None;
 }
 
@@ -578,6 +583,19 @@ bool ej_builtins_init(PyObject *module) {
           .keyword = "val",
           .takes_place = true,
           .is_method = true}},
+        {EJ_ATOMIC_PREFIX "exchange",
+         "(place, value, /)",
+         "Stores a value in a variable or element atomically, and gives its old value.",
+         {.lower = lower_write,
+          .op = EJ_UPDATE_EXCHANGE,
+          .least = 2,
+          .most = 2,
+          .takes_place = true}},
+        {EJ_ATOMIC_PREFIX "cas",
+         "(place, expected, desired, /)",
+         "Atomically stores `desired` in an integer that equals `expected`, and gives its old "
+         "value.",
+         {.lower = lower_write, .op = EJ_UPDATE_CAS, .least = 3, .most = 3, .takes_place = true}},
         {"get_shape",
          "(x, /)",
          "(n,) or (n, m).",

@@ -181,6 +181,9 @@ Test(builder, bad_ops_and_types_are_errors) {
     EXPECT_REFUSED("expected an arithmetic", ej_build_unary(b, EJ_OP_LOAD, one));
     EXPECT_REFUSED("takes 2 operands", ej_build_unary(b, EJ_OP_ADD, one));
     EXPECT_REFUSED("no atomic form", ej_build_update(b, EJ_OP_DIV, ej_build_var(b, one), one));
+    EXPECT_REFUSED("cannot be assigned", ej_build_exchange(b, one, one));
+    EXPECT_REFUSED("needs scalar integers",
+                   ej_build_cas(b, ej_build_var(b, one), ej_build_float(b, EJ_F32, 1), one));
     EXPECT_REFUSED("with a dtype", ej_build_cast(b, one, EJ_VOID));
     EXPECT_REFUSED("at least one component", ej_build_param(b, "v", ej_vector_type(EJ_F32, 0)));
     EXPECT_REFUSED("at most 4096", ej_build_param(b, "m", ej_matrix_type(EJ_F32, 65536, 65536)));

@@ -165,6 +165,15 @@ Test(passes, demote_atomics_rewrites_what_one_thread_reaches) {
            "ordered for i0 in 0..n { let t1 = i0 // 2; a[t1] = a[t1] + 1 }");
 }
 
+Test(passes, demote_atomics_rewrites_only_the_swaps_that_one_thread_reaches) {
+    expect(ej_pass_demote_atomics, "for i in 0..n { b[i] = atomic_exchange(a[i], 3) }",
+           "for i0 in 0..n { let t1 = a[i0]; a[i0] = 3; b[i0] = t1 }");
+    expect(ej_pass_demote_atomics, "atomic_cas(a[0], n, 3)",
+           "let t0 = a[0]; a[0] = select(t0 == n, 3, t0)");
+    expect_unchanged(ej_pass_demote_atomics, "for i0 in 0..n { atomic_exchange(a[0], i0) }");
+    expect_unchanged(ej_pass_demote_atomics, "for i0 in 0..n { atomic_cas(a[0], n, i0) }");
+}
+
 Test(passes, demote_atomics_keeps_scatters_and_reductions) {
     expect_unchanged(ej_pass_demote_atomics, "for i0 in 0..n { atomic_add(a[b[i0]], 1) }");
     expect_unchanged(ej_pass_demote_atomics,

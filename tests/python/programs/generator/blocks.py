@@ -90,6 +90,8 @@ def _assign(scope):
     if kind.dtype.is_float and may_round(scope, kind):
         atomics += ["add", "add", "sub", "mul"]
     atomic = dice.pick(*atomics)
+    if dice.chance(0.05):
+        return updates.observe_value(scope, updates.swap(scope, place, kind, value), kind)
     if dice.chance(0.15):
         return updates.observe_value(scope, f"ti.atomic_{atomic}({place}, {value})", kind)
     return [updates.atomic_statement(scope, atomic, place, value)]

@@ -351,6 +351,8 @@ def ordered_atomics(scope):
     atomics = updates.atomics_for(shared.kind, shared.array.content)
 
     def atomic():
+        if dice.chance(0.3):
+            return updates.swap(scope, shared.at(indices), shared.kind, shared.value())
         return f"ti.atomic_{dice.pick(*atomics)}({shared.at(indices)}, {shared.value()})"
 
     form = dice.weighted({"used": 5, "two kinds": 2, "watched": 2, "reset": 1})

@@ -50,6 +50,14 @@ def atomic_statement(scope, atomic, place, value):
     return f"ti.atomic_{atomic}({place}, {value})"
 
 
+def swap(scope, place, kind, value):
+    """An exchange or a cas, which often finds what it expects."""
+    if kind.shape or kind.dtype.is_float or scope.dice.chance(0.5):
+        return f"ti.atomic_exchange({place}, {value})"
+    seen = f"{place} & {expression(scope, kind, 0)}"
+    return f"ti.atomic_cas({place}, {scope.dice.pick(place, seen, seen)}, {value})"
+
+
 def combined(atomic, left, right):
     """What an atomic computes, as a plain expression."""
     if atomic in SYMBOLS:
@@ -196,6 +204,8 @@ def use_own_atomic(scope):
     array, place = places.own_element(scope, content)
     suffix, kind = places.part_of(scope, array.element)
     atomic, value = scope.dice.pick(*atomics_for(kind, content)), value_for(scope, kind, content, 0)
+    if scope.dice.chance(0.3):
+        return observe_value(scope, swap(scope, place + suffix, kind, value), kind)
     return observe_value(scope, f"ti.atomic_{atomic}({place}{suffix}, {value})", kind)
 
 
@@ -219,6 +229,14 @@ def draw_ticket(scope):
     element = places.element_at(scope, drawn, [next_slot(scope, name)], writes=True)
     lines = [f"{name} = ti.atomic_add({new_count(scope)}, 1)", f"{element} += {name} + 1"]
     return [f"if {test}:", *indented(lines)] if scope.dice.chance(0.6) else lines
+
+
+def claim_once(scope):
+    """Counts the claims that find a shared element unclaimed, whichever iterations make them."""
+    claims = places.new_array(scope, INTEGER, 1, Role(Use.RESERVED), Content.COUNT)
+    element = places.element_at(scope, claims, [places.computed_index(scope)], writes=True)
+    claim = scope.dice.pick(f"ti.atomic_exchange({element}, 7)", f"ti.atomic_cas({element}, 0, 7)")
+    return [f"if {claim} == 0:", *indented([f"{new_count(scope)} += 1"])]
 
 
 def print_value(scope):
@@ -317,6 +335,7 @@ def any_update(scope):
         accumulate_halves: is_seldom_run and 0.2,
         use_own_atomic: 1,
         draw_ticket: 0.5,
+        claim_once: 0.4,
         print_value: 0.1,
         walk_row: has_room and 3,
         fold_row: has_room and 3,

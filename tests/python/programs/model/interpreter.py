@@ -24,22 +24,24 @@ ATOMICS = {
     "atomic_xor": operator.xor,
     "atomic_min": elementwise(scalars.minimum),
     "atomic_max": elementwise(scalars.maximum),
+    "atomic_exchange": elementwise(lambda old, value: value),
+    "atomic_cas": lambda old, expected, desired: desired if old == expected else old,
 }
 
 
-def _updated(atomic, old, operand):
-    return ATOMICS[atomic](old, operand)
+def _updated(atomic, old, *operands):
+    return ATOMICS[atomic](old, *operands)
 
 
-def _update_item(atomic, container, key, operand):
+def _update_item(atomic, container, key, *operands):
     old = container[key]
-    container[key] = _updated(atomic, old, operand)
+    container[key] = _updated(atomic, old, *operands)
     return old
 
 
-def _update_member(atomic, struct, name, operand):
+def _update_member(atomic, struct, name, *operands):
     old = getattr(struct, name)
-    setattr(struct, name, _updated(atomic, old, operand))
+    setattr(struct, name, _updated(atomic, old, *operands))
     return old
 
 
@@ -62,13 +64,13 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "attr", None) not in ATOMICS:
             return node
-        atomic, (place, operand) = ast.Constant(node.func.attr), node.args
+        atomic, (place, *operands) = ast.Constant(node.func.attr), node.args
         if isinstance(place, ast.Subscript):
-            return _call(_update_item, atomic, place.value, place.slice, operand)
+            return _call(_update_item, atomic, place.value, place.slice, *operands)
         if isinstance(place, ast.Attribute):
-            return _call(_update_member, atomic, place.value, ast.Constant(place.attr), operand)
+            return _call(_update_member, atomic, place.value, ast.Constant(place.attr), *operands)
         variable = ast.Name(place.id, ast.Store())
-        new = ast.NamedExpr(variable, _call(_updated, atomic, place, operand))
+        new = ast.NamedExpr(variable, _call(_updated, atomic, place, *operands))
         return ast.Subscript(ast.Tuple([place, new], ast.Load()), ast.Constant(0), ast.Load())
 
     def visit_For(self, node):
