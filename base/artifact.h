@@ -48,6 +48,15 @@ static inline const char *ej_layout_name(ej_layout layout) {
     return (const char *[]){"compact", "with a last axis of 1", "large", "strided"}[layout];
 }
 
+/* The order of an array's axes in memory: four bits for each, from the slowest to the fastest. It
+ * is 0 if they lie in the order of its indices. So a matrix that is stored by columns has 0x01. */
+typedef uint64_t ej_axis_order;
+
+/* Which of the program's axes is at this place in memory. */
+static inline uint32_t ej_order_axis(ej_axis_order order, uint32_t place) {
+    return order ? (uint32_t)(order >> 4 * place & 15) : place;
+}
+
 /* How an array's memory relates to the others of its group: see ej_leaf. */
 typedef enum {
     EJ_OVERLAP_NONE, /* it is in no group */
@@ -73,6 +82,9 @@ typedef struct {
     bool is_planar;  /* for the compiler alone: strided, but aligned, and contiguous along the last
                         axis */
     uint32_t offset; /* of its slot; 0 if the code does not use it */
+    /* For the compiler alone. The IR and the slot have the axes in the order of memory, so to them
+     * an array with another order is an ordinary one. */
+    ej_axis_order order;
     /* Arrays that share memory with a written one are a group, which is named by its first leaf.
      * The code assumes that a written array shares none with any outside its group. */
     ej_overlap overlap;
@@ -172,9 +184,11 @@ static inline uint32_t ej_task_scatter_number(const ej_task *task, uint32_t leaf
 
 /* A place where the code can fail or warn, where a loop task is, or on CUDA where it prints. */
 typedef struct {
-    ej_status status;     /* EJ_OK for a loop or a print */
-    uint32_t location;    /* an index into the location table of the module that was compiled */
-    const char *message;  /* a format (see base/format.h), unless the status is EJ_ERROR_INDEX */
+    ej_status status;  /* EJ_OK for a loop or a print */
+    uint32_t location; /* an index into the location table of the module that was compiled */
+    /* A format (see base/format.h). For EJ_ERROR_INDEX it is empty, or else has the program's axis
+     * for each of the slot's, as letters from 'i' on. */
+    const char *message;
     uint32_t value_count; /* of the message */
     int32_t leaf;         /* the array that was indexed, or -1 for a vector or matrix */
     uint32_t axis;        /* of the array */

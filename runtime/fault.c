@@ -1,10 +1,17 @@
 #include "runtime/fault.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/diag.h"
 #include "base/format.h"
 #include "runtime/slot.h"
+
+/* The program's number for an axis of the slot. */
+static uint32_t named_axis(const ej_site *site, uint32_t place) {
+    if (place >= strlen(site->message)) return place;
+    return (uint32_t)(site->message[place] - 'i') % EJ_MAX_AXES;
+}
 
 static void describe_bounds(const ej_artifact *artifact, const ej_site *site,
                             const int32_t *extents, ej_bytes *out) {
@@ -14,8 +21,10 @@ static void describe_bounds(const ej_artifact *artifact, const ej_site *site,
     }
     const ej_leaf *leaf = &artifact->leaves.items[site->leaf];
     int64_t shape[EJ_MAX_AXES] = {0};
-    for (uint32_t axis = 0; axis < leaf->ndim; axis++) shape[axis] = extents[axis];
-    ej_bytes_format(out, "axis %u of `%s`, whose shape is ", site->axis, leaf->path);
+    for (uint32_t axis = 0; axis < leaf->ndim; axis++)
+        shape[named_axis(site, axis)] = extents[axis];
+    ej_bytes_format(out, "axis %u of `%s`, whose shape is ", named_axis(site, site->axis),
+                    leaf->path);
     ej_format_shape(out, shape, leaf->ndim);
 }
 

@@ -159,8 +159,10 @@ ej_value ej_build_extent(ej_builder *b, ej_value value, uint32_t axis) {
         return ej_build_fail(b, EJ_ERROR_TYPE, "there is no axis %u in an array with %u axes", axis,
                              array->axes);
     if (array->address[0]->op == EJ_OP_SHARED) return ej_build_int(b, EJ_I32, array->shape[axis]);
+    uint32_t place = 0;
+    while (ej_order_axis(ej_value_order(b, value), place) != axis) place++;
     return ej_value_of_node(b,
-                            ej_leaf_node(b->module, EJ_OP_EXTENT, array->address[0]->leaf, axis));
+                            ej_leaf_node(b->module, EJ_OP_EXTENT, array->address[0]->leaf, place));
 }
 
 /* Spreads `values` into exactly `wanted` index nodes. */
@@ -258,9 +260,11 @@ ej_value ej_build_index(ej_builder *b, ej_value base, const ej_value *indices, s
         ej_entry place = *entry;
         place.address = EJ_NEW(&b->arena, ej_node *, 1 + entry->axes);
         place.address[0] = entry->address[0];
-        const char *name = b->module->leaves.items[place.address[0]->leaf].path;
-        if (!gather_indices(b, indices, count, place.address + 1, entry->axes, name))
-            return EJ_NO_VALUE;
+        const ej_leaf *leaf = &b->module->leaves.items[place.address[0]->leaf];
+        ej_node *given[EJ_MAX_AXES] = {0};
+        if (!gather_indices(b, indices, count, given, entry->axes, leaf->path)) return EJ_NO_VALUE;
+        for (uint32_t axis = 0; axis < entry->axes; axis++)
+            place.address[1 + axis] = given[ej_order_axis(leaf->order, axis)];
         return whole_place(b, place);
     }
     if (entry->kind == EJ_VALUE_GROUP || !entry->type.rank)

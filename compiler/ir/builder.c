@@ -197,12 +197,19 @@ ej_value ej_build_array_param(ej_builder *b, const char *name, ej_type element, 
     return join_struct(b, name, ej_entry_add(b, array));
 }
 
-void ej_build_layout(ej_builder *b, ej_value array, ej_layout layout, bool is_planar) {
+void ej_build_layout(ej_builder *b, ej_value array, const ej_leaf *model) {
     const ej_entry *entry = ej_entry_get(b, array);
     if (!entry) return;
     ej_leaf *leaf = &b->module->leaves.items[entry->address[0]->leaf];
-    leaf->layout = layout;
-    leaf->is_planar = is_planar;
+    leaf->layout = model->layout;
+    leaf->is_planar = model->is_planar;
+    leaf->order = model->order;
+}
+
+ej_axis_order ej_value_order(const ej_builder *b, ej_value array) {
+    if (ej_value_kind_of(b, array) != EJ_VALUE_ARRAY) return 0;
+    const ej_node *storage = b->values.items[array]->address[0];
+    return storage->op == EJ_OP_ARRAY ? b->module->leaves.items[storage->leaf].order : 0;
 }
 
 void ej_build_struct_begin(ej_builder *b, const char *name) {

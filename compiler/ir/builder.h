@@ -49,8 +49,10 @@ void ej_build_stop_gradient(ej_builder *builder, ej_value array);
 ej_value ej_build_hint(ej_builder *builder, ej_hint hint, ej_value value, const ej_value *others,
                        size_t count);
 
-/* Says what layout an array parameter will have. Otherwise it is compact. */
-void ej_build_layout(ej_builder *builder, ej_value array, ej_layout layout, bool is_planar);
+/* Gives an array parameter the `layout`, `is_planar` and `order` of `model`. Otherwise it is
+ * compact. ej_build_index and ej_build_extent still take its axes as the program has them. */
+void ej_build_layout(ej_builder *builder, ej_value array, const ej_leaf *model);
+ej_axis_order ej_value_order(const ej_builder *builder, ej_value array);
 
 /* The listed components of a vector or matrix, in the shape of `shape`: a swizzle or a slice. Of a
  * place, it is a place. */

@@ -404,6 +404,7 @@ ej_hash ej_module_hash(const ej_module *module) {
         uint32_t kind[] = {leaf->is_array, leaf->ndim, leaf->layout, leaf->is_planar,
                            ej_leaf_sharing(leaf)};
         ej_bytes_append(&h.bytes, kind, sizeof kind);
+        if (leaf->order) ej_write_u64(&h.bytes, leaf->order);
     }
     EJ_EACH(result, module->results) ej_write_type(&h.bytes, *result);
     for (uint32_t i = 0; i < module->funcs.count; i++)

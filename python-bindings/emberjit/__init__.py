@@ -4,7 +4,7 @@ import enum as _enum
 import typing as _typing
 
 from emberjit import _element, _host, _identity, _lazy, _matrix, _native, _ndarray, cache, types
-from emberjit._annotations import Template, ref, template
+from emberjit._annotations import RuntimeTyped, Template, ref, template
 from emberjit._definition import data_oriented, func, kernel, pure, pyfunc, real_func
 from emberjit._errors import (
     ArgumentError,
@@ -23,6 +23,14 @@ from emberjit._errors import (
     KernelNameError,
     KernelSyntaxError,
     KernelTypeError,
+    QuadrantsAssertionError,
+    QuadrantsCompilationError,
+    QuadrantsIndexError,
+    QuadrantsNameError,
+    QuadrantsRuntimeError,
+    QuadrantsRuntimeTypeError,
+    QuadrantsSyntaxError,
+    QuadrantsTypeError,
     TaichiAssertionError,
     TaichiCompilationError,
     TaichiIndexError,
@@ -147,6 +155,7 @@ if _typing.TYPE_CHECKING:
         root,
     )
     from emberjit._struct import Struct, StructType, dataclass
+    from emberjit._tensor import Backend, MatrixTensor, Tensor, VectorTensor, tensor, wrap
     from emberjit.ad import stop_grad
 else:
     __getattr__ = _lazy.exports(
@@ -162,6 +171,7 @@ else:
             "_snode": "FieldsBuilder SNode axes rescale_index root i j k l ij ik il jk jl kl"
             " ijk ijl ikl jkl ijkl",
             "_struct": "Struct StructType dataclass",
+            "_tensor": "Backend MatrixTensor Tensor VectorTensor tensor wrap",
             "ad": "ad stop_grad",
             "algorithms": "algorithms",
             "linalg": "linalg",
@@ -175,30 +185,33 @@ else:
 
 __all__ = [
     "CRITICAL", "DEBUG", "ERROR", "FIELD_METADATA_CACHE_VALUE", "INFO", "TRACE", "WARN", "Arch",
-    "ArgumentError", "CallError", "CompilationError", "Field", "FieldsBuilder",
+    "ArgumentError", "Backend", "CallError", "CompilationError", "Field", "FieldsBuilder",
     "GsTaichiAssertionError", "GsTaichiCompilationError", "GsTaichiIndexError", "GsTaichiNameError",
     "GsTaichiRuntimeError", "GsTaichiRuntimeTypeError", "GsTaichiSyntaxError", "GsTaichiTypeError",
     "KernelAssertionError", "KernelIndexError", "KernelNameError", "KernelSyntaxError",
-    "KernelTypeError", "Layout", "Matrix", "MatrixField", "MatrixNdarray", "Ndarray", "SNode",
-    "ScalarField", "ScalarNdarray", "Struct", "StructField", "StructType", "TaichiAssertionError",
+    "KernelTypeError", "Layout", "Matrix", "MatrixField", "MatrixNdarray", "MatrixTensor",
+    "Ndarray", "QuadrantsAssertionError", "QuadrantsCompilationError", "QuadrantsIndexError",
+    "QuadrantsNameError", "QuadrantsRuntimeError", "QuadrantsRuntimeTypeError",
+    "QuadrantsSyntaxError", "QuadrantsTypeError", "RuntimeTyped", "SNode", "ScalarField",
+    "ScalarNdarray", "Struct", "StructField", "StructType", "TaichiAssertionError",
     "TaichiCompilationError", "TaichiIndexError", "TaichiNameError", "TaichiRuntimeError",
-    "TaichiRuntimeTypeError", "TaichiSyntaxError", "TaichiTypeError", "Template", "Vector",
-    "VectorNdarray", "abs", "acos", "ad", "algorithms", "amdgpu", "arm64", "asin",
-    "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min",
-    "atomic_cas", "atomic_exchange",
-    "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr",
-    "block_local", "cache", "cache_read_only", "cast", "ceil", "cfg", "cos", "cpu", "cuda",
-    "data_oriented", "dataclass", "eig", "eq", "exp", "extension", "f16", "f32", "f64", "field",
-    "float16", "float32", "float64", "floor", "frexp", "func", "get_addr", "global_thread_idx",
-    "gpu", "grouped", "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il",
-    "init", "int8", "int16", "int32", "int64", "is_extension_enabled", "is_logging_effective", "j",
-    "jk", "jkl", "jl", "k", "kernel", "kl", "l", "linalg", "log", "loop_config", "math", "max",
-    "metal", "min", "ndarray", "ndrange", "ne", "one", "pipeline", "polar_decompose", "pow",
-    "profiler", "pure", "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref",
-    "rescale_index", "reset", "root", "round", "rsqrt", "select", "set_logging_level", "simt",
-    "sin", "solve", "sqrt", "static", "static_assert", "static_print", "stop_grad", "svd",
-    "sym_eig", "sync", "tan", "tanh", "template", "tools", "types", "u1", "u8", "u16", "u32", "u64",
-    "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan", "x64", "x86_64", "zero",
+    "TaichiRuntimeTypeError", "TaichiSyntaxError", "TaichiTypeError", "Template", "Tensor",
+    "Vector", "VectorNdarray", "VectorTensor", "abs", "acos", "ad", "algorithms", "amdgpu", "arm64",
+    "asin", "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_cas", "atomic_exchange",
+    "atomic_max", "atomic_min", "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes",
+    "bit_cast", "bit_shr", "block_local", "cache", "cache_read_only", "cast", "ceil", "cfg", "cos",
+    "cpu", "cuda", "data_oriented", "dataclass", "eig", "eq", "exp", "extension", "f16", "f32",
+    "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "get_addr",
+    "global_thread_idx", "gpu", "grouped", "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl",
+    "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32", "int64", "is_extension_enabled",
+    "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel", "kl", "l", "linalg", "log",
+    "loop_config", "math", "max", "metal", "min", "ndarray", "ndrange", "ne", "one", "pipeline",
+    "polar_decompose", "pow", "profiler", "pure", "pyfunc", "randn", "random", "raw_div", "raw_mod",
+    "real_func", "ref", "rescale_index", "reset", "root", "round", "rsqrt", "select",
+    "set_logging_level", "simt", "sin", "solve", "sqrt", "static", "static_assert", "static_print",
+    "stop_grad", "svd", "sym_eig", "sync", "tan", "tanh", "template", "tensor", "tools", "types",
+    "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan",
+    "wrap", "x64", "x86_64", "zero",
 ]  # fmt: skip
 __all__ += ["perf_dispatch"]
 

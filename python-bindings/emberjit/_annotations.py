@@ -3,10 +3,21 @@
 import __future__
 
 import dataclasses
+import enum
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
+from types import CodeType, FrameType, NoneType, UnionType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Final,
+    Literal,
+    NamedTuple,
+    TypeAlias,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from emberjit import _native
 
@@ -15,7 +26,16 @@ _CO_OPTIMIZED = 0x01
 RESULT_KINDS = _native.VALUE, _native.TUPLE, _native.RECORD
 
 
-class template:
+class _CanBeOptional:
+    """Lets an annotation that is no class be written `annotation | None`."""
+
+    def __or__(self, other: Any) -> Any:
+        return Union[self, other]  # noqa: UP007
+
+    __ror__ = __or__
+
+
+class template(_CanBeOptional):
     """Annotates a parameter whose value is known at compile time, or passed by reference."""
 
 
@@ -23,6 +43,15 @@ if TYPE_CHECKING:
     Template: TypeAlias = Any
 else:
     Template = template
+
+
+class RuntimeTyped:
+    """Annotates a parameter that takes any dataclass. Its members have the types that the
+    argument's class gives them."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 def ref(dtype: Any) -> template:
@@ -47,7 +76,7 @@ class OpenShape(NamedTuple):
     dtype: Any
 
 
-class NDArray:
+class NDArray(_CanBeOptional):
     """Annotates an array parameter. Whatever is left out is taken from the argument."""
 
     def __init__(
@@ -102,6 +131,8 @@ class Parameter(NamedTuple):
     members: tuple["Parameter", ...] = ()
     clamps: bool = False
     is_constant: bool = False
+    takes_field: bool = False
+    takes_none: bool = False
     members_identity: str = ""
 
     def identity(self) -> str:
@@ -136,9 +167,13 @@ def enclosing_locals(code: CodeType, text_of: Callable[[CodeType], str]) -> dict
 
 
 _DESCRIPTION = "__emberjit_description__"  # where a dataclass keeps its own
+_CONSTANT_TYPES = bool, int, float, str
 
 
-def _describe_dataclass(cls: type, depth: int) -> Parameter:
+def describe_dataclass(cls: type, depth: int = 0) -> Parameter:
+    known: Parameter | None = vars(cls).get(_DESCRIPTION)
+    if known is not None:
+        return known
     if depth > MOST_DEPTH:
         raise TypeError(f"dataclasses can nest at most {MOST_DEPTH} deep")
     members = []
@@ -148,7 +183,35 @@ def _describe_dataclass(cls: type, depth: int) -> Parameter:
         members.append(
             describe(field.name, field.type, vars(module) if module else {}, {}, depth + 1)
         )
-    return _group("", _native.STRUCT, f"a {cls.__name__}", cls, members)
+    described = _group("", _native.STRUCT, f"a {cls.__name__}", cls, members)
+    setattr(cls, _DESCRIPTION, described)
+    cls.__emberjit_members__ = described.members_identity  # type: ignore[attr-defined]
+    return described
+
+
+def _describe_constant(name: str, annotation: Any) -> Parameter:
+    """`Final[T]` is a template, which is checked if T is a number, a string or an enum."""
+    (kind,) = get_args(annotation) or (None,)
+    if kind in _CONSTANT_TYPES or (isinstance(kind, type) and issubclass(kind, enum.Enum)):
+        return Parameter(name, _native.TEMPLATE, f"a constant {kind.__name__}", kind)
+    return Parameter(name, _native.TEMPLATE, "a template")
+
+
+def _describe_choice(name: str, choices: list[Parameter], takes_none: bool) -> Parameter:
+    """A union of arrays, fields and None. Any other is as good as no annotation."""
+    first, *rest = choices
+    if not rest and first.kind == _native.ARRAY:
+        key = first.key if first.takes_none else f"{first.key}, or None"
+        return first._replace(key=key, takes_none=takes_none)
+    if any(choice.takes_field for choice in choices):
+        return _ANY_TENSOR._replace(name=name)
+    is_template = not rest and first.kind == _native.TEMPLATE
+    return first if is_template else Parameter(name, _native.UNANNOTATED, "anything")
+
+
+_ANY_TENSOR = Parameter(
+    "", _native.ARRAY, "a tensor, a field, an array or None", takes_field=True, takes_none=True
+)
 
 
 def describe(
@@ -166,9 +229,21 @@ def describe(
     if annotation is None:
         return Parameter(name, _native.UNANNOTATED, "anything")
     if isinstance(annotation, type) and hasattr(annotation, "__dataclass_fields__"):
-        if _DESCRIPTION not in vars(annotation):
-            setattr(annotation, _DESCRIPTION, _describe_dataclass(annotation, depth))
-        return Parameter(name, *getattr(annotation, _DESCRIPTION)[1:])
+        return describe_dataclass(annotation, depth)._replace(name=name)
+    if annotation is RuntimeTyped:
+        return Parameter(name, _native.STRUCT, "a dataclass")
+    if annotation is Final or get_origin(annotation) is Final:
+        return _describe_constant(name, annotation)
+    if get_origin(annotation) in (Union, UnionType):
+        kinds = get_args(annotation)
+        choices = [
+            describe(name, kind, global_names, local_names, depth)
+            for kind in kinds
+            if kind is not NoneType
+        ]
+        return _describe_choice(name, choices, NoneType in kinds)
+    if isinstance(annotation, type) and issubclass(annotation, _native.TensorBase):
+        return _ANY_TENSOR._replace(name=name)
     if isinstance(annotation, type) and issubclass(annotation, NDArray | _native.Storage):
         annotation = NDArray()
     if isinstance(annotation, NDArray):

@@ -37,12 +37,12 @@ class KernelIndexError(IndexError, KernelAssertionError):
     """An index is out of range, or there is not one for each axis."""
 
 
-# gstaichi's and Taichi's names. Their run-time and index errors are Python's own here.
-GsTaichiCompilationError = TaichiCompilationError = CompilationError
-GsTaichiSyntaxError = TaichiSyntaxError = KernelSyntaxError
-GsTaichiTypeError = TaichiTypeError = KernelTypeError
-GsTaichiNameError = TaichiNameError = KernelNameError
-GsTaichiRuntimeTypeError = TaichiRuntimeTypeError = ArgumentError
-GsTaichiAssertionError = TaichiAssertionError = KernelAssertionError
-GsTaichiRuntimeError = TaichiRuntimeError = RuntimeError
-GsTaichiIndexError = TaichiIndexError = IndexError
+# gstaichi's, Taichi's and Quadrants' names. Their run-time and index errors are Python's own here.
+GsTaichiCompilationError = TaichiCompilationError = QuadrantsCompilationError = CompilationError
+GsTaichiSyntaxError = TaichiSyntaxError = QuadrantsSyntaxError = KernelSyntaxError
+GsTaichiTypeError = TaichiTypeError = QuadrantsTypeError = KernelTypeError
+GsTaichiNameError = TaichiNameError = QuadrantsNameError = KernelNameError
+GsTaichiRuntimeTypeError = TaichiRuntimeTypeError = QuadrantsRuntimeTypeError = ArgumentError
+GsTaichiAssertionError = TaichiAssertionError = QuadrantsAssertionError = KernelAssertionError
+GsTaichiRuntimeError = TaichiRuntimeError = QuadrantsRuntimeError = RuntimeError
+GsTaichiIndexError = TaichiIndexError = QuadrantsIndexError = IndexError

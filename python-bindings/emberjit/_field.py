@@ -1,18 +1,19 @@
 """Fields: arrays with a constant shape, which kernels may capture.
 
-The extension reads `_storage`, `_mapping`, `_members` and `_type`. Those, and whatever else a
+The extension reads `_storage`, `_origin`, `_members` and `_type`. Those, and whatever else a
 kernel may read at each launch, are plain attributes. It calls `fill_in_kernel` for any array.
 """
 
 import contextlib
 import enum
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import numpy as np
 
-from emberjit import _native, _observer
+from emberjit import _native, _observer, _session
 from emberjit._annotations import Template
 from emberjit._convert import as_array
 from emberjit._definition import func, with_host
@@ -27,6 +28,7 @@ from emberjit._ndarray import (
     is_real,
     read,
     require_real,
+    unwrapped,
     write,
 )
 from emberjit._snode import Leaf, SNode, axes, root
@@ -73,7 +75,7 @@ class Field(_native.FieldBase):
     def __init__(self, name: str, derivatives: Mapping[str, Any]) -> None:
         self._name, self._derivatives = name, derivatives
         self._storage: Storage | None = None
-        self._mapping: tuple[tuple[int, int], ...] | None = None
+        self._origin: tuple[int, ...] | None = None  # its first index, unless that is all zeros
         self._owner: ref[Field] | None = None  # the struct field that this is a member of
         self.shape: tuple[int, ...] | None = None
         self.snode: SNode | None = None
@@ -131,6 +133,7 @@ class DenseField(Field, Viewable):
         )
         self._element, self._is_soa = element, is_soa
         self._offsets: tuple[int, ...] = ()
+        self._first_value: Any = None  # what it is filled with when it is placed
         self.dtype = element.dtype
         if element.ndim:
             self.n, self.m, self.ndim = element.n, element.m, element.ndim
@@ -138,11 +141,12 @@ class DenseField(Field, Viewable):
     def _place(self, level: SNode, offsets: tuple[int, ...]) -> None:
         if self._storage is not None:
             raise RuntimeError(f"{self!r} is already placed")
-        order = level._physical_axes()
-        self._storage = Storage(self._element, [level.shape[a] for a in order], self._is_soa)
-        self._offsets = offsets
-        if any(offsets) or order != sorted(order):
-            self._mapping = tuple((axis, offsets[axis]) for axis in order)
+        self._storage = Storage(self._element, level.shape, self._is_soa, level._physical_axes())
+        self._offsets, self._origin = offsets, offsets if any(offsets) else None
+        if self._first_value is not None:
+            self._storage.fill(self._first_value)
+        for hook in _session.field_hooks:
+            hook()
         self._settle(Leaf(level, self))
         if self._derivatives:
             primals[id(self._storage)] = self
@@ -157,7 +161,12 @@ class DenseField(Field, Viewable):
     def _is_live(self) -> bool:
         return self._storage is not None and self._storage.shape is not None
 
-    def _live(self) -> Storage:
+    @property
+    def layout(self) -> tuple[int, ...] | None:
+        """The axes from the slowest in memory to the fastest, or None if they are in order."""
+        return None if self._storage is None else self._storage.layout
+
+    def _memory(self) -> Storage:
         """The storage, for Python. The cache could not follow what lowering read from it."""
         if _native.in_kernel():
             raise KernelSyntaxError(f"Python code cannot use {self!r} while a kernel compiles")
@@ -165,12 +174,8 @@ class DenseField(Field, Viewable):
             raise self._unplaced()
         if not self._is_live():
             raise RuntimeError(f"{self!r} was freed by ti.reset(), ti.init() or destroy()")
+        _native.run_deferred()
         return self._storage
-
-    def _memory(self) -> Storage:
-        if self._mapping is None:
-            return self._live()
-        return self._live()._permuted([axis for axis, _ in self._mapping])
 
     def _locate(self, key: Any) -> Any:
         """Turns indices into those of the storage, which checks them if they are the same."""
@@ -178,22 +183,22 @@ class DenseField(Field, Viewable):
         if len(index) != len(shape):
             needs = "an index per axis" if shape else "the index None"
             raise KernelIndexError(f"{self!r} needs {needs}, but got {index}")
-        if self._mapping is None:
+        if self._origin is None:
             return index
         if not all(0 <= i - o < n for i, o, n in zip(index, self._offsets, shape, strict=True)):
             raise KernelIndexError(
                 f"{index} is out of bounds for {self!r} and offset {self._offsets}"
             )
-        return [index[axis] - offset for axis, offset in self._mapping]
+        return [i - o for i, o in zip(index, self._origin, strict=True)]
 
     def __getitem__(self, key: Any) -> Any:
-        return self._live()[self._locate(key)]
+        return self._memory()[self._locate(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._live()[self._locate(key)] = value
+        self._memory()[self._locate(key)] = value
 
     def _fill(self, value: Any) -> None:
-        self._live().fill(value)
+        self._memory().fill(value)
 
     @with_host(_fill)
     @func
@@ -203,7 +208,7 @@ class DenseField(Field, Viewable):
 
     def copy_from(self, other: Field) -> None:
         """Copies in another field of the same shape, converting its type. Offsets may differ."""
-        if not isinstance(other, DenseField):
+        if not isinstance(other := unwrapped(other), DenseField):
             raise ArgumentError(f"expected a field like {self!r}, but got {type(other).__name__}")
         self._take(other._memory())
 
@@ -231,18 +236,20 @@ class MatrixField(DenseField):
         """One component of every element, as a field over the same memory."""
         if not (0 <= row < self.n and 0 <= column < self.m):
             raise KernelIndexError(f"{self!r} has no component ({row}, {column})")
-        storage = self._live()._component(row * self.m + column)
+        storage = self._memory()._component(row * self.m + column)
         part = ScalarField(storage.element_type, self._name, is_soa=False, is_primal=False)
-        part._storage, part._mapping, part._offsets = storage, self._mapping, self._offsets
+        part._storage, part._origin, part._offsets = storage, self._origin, self._offsets
         part.snode, part.shape = self.snode, self.shape
         for kind, derivative in self._derivatives.items():
             if derivative._is_live():
                 setattr(part, kind, derivative.get_scalar_field(row, column))
         return part
 
-    def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> Array:  # type: ignore[override]
-        """A copy. An element with one column has one axis, or two with `keep_dims`."""
-        values: Array = self._shaped(super().to_numpy(dtype), keep_dims)
+    def to_numpy(  # type: ignore[override]
+        self, keep_dims: bool = False, dtype: Any = None, *, copy: bool | None = True
+    ) -> Array:
+        """Its values. An element with one column has one axis, or two with `keep_dims`."""
+        values: Array = self._shaped(super().to_numpy(dtype, copy=copy), keep_dims)
         return values
 
     def _shaped(self, values: Any, keep_dims: bool) -> Any:
@@ -255,8 +262,10 @@ class MatrixField(DenseField):
         else:
             self.from_numpy(read(source))
 
-    def to_torch(self, device: Any = None, keep_dims: bool = False) -> Any:
-        return self._shaped(super().to_torch(device), keep_dims)
+    def to_torch(
+        self, device: Any = None, keep_dims: bool = False, *, copy: bool | None = True
+    ) -> Any:
+        return self._shaped(super().to_torch(device, copy=copy), keep_dims)
 
     def from_numpy(self, values: Any) -> None:
         """Copies in an array. An element with one column may come as a vector, column or row."""
@@ -343,16 +352,24 @@ class StructField(Field):
         for member, source in self._pair(getattr(other, "_members", None)):
             member.copy_from(source)
 
-    def to_numpy(self) -> dict[str, Any]:
-        """A copy of each member, by name."""
-        return {key: member.to_numpy() for key, member in self._members.items()}
+    def has_grad(self) -> bool:
+        """Whether the `grad` of some member has memory."""
+        return any(leaf.has_grad() for leaf in self._leaves)
+
+    def has_dual(self) -> bool:
+        """Whether the `dual` of some member has memory."""
+        return any(leaf.has_dual() for leaf in self._leaves)
+
+    def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:
+        """The values of each member, by name."""
+        return {key: member.to_numpy(copy=copy) for key, member in self._members.items()}
 
     def from_numpy(self, arrays: Mapping[str, Any]) -> None:
         for member, source in self._pair(arrays):
             member.from_numpy(source)
 
-    def to_torch(self, device: Any = None) -> dict[str, Any]:
-        return {key: member.to_torch(device) for key, member in self._members.items()}
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
+        return {key: member.to_torch(device, copy=copy) for key, member in self._members.items()}
 
     def from_torch(self, tensors: Mapping[str, Any]) -> None:
         for member, source in self._pair(tensors):
@@ -378,6 +395,14 @@ def _declare(dtype: Any, name: str, is_soa: bool) -> DenseField | StructField:
     if given.ndim:
         return MatrixField(_native.shaped_type(component, *given.get_shape()), name, is_soa)
     return ScalarField(component, name, False)
+
+
+def _set_first_value(made: DenseField | StructField, value: Any) -> None:
+    if isinstance(made, DenseField):
+        made._first_value = deepcopy(value)
+        return
+    for key, member in made._members.items():
+        _set_first_value(member, value[key] if isinstance(value, Struct) else value)
 
 
 # Fields that the user will place, with the derivatives that were asked for.
@@ -421,8 +446,10 @@ def field(
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
+    *,
+    fill: Any = None,
 ) -> Any:
-    """Makes a zero-filled field of scalars, vectors, matrices or structs.
+    """Makes a field of scalars, vectors, matrices or structs, which holds zeros or `fill`.
 
     Without `shape` it has no memory until it is placed. `order` names the axes from the slowest in
     memory to the fastest, as in "ji". Indices start at `offset`. `needs_grad` and `needs_dual`
@@ -431,6 +458,7 @@ def field(
     if _native.in_kernel():
         raise KernelSyntaxError("a field cannot be made in a kernel")
     made = _declare(dtype, name, Layout(layout) is Layout.SOA)
+    _set_first_value(made, fill)
     wanted = [k for k, needs in zip(DERIVATIVES, (needs_grad, needs_dual), strict=True) if needs]
     for leaf in _leaves(made) if wanted else ():
         require_real(leaf._element)

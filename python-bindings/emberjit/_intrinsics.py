@@ -54,8 +54,7 @@ def get_addr(field: Any, indices: Any) -> Any:
     index = list(indices) if len(field.shape) != 1 or has_components(indices) else [indices]
     if len(index) != len(field.shape):
         raise TypeError(f"{field!r} needs an index per axis, but got {len(index)}")
-    mapping = field._mapping or [(axis, 0) for axis in range(len(index))]
     address = _native.i64(start)
-    for (axis, offset), stride in zip(mapping, strides):
-        address += _native.cast(index[axis] - offset, _native.i64) * _native.i64(stride)
+    for position, offset, stride in zip(index, field._offsets, strides):
+        address += _native.cast(position - offset, _native.i64) * _native.i64(stride)
     return _native.cast(address, _native.u64)

@@ -31,14 +31,26 @@ def _box(bounds: tuple[tuple[int, int], ...]) -> Iterator[tuple[int, ...]]:
 
 
 class ndrange:
-    """The indices of a box, the last varying fastest. Each axis is an end or (begin, end)."""
+    """The indices of a box, the last varying fastest. Each axis is an end or (begin, end).
 
-    def __init__(self, *bounds: Any) -> None:
+    `axes` nests the axes in another order, outermost first. The indices keep their own order.
+    """
+
+    def __init__(self, *bounds: Any, axes: Any = None) -> None:
         self.bounds = tuple(map(_pair, bounds))
+        try:
+            self.axes = _native.axis_order(axes, len(bounds))
+        except ValueError as error:
+            raise KernelSyntaxError(f"ti.ndrange: {error}") from None
+        except TypeError as error:
+            raise KernelTypeError(f"`axes` needs integers known at compile time: {error}") from None
 
     def __iter__(self) -> Iterator[Any]:
         if not all(isinstance(end, int | np.integer) for pair in self.bounds for end in pair):
             raise KernelTypeError(f"expected integers known at compile time, but got {self.bounds}")
+        if (axes := self.axes) is not None:
+            nested = _box(tuple(self.bounds[axis] for axis in axes))
+            return (tuple(index[axes.index(axis)] for axis in sorted(axes)) for index in nested)
         indices = _box(self.bounds)
         return indices if len(self.bounds) != 1 else (i for (i,) in indices)
 
@@ -61,14 +73,16 @@ def loop_config(
     serialize: bool = False,
     parallelize: int | None = None,
     block_dim_adaptive: bool = True,
+    name: str | None = None,
 ) -> None:
     """Configures the next loop. `serialize=True` or `parallelize=1` runs it in ascending order.
 
     A greater `parallelize` says that the order does not matter, so that it uses every thread even
     if it is short or its iterations depend on each other. On CUDA, its blocks have exactly
-    `block_dim` threads.
+    `block_dim` threads. `ti.profiler.print_loop_report` shows its `name`.
     """
-    _native.configure_next_loop(serialize or parallelize == 1, block_dim, parallelize is not None)
+    is_ordered = serialize or parallelize == 1
+    _native.configure_next_loop(is_ordered, block_dim, parallelize is not None, name)
 
 
 def static_assert(condition: object, message: str = "static assertion failed") -> None:

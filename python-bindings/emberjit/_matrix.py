@@ -217,17 +217,14 @@ class Matrix:
         return cls.rows(columns).transpose()
 
     @classmethod
-    def ndarray(
-        cls,
-        n: int,
-        m: int,
-        dtype: Any,
-        shape: Any,
-        needs_grad: bool = False,
-        needs_dual: bool = False,
-    ) -> Ndarray:
-        """An ndarray of n by m matrices."""
-        return ndarray(_native.shaped_type(dtype, n, m), shape, needs_grad, needs_dual)
+    def ndarray(cls, n: int, m: int, dtype: Any, *options: Any, **named: Any) -> Ndarray:
+        """An ndarray of n by m matrices. The options are those of `ti.ndarray`."""
+        return ndarray(_native.shaped_type(dtype, n, m), *options, **named)
+
+    @classmethod
+    def tensor(cls, n: int, m: int, dtype: Any, *options: Any, **named: Any) -> Any:
+        """A tensor of n by m matrices. The options are those of `ti.tensor`."""
+        return _native.shaped_type(dtype, n, m).tensor(*options, **named)
 
     @classmethod
     def field(cls, n: int, m: int, dtype: Any, *options: Any, **named: Any) -> Any:
@@ -422,11 +419,14 @@ class Vector(Matrix):
     __slots__ = ()
 
     @classmethod
-    def ndarray(  # type: ignore[override]
-        cls, n: int, dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool = False
-    ) -> Ndarray:
-        """An ndarray of vectors of length n."""
-        return ndarray(_native.shaped_type(dtype, n), shape, needs_grad, needs_dual)
+    def ndarray(cls, n: int, dtype: Any, *options: Any, **named: Any) -> Ndarray:  # type: ignore[override]
+        """An ndarray of vectors of length n. The options are those of `ti.ndarray`."""
+        return ndarray(_native.shaped_type(dtype, n), *options, **named)
+
+    @classmethod
+    def tensor(cls, n: int, dtype: Any, *options: Any, **named: Any) -> Any:  # type: ignore[override]
+        """A tensor of vectors of length n. The options are those of `ti.tensor`."""
+        return _native.shaped_type(dtype, n).tensor(*options, **named)
 
     @classmethod
     def field(cls, n: int, dtype: Any, *options: Any, **named: Any) -> Any:  # type: ignore[override]

@@ -35,10 +35,29 @@ class Viewable:
     _memory: Callable[[], _native.Storage]  # with its axes in the user's order
     _is_live: Callable[[], bool]
 
-    def to_numpy(self, dtype: Any = None) -> Array:
-        """A copy, with the element's axes last."""
-        copied = read(self._memory())
-        return copied if dtype is None else as_stored(copied, _native.numpy_type(dtype))
+    def has_grad(self) -> bool:
+        """Whether its `grad` has memory."""
+        return _has_memory(getattr(self, "grad", None))
+
+    def has_dual(self) -> bool:
+        """Whether its `dual` has memory."""
+        return _has_memory(getattr(self, "dual", None))
+
+    def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> Array:
+        """Its values, with the element's axes last.
+
+        `copy=False` gives a view of the same memory, or raises. None gives a view if it can.
+        """
+        memory = self._memory()
+        kind = None if dtype is None else _native.numpy_type(dtype)
+        if not copy:
+            is_converted = kind is not None and kind != memory._form()[1]
+            if _gives_view(copy, "is on a GPU" if memory._on_device else None) and _gives_view(
+                copy, f"does not hold {kind}" if is_converted else None
+            ):
+                return memory._view()
+        copied = read(memory)
+        return copied if dtype is None else as_stored(copied, kind)
 
     def from_numpy(self, values: Any) -> None:
         """Copies in an array of the same shape, converting its type. Each value must fit."""
@@ -50,9 +69,18 @@ class Viewable:
             )
         write(self._memory(), array)
 
-    def to_torch(self, device: Any = None) -> Any:
-        """A copy as a PyTorch tensor, by default on the CPU."""
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
+        """Its values as a PyTorch tensor. `copy` is as for `to_numpy`.
+
+        Unless `device` is given, a copy is on the CPU and a view is where the array is.
+        """
         torch = import_torch()
+        if not copy:
+            view = torch.from_dlpack(self)
+            wanted = view.device if device is None else torch.device(device)
+            is_here = wanted.type == view.device.type and wanted.index in (None, view.device.index)
+            if _gives_view(copy, None if is_here else f"is not on {wanted}"):
+                return view
         if self._memory()._on_device and torch.device(device or "cpu").type == "cuda":
             return torch.from_dlpack(self).to(
                 device, copy=True, memory_format=torch.contiguous_format
@@ -71,9 +99,10 @@ class Viewable:
         else:
             view.copy_(tensor)
 
-    def to_dlpack(self) -> Any:
-        """A DLPack capsule over the same memory."""
-        return self.__dlpack__(stream=_native.stream(None) if self._memory()._on_device else None)
+    def to_dlpack(self, versioned: bool = False) -> Any:
+        """A DLPack capsule over the same memory. A versioned one is of DLPack 1."""
+        stream = _native.stream(None) if self._memory()._on_device else None
+        return self.__dlpack__(stream=stream, **({"max_version": (1, 0)} if versioned else {}))
 
     def __dlpack__(self, **options: Any) -> Any:
         memory = self._memory()
@@ -146,6 +175,21 @@ class Viewable:
         if memory._on_device and copy is not False:
             return np.asarray(read(memory), dtype)
         return to_array(memory._view(), dtype, copy)
+
+
+def _has_memory(array: Any) -> bool:
+    return array is not None and array.shape is not None
+
+
+def _gives_view(copy: bool | None, obstacle: str | None) -> bool:
+    if obstacle and copy is not None:
+        raise ValueError(f"copy=False asks for a view, but the array {obstacle}")
+    return not obstacle
+
+
+def unwrapped(array: Any) -> Any:
+    """The field or the ndarray of a `ti.Tensor`; any other object as it is."""
+    return array._wrapped if isinstance(array, _native.TensorBase) else array
 
 
 def to_array(view: Array, dtype: Any, copy: bool | None) -> Array:
@@ -252,7 +296,7 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
 
     def copy_from(self, other: "Ndarray") -> None:
         """Copies in another ndarray of the same shape, converting its type."""
-        if not isinstance(other, Ndarray):
+        if not isinstance(other := unwrapped(other), Ndarray):
             raise ArgumentError(f"expected an ndarray, but got {type(other).__name__}")
         write(self, other)
 
@@ -261,14 +305,15 @@ class Ndarray(_native.Storage, Viewable, Generic[Element, Axes]):
 
     def __deepcopy__(self, memo: object = None) -> Self:
         self._form()  # raises after a reset
-        copied = type(self)(self.element_type, self.shape)
+        copied = type(self)(self.element_type, self.shape, layout=self.layout)
         copied.copy_from(self)
         vars(copied).update({kind: x.__deepcopy__() for kind, x in self._derivatives().items()})
         return copied
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy is made where the process that loads it runs kernels."""
-        return _restore, (self.element_type, self.shape, self.to_numpy()), self._derivatives()
+        state = self.element_type, self.shape, self.to_numpy(), self.layout
+        return _restore, state, self._derivatives()
 
     def __iter__(self) -> Any:
         raise TypeError("an ndarray cannot be iterated over in Python; use to_numpy()")
@@ -313,25 +358,39 @@ class MatrixNdarray(Ndarray):
 _CLASSES = ScalarNdarray, VectorNdarray, MatrixNdarray
 
 
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool = False) -> Ndarray:
-    """Allocates zeros. `dtype` is a scalar, vector or matrix type, and `shape` an int or a tuple.
+def ndarray(
+    dtype: Any,
+    shape: Any,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    *,
+    layout: Any = None,
+    fill: Any = None,
+) -> Ndarray:
+    """Allocates zeros, or `fill`. `dtype` is a scalar, vector or matrix type, and `shape` an int or
+    a tuple.
 
-    With `needs_grad`, its `grad` is a second ndarray of the same type and shape, and likewise
-    its `dual` with `needs_dual`.
+    With `needs_grad`, its `grad` is a second ndarray of zeros with the same form, and likewise its
+    `dual` with `needs_dual`. `layout` lists the axes from the slowest in memory to the fastest.
     """
     element = _native.as_type(dtype)
     if element is None:
         raise ArgumentError(f"an ndarray holds scalars, vectors or matrices, but got {dtype!r}")
-    array = _CLASSES[element.ndim](element, as_shape(shape))
+    array = _CLASSES[element.ndim](element, as_shape(shape), layout=layout)
+    if fill is not None:
+        array.fill(fill)
     for kind in ["grad"] * bool(needs_grad) + ["dual"] * bool(needs_dual):
         require_real(element)
-        setattr(array, kind, ndarray(element, array.shape))
+        setattr(array, kind, ndarray(element, array.shape, layout=array.layout))
     if needs_grad:
         _native.note_gradient()
     return array
 
 
-def _restore(element: _native.Type, shape: tuple[int, ...], values: Array) -> Ndarray:
-    array = _CLASSES[element.ndim](element, shape)  # which, as an operation's result, may be empty
+def _restore(
+    element: _native.Type, shape: tuple[int, ...], values: Array, layout: Any = None
+) -> Ndarray:
+    # As an operation's result, it may be empty.
+    array = _CLASSES[element.ndim](element, shape, layout=layout)
     array.from_numpy(values)
     return array

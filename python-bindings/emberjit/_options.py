@@ -15,28 +15,33 @@ _ON = """
     make_block_local make_cpu_multithreading_loop make_mesh_block_local make_thread_local
     mesh_localize_to_end_mapping optimize_mesh_reordered_mapping print_ir_dbg_info
     quant_opt_atomic_demotion quant_opt_store_fusion real_matrix_scalarize
-    simplify_after_lower_access simplify_before_lower_access src_ll_cache use_llvm verbose
+    simplify_after_lower_access simplify_before_lower_access src_keyed_cache src_ll_cache
+    use_llvm verbose
 """
 _OFF = """
     ad_stack_experimental_enabled experimental_auto_mesh_local flatten_if force_scalarize_matrix
     gdb_trigger half2_vectorization mesh_localize_all_attr_mappings
     mesh_localize_from_end_mapping move_loop_invariant_outside_if print_accessor_ir
-    print_kernel_amdgcn
+    external_metal_command_queue_is_torch_queue print_kernel_amdgcn
     print_non_pure print_preprocessed_ir print_struct_llvm_ir raise_on_templated_floats timeline
     verbose_kernel_launches
 """
 
-# Switches of gstaichi's compiler. A program may set and read them, and they change nothing.
+# Switches of the peers' compilers. A program may set and read them, and they change nothing.
 INERT: dict[str, Any] = {
     **dict.fromkeys(_ON.split(), True),
     **dict.fromkeys(_OFF.split(), False),
     "ad_stack_size": 0,
+    "ad_stack_sparse_threshold_bytes": 100 << 20,
     "auto_mesh_local_default_occupacy": 4,
+    "cpu_fixed_block_dim": 32,
+    "cpu_per_worker_min_block_dim": 512,
     "debug_dump_path": "",
     "default_cpu_block_dim": 32,
     "default_gpu_block_dim": 128,
     "device_memory_GB": 1.0,
     "device_memory_fraction": 0.0,
+    "external_metal_command_queue": 0,
     "gpu_max_reg": 0,
     "max_block_dim": 1024,
     "num_compile_threads": 4,
@@ -61,6 +66,15 @@ DEFAULTS = (
 )
 
 
+_PREFIXES = "QD_", "TI_"
+
+
+def variable(option: str) -> tuple[str, str]:
+    """The first variable that is set for an option, and its text; or else two empty strings."""
+    names = (prefix + option.upper() for prefix in _PREFIXES)
+    return next(((name, text) for name in names if (text := os.environ.get(name))), ("", ""))
+
+
 def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Each option that has a value: its argument, or else the text of its variable."""
     names = (*DEFAULTS, *(name for name in _native.OPTIONS if name != "arch"))
@@ -73,15 +87,12 @@ def choose(arguments: Mapping[str, Any]) -> dict[str, Any]:
             )
             raise KeyError(f"ti.init has no option {name!r}{hint}")
     chosen = {name: value for name, value in arguments.items() if value is not None}
-    variables = {key for key in os.environ if key.startswith("TI_")}
-    for name in names if variables else ():
-        variable = f"TI_{name.upper()}"
-        if variable not in variables or not (text := os.environ[variable]):
-            continue
-        if name in chosen:
-            warnings.warn(f"ti.init({name}=...) overrides {variable}={text}", stacklevel=3)
-        else:
-            chosen[name] = _parse(variable, text, DEFAULTS.get(name, ""))
+    for name in names if any(key.startswith(_PREFIXES) for key in os.environ) else ():
+        source, text = variable(name)
+        if text and name in chosen:
+            warnings.warn(f"ti.init({name}=...) overrides {source}={text}", stacklevel=3)
+        elif text:
+            chosen[name] = _parse(source, text, DEFAULTS.get(name, ""))
     if "log_level" in chosen:
         chosen["log_level"] = log_level(chosen["log_level"])
     if stages := [stage for name, stage in SHOWN_STAGES.items() if chosen.get(name)]:

@@ -3,13 +3,16 @@
 import enum
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from emberjit import _native, _options
 
 # The release of gstaichi whose language this is, which `require_version` is compared with.
 LANGUAGE_VERSION = (4, 6, 0)
+
+field_hooks: list[Callable[[], None]] = []  # each is called when a field gets its memory
+reset_hooks: list[Callable[[], None]] = []  # and each of these when all fields are freed
 
 
 class Arch(enum.Enum):
@@ -43,9 +46,12 @@ def is_extension_enabled(extension: Extension) -> bool:
 
 
 def _wanted_archs(arch: Arch | Sequence[Arch] | None) -> Sequence[Arch]:
-    if name := os.environ.get("TI_ARCH"):
+    variable, name = _options.variable("arch")
+    if name:
         if name not in Arch.__members__:
-            raise ValueError(f"TI_ARCH is one of {', '.join(Arch.__members__)}, but got {name!r}")
+            raise ValueError(
+                f"{variable} is one of {', '.join(Arch.__members__)}, but got {name!r}"
+            )
         arch = Arch[name]
     wanted = [Arch.x64] if arch is None else [arch] if isinstance(arch, Arch) else arch
     if not (isinstance(wanted, list | tuple) and {type(a) for a in wanted} == {Arch}):
@@ -72,9 +78,10 @@ def _start(wanted: Sequence[Arch], enable_fallback: bool, settings: dict[str, by
 
 
 def _start_cuda(settings: dict[str, bytes]) -> None:
-    if os.environ.get("TI_ENABLE_CUDA") == "0":
-        raise RuntimeError("TI_ENABLE_CUDA is 0")
-    device = os.fsencode(os.environ.get("TI_VISIBLE_DEVICE") or "0")
+    variable, is_enabled = _options.variable("enable_cuda")
+    if is_enabled == "0":
+        raise RuntimeError(f"{variable} is 0")
+    device = os.fsencode(_options.variable("visible_device")[1] or "0")
     _native.start({"arch": b"cuda", "cuda_device": device} | settings)
     import atexit
 
@@ -102,7 +109,7 @@ def init(
     require_version: str | None = None,
     **options: Any,
 ) -> None:
-    """Resets, and starts again with these options. Each is also read from TI_<NAME>.
+    """Resets, and starts again with these options. Each is also read from the environment.
 
     An arch that cannot be used gives way to the CPU, unless `enable_fallback` is False.
     """
@@ -112,7 +119,7 @@ def init(
     settings = {n: _options.encode(n, v) for n, v in chosen.items() if n in _native.OPTIONS}
     _native.sync(False)
     _start(_wanted_archs(arch), enable_fallback, settings)
-    vars(cfg).clear()
+    _forget_session()
     vars(cfg).update((n, v) for n, v in chosen.items() if n not in _native.OPTIONS)
     if chosen.get("kernel_profiler"):
         from emberjit import profiler
@@ -126,7 +133,13 @@ def reset() -> None:
         _native.sync(False)
     finally:
         _native.reset()
-        vars(cfg).clear()
+        _forget_session()
+
+
+def _forget_session() -> None:
+    vars(cfg).clear()
+    for hook in reset_hooks:
+        hook()
 
 
 def sync() -> None:

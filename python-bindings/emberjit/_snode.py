@@ -166,7 +166,7 @@ class SNodeTree:
             raise RuntimeError("this tree is already destroyed")
         self.destroyed = True
         for field in self._builder._fields():
-            field._live()._release()
+            field._memory()._release()
 
 
 @pyfunc

@@ -93,7 +93,7 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
 def print_loop_report() -> None:
     """Prints how each top-level loop that has been launched runs, and why if not on lanes."""
     for place, description in _loops if _is_on() else ():
-        print(place, textwrap.indent(f"runs {description}", "    "), sep="\n")
+        print(place, textwrap.indent(description, "    "), sep="\n")
 
 
 def set_kernel_profiler_toolkit(toolkit_name: str = "default") -> bool:

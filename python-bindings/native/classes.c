@@ -11,6 +11,38 @@ PyTypeObject ej_field_class = {
     .tp_new = PyType_GenericNew,
 };
 
+static PyObject *tensor_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"impl", NULL};
+    PyObject *wrapped;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O", names, &wrapped)) return NULL;
+    PyObject *self = class->tp_alloc(class, 0);
+    if (self) ((ej_tensor *)self)->wrapped = Py_NewRef(wrapped);
+    return self;
+}
+
+static int tensor_traverse(PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(((ej_tensor *)self)->wrapped);
+    return 0;
+}
+
+static void tensor_dealloc(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(((ej_tensor *)self)->wrapped);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject ej_tensor_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.TensorBase",
+    .tp_basicsize = sizeof(ej_tensor),
+    .tp_flags = Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_new = tensor_new,
+    .tp_traverse = tensor_traverse,
+    .tp_dealloc = tensor_dealloc,
+    .tp_members =
+        (PyMemberDef[]){{"_wrapped", T_OBJECT_EX, offsetof(ej_tensor, wrapped), READONLY, NULL},
+                        {0}},
+};
+
 PyTypeObject ej_described_class = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Described",
     .tp_basicsize = sizeof(PyObject),

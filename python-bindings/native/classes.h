@@ -5,10 +5,27 @@
 
 #include "python-bindings/native/native.h"
 
-/* A field has the attributes `_storage` (None until it is placed) and `_mapping`: None, or for each
- * axis of the storage, (the field's axis, its offset). A field of structs has `_members`, a dict of
- * fields (for others, None), and `_type` instead. */
+/* A field has the attributes `_storage` (None until it is placed) and `_origin`: its first index,
+ * or None if that is all zeros. A field of structs has `_members`, a dict of fields (for others,
+ * None), and `_type` instead. */
 extern PyTypeObject ej_field_class;
+
+/* The base of ti.Tensor. It wraps one field or ndarray, `_wrapped`, for all of its life. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *wrapped;
+} ej_tensor;
+
+extern PyTypeObject ej_tensor_class;
+
+static inline bool ej_is_tensor(PyObject *object) {
+    return PyObject_TypeCheck(object, &ej_tensor_class);
+}
+
+/* What a tensor wraps; any other object as it is. Borrowed. */
+static inline PyObject *ej_unwrapped(PyObject *object) {
+    return ej_is_tensor(object) ? ((ej_tensor *)object)->wrapped : object;
+}
 
 /* An object whose repr says all that calling it depends on, and so is its fingerprint. */
 extern PyTypeObject ej_described_class;

@@ -28,6 +28,15 @@ static PyObject *in_kernel(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none
     return PyBool_FromLong(ej_lowering_current() != NULL);
 }
 
+static PyObject *axis_order(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *given;
+    unsigned axes;
+    ej_axis_order order;
+    if (!PyArg_ParseTuple(arguments, "OI", &given, &axes) || !ej_read_order(given, axes, &order))
+        return NULL;
+    return ej_order_to_python(order, axes);
+}
+
 static PyObject *quote(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ej_location location = {.line = 1};
     const char *line;
@@ -55,6 +64,8 @@ static PyMethodDef functions[] = {
     {"viewed_arrays", ej_ndarrays_viewed, METH_NOARGS,
      "The whole arrays that another library may have a view of."},
     {"in_kernel", in_kernel, METH_NOARGS, "Whether this thread is lowering a kernel."},
+    {"axis_order", axis_order, METH_VARARGS,
+     "Checks an order of so many axes. Gives it as a tuple, or None if it changes nothing."},
     {"quote", quote, METH_VARARGS,
      "A line of source, and carets under the bytes from one column to another."},
     {0},
@@ -75,9 +86,10 @@ static bool fill_module(PyObject *module) {
     if (!ej_intercept_init(module)) return false;
     ej_eager_add_operators(&ej_ndarray_class);
     ej_eager_add_equality(&ej_field_class);
-    PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,  &ej_function_class,
-                               &ej_kernel_class, &ej_variant_class,  &ej_field_class,
-                               &ej_struct_class, &ej_described_class};
+    ej_eager_add_equality(&ej_tensor_class);
+    PyTypeObject *classes[] = {&ej_type_class,   &ej_ndarray_class,   &ej_function_class,
+                               &ej_kernel_class, &ej_variant_class,   &ej_field_class,
+                               &ej_struct_class, &ej_described_class, &ej_tensor_class};
     for (size_t i = 0; i < EJ_COUNT_OF(classes); i++)
         if (PyModule_AddType(module, classes[i]) < 0) return false;
     for (int dtype = 1; dtype < EJ_DTYPE_COUNT; dtype++)

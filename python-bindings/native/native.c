@@ -7,6 +7,14 @@ PyObject *ej_session(void) {
     return ej_py.session;
 }
 
+bool ej_run_deferred(void) {
+    PyObject *call = ej_py.deferred;
+    if (!call) return true;
+    ej_py.deferred = NULL;
+    Py_SETREF(call, PyObject_CallNoArgs(call));
+    return ej_succeeded_steal(call);
+}
+
 PyObject *ej_package_object(const char *module, const char *name) {
     PyObject *object = PyImport_ImportModule(module);
     if (object) Py_SETREF(object, PyObject_GetAttrString(object, name));

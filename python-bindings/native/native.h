@@ -13,9 +13,9 @@
 
 /* clang-format off */
 #define EJ_NAMES(X) \
-    X(__code__) X(__func__) X(__getattribute__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
+    X(__code__) X(__emberjit_members__) X(__func__) X(__getattribute__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
     X(__array__) X(__cuda_array_interface__) X(__dlpack__) X(_memory) X(mask) X(tolist) \
-    X(_entries) X(_mapping) X(_members) X(_storage) X(_type) X(conversion) X(format_spec) \
+    X(_entries) X(_origin) X(_members) X(_storage) X(_type) X(_wrapped) X(axes) X(conversion) X(format_spec) \
     X(host) X(members) X(methods) X(name) X(shape) \
     X(annotation) X(arg) X(args) X(attr) X(body) X(bounds) X(col_offset) X(comparators) X(elt) \
     X(elts) X(end_col_offset) X(end_lineno) X(entries) X(func) X(generators) X(id) X(ifs) X(iter) \
@@ -39,7 +39,7 @@ typedef struct {
     EJ_HOOKS(EJ_AS_HOOK_FIELD)
     PyObject *session; /* a capsule of the ej_context; NULL before `init` and after `reset` */
     ej_counters past_counters;
-
+    PyObject *deferred; /* what is called once, before the next launch or use of a field; or NULL */
 } ej_python_state;
 
 extern ej_python_state ej_py;
@@ -52,6 +52,9 @@ PyObject *ej_session(void);
 static inline ej_context *ej_session_context(PyObject *session) {
     return PyCapsule_GetPointer(session, NULL);
 }
+
+/* Calls `ej_py.deferred`, if there is one. */
+bool ej_run_deferred(void);
 
 /* Something from a module of the package that is imported only when it is needed. */
 PyObject *ej_package_object(const char *module, const char *name);

@@ -31,6 +31,7 @@ static PyObject *reset(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     ej_ndarrays_release();
     Py_CLEAR(ej_py.session);
     Py_CLEAR(ej_profiler);
+    Py_CLEAR(ej_py.deferred);
     ej_kernels_release();
     ej_eager_kernels_release();
     Py_RETURN_NONE;
@@ -114,7 +115,18 @@ static PyObject *set_show(PyObject *Py_UNUSED(module), PyObject *stages) {
     Py_RETURN_NONE;
 }
 
+static PyObject *defer(PyObject *Py_UNUSED(module), PyObject *callable) {
+    Py_XSETREF(ej_py.deferred, Py_NewRef(callable));
+    Py_RETURN_NONE;
+}
+
+static PyObject *run_deferred(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return ej_run_deferred() ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef functions[] = {
+    {"defer", defer, METH_O, "Has a callable run once, before the next launch or use of a field."},
+    {"run_deferred", run_deferred, METH_NOARGS, "Runs that now, if there is one."},
     {"set_show", set_show, METH_O, "Changes the option `show` for what is compiled from now on."},
     {"start", start, METH_O, "Resets, and starts a session with options given as {name: bytes}."},
     {"reset", reset, METH_NOARGS, "Ends the session: frees ndarrays and drops compiled code."},

@@ -72,10 +72,44 @@ def test_submodules_are_ours_and_not_copies(run):
         pytest.raises(NotImplementedError, Window)
         pytest.raises(ModuleNotFoundError, __import__, "taichi.nothing")
         with pytest.raises(AttributeError, match="private"):
-            impl.get_runtime
+            impl.expr_init
     """
     done = run({"main.py": script}, "main.py")
     assert done.returncode == 0, done.stderr
+
+
+def test_a_replaced_materialize_runs_before_new_fields_are_used(run):
+    script = """
+        import quadrants as qd
+        from quadrants.lang import impl
+
+        queue = []
+
+        def materialize(runtime):
+            while queue:
+                field, value = queue.pop()
+                field.fill(value)
+            runtime.prog.synchronize()
+
+        def constant(value):
+            queue.append((qd.field(qd.i32, ()), value))
+            return queue[-1][0]
+
+        impl.PyQuadrants.materialize = materialize
+        impl.PyQuadrants.clear = lambda runtime: queue.clear()
+
+        @qd.kernel
+        def read(x: qd.Template) -> int:
+            return x[None] + qd.static(impl.get_runtime().default_fp == qd.f64)
+
+        qd.init()
+        print(read(constant(1)), read(constant(2)), constant(3)[None], constant(4).to_numpy())
+        constant(5)
+        qd.init(default_fp=qd.f64)
+        print(queue, read(constant(6)), qd.cache.stats()["source_hits"])
+    """
+    outputs = [run({"main.py": script}, "main.py") for _ in range(2)]
+    assert [x.stdout for x in outputs] == [f"1 2 3 4\n[] 7 {n}\n" for n in (0, 2)], outputs
 
 
 def test_the_private_copy_kernels_fill_an_array(run):

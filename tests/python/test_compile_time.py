@@ -312,3 +312,26 @@ def test_a_loop_under_a_constant_test_is_parallel_unless_it_leaves():
         ti.init(random_seed=1)
         draw(drawn[is_static], is_static)
     assert drawn[0].tolist() == drawn[1].tolist()
+
+
+@pytest.mark.parametrize("is_static", [False, True])
+def test_ndrange_nests_its_axes_in_the_order_given(native, is_static):
+    @ti.kernel
+    def number(x: ti.types.NDArray, axes: ti.Template):
+        count = 0
+        if ti.static(is_static):
+            for index in ti.static(ti.grouped(ti.ndrange(2, (1, 4), 2, axes=axes))):
+                x[index] = count
+                count += 1
+        else:
+            ti.loop_config(serialize=True)
+            for i, j, k in ti.ndrange(2, (1, 4), 2, axes=axes):
+                x[i, j, k] = count
+                count += 1
+
+    x = np.zeros((2, 4, 2), np.int32)
+    for axes in (1, 2, 0), (0, 1, 2), (2, 0, 1):
+        number(x, axes)
+        assert x[:, 1:].transpose(axes).ravel().tolist() == list(range(12))
+    with pytest.raises(ti.KernelSyntaxError, match="permutation"):
+        number(x, (0, 1, 1))

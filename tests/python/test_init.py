@@ -197,3 +197,11 @@ def test_an_array_annotation_can_leave_the_size_of_its_elements_open(native):
         rows(y, x)
     with raises_mentioning(TypeError, "both"):
         ti.types.matrix(2)
+
+
+def test_a_variable_of_quadrants_comes_before_one_of_taichi(monkeypatch):
+    monkeypatch.setenv("TI_RANDOM_SEED", "3")
+    monkeypatch.setenv("QD_RANDOM_SEED", "4")
+    monkeypatch.setenv("QD_DEBUG", "1")
+    ti.init()
+    assert (ti.cfg.random_seed, ti.cfg.debug) == (4, True)

@@ -164,3 +164,20 @@ def test_the_cli_reports_on_the_loops_of_a_file(tmp_path):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert lines[:2] == ["kernel sums", "  line 2: in parallel, on 8 lanes"]
     assert lines[2].startswith("  line 3: on one thread, one iteration at a time because")
+
+
+def test_the_report_shows_a_loops_name_from_the_cache_too(capsys):
+    @ti.kernel
+    def two_loops(x: Floats):
+        ti.loop_config(name="first sweep")
+        for i in x:
+            x[i] = 1
+        for j in x:
+            x[j] = 2
+
+    for _ in range(2):
+        ti.init(kernel_profiler=True)
+        two_loops(np.zeros(4, np.float32))
+        ti.profiler.print_loop_report()
+        lines = re.findall(r"for (\w).*\n.*\n +(.*)runs", capsys.readouterr().out)
+        assert lines == [("i", "`first sweep` "), ("j", "")]

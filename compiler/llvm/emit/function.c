@@ -142,6 +142,14 @@ static void report_fault(ej_emitter *e, uint32_t site, LLVMValueRef index) {
     LLVMAddIncoming(e->f.fault.index, &index, &from, 1);
 }
 
+static const char *order_text(ej_emitter *e, const ej_leaf *leaf) {
+    if (!leaf->order) return "";
+    char *letters = EJ_NEW(e->arena, char, leaf->ndim + 1);
+    for (uint32_t place = 0; place < leaf->ndim; place++)
+        letters[place] = (char)('i' + ej_order_axis(leaf->order, place));
+    return letters;
+}
+
 static uint32_t site_of(ej_emitter *e, const ej_node *check) {
     if (e->sites[check->id]) return e->sites[check->id];
     ej_site site = {.location = check->location, .message = "", .leaf = -1};
@@ -157,6 +165,7 @@ static uint32_t site_of(ej_emitter *e, const ej_node *check) {
             site.extent = (uint32_t)extent->integer;
         else
             site.leaf = (int32_t)extent->leaf;
+        if (site.leaf >= 0) site.message = order_text(e, &e->ir->leaves.items[site.leaf]);
     }
     EJ_PUSH(e->arena, e->artifact->sites, site);
     return e->sites[check->id] = e->artifact->sites.count;

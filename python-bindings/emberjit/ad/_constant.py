@@ -5,6 +5,7 @@ from typing import Any
 from emberjit import _field, _native, _observer
 from emberjit._matrix import Matrix
 from emberjit._native import Storage
+from emberjit._ndarray import unwrapped
 from emberjit._struct import Struct
 from emberjit.ad import _torch
 from emberjit.ad._replaced import Replaced
@@ -21,10 +22,10 @@ def as_constant(value: Any, scope: Scope | None) -> Any:
         return Struct({name: as_constant(x, scope) for name, x in value.entries.items()})
     elif isinstance(value, Matrix) and hasattr(value, "_element"):
         value = Matrix(value)  # no longer a view of an element
-    if isinstance(value, _field.Field):
-        arrays: list[Any] = [leaf._storage for leaf in _field._leaves(value)]
+    if isinstance(field := unwrapped(value), _field.Field):
+        arrays: list[Any] = [leaf._storage for leaf in _field._leaves(field)]
     else:
-        arrays = [value.entries if isinstance(value, Matrix) else value]
+        arrays = [value.entries if isinstance(value, Matrix) else unwrapped(value)]
     for array in arrays:
         if scope:
             scope.cuts.make_constant(array)

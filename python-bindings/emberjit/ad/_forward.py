@@ -8,7 +8,7 @@ import numpy as np
 from emberjit import _native
 from emberjit._errors import ArgumentError
 from emberjit._native import Storage
-from emberjit._ndarray import Ndarray, write
+from emberjit._ndarray import Ndarray, unwrapped, write
 from emberjit.ad._constant import Unfollowed
 from emberjit.ad._derivatives import derivative_of, stored, stored_derivative
 from emberjit.ad._flows import Flows
@@ -27,8 +27,8 @@ class FwdMode(Scope):
         self, loss: Any, param: Any, seed: Any = None, clear_gradients: bool = True
     ) -> None:
         super().__init__("dual", clear_gradients)
-        self.loss = loss if isinstance(loss, list) else [loss]
-        self.param, self.seed = param, seed
+        self.loss = [unwrapped(x) for x in (loss if isinstance(loss, list) else [loss])]
+        self.param, self.seed = unwrapped(param), seed
         self._is_param_a_result = False
 
     def __enter__(self) -> Self:

@@ -13,7 +13,7 @@ from emberjit import _autograd, _native, _observer
 from emberjit._errors import ArgumentError, KernelAssertionError, KernelIndexError
 from emberjit._memory import Memory
 from emberjit._native import HeldLaunch, Storage
-from emberjit._ndarray import Array, Ndarray, ndarray, read, write
+from emberjit._ndarray import Array, Ndarray, ndarray, read, unwrapped, write
 from emberjit._observer import Uses
 from emberjit.ad._constant import Unfollowed
 from emberjit.ad._cuts import CutFinder
@@ -94,6 +94,7 @@ class Tape(Scope):
         grad_check: Sequence[Any] | None = None,
     ) -> None:
         super().__init__("grad", clear_gradients)
+        loss, grad_check = unwrapped(loss), [unwrapped(x) for x in grad_check or ()]
         self.loss, self.validation = loss, validation
         if grad_check and loss is None:
             raise ArgumentError("grad_check needs a loss")

@@ -1,4 +1,4 @@
-"""The inner modules of gstaichi that programs import from, though they are not its public API."""
+"""The peers' inner modules that programs import from, though they are not their public API."""
 
 import builtins
 import enum
@@ -13,17 +13,18 @@ import numpy as np
 import emberjit
 from emberjit import _definition, _native
 from emberjit._ndarray import as_tensor
+from emberjit.compat import _runtime
 
 # Each of these holds a part of the public API there, and all of it here.
 _VIEWS = """
     lang lang.exception lang.field lang.kernel_impl lang.matrix lang.misc lang.ops lang.snode
-    lang.struct types.primitive_types _lib _lib.core lang._template_mapper
+    lang.struct _lib _lib.core lang._template_mapper
 """
 
 
 def _public(name: str) -> Any:
     if name not in emberjit.__all__:
-        raise AttributeError(f"{name!r} is private to gstaichi, and emberjit does not have it")
+        raise AttributeError(f"{name!r} is private to the peer, and emberjit does not have it")
     return getattr(emberjit, name)
 
 
@@ -90,7 +91,21 @@ def attach() -> None:
     _add("experimental", real_func=_experimental_real_func)
     copies = ("tensor", "matrix", "ndarray", "ndarray_matrix")
     _add("_kernels", **{f"{kind}_to_ext_arr": _copy_out for kind in copies})
-    _add("lang.impl", current_cfg=lambda: emberjit.cfg)
+    _runtime.attach()
+    _add(
+        "lang.impl",
+        current_cfg=lambda: emberjit.cfg,
+        get_runtime=_runtime.get_runtime,
+        PyQuadrants=_runtime.PyQuadrants,
+    )
+    reals = [emberjit.f16, emberjit.f32, emberjit.f64, float]
+    integers = [*(getattr(emberjit, f"{s}{n}") for s in "iu" for n in (8, 16, 32, 64)), emberjit.u1]
+    _add(
+        "types.primitive_types",
+        real_types=reals,
+        integer_types=[*integers, int, bool],
+        all_types=[*reals, *integers, int, bool],
+    )
     _add(
         "lang.util",
         has_pytorch=lambda: importlib.util.find_spec("torch") is not None,

@@ -92,7 +92,7 @@ int64_t ej_numpy_flat_count(PyObject *object) {
 PyObject *ej_view_foreign(PyObject *object) {
     static PyObject *make_view;
     if (PyArray_Check(object) || ej_as_ndarray(object) || ej_is_field(object) ||
-        ej_number_kind(object))
+        ej_is_tensor(object) || ej_number_kind(object))
         return Py_NewRef(object);
     if (!make_view && !(make_view = ej_package_object("emberjit._exchange", "view"))) return NULL;
     PyObject *view = PyObject_CallOneArg(make_view, object);

@@ -59,25 +59,72 @@ Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers) {
     return count;
 }
 
-/* The array's axes, starting at `first` and going round. */
-static void rotate_axes(const int64_t *from, int64_t *to, uint32_t count, uint32_t first) {
-    for (uint32_t axis = 0; axis < count; axis++) to[axis] = from[(first + axis) % count];
+ej_array ej_ndarray_stored(const ej_ndarray *self) {
+    ej_array stored = self->array;
+    for (uint32_t place = 0; self->order && place < ej_ndarray_axes(self); place++) {
+        stored.shape[place] = self->array.shape[ej_order_axis(self->order, place)];
+        stored.strides_bytes[place] = self->array.strides_bytes[ej_order_axis(self->order, place)];
+    }
+    return stored;
 }
 
 static ej_status allocate(ej_ndarray *self, ej_device *device, const int64_t *shape, uint32_t axes,
                           ej_diag *diag) {
-    uint32_t ndim = axes + self->element.rank, moved = self->is_planar ? self->element.rank : 0;
+    uint32_t ndim = axes + self->element.rank, planes = self->is_planar ? self->element.rank : 0;
+    uint32_t axis_at[EJ_MAX_AXES + 2] = {0};
     int64_t stored_shape[EJ_MAX_AXES + 2];
+    for (uint32_t place = 0; place < ndim; place++) {
+        uint32_t axis = (place + ndim - planes) % ndim; /* the axes of planes come first */
+        axis_at[place] = axis < axes ? ej_order_axis(self->order, axis) : axis;
+        stored_shape[place] = shape[axis_at[place]];
+    }
     ej_array stored;
-    rotate_axes(shape, stored_shape, ndim, ndim - moved);
     EJ_TRY(ej_array_allocate(device, self->element.dtype, ndim, stored_shape, &stored,
                              &self->buffer, diag));
     self->array = stored;
-    rotate_axes(stored.shape, self->array.shape, ndim, moved);
-    rotate_axes(stored.strides_bytes, self->array.strides_bytes, ndim, moved);
+    for (uint32_t place = 0; place < ndim; place++) {
+        self->array.shape[axis_at[place]] = stored.shape[place];
+        self->array.strides_bytes[axis_at[place]] = stored.strides_bytes[place];
+    }
     self->layout =
         self->is_planar ? EJ_LAYOUT_STRIDED : ej_array_class(&stored, self->element.rank);
     return EJ_OK;
+}
+
+static bool require_few_axes(Py_ssize_t axes) {
+    if (axes <= EJ_MAX_AXES) return true;
+    PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd", EJ_MAX_AXES,
+                 axes);
+    return false;
+}
+
+bool ej_read_order(PyObject *object, Py_ssize_t axes, ej_axis_order *order) {
+    *order = 0;
+    if (object == Py_None) return true;
+    if (!require_few_axes(axes)) return false;
+    int64_t named[EJ_MAX_AXES] = {0};
+    Py_ssize_t count = ej_read_integers(object, named);
+    uint32_t seen = 0;
+    bool is_identity = true;
+    for (Py_ssize_t place = 0;
+         place < EJ_MIN(count, axes) && (uint64_t)named[place] < (uint64_t)axes; place++) {
+        seen |= 1u << named[place];
+        is_identity &= named[place] == place;
+        *order |= (uint64_t)named[place] << 4 * place;
+    }
+    if (is_identity) *order = 0;
+    if (count < 0) return false;
+    return (count == axes && seen == (1u << axes) - 1) ||
+           PyErr_Format(PyExc_ValueError,
+                        "an order of %zd axes must be a permutation of range(%zd), but got %R",
+                        axes, axes, object);
+}
+
+PyObject *ej_order_to_python(ej_axis_order order, uint32_t axes) {
+    int64_t named[EJ_MAX_AXES];
+    if (!order) Py_RETURN_NONE;
+    for (uint32_t place = 0; place < axes; place++) named[place] = ej_order_axis(order, place);
+    return ej_tuple_of(named, axes);
 }
 
 /* Completes an allocation, or drops the ndarray and raises. */
@@ -91,13 +138,6 @@ static PyObject *finish_steal(PyObject *self, ej_status status, const ej_diag *d
                         : status == EJ_ERROR_SYSTEM ? PyExc_RuntimeError
                                                     : PyExc_ValueError,
                         "%s", diag->message);
-}
-
-static bool require_few_axes(Py_ssize_t axes) {
-    if (axes <= EJ_MAX_AXES) return true;
-    PyErr_Format(PyExc_ValueError, "an ndarray can have at most %d axes, but got %zd", EJ_MAX_AXES,
-                 axes);
-    return false;
 }
 
 PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *shape,
@@ -114,20 +154,21 @@ PyObject *ej_ndarray_reserve(ej_device *device, ej_type element, const int64_t *
 }
 
 static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"element_type", "shape", "soa", NULL};
+    static char *names[] = {"element_type", "shape", "soa", "layout", NULL};
     int is_planar = false;
-    PyObject *type, *extents, *session = ej_session();
+    PyObject *type, *extents, *layout = Py_None, *session = ej_session();
     int64_t shape[EJ_MAX_AXES + 2];
     ej_type element;
     if (!session ||
-        !PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|p", names, &type, &extents,
-                                     &is_planar) ||
+        !PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|pO", names, &type, &extents,
+                                     &is_planar, &layout) ||
         !ej_type_from_python(type, ej_context_options(ej_session_context(session)), &element))
         return NULL;
     if (!element.dtype)
         return PyErr_Format(PyExc_TypeError, "an ndarray of %R needs a dtype", type);
     Py_ssize_t axes = ej_read_integers(extents, shape);
-    if (axes < 0 || !require_few_axes(axes)) return NULL;
+    ej_axis_order order;
+    if (axes < 0 || !require_few_axes(axes) || !ej_read_order(layout, axes, &order)) return NULL;
     shape[axes] = element.rows;
     shape[axes + 1] = element.columns;
 
@@ -136,6 +177,7 @@ static PyObject *ndarray_new(PyTypeObject *class, PyObject *arguments, PyObject 
     PyObject *self = class->tp_alloc(class, 0);
     if (!self) return NULL;
     SELF->element = element;
+    SELF->order = order;
     SELF->is_planar = is_planar && axes && ej_type_components(element) > 1;
     ej_diag diag;
     self = finish_steal(self, allocate(SELF, machine->device, shape, (uint32_t)axes, &diag), &diag);
@@ -181,7 +223,9 @@ PyObject *ej_ndarray_part(const ej_ndarray *self, const ej_array *part, ej_type 
     made->whole = Py_NewRef(self->whole ?: (PyObject *)self);
     made->element = element;
     made->array = *part;
-    made->layout = ej_array_class(part, element.rank);
+    made->order = ej_ndarray_axes(made) == ej_ndarray_axes(self) ? self->order : 0;
+    ej_array stored = ej_ndarray_stored(made);
+    made->layout = ej_array_class(&stored, element.rank);
     ej_link_join(&made->link, &live_arrays);
     return (PyObject *)made;
 }
@@ -195,21 +239,6 @@ static PyObject *ndarray_component(PyObject *self, PyObject *number) {
     part.ndim = ej_ndarray_axes(SELF);
     part.data = (char *)part.data + ej_ndarray_component_offset(SELF, (uint32_t)index);
     return ej_ndarray_part(SELF, &part, ej_scalar_type(part.dtype));
-}
-
-static PyObject *ndarray_permuted(PyObject *self, PyObject *order) {
-    int64_t places[EJ_MAX_AXES] = {0};
-    Py_ssize_t count = ej_read_integers(order, places);
-    if (count < 0 || !ej_ndarray_require_live(SELF)) return NULL;
-    uint32_t axes = ej_ndarray_axes(SELF), filled = 0;
-    ej_array part = SELF->array;
-    for (uint32_t axis = 0; axis < EJ_MIN(axes, count) && (uint64_t)places[axis] < axes; axis++) {
-        part.shape[places[axis]] = SELF->array.shape[axis];
-        part.strides_bytes[places[axis]] = SELF->array.strides_bytes[axis];
-        filled |= 1u << places[axis];
-    }
-    if (filled == (1u << axes) - 1) return ej_ndarray_part(SELF, &part, SELF->element);
-    return PyErr_Format(PyExc_ValueError, "%R does not name each axis once", order);
 }
 
 static PyObject *ndarray_part_under(PyObject *self, PyObject *view) {
@@ -307,6 +336,10 @@ static PyObject *get_element_type(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_XNewRef(ej_type_object_of(SELF->element));
 }
 
+static PyObject *get_layout(PyObject *self, void *Py_UNUSED(closure)) {
+    return ej_order_to_python(SELF->order, ej_ndarray_axes(SELF));
+}
+
 static PyObject *get_whole(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_NewRef(whole_of(self));
 }
@@ -322,6 +355,8 @@ static PyGetSetDef ndarray_attributes[] = {
     {"shape", get_shape, NULL, "The extents, without the element's; None after a reset.", NULL},
     {"element_type", get_element_type, NULL, "The scalar, vector or matrix type of an element.",
      NULL},
+    {"layout", get_layout, NULL,
+     "The axes from the slowest in memory to the fastest, or None if they are in order.", NULL},
     {"_on_device", get_on_device, NULL, "Whether its memory is a GPU's.", NULL},
     {"_is_result", get_is_result, NULL, "Whether an eager operation made it.", NULL},
     {0},
@@ -341,8 +376,6 @@ static PyMethodDef ndarray_methods[] = {
     {"_component", ndarray_component, METH_O,
      "One component of every element, over the same memory."},
     {"_view", ndarray_view, METH_NOARGS, "A NumPy array over the same memory."},
-    {"_permuted", ndarray_permuted, METH_O,
-     "The same memory, with each axis moved to the place given."},
     {"_part_under", ndarray_part_under, METH_O, "The memory of a NumPy view of one element."},
     {"_same_part_of", ndarray_same_part_of, METH_O,
      "What it is of its whole, of another with that layout."},
@@ -362,7 +395,7 @@ static PyMethodDef ndarray_methods[] = {
 
 PyTypeObject ej_ndarray_class = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "emberjit.Storage",
-    .tp_doc = "Storage(element_type, shape, soa=False): zeroed memory for kernels.",
+    .tp_doc = "Storage(element_type, shape, soa=False, layout=None): zeroed memory for kernels.",
     .tp_basicsize = sizeof(ej_ndarray),
     .tp_flags = Py_TPFLAGS_BASETYPE,
     .tp_new = ndarray_new,

@@ -9,11 +9,12 @@ typedef struct {
     PyObject_HEAD
     ej_buffer *buffer; /* NULL after a reset */
     ej_type element;
-    ej_layout layout;
-    bool is_planar;  /* each component has a row-major plane of its own */
-    bool is_result;  /* an eager operation made it */
-    ej_array array;  /* its last axes are the element's */
-    PyObject *whole; /* the storage that this is a part of, or NULL */
+    ej_axis_order order;
+    ej_layout layout; /* of what ej_ndarray_stored gives */
+    bool is_planar;   /* each component has a row-major plane of its own */
+    bool is_result;   /* an eager operation made it */
+    ej_array array;   /* its last axes are the element's */
+    PyObject *whole;  /* the storage that this is a part of, or NULL */
     ej_link link;
     uint32_t holds;
     ej_buffer *held; /* while there are holds */
@@ -28,6 +29,9 @@ static inline ej_ndarray *ej_as_ndarray(PyObject *object) {
     while (class && class != &ej_ndarray_class) class = class->tp_base;
     return class ? (ej_ndarray *)object : NULL;
 }
+
+/* Its memory, with the axes in the order in which they are stored. */
+ej_array ej_ndarray_stored(const ej_ndarray *self);
 
 /* An Ndarray that starts with any values. `shape` ends with the element's axes, after `axes`
  * others. */
@@ -57,6 +61,10 @@ PyObject *ej_buffer_owner(ej_buffer *buffer);
  * EJ_MAX_AXES; those past the range of an i64 are clipped. A bool counts only in a tuple, as in
  * `x[is_odd, i]`, since alone or in a list it is most likely meant as a mask. */
 Py_ssize_t ej_read_integers(PyObject *object, int64_t *integers);
+
+/* In Python an order is None, or a sequence of the axes from the slowest to the fastest. */
+bool ej_read_order(PyObject *object, Py_ssize_t axes, ej_axis_order *order);
+PyObject *ej_order_to_python(ej_axis_order order, uint32_t axes);
 
 PyObject *ej_tuple_of(const int64_t *numbers, uint32_t count);
 

@@ -52,7 +52,7 @@ PyObject *ej_ndarray_fill(PyObject *self, PyObject *value) {
         !EJ_RECORD("fill", "(Oy#)", self, element, (Py_ssize_t)ej_type_bytes(SELF->element)) ||
         !begin(&w, SELF, &SELF->array))
         return NULL;
-    ej_array plane = SELF->array;
+    ej_array plane = ej_ndarray_stored(SELF);
     uint32_t planes = SELF->is_planar ? ej_type_components(SELF->element) : 1;
     size_t size = ej_type_bytes(SELF->element) / planes;
     if (SELF->is_planar) plane.ndim = ej_ndarray_axes(SELF);
@@ -90,10 +90,15 @@ PyObject *ej_ndarray_write(PyObject *self, PyObject *arguments) {
     if (!ej_ndarray_require_live(SELF) || (other && !ej_ndarray_require_live(other))) return NULL;
     ej_array from = other ? other->array : (ej_array){0};
     if (!require_same_form(SELF, other || ej_array_from_numpy(source, &from), &from)) return NULL;
+    ej_array to = SELF->array;
+    if (other && other->order == SELF->order) {
+        to = ej_ndarray_stored(SELF);
+        from = ej_ndarray_stored(other);
+    }
     ej_buffer *held = other ? other->buffer : NULL;
     if (held) ej_buffer_retain(held);
     bool is_done = EJ_RECORD("copy", "(OO)", self, source) &&
-                   ej_ndarray_transfer(SELF, &SELF->array, &from) && EJ_RECORD("settle", "()");
+                   ej_ndarray_transfer(SELF, &to, &from) && EJ_RECORD("settle", "()");
     ej_buffer_release(held);
     return is_done ? Py_NewRef(Py_None) : NULL;
 }

@@ -119,6 +119,10 @@ static PyObject *make_ndarray(PyObject *self, PyObject *arguments, PyObject *key
     return allocate_through("emberjit._ndarray", "ndarray", self, arguments, keywords);
 }
 
+static PyObject *make_tensor(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    return allocate_through("emberjit._tensor", "tensor", self, arguments, keywords);
+}
+
 static PyGetSetDef type_attributes[] = {
     {"dtype", get_dtype, NULL, "The type of a component, or None if it is left open.", NULL},
     {"ndim", get_size, NULL, "0 for a scalar, 1 for a vector, 2 for a matrix.",
@@ -137,6 +141,8 @@ static PyMethodDef type_methods[] = {
      "ti.field, with elements of this type."},
     {"ndarray", EJ_METHOD_OF(make_ndarray), METH_VARARGS | METH_KEYWORDS,
      "ti.ndarray, with elements of this type."},
+    {"tensor", EJ_METHOD_OF(make_tensor), METH_VARARGS | METH_KEYWORDS,
+     "ti.tensor, with elements of this type."},
     {"__copy__", itself, METH_NOARGS, NULL},
     {"__deepcopy__", itself, METH_O, NULL},
     {0},

@@ -88,7 +88,7 @@ static bool read_array(operation *self, uint32_t slot) {
         if (!ej_ndarray_require_live(own)) return false;
         ej_ndarray_hold(self->held[slot] = own);
         value->array = &own->array;
-        value->flat_count = own->layout <= EJ_LAYOUT_COLUMN;
+        value->flat_count = own->layout <= EJ_LAYOUT_COLUMN && !own->order;
         for (uint32_t axis = 0; axis < own->array.ndim; axis++)
             value->flat_count *= own->array.shape[axis];
     } else if ((value->view = ej_as_device_view(object))) {

@@ -74,23 +74,52 @@ static bool suits(PyObject *object, PyObject *parameter, const ej_options *optio
                                      .is_array = true,
                                      .ndim = ndim,
                                      .layout = own ? own->layout : ej_array_class(array, rank),
-                                     .is_planar = own && own->is_planar}};
+                                     .is_planar = own && own->is_planar,
+                                     .order = own ? own->order : 0}};
     return ej_type_is_valid(type) &&
            (!parameter || ej_argument_allows(parameter, type, ndim, options));
 }
 
 bool ej_argument_describe_array(PyObject *object, PyObject *parameter, PyObject *path,
                                 const ej_options *options, ej_binding *binding) {
-    PyObject *view = ej_view_foreign(object);
+    PyObject *view = ej_view_foreign(ej_unwrapped(object));
     bool is_described = view && (suits(view, parameter, options, binding) ||
                                  refuse(path, parameter, describe(view)));
     Py_XDECREF(view);
     return is_described;
 }
 
+bool ej_argument_stands_in(PyObject *object, PyObject *parameter) {
+    return object == Py_None ? EJ_FIELD(parameter, TAKES_NONE) == Py_True
+                             : ej_is_field(object) && EJ_FIELD(parameter, TAKES_FIELD) == Py_True;
+}
+
+PyObject *ej_argument_struct_parameter(PyObject *object, PyObject *parameter) {
+    if (ej_kind_of(parameter) != EJ_KIND_STRUCT || EJ_FIELD(parameter, TYPE) != Py_None ||
+        !PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__dataclass_fields__"))
+        return Py_NewRef(parameter);
+    PyObject *found = ej_package_object("emberjit._annotations", "describe_dataclass");
+    if (found) Py_SETREF(found, PyObject_CallOneArg(found, (PyObject *)Py_TYPE(object)));
+    return found;
+}
+
+bool ej_argument_check_constant(PyObject *object, PyObject *parameter, PyObject *path) {
+    PyObject *class = EJ_FIELD(parameter, TYPE);
+    if (class == Py_None) return true;
+    char kind = ej_number_kind(object);
+    int suits = class == (PyObject *)&PyFloat_Type  ? kind == 'f' || kind == 'i'
+                : class == (PyObject *)&PyLong_Type ? kind == 'i' || kind == 'b'
+                : class == (PyObject *)&PyBool_Type ? kind == 'b'
+                                                    : PyObject_IsInstance(object, class);
+    return suits > 0 || (!suits && refuse(path, parameter, describe(object)));
+}
+
 bool ej_argument_check_struct(PyObject *object, PyObject *parameter, PyObject *path) {
     PyObject *members = EJ_FIELD(parameter, MEMBERS);
-    bool has_type = (PyObject *)Py_TYPE(object) == EJ_FIELD(parameter, TYPE);
+    bool has_type =
+        EJ_FIELD(parameter, TYPE) == Py_None
+            ? PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__dataclass_fields__")
+            : (PyObject *)Py_TYPE(object) == EJ_FIELD(parameter, TYPE);
     if (ej_kind_of(parameter) == EJ_KIND_RECORD && ej_is_struct(object)) {
         PyObject *entries = ((ej_struct *)object)->entries;
         has_type = entries && PyDict_Check(entries) &&
@@ -110,32 +139,45 @@ ej_type ej_argument_value_type(PyObject *parameter, const ej_options *options) {
 /* ---- The source key ---- */
 
 static bool write_key(PyObject *object, PyObject *parameter, const ej_options *options,
+                      ej_bytes *key);
+
+static bool write_members(PyObject *object, PyObject *declared, const ej_options *options,
+                          ej_bytes *key) {
+    PyObject *parameter = ej_argument_struct_parameter(object, declared);
+    if (!parameter) return false;
+    PyObject *members = EJ_FIELD(parameter, MEMBERS);
+    bool is_written = true;
+    for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(members); i++) {
+        PyObject *member = PyTuple_GET_ITEM(members, i),
+                 *value = PyObject_GetAttr(object, EJ_FIELD(member, NAME));
+        if (!value && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+        is_written = value ? write_key(value, member, options, key) : !PyErr_Occurred();
+        Py_XDECREF(value);
+    }
+    Py_DECREF(parameter);
+    return is_written;
+}
+
+static bool write_key(PyObject *object, PyObject *parameter, const ej_options *options,
                       ej_bytes *key) {
     ej_parameter_kind kind = ej_kind_of(parameter);
     ej_binding binding;
-    if (kind == EJ_KIND_TEMPLATE) return ej_fingerprint_write(object, key) != EJ_FAILED;
+    object = ej_unwrapped(object);
+    if (kind == EJ_KIND_TEMPLATE || ej_argument_stands_in(object, parameter))
+        return ej_fingerprint_write(object, key) != EJ_FAILED;
     if (kind == EJ_KIND_ARRAY && suits(object, parameter, options, &binding)) {
         ej_write_type(key, binding.leaf.type);
         ej_write_u32(key, binding.leaf.ndim << 8 | binding.leaf.layout);
+        ej_write_u64(key, binding.leaf.order);
     }
-    PyObject *members = EJ_FIELD(parameter, MEMBERS);
-    for (Py_ssize_t i = 0; kind == EJ_KIND_STRUCT && i < PyTuple_GET_SIZE(members); i++) {
-        PyObject *member = PyTuple_GET_ITEM(members, i),
-                 *value = PyObject_GetAttr(object, EJ_FIELD(member, NAME));
-        if (!value && !PyErr_ExceptionMatches(PyExc_Exception)) return false;
-        PyErr_Clear();
-        bool is_written = !value || write_key(value, member, options, key);
-        Py_XDECREF(value);
-        if (!is_written) return false;
-    }
-    return true;
+    return kind != EJ_KIND_STRUCT || write_members(object, parameter, options, key);
 }
 
 bool ej_argument_write_key(PyObject *object, PyObject *parameter, const ej_options *options,
                            ej_bytes *key) {
     PyObject *name = EJ_FIELD(parameter, NAME);
     ej_parameter_kind kind = ej_kind_of(parameter);
-    if (kind == EJ_KIND_ARRAY &&
+    if (kind == EJ_KIND_ARRAY && !ej_argument_stands_in(ej_unwrapped(object), parameter) &&
         !ej_argument_describe_array(object, parameter, name, options, &(ej_binding){0}))
         return false;
     if (kind == EJ_KIND_STRUCT && !ej_argument_check_struct(object, parameter, name)) return false;
@@ -168,8 +210,9 @@ static bool has_class(const ej_binding *binding, const ej_array *array, const ej
     if (array->ndim != leaf->ndim + leaf->type.rank) return false;
     if (own)
         return ej_type_equal(own->element, leaf->type) && own->layout == leaf->layout &&
-               own->is_planar == leaf->is_planar;
-    return binding->takes_foreign && !leaf->is_planar && array->dtype == leaf->type.dtype &&
+               own->is_planar == leaf->is_planar && own->order == leaf->order;
+    return binding->takes_foreign && !leaf->is_planar && !leaf->order &&
+           array->dtype == leaf->type.dtype &&
            (leaf->type.rank < 1 || array->shape[leaf->ndim] == leaf->type.rows) &&
            (leaf->type.rank < 2 || array->shape[leaf->ndim + 1] == leaf->type.columns) &&
            ej_array_class(array, leaf->type.rank) == leaf->layout;
@@ -199,6 +242,10 @@ int ej_arguments_bind(const ej_record *record, PyObject *const *results,
             ej_leaf_reject(leaf, array, &diag);
             ej_raise(&diag);
             return -1;
+        }
+        if (own && own->order) {
+            foreign = ej_ndarray_stored(own);
+            array = &foreign;
         }
         ej_block_set_array(block, leaf, array);
     }

@@ -31,4 +31,14 @@ bool ej_argument_write_key(PyObject *object, PyObject *parameter, const ej_optio
 int ej_arguments_bind(const ej_record *record, PyObject *const *results,
                       const ej_artifact *artifact, void *block);
 
+/* Whether it is a field or None, which this parameter takes as a template in place of an array. */
+bool ej_argument_stands_in(PyObject *object, PyObject *parameter);
+
+/* For ti.RuntimeTyped, the parameter that the class of `object` describes. Otherwise `parameter`.
+ */
+PyObject *ej_argument_struct_parameter(PyObject *object, PyObject *parameter);
+
+/* Raises unless a template suits its annotation, which only typing.Final restricts. */
+bool ej_argument_check_constant(PyObject *object, PyObject *parameter, PyObject *path);
+
 #endif

@@ -224,6 +224,7 @@ static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t 
                             "a kernel cannot call the kernel %U; make that a @ti.func",
                             ej_function_code(function)->co_name);
     if (!function->parameters && !ej_function_prepare(function)) return NULL;
+    if (ej_py.deferred && !ej_run_deferred()) return NULL;
     if (!keywords && count == PyTuple_GET_SIZE(function->parameters))
         return launch(SELF, arguments);
 

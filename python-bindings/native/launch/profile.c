@@ -11,6 +11,10 @@ static PyObject *describe_loop(const ej_variant *variant, const ej_task *task,
                                PyObject *const *results) {
     ej_location at = variant->compiled.site_locations[task->site];
     ej_bytes text = {0};
+    EJ_EACH(loop, variant->record.loop_names)
+        if (!text.size && memcmp(&loop->at, &at, sizeof at) == 0)
+            ej_bytes_format(&text, "`%s` ", loop->name);
+    ej_bytes_format(&text, "runs ");
     ej_task_describe(variant->artifact, task, variant->artifact->sites.items[task->site].message,
                      &text);
     PyObject *loop = Py_BuildValue(

@@ -2,6 +2,7 @@
 
 #include "python-bindings/native/arrays/convert.h"
 #include "python-bindings/native/arrays/ndarray.h"
+#include "python-bindings/native/classes.h"
 #include "python-bindings/native/launch/argument.h"
 
 enum {
@@ -13,7 +14,8 @@ enum {
 
 /* ---- Guards ---- */
 
-typedef enum { OF_NOTHING, OF_INSTANCE, OF_CLASS, OF_DICT, OF_SCOPE } guard_kind;
+/* The second needs no guard, since what a tensor wraps never changes. */
+typedef enum { OF_NOTHING, OF_TENSOR, OF_INSTANCE, OF_CLASS, OF_DICT, OF_SCOPE } guard_kind;
 
 /* CPython never gives one version to two dicts, or to two classes. */
 typedef struct {
@@ -83,6 +85,7 @@ static bool is_in_class(PyTypeObject *class, PyObject *name, PyObject *result) {
 }
 
 static guard_kind guard_of_attribute(PyObject *parent, PyObject *name, PyObject *result) {
+    if (name == EJ_NAME(_wrapped) && ej_is_tensor(parent)) return OF_TENSOR;
     PyObject *in_class = _PyType_Lookup(Py_TYPE(parent), name);
     if (in_class && in_class == enum_descriptor(EJ_NAME(name)))
         return guard_of_attribute(parent, EJ_NAME(_name_), result);
@@ -195,7 +198,7 @@ static void plan_reads(ej_shortcut *self, const guard_kind *kinds, PyObject *con
             EJ_PUSH(&self->arena, self->held, i);
         if (record->reads.items[i].expects == EJ_EXPECT_SAME && !kinds[record->reads.items[i].same])
             EJ_PUSH(&self->arena, self->twins, i);
-        if (guarded[parent] & 1 << kinds[i]) continue;
+        if (kinds[i] == OF_TENSOR || guarded[parent] & 1 << kinds[i]) continue;
         guarded[parent] |= (uint8_t)(1 << kinds[i]);
         EJ_PUSH(&self->arena, self->guards,
                 (guard){kinds[i], parent, versions_of(kinds[i], results[parent])});

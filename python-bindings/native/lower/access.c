@@ -1,6 +1,7 @@
 /* Attributes and subscripts: of Python objects, dataclass arguments, arrays, vectors and matrices.
  */
 #include "python-bindings/native/arrays/convert.h"
+#include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/arrays/type.h"
 #include "python-bindings/native/classes.h"
 #include "python-bindings/native/lower/aggregate.h"
@@ -74,6 +75,9 @@ PyObject *ej_lower_attribute(ej_lowering *lw, PyObject *object, PyObject *name) 
             PyObject *fill = ej_read_library(lw, "emberjit._field", "fill_in_kernel");
             return fill ? ej_keep(lw, PyMethod_New(fill, object)) : NULL;
         }
+        if (is_named(name, "layout"))
+            return ej_keep(lw, ej_order_to_python(ej_value_order(lw->builder, value),
+                                                  ej_value_count(lw->builder, value)));
         if (is_named(name, "element_shape")) return ej_keep(lw, ej_type_shape(type));
     } else {
         PyObject *method = ej_builtin_method(name);

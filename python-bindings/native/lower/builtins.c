@@ -176,9 +176,17 @@ static PyObject *lower_configure(ej_lowering *lw, const builtin *Py_UNUSED(self)
     if (PyErr_Occurred()) return NULL;
     if (block_dim < 0 || block_dim > INT32_MAX)
         return PyErr_Format(ej_py.KernelTypeError, "block_dim cannot be %R", items[1]);
-    lw->next_loop = (ej_loop_config){(uint32_t)block_dim, is_ordered ? EJ_LOOP_SERIALISED
-                                                          : races    ? EJ_LOOP_RACING
-                                                                     : EJ_LOOP_AS_USUAL};
+    if (items[3] != Py_None && !PyUnicode_Check(items[3]))
+        return PyErr_Format(ej_py.KernelTypeError, "a loop's name must be a string, but got %R",
+                            items[3]);
+    const char *name =
+        items[3] == Py_None ? NULL : ej_record_keep_steal(lw->record, Py_NewRef(items[3]));
+    if (PyErr_Occurred()) return NULL;
+    lw->next_loop = (ej_loop_config){(uint32_t)block_dim,
+                                     is_ordered ? EJ_LOOP_SERIALISED
+                                     : races    ? EJ_LOOP_RACING
+                                                : EJ_LOOP_AS_USUAL,
+                                     name};
     return Py_None;
 }
 
@@ -617,9 +625,9 @@ bool ej_builtins_init(PyObject *module) {
          "A vector or matrix in a kernel; elsewhere None.",
          {.lower = lower_matrix, .least = 2, .most = 2}},
         {"configure_next_loop",
-         "(is_ordered, block_dim, allows_races, /)",
-         "Says whether the next loop is ordered, its block_dim or None, and whether it may race.",
-         {.lower = lower_configure, .least = 3, .most = 3}},
+         "(is_ordered, block_dim, allows_races, name, /)",
+         "Sets what ti.loop_config says of the next loop.",
+         {.lower = lower_configure, .least = 4, .most = 4}},
         {"shared_array",
          "(shape, dtype, /)",
          "A new array of a shape and a type, which the threads of a block share.",

@@ -58,7 +58,8 @@ static uint32_t attribute(derivation *d, uint32_t parent, PyObject *name, ej_exp
 
 static void refuse(const derivation *d, const ej_binding *primal) {
     if (!PyErr_Occurred())
-        PyErr_Format(ej_py.ArgumentError, "`%s.%U` must have the type, axes and offsets of `%s`",
+        PyErr_Format(ej_py.ArgumentError,
+                     "`%s.%U` must have the type, axes, layout and offsets of `%s`",
                      primal->leaf.path, d->name, primal->leaf.path);
 }
 
@@ -87,8 +88,8 @@ static uint32_t read_derivative(derivation *d, const ej_binding *primal) {
     uint32_t field = attribute(d, owner, d->name, EJ_EXPECT_ANYTHING);
     uint32_t storage = attribute(d, field, EJ_NAME(_storage), EJ_EXPECT_ANYTHING);
     if (!storage) return 0;
-    uint32_t its = attribute(d, field, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
-    uint32_t own = attribute(d, owner, EJ_NAME(_mapping), EJ_EXPECT_FINGERPRINT);
+    uint32_t its = attribute(d, field, EJ_NAME(_origin), EJ_EXPECT_FINGERPRINT);
+    uint32_t own = attribute(d, owner, EJ_NAME(_origin), EJ_EXPECT_FINGERPRINT);
     if (its != own && PyObject_RichCompareBool(result_of(d, its), result_of(d, own), Py_EQ) != 1)
         refuse(d, primal);
     return storage;
@@ -99,7 +100,8 @@ static PyObject *annotation_of(const derivation *d, uint32_t position) {
     const ej_read *read = &d->record->reads.items[position];
     if (read->step == EJ_STEP_ARGUMENT)
         return PyTuple_GET_ITEM(d->call->kernel->parameters, read->index);
-    if (read->step == EJ_STEP_VIEW) return annotation_of(d, read->parent);
+    if (read->step == EJ_STEP_VIEW || read->key == EJ_NAME(_wrapped))
+        return annotation_of(d, read->parent);
     PyObject *outer = read->step == EJ_STEP_ATTRIBUTE ? annotation_of(d, read->parent) : NULL;
     Py_ssize_t member = outer ? ej_parameter_position(EJ_FIELD(outer, MEMBERS), read->key) : -1;
     return member < 0 ? NULL : PyTuple_GET_ITEM(EJ_FIELD(outer, MEMBERS), member);
@@ -142,7 +144,7 @@ static uint32_t bind_derivative(derivation *d, ej_binding primal) {
     if (text &&
         ej_argument_describe_array(result_of(d, read), annotation, path, d->options, &binding)) {
         if (!ej_type_equal(binding.leaf.type, primal.leaf.type) ||
-            binding.leaf.ndim != primal.leaf.ndim)
+            binding.leaf.ndim != primal.leaf.ndim || binding.leaf.order != primal.leaf.order)
             refuse(d, &primal);
         found = bind(d, read, binding, text) + 1;
     }

@@ -143,9 +143,15 @@ static PyObject *lower_boolean(ej_lowering *lw, PyObject *node, Py_ssize_t posit
 
 static PyObject *compare(ej_lowering *lw, PyObject *operator, PyObject *left, PyObject *right) {
     ej_ast_kind kind = ej_ast_kind_of(operator);
-    if (kind == EJ_AST_Is || kind == EJ_AST_IsNot)
-        return PyErr_Format(ej_py.KernelSyntaxError,
-                            "`is` is not part of the kernel language; use == or !=");
+    if (kind == EJ_AST_Is || kind == EJ_AST_IsNot) {
+        if (!lw->static_depth || (left != Py_None && right != Py_None))
+            return PyErr_Format(ej_py.KernelSyntaxError,
+                                "`is` can only compare with None, inside ti.static; use == or !=");
+        /* An array that is bound cannot be None in a later launch of this code. */
+        PyObject *other = left == Py_None ? right : left;
+        if (ej_has_role(other, EJ_PROXY_ARRAY) && !ej_unwrap(lw, other)) return NULL;
+        return (left == right) == (kind == EJ_AST_Is) ? Py_True : Py_False;
+    }
     if (kind == EJ_AST_In || kind == EJ_AST_NotIn) {
         if (!lw->static_depth)
             return PyErr_Format(ej_py.KernelSyntaxError, "`in` can be used only inside ti.static");

@@ -1,6 +1,7 @@
-/* Fields. A field is an array that a kernel captures, with its axes perhaps reordered and shifted;
+/* Fields. A field is an array that a kernel captures, with its indices perhaps shifted;
  * a field of structs is one such array for each member. */
 #include "python-bindings/native/lower/field.h"
+#include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/classes.h"
 #include "python-bindings/native/lower/aggregate.h"
 #include "python-bindings/native/lower/expr.h"
@@ -11,7 +12,6 @@
 typedef struct {
     ej_value array;
     uint32_t axes;
-    uint32_t field_axis[EJ_MAX_AXES]; /* for each axis of the array */
     int64_t offset[EJ_MAX_AXES];
 } field_layout;
 
@@ -31,19 +31,10 @@ static bool read_layout(ej_lowering *lw, PyObject *field, field_layout *layout) 
         return error && PyErr_Format(error, "`%U`: %S", path, reason);
     }
     *layout = (field_layout){ej_unwrap(lw, storage)};
-    PyObject *mapping =
-        layout->array ? ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_mapping)) : NULL;
+    PyObject *origin =
+        layout->array ? ej_read_step(lw, field, EJ_STEP_ATTRIBUTE, EJ_NAME(_origin)) : NULL;
     layout->axes = ej_value_count(lw->builder, layout->array);
-    for (uint32_t axis = 0; mapping && axis < layout->axes; axis++) {
-        layout->field_axis[axis] = axis;
-        if (mapping == Py_None) continue;
-        PyObject *pair = ej_keep(lw, PySequence_GetItem(mapping, axis));
-        if (!pair ||
-            !PyArg_ParseTuple(pair, "IL", &layout->field_axis[axis], &layout->offset[axis]))
-            return false;
-        layout->field_axis[axis] %= layout->axes;
-    }
-    return mapping;
+    return origin && ej_read_integers(origin, layout->offset) >= 0;
 }
 
 static ej_value shifted(ej_lowering *lw, ej_value index, int64_t offset) {
@@ -70,8 +61,15 @@ PyObject *ej_lower_field_item(ej_lowering *lw, PyObject *field, PyObject *key) {
     if (!read_layout(lw, field, &layout) || !ej_lower_indices(lw, key, given, layout.axes))
         return NULL;
     for (uint32_t axis = 0; axis < layout.axes; axis++)
-        indices[axis] = shifted(lw, given[layout.field_axis[axis]], -layout.offset[axis]);
+        indices[axis] = shifted(lw, given[axis], -layout.offset[axis]);
     return ej_wrap(lw, ej_build_index(lw->builder, layout.array, indices, layout.axes));
+}
+
+void ej_span_array(ej_lowering *lw, ej_value array, ej_loop_space *space) {
+    space->count = ej_value_count(lw->builder, array);
+    space->order = ej_value_order(lw->builder, array);
+    for (uint32_t axis = 0; axis < space->count; axis++)
+        space->ranges[axis].end = ej_build_extent(lw->builder, array, axis);
 }
 
 bool ej_span_field(ej_lowering *lw, PyObject *field, ej_loop_space *space) {
@@ -84,11 +82,7 @@ bool ej_span_field(ej_lowering *lw, PyObject *field, ej_loop_space *space) {
     }
     field_layout layout = {0};
     if (!read_layout(lw, field, &layout)) return false;
-    space->count = layout.axes;
-    for (uint32_t axis = 0; axis < layout.axes; axis++) { /* in the order of memory */
-        space->ranges[axis].end = ej_build_extent(lw->builder, layout.array, axis);
-        space->named_axis[axis] = layout.field_axis[axis];
-        space->offset[axis] = layout.offset[axis];
-    }
+    ej_span_array(lw, layout.array, space);
+    memcpy(space->offset, layout.offset, sizeof layout.offset);
     return true;
 }

@@ -8,11 +8,14 @@
 typedef struct {
     ej_range ranges[EJ_MAX_AXES];
     size_t count;
-    uint32_t named_axis[EJ_MAX_AXES]; /* which of the loop's names each range's counter goes to */
-    int64_t offset[EJ_MAX_AXES];      /* and what is added to it */
+    int64_t offset[EJ_MAX_AXES]; /* that is added to each range's counter */
+    ej_axis_order order;         /* in which the ranges nest */
 } ej_loop_space;
 
 PyObject *ej_lower_field_item(ej_lowering *lw, PyObject *field, PyObject *key);
+
+/* These go in the order of memory. */
+void ej_span_array(ej_lowering *lw, ej_value array, ej_loop_space *space);
 bool ej_span_field(ej_lowering *lw, PyObject *field, ej_loop_space *space);
 
 #endif

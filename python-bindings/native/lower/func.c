@@ -138,6 +138,7 @@ static bool refuse(PyObject *parameter, PyObject *argument) {
 }
 
 static bool check_array(ej_lowering *lw, PyObject *parameter, PyObject *argument) {
+    if (ej_argument_stands_in(argument, parameter)) return true;
     if (!ej_has_role(argument, EJ_PROXY_ARRAY)) return refuse(parameter, argument);
     long ndim = PyLong_AsLong(EJ_FIELD(parameter, NDIM));
     if (EJ_FIELD(parameter, TYPE) == Py_None && ndim < 0)
@@ -157,6 +158,8 @@ static bool check_struct(ej_lowering *lw, PyObject *parameter, PyObject *argumen
     if (is_proxy && !ej_proxy_check(lw, argument)) return false;
     PyObject *class =
         is_proxy ? EJ_FIELD(ej_as_proxy(argument)->parameter, TYPE) : (PyObject *)Py_TYPE(argument);
+    if (EJ_FIELD(parameter, TYPE) == Py_None)
+        return PyObject_HasAttrString(class, "__dataclass_fields__") || refuse(parameter, argument);
     return PyType_IsSubtype((PyTypeObject *)class, (PyTypeObject *)EJ_FIELD(parameter, TYPE)) ||
            refuse(parameter, argument);
 }

@@ -1,4 +1,5 @@
 /* Loops: static ones are unrolled here, and the rest go to the builder. */
+#include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/classes.h"
 #include "python-bindings/native/lower/expr.h"
 #include "python-bindings/native/lower/field.h"
@@ -98,7 +99,8 @@ static bool span_ndrange(ej_lowering *lw, PyObject *ndrange, ej_loop_space *s) {
                                     "ti.ndrange needs integers, but got a float");
         s->ranges[s->count] = (ej_range){ends[0], ends[1]};
     }
-    return pairs;
+    PyObject *axes = pairs ? ej_lower_attribute(lw, ndrange, EJ_NAME(axes)) : NULL;
+    return axes && ej_read_order(axes, (Py_ssize_t)s->count, &s->order);
 }
 
 /* A bound of a Python range is an i64 if it has to be. */
@@ -114,8 +116,7 @@ static bool span(ej_lowering *lw, PyObject *iterable, ej_loop_space *s) {
     if (ej_is_field(iterable)) return ej_span_field(lw, iterable, s);
     if (ej_has_role(iterable, EJ_PROXY_ARRAY)) {
         ej_value array = ej_unwrap(lw, iterable);
-        for (; s->count < ej_value_count(lw->builder, array); s->count++)
-            s->ranges[s->count].end = ej_build_extent(lw->builder, array, (uint32_t)s->count);
+        ej_span_array(lw, array, s);
         return array;
     }
     ej_range *range = &s->ranges[s->count++];
@@ -193,10 +194,12 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
     bool is_grouped = ej_is_instance(iterable, ej_py.grouped);
     if (is_grouped) iterable = ej_lower_attribute(lw, iterable, EJ_NAME(over));
     ej_loop_space s = {0};
-    for (uint32_t axis = 0; axis < EJ_MAX_AXES; axis++) s.named_axis[axis] = axis;
     if (!iterable || !span(lw, iterable, &s)) return ej_blame(lw, source);
     if (!s.count) s.ranges[0].end = ej_build_int(lw->builder, EJ_I32, 1);
     ej_value counted[EJ_MAX_AXES], indices[EJ_MAX_AXES] = {0};
+    ej_range nested[EJ_MAX_AXES] = {s.ranges[0]};
+    for (uint32_t depth = 0; depth < s.count; depth++)
+        nested[depth] = s.ranges[ej_order_axis(s.order, depth)];
     ej_lower_at(lw, source);
     bool is_serial =
         lw->serial_depth || (lw->constant_depth && can_leave(EJ_AST(node, body), true));
@@ -204,13 +207,17 @@ bool ej_lower_for(ej_lowering *lw, PyObject *node) {
                  is_serial                                ? EJ_FOR_SERIAL
                  : configured.order == EJ_LOOP_SERIALISED ? EJ_FOR_ORDERED
                                                           : EJ_FOR_PARALLEL,
-                 s.ranges, EJ_MAX(s.count, 1), counted);
+                 nested, EJ_MAX(s.count, 1), counted);
+    if (configured.name)
+        EJ_PUSH(&lw->record->arena, lw->record->loop_names,
+                (ej_loop_name){ej_ast_location(lw, source), configured.name});
     if (configured.order == EJ_LOOP_RACING) ej_build_allow_races(lw->builder);
     if (configured.block_dim) ej_build_block_dim(lw->builder, configured.block_dim);
-    for (size_t axis = 0; axis < s.count; axis++)
-        indices[s.named_axis[axis]] =
-            ej_build_binary(lw->builder, EJ_OP_ADD, counted[axis],
-                            ej_build_int(lw->builder, EJ_I32, s.offset[axis]));
+    for (uint32_t depth = 0; depth < s.count; depth++) {
+        uint32_t axis = ej_order_axis(s.order, depth);
+        indices[axis] = ej_build_binary(lw->builder, EJ_OP_ADD, counted[depth],
+                                        ej_build_int(lw->builder, EJ_I32, s.offset[axis]));
+    }
     if (!ej_built(lw)) return ej_blame(lw, source);
 
     PyObject *given = counters(lw, target, indices, s.count, is_grouped);

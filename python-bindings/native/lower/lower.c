@@ -138,7 +138,8 @@ static bool lower(ej_lowering *lw, ej_function_object *kernel) {
         if (!parameters[i]) return false;
         /* A launch checks the arrays that it is given directly, whether the kernel uses them or
          * not. */
-        if (ej_kind_of(parameter) == EJ_KIND_ARRAY && !ej_read_array(lw, parameters[i]))
+        if (ej_kind_of(parameter) == EJ_KIND_ARRAY && ej_as_proxy(parameters[i]) &&
+            !ej_read_array(lw, parameters[i]))
             return false;
     }
     return ej_lower_body(lw, kernel, parameters);

@@ -45,6 +45,7 @@ typedef struct ej_loop_frame {
 typedef struct {
     uint32_t block_dim; /* or 0 */
     enum { EJ_LOOP_AS_USUAL, EJ_LOOP_SERIALISED, EJ_LOOP_RACING } order;
+    const char *name; /* or NULL */
 } ej_loop_config;
 
 /* A kernel or func whose body is being lowered. */

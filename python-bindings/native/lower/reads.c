@@ -217,6 +217,8 @@ static PyObject *add_proxy(ej_lowering *lw, int64_t position, ej_proxy_role role
 }
 
 PyObject *ej_read_present(ej_lowering *lw, PyObject *object) {
+    if (object && ej_is_tensor(object))
+        return ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, EJ_NAME(_wrapped));
     if (!object || !ej_as_ndarray(object)) return object;
     int64_t position = ej_read_position(lw, object);
     return position < 0 ? NULL : known_proxy(lw, position) ?: add_proxy(lw, position, EJ_PROXY_ARRAY, NULL);
@@ -235,7 +237,7 @@ static ej_value bind(ej_lowering *lw, uint32_t position, PyObject *path, ej_bind
                          ? ej_build_array_param(lw->builder, name, leaf->type, leaf->ndim)
                          : ej_build_param(lw->builder, name, leaf->type);
     if (!ej_built(lw)) return EJ_NO_VALUE;
-    if (leaf->is_array) ej_build_layout(lw->builder, value, leaf->layout, leaf->is_planar);
+    if (leaf->is_array) ej_build_layout(lw->builder, value, leaf);
     binding.read = position;
     leaf->path = ej_arena_format(&lw->record->arena, "%s", name);
     EJ_PUSH(&lw->record->arena, lw->record->bindings, binding);
@@ -279,22 +281,59 @@ static PyObject *read_record(ej_lowering *lw, uint32_t position, PyObject *param
     return enter(lw->proxies, number(lw, position), record) ? record : NULL;
 }
 
+static PyObject *read_template(ej_lowering *lw, ej_read read, PyObject *parameter) {
+    PyObject *result = follow(lw, read);
+    if (result && EJ_FIELD(parameter, TYPE) != Py_None &&
+        !ej_argument_check_constant(result, parameter, EJ_FIELD(parameter, NAME)))
+        return NULL;
+    return ej_read_present(lw, result);
+}
+
+static PyObject *read_array_parameter(ej_lowering *lw, ej_read read, PyObject *parameter) {
+    bool is_new;
+    int64_t position = take(lw, read, &is_new);
+    if (position < 0) return NULL;
+    PyObject *result = result_of(lw, position);
+    if (ej_is_tensor(result))
+        return read_array_parameter(lw,
+                                    (ej_read){.step = EJ_STEP_ATTRIBUTE,
+                                              .parent = (uint32_t)position,
+                                              .key = EJ_NAME(_wrapped)},
+                                    parameter);
+    if (ej_argument_stands_in(result, parameter))
+        return !is_new || expect(lw, result, true) ? result : NULL;
+    return known_proxy(lw, position) ?: add_proxy(lw, position, EJ_PROXY_ARRAY, parameter);
+}
+
+/* The kernel's fingerprint covers the members of a class that an annotation names. Those of one
+ * that only the argument gives must be in the record. */
+static PyObject *read_struct(ej_lowering *lw, uint32_t position, PyObject *declared) {
+    PyObject *parameter =
+        ej_keep(lw, ej_argument_struct_parameter(result_of(lw, position), declared));
+    if (!parameter ||
+        (parameter != declared && !follow(lw, (ej_read){.step = EJ_STEP_ATTRIBUTE,
+                                                        .parent = position,
+                                                        .key = EJ_NAME(__emberjit_members__)})))
+        return NULL;
+    return add_proxy(lw, position, EJ_PROXY_STRUCT, parameter);
+}
+
 PyObject *ej_read_parameter(ej_lowering *lw, ej_read read, PyObject *parameter) {
     ej_parameter_kind kind = ej_kind_of(parameter);
     if (kind == EJ_KIND_TEMPLATE || kind == EJ_KIND_UNANNOTATED || kind == EJ_KIND_TUPLE)
-        return ej_read_present(lw, follow(lw, read));
+        return read_template(lw, read, parameter);
+    if (kind == EJ_KIND_ARRAY) return read_array_parameter(lw, read, parameter);
     bool is_new;
     int64_t position = take(lw, read, &is_new);
     if (position < 0 || !is_new) return position < 0 ? NULL : known_proxy(lw, position);
-    if (kind == EJ_KIND_ARRAY) return add_proxy(lw, position, EJ_PROXY_ARRAY, parameter);
 
     PyObject *result = result_of(lw, position), *path = path_of(lw, (uint32_t)position);
     if (kind != EJ_KIND_VALUE) {
         bool suits =
             path && ej_argument_check_struct(result, parameter, path) && expect(lw, result, false);
         if (!suits) return NULL;
-        return kind == EJ_KIND_RECORD ? read_record(lw, (uint32_t)position, parameter)
-                                      : add_proxy(lw, position, EJ_PROXY_STRUCT, parameter);
+        return (kind == EJ_KIND_RECORD ? read_record : read_struct)(lw, (uint32_t)position,
+                                                                    parameter);
     }
     ej_value value =
         bind(lw, (uint32_t)position, path,
@@ -502,10 +541,11 @@ static bool read_whole(ej_lowering *lw, PyObject *object, bool is_shallow) {
     if (coverage == EJ_WHOLE && !PyCFunction_Check(object)) return ej_read_distinct(lw, object);
     if (coverage <= EJ_WHOLE) return coverage != EJ_FAILED;
     if (is_container(object) || ej_is_struct(object)) return read_contents(lw, object, is_shallow);
-    if (ej_is_instance(object, ej_py.Matrix) || ej_is_instance(object, ej_py.ndrange)) {
-        PyObject *name = ej_is_instance(object, ej_py.Matrix) ? EJ_NAME(entries) : EJ_NAME(bounds);
-        return read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, name), false);
-    }
+    if (ej_is_instance(object, ej_py.Matrix))
+        return read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, EJ_NAME(entries)), false);
+    if (ej_is_instance(object, ej_py.ndrange))
+        return read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, EJ_NAME(bounds)), false) &&
+               read_item(lw, ej_read_step(lw, object, EJ_STEP_ATTRIBUTE, EJ_NAME(axes)), false);
     if (tracked(lw, object) < 0) {
         if (is_shallow || ej_is_numpy_array(object) || PySlice_Check(object)) return true;
         if (Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE && !ej_read_reach(lw, object))

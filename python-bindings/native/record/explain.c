@@ -71,6 +71,9 @@ static const char *leaf_text(ej_arena *arena, const ej_leaf *leaf) {
     ej_format_leaf(&bytes, leaf);
     if (leaf->layout != EJ_LAYOUT_COMPACT)
         ej_bytes_format(&bytes, " (%s)", ej_layout_name(leaf->layout));
+    for (uint32_t place = 0; leaf->order && place < leaf->ndim; place++)
+        ej_bytes_format(&bytes, "%s%u%s", place ? ", " : " with layout (",
+                        ej_order_axis(leaf->order, place), place + 1 == leaf->ndim ? ")" : "");
     const char *text = ej_arena_format(arena, "%s%s", bytes.data, leaf->is_planar ? " (SOA)" : "");
     ej_bytes_fini(&bytes);
     return text;

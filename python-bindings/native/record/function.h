@@ -53,12 +53,14 @@ typedef enum {
     EJ_PARAMETER_NAME,
     EJ_PARAMETER_KIND,
     EJ_PARAMETER_KEY,          /* text that tells annotations apart */
-    EJ_PARAMETER_TYPE,         /* of a value or an array's element, or None; a struct's class */
+    EJ_PARAMETER_TYPE,         /* of a value, a constant, an array's element or a struct; or None */
     EJ_PARAMETER_NDIM,         /* of an array, or -1 */
     EJ_PARAMETER_ELEMENT_RANK, /* of an array, or -1 */
     EJ_PARAMETER_MEMBERS,      /* of a struct or tuple: parameters */
     EJ_PARAMETER_CLAMPS,       /* whether an array's indices are clamped */
-    EJ_PARAMETER_IS_CONSTANT   /* whether an array's derivatives are ignored */
+    EJ_PARAMETER_IS_CONSTANT,  /* whether an array's derivatives are ignored */
+    EJ_PARAMETER_TAKES_FIELD,  /* in place of an array, as ti.Tensor does */
+    EJ_PARAMETER_TAKES_NONE    /* likewise */
 } ej_parameter_field;
 
 /* STRUCT is a Python dataclass, and RECORD a struct of the kernel language. */

@@ -227,8 +227,8 @@ static PyObject *global_path(const ej_read *read, PyObject *function) {
 }
 
 static bool is_hidden(PyObject *name) {
-    return name == EJ_NAME(_storage) || name == EJ_NAME(_members) || name == EJ_NAME(__func__) ||
-           name == EJ_NAME(__code__);
+    return name == EJ_NAME(_storage) || name == EJ_NAME(_wrapped) || name == EJ_NAME(_members) ||
+           name == EJ_NAME(__func__) || name == EJ_NAME(__code__);
 }
 
 static PyObject *extend_path(PyObject *path, const ej_read *read, PyObject *key) {

@@ -65,11 +65,18 @@ typedef struct {
     ej_leaf leaf;
 } ej_binding;
 
+/* What ti.loop_config has called a loop. Only the profiler needs it, so the code does not. */
+typedef struct {
+    ej_location at;
+    const char *name;
+} ej_loop_name;
+
 /* Zero-initialise to begin. */
 typedef struct {
     ej_arena arena;
     EJ_VEC(ej_read) reads;
     EJ_VEC(ej_binding) bindings;
+    EJ_VEC(ej_loop_name) loop_names;
     ej_span flows;         /* of a derivative's kernel: see autodiff.h */
     const char *doubt;     /* why it may not hold in another process, as a clause; or NULL */
     bool reads_indirectly; /* what new reads take as their `is_indirect` */

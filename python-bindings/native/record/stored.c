@@ -2,8 +2,9 @@
  *
  * First the number of reads; and for each, its step, expectation, parent, index and same, its
  * fingerprint, its `shown` and its key. Then the number of bindings; and for each, its read,
- * takes_foreign, is_array, ndim, layout and is_planar, its type and its path. Last come the flows,
- * as a blob.
+ * takes_foreign, is_array, ndim, layout and is_planar, its order as a u64, its type and its path.
+ * Then the number of
+ * named loops, each with its location and its name. Last come the flows, as a blob.
  *
  * A key is a tag, followed by 8 bytes for a number, a blob of UTF-8 for a string, a count and that
  * many keys for a tuple, or three keys for a slice. */
@@ -77,8 +78,14 @@ void ej_record_write(const ej_record *record, ej_bytes *out) {
         uint32_t fields[] = {binding->read, binding->takes_foreign, leaf->is_array,
                              leaf->ndim,    leaf->layout,           leaf->is_planar};
         ej_bytes_append(out, fields, sizeof fields);
+        ej_write_u64(out, leaf->order);
         ej_write_type(out, leaf->type);
         ej_write_string(out, leaf->path);
+    }
+    ej_write_u32(out, record->loop_names.count);
+    EJ_EACH(loop, record->loop_names) {
+        ej_bytes_append(out, &loop->at, sizeof loop->at);
+        ej_write_string(out, loop->name);
     }
     ej_write_blob(out, record->flows);
 }
@@ -157,10 +164,17 @@ bool ej_record_read(ej_span stored, Py_ssize_t argument_count, ej_record *record
         binding.leaf.ndim = ej_read_at_most(&reader, EJ_MAX_AXES);
         binding.leaf.layout = (ej_layout)ej_read_at_most(&reader, EJ_LAYOUT_STRIDED);
         binding.leaf.is_planar = ej_read_u32(&reader);
+        ej_read_into(&reader, &binding.leaf.order, sizeof binding.leaf.order);
         binding.leaf.type = ej_read_type(&reader);
         binding.leaf.path = ej_read_string(&reader);
         reader.failed |= record->reads.items[binding.read].expects == EJ_EXPECT_NOTHING;
         EJ_PUSH(&record->arena, record->bindings, binding);
+    }
+    for (uint32_t left = ej_read_count(&reader); left && !reader.failed; left--) {
+        ej_loop_name loop = {0};
+        ej_read_into(&reader, &loop.at, sizeof loop.at);
+        loop.name = ej_read_string(&reader);
+        EJ_PUSH(&record->arena, record->loop_names, loop);
     }
     record->flows = ej_read_blob(&reader);
     return !reader.failed;
