@@ -23,6 +23,8 @@ C_FILES = $(shell find $(C_FOLDERS) benchmarks -name '*.[ch]' -o -name '*.cu')
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_INSTALL_MESSAGE=LAZY -DCMAKE_PREFIX_PATH=$(SITE_PACKAGES)
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
+CONFORMANCE = $(BIN)/python -m tests.conformance --peer $(1) --checkout "$(2)" \
+              --python $(PEERS)/bin/python --output $(BUILD)/conformance/$(1) --jobs $(JOBS) $(ARGS)
 
 # Runs a command on an empty kernel cache, which is removed afterwards.
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
@@ -33,8 +35,8 @@ ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBER
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
 .NOTPARALLEL:
 
-ifeq ($(filter conformance,$(MAKECMDGOALS))$(GSTAICHI),conformance)
-$(error make conformance needs GSTAICHI=<a checkout of gstaichi v4.6.0>)
+ifeq ($(filter conformance,$(MAKECMDGOALS))$(GSTAICHI)$(QUADRANTS),conformance)
+$(error make conformance needs GSTAICHI=<a checkout of v4.6.0>, QUADRANTS=<one of v1.3.0>, or both)
 endif
 
 build: $(RELEASE)/build.ninja ## Build, and install the package and the CLI into .venv
@@ -59,9 +61,9 @@ bench: build $(PEERS)/bin/python $(PEERS)312/bin/python ## Compare with the peer
 gpu-check: $(VENV)/build.stamp ## Pack the tests and the benchmark for a GPU machine (PYTHON312=...)
 	scripts/gpu-pack.sh $(PYTHON312) $(BUILD)
 
-conformance: build $(PEERS)/conformance.stamp ## Run the tests of a checkout, GSTAICHI=<v4.6.0>
-	$(BIN)/python -m tests.conformance --checkout "$(GSTAICHI)" --python $(PEERS)/bin/python \
-	    --output $(BUILD)/conformance --jobs $(JOBS) $(ARGS)
+conformance: build $(PEERS)/conformance.stamp ## Run a peer's tests: GSTAICHI=<v4.6.0> or QUADRANTS=<v1.3.0>
+	$(if $(GSTAICHI),$(call CONFORMANCE,gstaichi,$(GSTAICHI)))
+	$(if $(QUADRANTS),$(call CONFORMANCE,quadrants,$(QUADRANTS)))
 
 genesis: $(RELEASE)/CTestTestfile.cmake build $(GENESIS_VENV)/genesis.stamp ## Compare Genesis on emberjit and gstaichi (see ARGS=--help)
 	$(BIN)/python -m tests.genesis --python $(GENESIS_VENV)/bin/python --output $(BUILD)/genesis \

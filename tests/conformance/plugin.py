@@ -20,6 +20,8 @@ def pytest_make_parametrize_id(val, argname):
 def pytest_collection_finish():
     # The suite collects garbage twice after each case, which is slow once PyTorch is imported.
     gc.freeze()
+    # Where this is set, Quadrants' suite ends its process after a failure, for the sake of GPUs.
+    os.environ.pop("PYTEST_XDIST_WORKER", None)
 
 
 def _record(report, outcome, message):

@@ -1,7 +1,7 @@
-"""Imported as `gstaichi` by the suite: emberjit, and the private names that the suite needs.
+"""What the suite imports as the peer: emberjit, and the private names that the suite needs.
 
 Each either answers from emberjit's real state or is only there to be imported. None stands in for
-a result: a case that inspects gstaichi's internals fails.
+a result: a case that inspects the peer's internals fails.
 """
 
 import functools
@@ -19,12 +19,13 @@ import emberjit as ti
 from emberjit import compat
 
 compat.install()
+PEER = os.environ["CONFORMANCE_PEER"]
 
 
 def load_test_tools():
-    """Helpers for the suite that gstaichi keeps in its package, taken from the checkout."""
-    folder = Path(os.environ["CONFORMANCE_CHECKOUT"], "python/gstaichi/_test_tools")
-    spec = importlib.util.spec_from_file_location("gstaichi._test_tools", folder / "__init__.py")
+    """Helpers for the suite that the peer keeps in its package, taken from the checkout."""
+    folder = Path(os.environ["CONFORMANCE_CHECKOUT"], f"python/{PEER}/_test_tools")
+    spec = importlib.util.spec_from_file_location(f"{PEER}._test_tools", folder / "__init__.py")
     ti._test_tools = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(ti._test_tools)
 
@@ -35,31 +36,24 @@ def count_kernels():
 
 def init(*arguments, _test_mode=False, _init=ti.init, **options):
     _init(*arguments, **options)
-    Runtime.earlier_kernels = count_kernels()
+    runtime.earlier_kernels = count_kernels()
     return ti.cfg if _test_mode else None
 
 
-class Runtime:
-    default_fp = property(lambda self: ti.cfg.default_fp)
-    default_ip = property(lambda self: ti.cfg.default_ip)
-    prog = types.SimpleNamespace(config=lambda: ti.cfg)
-    earlier_kernels = 0
-
-    def __getattr__(self, name):
-        private()
-
-    def get_num_compiled_functions(self):
-        return count_kernels() - self.earlier_kernels
+runtime = ti.lang.impl.get_runtime()
+runtime.earlier_kernels = 0
+runtime.get_num_compiled_functions = lambda: count_kernels() - runtime.earlier_kernels
+type(runtime).__getattr__ = lambda self, name: private()
 
 
 def private(*arguments):
-    raise AttributeError("this is private to gstaichi")
+    raise AttributeError("this is private to the peer")
 
 
 def is_not_for_a_missing_feature(error):
     """With wording ignored, a name or a feature that we lack must not pass for the wanted error."""
     text = "".join(traceback.format_exception(error))
-    signs = "emberjit does not", "module 'emberjit", "is private to gstaichi"
+    signs = "emberjit does not", "module 'emberjit", "is private to the peer"
     return not any(sign in text for sign in signs)
 
 
@@ -77,14 +71,11 @@ pytest.raises = ignoring_wording(pytest.raises, check=is_not_for_a_missing_featu
 pytest.warns = ignoring_wording(pytest.warns)
 
 ti.init = init
-ti.lang.impl.get_runtime = Runtime
 ti.lang.misc.get_host_arch_list = lambda: [ti.cpu]
 ti.lang.misc.is_arch_supported = lambda arch: arch == ti.cpu
-ti.types.primitive_types.all_types = [
-    *(ti.u1, ti.u8, ti.u16, ti.u32, ti.u64, ti.i8, ti.i16, ti.i32, ti.i64, ti.f16, ti.f32, ti.f64),
-    *(bool, int, float),
-]
-ti._lib.utils = types.SimpleNamespace(import_ti_python_core=lambda: ti._lib.core)
+ti._lib.utils = types.SimpleNamespace(
+    import_ti_python_core=lambda: ti._lib.core, import_qd_python_core=lambda: ti._lib.core
+)
 ti.lang.ops.add = operator.add
 ti.lang.ops.logical_not = private
 ti.lang._kernel_types = types.ModuleType("_kernel_types")
@@ -95,7 +86,7 @@ vars(ti._lib.core).update(
     get_version_minor=lambda: ti._session.LANGUAGE_VERSION[1],
     get_version_patch=lambda: ti._session.LANGUAGE_VERSION[2],
     with_metal=lambda: False,
-    # This only selects cases. It selects those that gstaichi runs on x64, to pass or fail here.
+    # This only selects cases. It selects those that the peer runs on x64, to pass or fail here.
     is_extension_supported=lambda arch, extension: extension != ti.extension.bls,
 )
 load_test_tools()

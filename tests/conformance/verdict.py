@@ -4,8 +4,10 @@ import collections
 import dataclasses
 
 REASONS = {
-    "private": "need gstaichi's private API",
+    "private": "need the peer's private API",
     "tier": "need another tier",
+    "dropped": "need a feature that the peer has since dropped",
+    "missing": "need something that emberjit lacks",
     "differs": "assert something that emberjit does differently on purpose",
 }
 
