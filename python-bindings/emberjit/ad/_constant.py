@@ -1,5 +1,6 @@
 """Saying that a cut is meant: `ti.stop_grad` in Python, and the inside of a `no_grad` function."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from emberjit import _field, _native, _observer
@@ -67,6 +68,10 @@ class Unfollowed:
     def operate(self, name: str, result: Any, operands: tuple[Any, ...]) -> None:
         if isinstance(result, Storage):
             self.write(result, ..., None)
+
+    def rewrite(self, title: str, storages: Sequence[Storage]) -> None:
+        for storage in storages:
+            self.write(storage, ..., None)
 
     def replace(self, function: Replaced, run: Any, reverse: Any) -> Any:
         return run()

@@ -8,7 +8,7 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from emberjit import _native, _observer
@@ -232,6 +232,14 @@ class CutFinder:
             self._note_write_through_view(f"`{name}`", Memory.of(result))
             if cut:
                 self._mark(result, cut)
+
+    def rewrite(self, title: str, storages: Sequence[Storage]) -> None:
+        uses = [("", storage, True) for storage in storages]
+        _observer.tell_watchers(title, uses, but=self._see_other_thread)
+        for storage in filter(self._varies, storages):
+            story = f"{title} changes {name_of(storage)}, and is not differentiated{caller()}"
+            remedy = "If the result is meant as a constant, call it in a @ti.ad.no_grad function."
+            self._mark(storage, Cut(story, remedy))
 
     def note_made(self, components: Any, source: Any) -> None:
         """Python has made a vector or a matrix."""

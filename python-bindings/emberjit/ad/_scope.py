@@ -1,7 +1,7 @@
 """What a tape and forward mode share: observing one thread, and keeping arrays' derivatives in step
 with what Python writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from emberjit import _native, _observer
@@ -116,6 +116,12 @@ class Scope:
         if isinstance(result, Storage):
             self._write(result, ..., None, None)
         self.cuts.operate(name, result, operands)
+
+    def rewrite(self, title: str, storages: Sequence[Storage]) -> None:
+        """Comes before an operation that is not differentiated changes each array in place."""
+        for storage in storages:
+            self._write(storage, ..., None, None)
+        self.cuts.rewrite(title, storages)
 
     def _write(self, storage: Storage, key: Any, source: Any, origin: Storage | None) -> None:
         """Python is about to write a constant, or to copy an array whose derivative is `origin`."""

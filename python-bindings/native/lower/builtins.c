@@ -190,6 +190,11 @@ static PyObject *lower_configure(ej_lowering *lw, const builtin *Py_UNUSED(self)
     return Py_None;
 }
 
+static PyObject *lower_require(ej_lowering *lw, const builtin *Py_UNUSED(self),
+                               PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
+    return ej_lower_requirement(lw, items[0], items[1]) ? Py_None : NULL;
+}
+
 static PyObject *lower_thread_op(ej_lowering *lw, const builtin *self, PyObject *const *items,
                                  Py_ssize_t count) {
     PyObject *result = ej_apply(lw, self->op, items, count);
@@ -628,6 +633,10 @@ bool ej_builtins_init(PyObject *module) {
          "(is_ordered, block_dim, allows_races, name, /)",
          "Sets what ti.loop_config says of the next loop.",
          {.lower = lower_configure, .least = 4, .most = 4}},
+        {"require",
+         "(condition, message, /)",
+         "An assert that is checked with or without `debug`.",
+         {.lower = lower_require, .least = 2, .most = 2}},
         {"shared_array",
          "(shape, dtype, /)",
          "A new array of a shape and a type, which the threads of a block share.",

@@ -175,6 +175,21 @@ PyObject *ej_lower_print(ej_lowering *lw, ej_arguments arguments) {
 }
 
 /* The message is evaluated only if the assert fails, as in Python. Without `debug`, it cannot. */
+/* Faults unless `holds`. `given` is the message, or NULL. */
+static bool build_check(ej_lowering *lw, ej_value holds, PyObject *given, PyObject *node) {
+    message taken = {"assertion failed"};
+    if (given && !take_marks(lw, text_of(lw, given, NULL), &taken)) return false;
+    if (node) ej_lower_at(lw, node);
+    ej_build_check_values(lw->builder, holds, EJ_ERROR_ASSERTION, taken.format, taken.values.items,
+                          taken.values.count);
+    return true;
+}
+
+bool ej_lower_requirement(ej_lowering *lw, PyObject *condition, PyObject *text) {
+    ej_value holds = ej_unwrap(lw, condition);
+    return holds && build_check(lw, holds, text, NULL) && ej_built(lw);
+}
+
 bool ej_lower_assert(ej_lowering *lw, PyObject *node) {
     ej_builder *b = lw->builder;
 
@@ -183,14 +198,9 @@ bool ej_lower_assert(ej_lowering *lw, PyObject *node) {
     ej_build_if(b, holds);
     ej_build_else(b);
     ej_build_if(b, ej_build_int(b, EJ_U1, lw->options->debug));
-    message taken = {"assertion failed"};
     PyObject *source = EJ_AST(node, msg),
              *given = source != Py_None && ej_built(lw) ? ej_lower_operand(lw, source) : NULL;
-    if (PyErr_Occurred() || (given && !take_marks(lw, text_of(lw, given, NULL), &taken)))
-        return false;
-    ej_lower_at(lw, node);
-    ej_build_check_values(b, ej_build_int(b, EJ_U1, 0), EJ_ERROR_ASSERTION, taken.format,
-                          taken.values.items, taken.values.count);
+    if (PyErr_Occurred() || !build_check(lw, ej_build_int(b, EJ_U1, 0), given, node)) return false;
     ej_build_end(b);
     ej_build_end(b);
     return true;

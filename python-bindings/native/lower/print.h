@@ -19,6 +19,9 @@ bool ej_is_marked_text(PyObject *object);
 PyObject *ej_lower_formatted(ej_lowering *lw, PyObject *node);
 bool ej_lower_assert(ej_lowering *lw, PyObject *node);
 
+/* An assert that is checked with or without `debug`. */
+bool ej_lower_requirement(ej_lowering *lw, PyObject *condition, PyObject *text);
+
 PyObject *ej_lower_print(ej_lowering *lw, ej_arguments arguments);
 
 #endif
