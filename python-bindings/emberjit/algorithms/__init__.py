@@ -1,6 +1,6 @@
 """Reductions, scans, selection and sorting, over arrays of one axis.
 
-Most are funcs for the top level of a kernel. `parallel_sort` and `PrefixSumExecutor` are for Python.
+Most are funcs for a kernel's top level. `parallel_sort` and `PrefixSumExecutor` are for Python.
 """
 
 from emberjit.algorithms._compact import reduce_by_key_add, select

@@ -1,7 +1,7 @@
 """Sorting and prefix sums for Python, which allocate their own scratch.
 
-Their kernels take a field's memory as an ndarray. So they ignore its offset, and one compiled kernel
-serves every field and length.
+Their kernels take a field's memory as an ndarray. So they ignore its offset, and one compiled
+kernel serves every field and length.
 """
 
 import contextlib
@@ -40,7 +40,9 @@ def _find_order(
 ) -> None:
     for i in range(n):
         order[i] = i
-    sort(keys, spare, order, spare_order, scratch, n, keys.dtype, True, bits_in(keys.dtype), _LEVELS)
+    sort(
+        keys, spare, order, spare_order, scratch, n, keys.dtype, True, bits_in(keys.dtype), _LEVELS
+    )
 
 
 @kernel
@@ -61,7 +63,9 @@ def _memories(name: str, array: Any) -> list[Storage]:
     """That of an array, or of each member of a field of structs."""
     if not isinstance(array, Viewable | StructField) or len(array.shape or ()) != 1:
         raise TypeError(f"{name} needs to be a field or an ndarray with one axis, but is {array!r}")
-    return [leaf._memory() for leaf in (_leaves(array) if isinstance(array, StructField) else [array])]
+    return [
+        leaf._memory() for leaf in (_leaves(array) if isinstance(array, StructField) else [array])
+    ]
 
 
 def _numbers(name: str, array: Any) -> Storage:

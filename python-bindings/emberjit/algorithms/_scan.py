@@ -1,9 +1,9 @@
 """Scans, on which selection and sorting are built too.
 
 The elements are cut into chunks, each of which one thread walks in order. A first loop finds the
-total of each chunk. Those totals are scanned in the same way, a level up, and a last loop walks each
-chunk again from the total of all before it. The chunks do not depend on the number of threads, so
-neither does the rounding.
+total of each chunk. Those totals are scanned in the same way, a level up, and a last loop walks
+each chunk again from the total of all before it. The chunks do not depend on the number of threads,
+so neither does the rounding.
 """
 
 from typing import Any, NamedTuple
@@ -147,7 +147,7 @@ def _store_inclusive(data: Ref, i: Any, before: Any, term: Any) -> None:
 
 
 def _array_scan(op: str, dtype: Type, emit: Any, log256_max_n: Any) -> Scan:
-    """A sum of narrow numbers is kept in 32 bits, so that an f16 is rounded only as it is stored."""
+    """Narrow numbers are summed in 32 bits, so that an f16 is rounded only as it is stored."""
     if op == "add" and bits_in(dtype) < 32:
         dtype = _native.f32 if kind_of(dtype) == "f" else _native.u32
     elif kind_of(dtype) == "b":

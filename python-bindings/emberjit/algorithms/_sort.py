@@ -95,7 +95,9 @@ def _store_place(data: Ref, i: Any, before: Any, count: Any) -> None:
 
 
 @func
-def _sort_by_digit(sources: Ref, targets: Ref, counters: Ref, n: Any, shift: Ref, scan: Ref) -> None:
+def _sort_by_digit(
+    sources: Ref, targets: Ref, counters: Ref, n: Any, shift: Ref, scan: Ref
+) -> None:
     """Moves the elements of each source to its target. The first source has the keys."""
     keys = static(sources[0])
     chunks = chunks_in(n, chunk_length())
@@ -133,8 +135,8 @@ def sort(
     end_bit: Ref,
     log256_max_n: Ref,
 ) -> None:
-    """Sorts the first n keys in place, ascending by their low `end_bit` bits. Ties keep their order.
-    With `has_values`, each value moves with its key. `n` may be an array with no axes."""
+    """Sorts the first n keys in place, ascending by their low `end_bit` bits. Ties keep their
+    order. With `has_values`, each value moves with its key. `n` may be an array with no axes."""
     dtype = static(scalar_type("keys", keys, key_dtype))
     passes, scan = static(_passes(end_bit, dtype), _counters_scan(log256_max_n))
     scalar_type("tmp_keys", tmp_keys, dtype)
