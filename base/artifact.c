@@ -14,6 +14,9 @@
  * only if `is_current`. */
 enum { FORMAT_OF_ABI_1 = 0x03414a45, FORMAT = 0x04414a45 };
 
+/* A task's first word has its kind in the low byte, and `repeated_tasks` above that. */
+enum { KIND_BITS = 8 };
+
 #define WRITE_WORDS(out, ...) \
     ej_bytes_append(out, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
 
@@ -63,9 +66,10 @@ void ej_artifact_write(const ej_artifact *artifact, ej_bytes *out) {
     }
     ej_write_u32(out, artifact->tasks.count);
     EJ_EACH(task, artifact->tasks) {
-        WRITE_WORDS(out, task->kind, task->code_offset, task->code_bytes, task->lanes, task->cost,
-                    task->cost_varies, task->site, task->scatter_updates, task->has_long_shares,
-                    task->is_held_back, task->scatter_count);
+        WRITE_WORDS(out, task->repeated_tasks << KIND_BITS | task->kind, task->code_offset,
+                    task->code_bytes, task->lanes, task->cost, task->cost_varies, task->site,
+                    task->scatter_updates, task->has_long_shares, task->is_held_back,
+                    task->scatter_count);
         ej_bytes_append(out, task->scatters, task->scatter_count * sizeof *task->scatters);
         ej_bytes_append(out, task->scatter_rows, task->scatter_count * sizeof *task->scatter_rows);
         const ej_grid_needs *grid = &task->grid;
@@ -153,7 +157,13 @@ static void read_grid(loading *in, ej_grid_needs *grid) {
 }
 
 static void read_task(loading *in, ej_task *task) {
-    task->kind = (ej_task_kind)ej_read_at_most(&in->reader, EJ_TASK_PARALLEL);
+    uint32_t word = ej_read_u32(&in->reader), kind = word % (1u << KIND_BITS);
+    task->repeated_tasks = word >> KIND_BITS;
+    bool may_repeat = in->is_current && kind == EJ_TASK_SERIAL;
+    require(in,
+            kind <= EJ_TASK_PARALLEL &&
+                task->repeated_tasks <= (may_repeat ? task - in->artifact->tasks.items + 1 : 0));
+    task->kind = (ej_task_kind)EJ_MIN(kind, EJ_TASK_PARALLEL);
     task->code_offset = read_image_offset(in, 1);
     task->code_bytes = ej_read_at_most(&in->reader, in->artifact->image.size - task->code_offset);
     task->lanes = ej_read_u32(&in->reader);
@@ -238,6 +248,8 @@ bool ej_artifact_read(ej_span stored, ej_arena *arena, ej_artifact *artifact) {
     EJ_EACH(task, artifact->tasks)
         require(&in, (task->kind == EJ_TASK_SERIAL && !task->is_held_back) ||
                          task->site < artifact->sites.count);
+    artifact->repeats = false;
+    EJ_EACH(task, artifact->tasks) artifact->repeats |= task->repeated_tasks > 0;
     READ_LIST(in, artifact->imports, ej_import, read_import);
     return !in.reader.failed && in.reader.rest.size == 0;
 }

@@ -27,7 +27,7 @@ enum { EJ_OLDEST_KERNEL_ABI = 1, EJ_KERNEL_ABI = 2 };
 
 typedef struct {
     _Atomic uint32_t fault_site; /* 0, or 1 + the index of the site that failed first */
-    uint32_t skip_to;   /* for the code's own use: an early return that passes over tasks */
+    uint32_t skip_to;   /* nonzero while an exit passes over tasks; the value is the code's own */
     int64_t iterations; /* of the next loop task; set by the serial task before it */
     ej_bytes output;    /* what has been printed; whoever launched releases it */
     _Atomic bool is_printing;
@@ -129,6 +129,9 @@ typedef struct {
 /* Tasks run in order, each to its end, and none after a fault. A serial task ignores `begin` and
  * `end`. A loop task runs iterations [begin, end) of `iterations`, and needs begin < end.
  *
+ * A serial task with `repeated_tasks` ends a repeat of that many tasks, itself included. If it
+ * leaves the header's `skip_to` zero, the first of them runs next. Repeats may nest.
+ *
  * A task's scatters are contiguous arrays that it only adds to, at places that iterations share. If
  * `targets` is NULL, it adds atomically. Otherwise it adds to targets[i], which no other thread may
  * touch meanwhile, in place of scatter i. Where a scatter has rows, the task adds to no others, and
@@ -169,6 +172,7 @@ typedef struct {
     uint32_t
         site; /* of a loop: its place, and as the message any reason that it is not spread wider */
     ej_grid_needs grid; /* on CUDA */
+    uint32_t repeated_tasks;
 } ej_task;
 
 /* A leaf's number among the task's scatters, or their count if it is none of them. */
@@ -213,6 +217,7 @@ typedef struct {
     ej_cpu_target target;
     bool assumes_disjoint; /* no leaf is in a group */
     bool uses_seed, prints;
+    bool repeats; /* whether any task ends a repeat; known once it has been read */
     uint32_t block_bytes;
     uint32_t slots_end;     /* the offset at which results and cells begin */
     uint32_t stack_bytes;   /* that a thread needs. On CUDA, 0 unless there is recursion. */

@@ -124,7 +124,7 @@ static void read_launch(loading *in, ej_bundle_step *step) {
     }
     if (!in->reader.failed) require(in, is_overlap_safe(step));
     in->steps->uses_seed |= artifact->uses_seed;
-    in->steps->needs_host |= artifact->prints || step->values.count;
+    in->steps->needs_host |= artifact->prints || artifact->repeats || step->values.count;
 }
 
 static void read_transfer(loading *in, ej_bundle_step *step) {

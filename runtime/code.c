@@ -11,6 +11,7 @@
 #include "base/options.h"
 #include "runtime/cpu/imports.h"
 #include "runtime/cpu/perf_map.h"
+#include "runtime/cpu/tasks.h"
 #include "runtime/loaded.h"
 
 static ej_status cannot_map(ej_diag *diag) {
@@ -54,6 +55,7 @@ static ej_status load(ej_span stored, ej_code *code, ej_diag *diag) {
         return ej_fail(diag, EJ_ERROR_SYSTEM, "the code needs %s, which this CPU lacks",
                        ej_cpu_target_name(artifact->target));
     EJ_TRY(map_image(code, diag));
+    code->is_plain = !artifact->repeats && artifact->stack_bytes <= EJ_MOST_ASSUMED_STACK_BYTES;
     if (code->machine->has_perf_map) EJ_TRY(ej_perf_map_add(artifact, diag));
     EJ_EACH(task, artifact->tasks) {
         uint32_t lanes = task->kind == EJ_TASK_SERIAL ? 1 : task->lanes;

@@ -70,8 +70,8 @@ __attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_run *run, e
     const ej_machine *machine = code->machine;
     const ej_artifact *artifact = &code->artifact;
     bool has_host_arrays = false;
-    bool waits =
-        artifact->results.count || artifact->prints || launcher->must_wait || machine->always_waits;
+    bool waits = artifact->results.count || artifact->prints || artifact->repeats ||
+                 launcher->must_wait || machine->always_waits;
     for (uint32_t i = 0; launcher->origins && i < artifact->leaves.count; i++) {
         const ej_array_origin *origin = &launcher->origins[i];
         has_host_arrays |= origin->is_on_host;
@@ -86,7 +86,8 @@ __attribute__((noinline)) static ej_status enqueue(ej_code *code, ej_run *run, e
     if (waits) ej_run_begin_long(run);
     EJ_TRY(has_host_arrays ? ej_stage_launch(machine, code->program, artifact, launcher->block,
                                              launcher->origins, diag)
-                           : ej_program_launch(code->program, launcher->block, waits, diag));
+                           : ej_program_launch(code->program, launcher->block, waits,
+                                               &machine->interrupt, diag));
     uint64_t launches_since;
     launcher->is_report_due = ej_device_has_fault(machine->device, &launches_since) &&
                               (waits || launches_since >= MOST_UNREPORTED_LAUNCHES);

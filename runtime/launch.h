@@ -52,7 +52,8 @@ struct ej_launcher {
 /* Gives the block its seed, runs the tasks in order, and hands over the output. A fault's
  * description has no location. Many threads may launch one code at once, each with its own block.
  *
- * On a GPU it only queues the tasks, unless the host gets something back or lends an array. */
+ * On a GPU it only queues the tasks, unless the host gets something back, lends an array, or must
+ * go round a repeat. */
 ej_status ej_code_launch(ej_code *code, ej_launcher *launcher, ej_diag *diag);
 
 #endif

@@ -24,6 +24,7 @@ struct ej_code {
     char *mapping;       /* NULL if the image is empty, or for CUDA */
     ej_program *program; /* for CUDA */
     bool updates_arrays;
+    bool is_plain; /* on a CPU: it has no repeat, and any thread has the stack for it */
     _Atomic uint64_t warned_tasks;
     ej_arena arena;
 };

@@ -271,7 +271,9 @@ static void walk(ej_indices *s, const ej_region *region, place at) {
         node_facts facts = of_node(s, region, i, at);
         s->nodes.items[node->id] = facts;
         place inside = at;
-        if (ej_node_is_loop(node) && !inside.depth++ && at.is_in_kernel) inside.scope = node;
+        /* A task is analysed for one run of it, so a repeat round it does not count. */
+        bool nests = ej_node_is_loop(node) && !ej_node_is_repeat(node);
+        if (nests && !inside.depth++ && at.is_in_kernel) inside.scope = node;
         for (uint32_t k = 0; k < ej_node_region_count(node); k++)
             walk(s, &node->regions[k], inside);
     }

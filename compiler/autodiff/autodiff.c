@@ -62,6 +62,37 @@ static void infer_overlap(ej_ad *ad) {
     }
 }
 
+/* ---- Repeats ---- */
+
+typedef struct {
+    const ej_ad *ad;
+    const ej_node *repeat;
+    bool writes_derivative; /* that is, an array which has one */
+} repeat_search;
+
+static void look_for_repeat(ej_node *node, void *user) {
+    repeat_search *s = user;
+    if (ej_node_is_repeat(node) && !s->repeat) s->repeat = node;
+    s->writes_derivative |= ej_ad_writes(node, EJ_OP_ARRAY) && ej_ad_derivative_array(s->ad, node);
+}
+
+/* Each trip overwrites the arrays that the one before left, and reverse mode keeps no copy of them.
+ * So a kernel that repeats has a reverse only if there is nothing for that to do. */
+static ej_status reverse_repeat(ej_ad *ad, const repeat_search *found) {
+    if (found->writes_derivative)
+        return ej_ad_refuse(ad, found->repeat, EJ_ERROR_SYNTAX,
+                            "a kernel with do_while cannot be differentiated in reverse mode; "
+                            "launch each trip from a loop in Python, or give the kernel a gradient "
+                            "with ti.ad.grad_replaced");
+    if (ad->request->mode == EJ_AD_CHECKED_PRIMAL)
+        ej_ad_drop_hints(&ad->module->kernel->body);
+    else
+        make_empty(ad->module);
+    return EJ_OK;
+}
+
+/* ---- The steps ---- */
+
 static ej_status differentiate(ej_ad *ad) {
     ej_ad_mode mode = ad->request->mode;
     if (ej_ad_is_cut(mode) && !has_assignment(ad)) {
@@ -69,6 +100,8 @@ static ej_status differentiate(ej_ad *ad) {
         return EJ_OK;
     }
     EJ_TRY(ej_ad_prepare(ad));
+    repeat_search found = {ad};
+    ej_region_walk(&ad->module->kernel->body, look_for_repeat, &found);
     ej_ad_structure(ad);
     ej_ad_link_factors(ad);
     EJ_TRY(ej_ad_find_active(ad));
@@ -78,6 +111,7 @@ static ej_status differentiate(ej_ad *ad) {
         ej_ad_forward(ad);
         return EJ_OK;
     }
+    if (found.repeat) return reverse_repeat(ad, &found);
     for (slice s = {EJ_NEW(&ad->scratch, bool, ad->module->node_ids), true}; s.changed;) {
         s.changed = false;
         keep_decisions_exact(&s, &ad->module->kernel->body);

@@ -10,6 +10,7 @@ typedef struct scope {
     struct scope *outer;
     const ej_node *node;
     uint32_t depth;
+    const ej_region *top_level; /* the region in which a loop can still be a task */
     ej_node *is_left, *is_ended;
     bool may_end;
 } scope;
@@ -101,7 +102,8 @@ static void judge_tasks(ej_ad *ad, const ej_region *region, variable_uses *v, ej
                         ordering_list *orderings) {
     EJ_EACH(item, *region) {
         ej_node *node = *item;
-        if (node->op == EJ_OP_BLOCK) judge_tasks(ad, &node->regions[0], v, sharing, orderings);
+        if (ej_node_keeps_top_level(node))
+            judge_tasks(ad, &node->regions[0], v, sharing, orderings);
         if (node->op != EJ_OP_FOR || node->mode != EJ_FOR_PARALLEL) continue;
         uint32_t axes =
             depends_through_variables(v, node) ? UINT32_MAX : axes_that_depend(ad, sharing, node);
@@ -160,7 +162,12 @@ static uint32_t flatten_exit(const ej_node *exit, const ej_cursor *at, scope *in
 }
 
 static uint32_t flatten_scope(ej_node *node, const ej_cursor *at, scope *outer) {
-    scope own = {outer, node, outer ? outer->depth + 1 : 0};
+    scope own = {outer, node, outer ? outer->depth + 1 : 0,
+                 outer ? outer->top_level : &at->module->kernel->body};
+    /* After an early return, a task or a repeat is under a branch. */
+    bool is_at_top_level = at->region == own.top_level;
+    if (node->op == EJ_OP_LOOP) node->is_repeat &= is_at_top_level;
+    if (ej_node_is_repeat(node)) own.top_level = &node->regions[0];
     ej_region body = ej_region_take(&node->regions[0]);
     bool loops = ej_node_is_loop(node);
     ej_cursor inside = loops ? ej_cursor_inside(at, node, 0) : *at;
@@ -174,8 +181,7 @@ static uint32_t flatten_scope(ej_node *node, const ej_cursor *at, scope *outer) 
         ej_append(&ending, EJ_OP_BREAK, EJ_VOID, NULL, 0)->target = node;
     }
     if (node->op == EJ_OP_FOR) {
-        /* After an early return, a task is under a branch. */
-        if (at->region != &at->module->kernel->body || node->mode == EJ_FOR_SERIAL)
+        if (!is_at_top_level || node->mode == EJ_FOR_SERIAL)
             ej_ad_make_serial(at->module, node);
         else if (node->mode == EJ_FOR_ORDERED)
             keep_first_axis(at->module, node);

@@ -26,7 +26,7 @@ ej_scope *ej_scope_open(ej_builder *b, ej_scope_kind kind, ej_node *node) {
                       .outer = b->at,
                       .outer_body = b->body,
                       .outer_is_reachable = b->is_reachable,
-                      .at_top_level = node->op == EJ_OP_BLOCK,
+                      .at_top_level = ej_node_keeps_top_level(node),
                       .label = ++b->labels,
                       .deepest = b->scopes.count + 1};
     if (b->scopes.count) {
@@ -207,6 +207,13 @@ ej_value ej_build_logic_end(ej_builder *b, ej_op op, ej_value left, ej_value rig
 ej_label ej_build_block(ej_builder *b) { return label_of(open_plain(b, EJ_OP_BLOCK, NULL, 0)); }
 ej_label ej_build_loop(ej_builder *b) { return label_of(open_plain(b, EJ_OP_LOOP, NULL, 0)); }
 
+ej_label ej_build_repeat(ej_builder *b) {
+    if (ej_builder_failed(b)) return EJ_INNERMOST_LOOP;
+    ej_node *loop = ej_node_create(b->module, EJ_OP_LOOP, EJ_VOID, NULL, 0);
+    loop->is_repeat = ej_builder_at_top_level(b);
+    return label_of(ej_scope_open(b, EJ_SCOPE_PLAIN, loop));
+}
+
 void ej_build_while(ej_builder *b, ej_value condition) {
     ej_node *holds = ej_build_condition(b, condition);
     if (!holds || (ej_node_is_const(holds) && holds->integer)) return;
@@ -341,6 +348,7 @@ static void jump(ej_builder *b, ej_op op, ej_label label) {
     ej_node *exit = ej_append(&b->at, op, EJ_VOID, NULL, 0);
     exit->target = scope->node;
     if (op == EJ_OP_CONTINUE) {
+        if (ej_node_is_repeat(scope->node)) ej_scope_leave(b, scope, "continue");
         ej_build_set_reachable(b, false);
         return;
     }
@@ -362,7 +370,7 @@ ej_value ej_build_end(ej_builder *b) {
     bool falls_out = b->is_reachable;
     ej_scope scope = ej_scope_close(b);
     ej_node *node = scope.node;
-    if (ej_node_is_task(node))
+    if (ej_node_is_task(node) || ej_node_is_repeat(node))
         scope.func->has_tasks = true;
     else if (node->op == EJ_OP_FOR)
         node = nest_axes(b, &scope);

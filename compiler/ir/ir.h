@@ -25,6 +25,7 @@
  *   check_index  an index, then an extent or an i32 const
  *   if           a u1
  *   turns        pairs of i32 keys: see passes/take_turns.c
+ *   loop                                                       is_repeat
  *   for          the begin and the end of each axis            mode, block_dim and the flags
  *   index                                                      target, axis
  *   break                                                      target
@@ -146,6 +147,7 @@ struct ej_node {
         uint32_t components;   /* how many the storage has */
         uint32_t number;       /* among a func's parameters or results */
         uint32_t block_dim;    /* the threads of a CUDA block; 0 leaves it to the runtime */
+        uint32_t is_repeat;    /* of a loop: see ej_node_is_repeat */
         uint32_t is_unfused;   /* a multiply and an add must round apart */
         ej_status status;      /* what a check fails with; a print that has one is a warning */
         ej_load_marker marker; /* for differentiation */
@@ -178,7 +180,7 @@ struct ej_func {
     uint32_t id;
     uint32_t param_count;
     bool is_recursive; /* it may be called before its end, and so from earlier in `funcs` */
-    bool has_tasks;    /* its own, or a callee's */
+    bool has_tasks;    /* or repeats; its own, or a callee's */
     uint64_t
         inlined_nodes; /* for the builder's limit: its size once callees with tasks are in it */
     ej_region body;
@@ -304,7 +306,17 @@ static inline bool ej_node_is_loop(const ej_node *node) {
     return node->op == EJ_OP_LOOP || node->op == EJ_OP_FOR;
 }
 
-/* A parallel or ordered loop. Nothing but blocks encloses one. */
+/* A loop that the runtime goes round, so that the loops directly in it can be tasks. */
+static inline bool ej_node_is_repeat(const ej_node *node) {
+    return node->op == EJ_OP_LOOP && node->is_repeat;
+}
+
+/* Whether its region is at the top level, if the node itself is. */
+static inline bool ej_node_keeps_top_level(const ej_node *node) {
+    return node->op == EJ_OP_BLOCK || ej_node_is_repeat(node);
+}
+
+/* A parallel or ordered loop. Nothing but blocks and repeats encloses one. */
 static inline bool ej_node_is_task(const ej_node *node) {
     return node->op == EJ_OP_FOR && node->mode != EJ_FOR_SERIAL;
 }

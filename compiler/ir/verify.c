@@ -152,8 +152,11 @@ static const char *check_op(const verifier *v, const ej_node *node, bool at_top_
             REQUIRE(operands[i]->type == EJ_I32, "a key is not i32");
         return node->operand_count % 2 ? "its keys are not pairs" : NULL;
     case EJ_OP_HINT: return node->type == operands[0]->type ? NULL : "it has the wrong type";
-    case EJ_OP_BLOCK:
-    case EJ_OP_LOOP: return NULL;
+    case EJ_OP_BLOCK: return NULL;
+    case EJ_OP_LOOP:
+        REQUIRE(!node->is_repeat || (at_top_level && v->func->has_tasks),
+                "it repeats tasks below the top level");
+        return NULL;
     case EJ_OP_FOR: return check_for(v, node, at_top_level);
     case EJ_OP_INDEX:
         return node == ej_for_index(node->target, node->axis) ? NULL : "it is out of place";
@@ -203,7 +206,8 @@ static const char *check_region(verifier *v, const ej_region *region, bool at_to
         const char *problem = check_node(v, node, at_top_level);
         v->states[node->id] = OPEN;
         for (uint32_t i = 0; !problem && i < ej_node_region_count(node); i++)
-            problem = check_region(v, &node->regions[i], at_top_level && node->op == EJ_OP_BLOCK);
+            problem =
+                check_region(v, &node->regions[i], at_top_level && ej_node_keeps_top_level(node));
         if (problem) return problem;
         v->states[node->id] = VISIBLE;
     }

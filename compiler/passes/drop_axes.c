@@ -41,7 +41,7 @@ static void drop(ej_module *module, ej_node *loop) {
 
 static void drop_in(ej_module *module, const ej_region *region) {
     EJ_EACH(item, *region) {
-        if ((*item)->op == EJ_OP_BLOCK) drop_in(module, &(*item)->regions[0]);
+        if (ej_node_keeps_top_level(*item)) drop_in(module, &(*item)->regions[0]);
         if (ej_node_is_task(*item) && !(*item)->block_dim) drop(module, *item);
     }
 }

@@ -241,11 +241,10 @@ static void serve_task(turner *t, ej_node *task) {
     place_in(t, &task->regions[0]);
 }
 
-/* Nothing but blocks encloses a task. */
 static void serve_region(turner *t, const ej_region *region) {
     EJ_EACH(node, *region) {
         if (ej_node_is_task(*node)) serve_task(t, *node);
-        if ((*node)->op == EJ_OP_BLOCK) serve_region(t, &(*node)->regions[0]);
+        if (ej_node_keeps_top_level(*node)) serve_region(t, &(*node)->regions[0]);
         t->is_visible[(*node)->id] = true;
     }
     EJ_EACH(node, *region) t->is_visible[(*node)->id] = false;

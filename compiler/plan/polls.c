@@ -1,9 +1,10 @@
 /* Where code on a CPU looks for an interrupt.
  *
- * The runtime looks between the ranges of a task, which is enough if each iteration is short. Any
- * loop that may be long counts its cycles down in a register, and calls the runtime when they run
- * out. A func that has such a loop takes the count and gives it back. A loop of constant length
- * that is short in all counts nothing, and the loop round it counts for it. */
+ * The runtime looks between the ranges of a task and between the trips of a repeat, which is enough
+ * if each iteration is short. Any loop that may be long counts its cycles down in a register, and
+ * calls the runtime when they run out. A func that has such a loop takes the count and gives it
+ * back. A loop of constant length that is short in all counts nothing, and the loop round it counts
+ * for it. */
 #include "compiler/plan/planner.h"
 
 /* Under a millisecond of plain arithmetic, and well within the runtime's own period even if every
@@ -44,7 +45,7 @@ static work node_work(const poller *w, const ej_node *node) {
         work inside = region_work(w, &node->regions[i]);
         own = (work){own.cycles + inside.cycles, own.polls || inside.polls};
     }
-    if (!ej_node_is_loop(node) || ej_node_is_task(node)) return own;
+    if (!ej_node_is_loop(node) || ej_node_is_task(node) || ej_node_is_repeat(node)) return own;
     uint64_t trips = node->op == EJ_OP_FOR ? ej_for_length_up_to(node, POLL_CYCLES) : POLL_CYCLES;
     if (trips * own.cycles > MOST_UNCOUNTED_CYCLES) return counted(w, node, own.cycles);
     return (work){trips * own.cycles, own.polls};

@@ -11,6 +11,11 @@ typedef struct {
     bool varies;
 } cost;
 
+/* The exits that have been met so far, of a node that spans tasks. */
+typedef struct {
+    bool is_open, is_left, is_continued;
+} span_exits;
+
 typedef struct {
     const ej_module *module;
     ej_arena *arena;
@@ -18,6 +23,8 @@ typedef struct {
     ej_task_split split;
     ej_task_plan serial; /* being filled */
     uint32_t serial_nodes;
+    span_exits *spans;      /* by node id */
+    uint32_t pending_marks; /* marks that lie ahead, and that an exit leads to */
     cost *func_costs;
     ej_effects *effects; /* on CUDA alone */
 } splitter;
@@ -27,15 +34,15 @@ typedef struct {
 static void end_task(splitter *s, const ej_node *next_loop) {
     s->serial.next_loop = next_loop;
     EJ_PUSH(s->arena, s->split.plans, s->serial);
-    s->serial = (ej_task_plan){0};
+    s->serial = (ej_task_plan){.may_be_skipped = s->pending_marks > 0};
     s->serial_nodes = 0;
 }
 
-static bool holds_tasks(const ej_node *node) {
+bool ej_node_spans_tasks(const ej_node *node) {
     if (node->op == EJ_OP_BLOCK)
         EJ_EACH(child, node->regions[0])
-            if (holds_tasks(*child)) return true;
-    return ej_node_is_task(node);
+            if (ej_node_is_task(*child) || ej_node_spans_tasks(*child)) return true;
+    return ej_node_is_repeat(node);
 }
 
 static bool can_repeat(const splitter *s, const ej_node *node, const ej_node *loop) {
@@ -50,7 +57,7 @@ static bool can_repeat(const splitter *s, const ej_node *node, const ej_node *lo
 
 static void add_loop_task(splitter *s, const ej_node *loop) {
     bool takes_steps =
-        s->effects && !s->split.has_early_return && s->serial_nodes <= MOST_REPEATED_NODES;
+        s->effects && !s->serial.may_be_skipped && s->serial_nodes <= MOST_REPEATED_NODES;
     EJ_EACH(step, s->serial.steps) takes_steps = takes_steps && can_repeat(s, step->node, loop);
     if (!takes_steps) end_task(s, loop);
     s->serial.loop = loop;
@@ -58,21 +65,55 @@ static void add_loop_task(splitter *s, const ej_node *loop) {
     end_task(s, NULL);
 }
 
+static bool *has_exit(const splitter *s, const ej_node *target, ej_op exit) {
+    span_exits *exits = &s->spans[target->id];
+    return exit == EJ_OP_BREAK ? &exits->is_left : &exits->is_continued;
+}
+
+static void note_exit(ej_node *node, void *user) {
+    splitter *s = user;
+    if (!ej_op_has(node->op, EJ_EXITS) || !s->spans[node->target->id].is_open) return;
+    bool *is_known = has_exit(s, node->target, node->op);
+    s->pending_marks += !*is_known;
+    *is_known = true;
+}
+
+static void add_mark(splitter *s, ej_node *node, ej_op exit) {
+    if (!*has_exit(s, node, exit)) return;
+    EJ_PUSH(s->arena, s->serial.steps, (ej_statement){node, true, exit});
+    s->pending_marks--;
+}
+
+static void cut(splitter *s, const ej_region *region);
+
+/* A repeat shares no task with the code around it, and its last task is always a serial one. */
+static void cut_span(splitter *s, ej_node *node) {
+    s->split.has_exits = s->spans[node->id].is_open = true;
+    if (ej_node_is_repeat(node) && s->serial.steps.count) end_task(s, NULL);
+    uint32_t first = s->split.plans.count;
+    cut(s, &node->regions[0]);
+    if (ej_node_is_repeat(node)) {
+        add_mark(s, node, EJ_OP_CONTINUE);
+        s->serial.repeated_tasks = s->split.plans.count + 1 - first;
+        end_task(s, NULL);
+    }
+    add_mark(s, node, EJ_OP_BREAK);
+}
+
 static void cut(splitter *s, const ej_region *region) {
     EJ_EACH(item, *region) {
         ej_node *node = *item;
         if (ej_node_is_task(node)) {
             add_loop_task(s, node);
-        } else if (holds_tasks(node)) {
-            s->split.has_early_return = true;
-            cut(s, &node->regions[0]);
-            EJ_PUSH(s->arena, s->serial.steps, (ej_statement){node, true});
+        } else if (ej_node_spans_tasks(node)) {
+            cut_span(s, node);
         } else if (node->op != EJ_OP_RETURN || node->operand_count) {
             if (s->serial_nodes > MOST_SERIAL_NODES && node->op != EJ_OP_RESULT &&
                 !ej_op_has(node->op, EJ_EXITS))
                 end_task(s, NULL);
             s->serial_nodes += ej_region_size(&(ej_region){item, 1});
-            EJ_PUSH(s->arena, s->serial.steps, (ej_statement){node, false});
+            if (s->split.has_exits) ej_region_walk(&(ej_region){item, 1}, note_exit, s);
+            EJ_PUSH(s->arena, s->serial.steps, (ej_statement){node});
         }
     }
 }
@@ -168,17 +209,18 @@ ej_task_split ej_tasks_split(const ej_module *module, const ej_options *options,
                               .assumes_disjoint = true};
     EJ_EACH(leaf, module->leaves) artifact->assumes_disjoint &= !leaf->overlap;
     splitter s = {module, arena, artifact, .func_costs = EJ_NEW(arena, cost, module->func_ids)};
+    s.spans = EJ_NEW(arena, span_exits, module->node_ids);
     s.split.owners = EJ_NEW(arena, uint32_t, module->node_ids);
     s.split.cells = EJ_NEW(arena, uint32_t, module->node_ids);
     if (options->arch == EJ_ARCH_CUDA) s.effects = ej_sharing_effects(sharing);
     lay_out_parameters(&s);
     EJ_EACH(func, module->funcs) s.func_costs[(*func)->id] = region_cost(&s, &(*func)->body);
     cut(&s, &module->kernel->body);
-    if (s.serial.steps.count || !s.split.plans.count) end_task(&s, NULL);
+    if (s.serial_nodes || !s.split.plans.count) end_task(&s, NULL);
 
     EJ_EACH(plan, s.split.plans) {
         uint32_t number = artifact->tasks.count + 1;
-        ej_task task = {EJ_TASK_SERIAL};
+        ej_task task = {EJ_TASK_SERIAL, .repeated_tasks = plan->repeated_tasks};
         cost total = {1};
         EJ_EACH(step, plan->steps) {
             if (step->is_block_end) continue;

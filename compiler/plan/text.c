@@ -7,7 +7,8 @@
  *       if 0 skip_then=1  # line 9
  *
  * A line starts with an op and the node's number in its function. Indentation and comments are only
- * for the reader. A text that is given back may leave out any choice. */
+ * for the reader. So are the lines `repeat` and `block`, which show the tree of tasks. A text that
+ * is given back may leave out any choice. */
 #include "compiler/plan/text.h"
 
 #include <string.h>
@@ -42,7 +43,13 @@ static void print_region(const printer *p, const ej_region *region, int depth) {
         const ej_node_plan *own =
             ej_op_has_plan(node->op) ? ej_plan_of(p->plan, p->function, node) : NULL;
         bool is_shown = own && own->chosen;
-        if (is_shown) {
+        if (ej_node_spans_tasks(node)) {
+            is_shown = true;
+            ej_bytes_format(p->out, "%*s%s", 2 * depth, "",
+                            ej_node_is_repeat(node) ? "repeat" : "block");
+            print_comment(p, node);
+            ej_bytes_format(p->out, "\n");
+        } else if (is_shown) {
             ej_bytes_format(p->out, "%*s%s %u", 2 * depth, "", ej_ops[node->op].name,
                             p->plan->numbers[node->id]);
             for (ej_choice choice = 0; choice < EJ_CHOICE_COUNT; choice++) {
@@ -143,6 +150,7 @@ static ej_status parse_line(parser *p) {
         word = take_word(p);
         return ej_plan_parse_number(word, &p->function) ? EJ_OK : expected(p, "a number", word);
     }
+    if (ej_plan_word_is(word, "repeat") || ej_plan_word_is(word, "block")) return EJ_OK;
     for (int op = 0; op < EJ_OP_COUNT; op++)
         if (ej_op_has_plan((ej_op)op) && ej_plan_word_is(word, ej_ops[op].name))
             return parse_choices(p, (ej_op)op);

@@ -229,6 +229,8 @@ static bool parse_loop_or_block(ej_parser *p, const ej_word *name) {
         parse_labelled_body(p, name, label);
     } else if (accept_before(p, "loop", "{")) {
         parse_labelled_body(p, name, ej_build_loop(p->builder));
+    } else if (accept_before(p, EJ_REPEAT_WORD, "{")) {
+        parse_labelled_body(p, name, ej_build_repeat(p->builder));
     } else if (accept_before(p, "block", "{")) {
         parse_labelled_body(p, name, ej_build_block(p->builder));
     } else {

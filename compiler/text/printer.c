@@ -337,7 +337,7 @@ static void print_loop_or_block(printer *pr, const ej_node *node) {
     if (node->op == EJ_OP_FOR)
         print_for(pr, node);
     else
-        put(pr, ej_ops[node->op].name);
+        put(pr, ej_node_is_repeat(node) ? EJ_REPEAT_WORD : ej_ops[node->op].name);
     print_region(pr, &node->regions[0]);
 }
 

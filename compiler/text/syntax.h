@@ -39,6 +39,7 @@ bool ej_syntax_find_update(const char *name, ej_op *op);
 #define EJ_BLOCK_DIM_WORD "block_dim"
 #define EJ_ALLOW_RACES_WORD "allow_races"
 #define EJ_ZERO_DIVISION_WORD "zero_division"
+#define EJ_REPEAT_WORD "repeat"
 
 /* The word before `for`; "" for a parallel loop. */
 const char *ej_syntax_for_mode(ej_for_mode mode);

@@ -326,6 +326,11 @@ EJ_API ej_label ej_build_for(ej_builder *builder, ej_for_mode mode, const ej_ran
                              size_t count, ej_value *indices);
 EJ_API void ej_build_else(ej_builder *builder);
 
+/* ej_build_loop, except that at the top level its region is the top level too. A `for` directly in
+ * it can therefore be parallel, and each such loop ends before the next begins. On CUDA, the launch
+ * waits for the device at the end of each trip. */
+EJ_API ej_label ej_build_repeat(ej_builder *builder);
+
 /* Directly inside a parallel loop: on CUDA, its blocks have exactly this many threads, and
  * iteration i runs on thread i % block_dim. Elsewhere it does nothing. */
 EJ_API void ej_build_block_dim(ej_builder *builder, int64_t block_dim);

@@ -116,10 +116,18 @@ from emberjit.types import (
 )
 
 if _typing.TYPE_CHECKING:
-    from emberjit import ad, algorithms, linalg, math, pipeline, profiler, simt, tools
+    from emberjit import ad, algorithms, graph, linalg, math, pipeline, profiler, simt, tools
     from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
     from emberjit._dispatch import perf_dispatch
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
+    from emberjit._graph import (
+        GraphStatus,
+        checkpoint,
+        graph_do_while,
+        graph_parallel,
+        graph_parallel_context,
+        stream_parallel,
+    )
     from emberjit._intrinsics import assume_in_range, block_local, cache_read_only, frexp, get_addr
     from emberjit._logging import (
         CRITICAL,
@@ -154,6 +162,7 @@ if _typing.TYPE_CHECKING:
         rescale_index,
         root,
     )
+    from emberjit._streams import Event, Stream, create_event, create_stream
     from emberjit._struct import Struct, StructType, dataclass
     from emberjit._tensor import Backend, MatrixTensor, Tensor, VectorTensor, tensor, wrap
     from emberjit.ad import stop_grad
@@ -164,16 +173,20 @@ else:
             "_decompose": "eig polar_decompose solve svd sym_eig",
             "_dispatch": "perf_dispatch",
             "_field": "Field Layout MatrixField ScalarField StructField field",
+            "_graph": "GraphStatus checkpoint graph_do_while graph_parallel graph_parallel_context"
+            " stream_parallel",
             "_intrinsics": "assume_in_range block_local cache_read_only frexp get_addr",
             "_logging": "_logging CRITICAL DEBUG ERROR INFO TRACE WARN is_logging_effective"
             " set_logging_level",
             "_random": "randn",
             "_snode": "FieldsBuilder SNode axes rescale_index root i j k l ij ik il jk jl kl"
             " ijk ijl ikl jkl ijkl",
+            "_streams": "Event Stream create_event create_stream",
             "_struct": "Struct StructType dataclass",
             "_tensor": "Backend MatrixTensor Tensor VectorTensor tensor wrap",
             "ad": "ad stop_grad",
             "algorithms": "algorithms",
+            "graph": "graph",
             "linalg": "linalg",
             "math": "math",
             "pipeline": "pipeline",
@@ -213,7 +226,11 @@ __all__ = [
     "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vulkan",
     "wrap", "x64", "x86_64", "zero",
 ]  # fmt: skip
-__all__ += ["perf_dispatch"]
+__all__ += [
+    "Event", "GraphStatus", "Stream", "checkpoint", "create_event", "create_stream", "graph",
+    "graph_do_while", "graph_parallel", "graph_parallel_context", "perf_dispatch",
+    "stream_parallel",
+]  # fmt: skip
 
 __version__: str = _native.VERSION
 

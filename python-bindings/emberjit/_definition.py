@@ -29,6 +29,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 MOST_SOURCE_CHARACTERS = 4 << 20  # of one function
+RESUME_PARAMETER = "(checkpoint)"  # a hidden last parameter of a kernel that has checkpoints
 
 _CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08
 _KERNEL_ERRORS = {
@@ -79,6 +80,12 @@ class Definition:
             described[0] = Parameter(names[0], _native.TEMPLATE, "a template")
         if self.is_kernel:
             self._check_kernel(described, annotations.get("return") not in (None, "None"))
+        if self.traits & _native.TRAIT_CHECKPOINTS:
+            if described[-1].kind in RESULT_KINDS:
+                self._refuse(
+                    KernelSyntaxError, "return", "can have no value if there are checkpoints"
+                )
+            described.insert(-1, describe(RESUME_PARAMETER, _native.i64, {}, {}))
         return tuple(described)
 
     def _check_kernel(self, described: list[Parameter], has_result: bool) -> None:
@@ -184,12 +191,10 @@ class Definition:
         explained.__cause__ = cause
         return explained
 
-    def warn(self, line: int, message: str) -> None:
+    def warn(self, line: int, message: str, category: type[Warning] = UserWarning) -> None:
         number = self.code.co_firstlineno + line - 1
         registry = self.function.__globals__.setdefault("__warningregistry__", {})
-        warnings.warn_explicit(
-            message, UserWarning, self.code.co_filename, number, registry=registry
-        )
+        warnings.warn_explicit(message, category, self.code.co_filename, number, registry=registry)
 
 
 def _pickling() -> Any:

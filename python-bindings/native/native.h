@@ -16,6 +16,7 @@
     X(__code__) X(__emberjit_members__) X(__func__) X(__getattribute__) X(__module__) X(__name__) X(__qualname__) X(__self__) X(_name_) X(_value_) \
     X(__array__) X(__cuda_array_interface__) X(__dlpack__) X(_memory) X(mask) X(tolist) \
     X(_entries) X(_origin) X(_members) X(_storage) X(_type) X(_wrapped) X(axes) X(conversion) X(format_spec) \
+    X(context_expr) X(items) X(optional_vars) X(qd_stream) \
     X(host) X(members) X(methods) X(name) X(shape) \
     X(annotation) X(arg) X(args) X(attr) X(body) X(bounds) X(col_offset) X(comparators) X(elt) \
     X(elts) X(end_col_offset) X(end_lineno) X(entries) X(func) X(generators) X(id) X(ifs) X(iter) \

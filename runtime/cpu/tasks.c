@@ -6,7 +6,9 @@
 #include "runtime/cpu/scatter.h"
 #include "runtime/loaded.h"
 
-enum { MOST_ASSUMED_STACK_BYTES = 16 << 10 }; /* that any caller has to spare */
+/* A long task looks for an interrupt itself. This many trips of short ones are still soon over, and
+ * a solver that needs fewer does not become a long run. */
+enum { TRIPS_PER_POLL = 64 };
 
 static const ej_task *stored_task(const ej_code *code, const ej_loaded_task *task) {
     return &code->artifact.tasks.items[task - code->tasks.items];
@@ -52,9 +54,13 @@ __attribute__((noinline)) static void run_measured(ej_code *code, ej_loaded_task
                               memory_order_relaxed);
 }
 
-static inline void run_tasks(ej_code *code, ej_run *run) {
+/* `may_repeat` is a constant in each caller, so that a plain launch pays nothing for repeats. */
+__attribute__((always_inline)) static inline void run_tasks(ej_code *code, ej_run *run,
+                                                            bool may_repeat) {
     ej_block_header *header = run->launcher->block;
-    EJ_EACH(task, code->tasks) {
+    uint32_t trips = 0;
+    for (ej_loaded_task *next = code->tasks.items, *end = next + code->tasks.count; next < end;) {
+        ej_loaded_task *task = next++;
         int64_t iterations = task->kind == EJ_TASK_SERIAL ? 1 : header->iterations;
         if (iterations <= 0) continue;
         float cycles = (float)iterations * task->iteration_cycles;
@@ -63,23 +69,28 @@ static inline void run_tasks(ej_code *code, ej_run *run) {
         else
             task->run(header, 0, iterations, NULL);
         if (header->fault_site) return;
+        if (!may_repeat || !stored_task(code, task)->repeated_tasks || header->skip_to) continue;
+        if (++trips % TRIPS_PER_POLL == 0 && ej_watch_poll(&run->watch)) return;
+        next -= stored_task(code, task)->repeated_tasks;
     }
 }
 
 typedef struct {
     ej_code *code;
     ej_run *run;
-} deep_run;
+} general_run;
 
-static void run_deep(void *user) {
-    const deep_run *deep = user;
-    run_tasks(deep->code, deep->run);
+static void run_general(void *user) {
+    const general_run *general = user;
+    run_tasks(general->code, general->run, true);
 }
 
 void ej_tasks_run(ej_code *code, ej_run *run) {
     ((ej_block_header *)run->launcher->block)->launch.control = (uintptr_t)&run->watch;
-    if (code->artifact.stack_bytes <= MOST_ASSUMED_STACK_BYTES)
-        run_tasks(code, run);
-    else if (ej_call_with_stack(run_deep, &(deep_run){code, run}, NULL) != EJ_OK)
+    if (code->is_plain)
+        run_tasks(code, run, false);
+    else if (code->artifact.stack_bytes <= EJ_MOST_ASSUMED_STACK_BYTES)
+        run_general(&(general_run){code, run});
+    else if (ej_call_with_stack(run_general, &(general_run){code, run}, NULL) != EJ_OK)
         *run->watch.stop = EJ_NO_ROOM_FOR_STACK;
 }

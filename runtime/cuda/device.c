@@ -16,7 +16,6 @@ enum {
     ALLOCATION_PINNED = 1,
     LOCATION_DEVICE = 1,
     HOST_DEVICE_MAP = 2,
-    EVENT_NO_TIMING = 2,
     ERROR_INVALID_VALUE = 1,
     STREAM_PER_THREAD = 2,
     STREAM_LEGACY = 1 /* another name for the default stream */
@@ -70,7 +69,7 @@ static ej_status set_up(ej_device *device, ej_diag *diag) {
     /* The driver still takes back what the pool keeps, when this process needs it elsewhere. */
     EJ_TRY(EJ_CU(cuMemPoolSetAttribute, device->memory_pool, POOL_RELEASE_THRESHOLD,
                  &(uint64_t){UINT64_MAX}));
-    EJ_TRY(EJ_CU(cuEventCreate, &device->event, EVENT_NO_TIMING));
+    EJ_TRY(EJ_CU(cuEventCreate, &device->event, EJ_CU_EVENT_NO_TIMING));
     EJ_TRY(
         EJ_CU(cuMemHostAlloc, (void **)&device->report, sizeof *device->report, HOST_DEVICE_MAP));
     *device->report = (ej_fault_report){0};

@@ -64,7 +64,7 @@
 typedef struct { EJ_DRIVER_FUNCTIONS(EJ_DRIVER_AS_FIELD) } ej_driver_table;
 /* clang-format on */
 
-enum { EJ_CU_ERROR_OUT_OF_MEMORY = 2 };
+enum { EJ_CU_ERROR_OUT_OF_MEMORY = 2, EJ_CU_STREAM_NON_BLOCKING = 1, EJ_CU_EVENT_NO_TIMING = 2 };
 
 /* Filled once ej_driver_open has succeeded. */
 extern ej_driver_table ej_driver;

@@ -7,7 +7,7 @@
 #include "runtime/cuda/state.h"
 
 /* The driver's numbers. */
-enum { STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1 };
+enum { CAPTURE_THREAD_LOCAL = 1 };
 
 typedef struct {
     int result;
@@ -39,7 +39,7 @@ void ej_graph_destroy(ej_graph *graph) {
 }
 
 static ej_status begin(ej_graph *graph, ej_diag *diag) {
-    if (!graph->stream) EJ_TRY(EJ_CU(cuStreamCreate, &graph->stream, STREAM_NON_BLOCKING));
+    if (!graph->stream) EJ_TRY(EJ_CU(cuStreamCreate, &graph->stream, EJ_CU_STREAM_NON_BLOCKING));
     EJ_TRY(EJ_CU(cuStreamBeginCapture_v2, graph->stream, CAPTURE_THREAD_LOCAL));
     graph->displaced_stream = graph->device->stream;
     graph->device->stream = graph->stream;

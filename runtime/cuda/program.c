@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/format.h"
+#include "base/stopwatch.h"
 #include "runtime/cuda/state.h"
 #include "runtime/fault.h"
 
@@ -308,21 +309,104 @@ static ej_status collect(const ej_program *program, char *block, ej_diag *diag) 
     return artifact->prints ? collect_output(program, &header->output, diag) : EJ_OK;
 }
 
-static ej_status launch(ej_program *program, char *block, bool waits, ej_diag *diag) {
+/* Numbers a launch, and gives the device the slots that the parameter has no room for. */
+static inline ej_status begin_launch(ej_program *program, char *block, ej_diag *diag) {
     const ej_artifact *artifact = program->artifact;
     ej_device *device = program->device;
     ej_block_header *header = (ej_block_header *)block;
     header->launch =
         (ej_launch_facts){header->launch.seed, (uintptr_t)device->state, (uintptr_t)device->control,
                           ++device->launches, (uintptr_t)program};
-    if (!ej_slots_are_passed(artifact))
-        EJ_TRY(EJ_CU(cuMemcpyAsync, device->state + sizeof *header, header + 1,
-                     artifact->slots_end - sizeof *header, device->stream));
-    for (uint32_t i = 0; i < artifact->tasks.count; i++)
+    if (ej_slots_are_passed(artifact)) return EJ_OK;
+    return EJ_CU(cuMemcpyAsync, device->state + sizeof *header, header + 1,
+                 artifact->slots_end - sizeof *header, device->stream);
+}
+
+static ej_status launch(ej_program *program, char *block, bool waits, ej_diag *diag) {
+    EJ_TRY(begin_launch(program, block, diag));
+    for (uint32_t i = 0; i < program->artifact->tasks.count; i++)
         EJ_TRY(launch_task(program, i, block, diag));
     return waits ? collect(program, block, diag) : EJ_OK;
 }
 
-ej_status ej_program_launch(ej_program *program, void *block, bool waits, ej_diag *diag) {
+/* ---- Repeats ---- */
+
+/* Waits for the last task of a repeat, and tells whether another trip is due. */
+static ej_status goes_round(ej_device *device, const ej_block_header *header, bool *is_due,
+                            ej_diag *diag) {
+    uint32_t skip_to;
+    uint64_t failed_launch = 0;
+    EJ_TRY(ej_device_download(device, &skip_to, device->state + offsetof(ej_block_header, skip_to),
+                              sizeof skip_to, diag));
+    if (device->report->fault_site) /* which may be that of an earlier launch */
+        EJ_TRY(ej_device_download(device, &failed_launch,
+                                  device->control + offsetof(ej_device_control, failed_launch),
+                                  sizeof failed_launch, diag));
+    *is_due = !skip_to && failed_launch != header->launch.number;
+    return EJ_OK;
+}
+
+/* Other launches use the state while this one pauses, so its cells wait in the host's block. */
+static ej_status save_state(const ej_program *program, char *block, ej_diag *diag) {
+    const ej_artifact *artifact = program->artifact;
+    size_t cells = artifact->slots_end;
+    if (cells < artifact->block_bytes)
+        EJ_TRY(ej_device_download(program->device, block + cells, program->device->state + cells,
+                                  artifact->block_bytes - cells, diag));
+    return artifact->prints ? collect_output(program, &((ej_block_header *)block)->output, diag)
+                            : EJ_OK;
+}
+
+static ej_status restore_state(const ej_program *program, const char *block, ej_diag *diag) {
+    ej_device *device = program->device;
+    size_t cells = program->artifact->slots_end,
+           size_bytes = program->artifact->block_bytes - cells;
+    if (size_bytes)
+        EJ_TRY(
+            EJ_CU(cuMemcpyAsync, device->state + cells, block + cells, size_bytes, device->stream));
+    return EJ_CU(cuMemsetD32Async, device->state + offsetof(ej_block_header, skip_to), 0, 1,
+                 device->stream);
+}
+
+typedef struct {
+    uint32_t task; /* the next to run */
+    bool is_paused;
+} progress;
+
+/* Runs until the end, or pauses between two trips once it is time to look for an interrupt. */
+static ej_status launch_stretch(ej_program *program, char *block, progress *at, ej_diag *diag) {
+    const ej_artifact *artifact = program->artifact;
+    double pause_ms = ej_clock_ms() + EJ_POLL_MS;
+    EJ_TRY(begin_launch(program, block, diag));
+    if (at->is_paused) EJ_TRY(restore_state(program, block, diag));
+    at->is_paused = false;
+    while (at->task < artifact->tasks.count) {
+        uint32_t repeated_tasks = artifact->tasks.items[at->task].repeated_tasks;
+        bool is_due = false;
+        EJ_TRY(launch_task(program, at->task++, block, diag));
+        if (repeated_tasks)
+            EJ_TRY(goes_round(program->device, (ej_block_header *)block, &is_due, diag));
+        if (!is_due) continue;
+        at->task -= repeated_tasks;
+        at->is_paused = ej_clock_ms() >= pause_ms;
+        if (at->is_paused) return save_state(program, block, diag);
+    }
+    return collect(program, block, diag);
+}
+
+/* The interrupt may run anything, another launch included, so it is asked without the lock. */
+__attribute__((noinline)) static ej_status
+launch_repeating(ej_program *program, char *block, const ej_interrupt *interrupt, ej_diag *diag) {
+    progress at = {0};
+    for (;;) {
+        EJ_TRY(EJ_ON_DEVICE(program->device, launch_stretch(program, block, &at, diag)));
+        if (!at.is_paused) return EJ_OK;
+        EJ_TRY(ej_interrupt_poll(interrupt, diag));
+    }
+}
+
+ej_status ej_program_launch(ej_program *program, void *block, bool waits,
+                            const ej_interrupt *interrupt, ej_diag *diag) {
+    if (program->artifact->repeats) return launch_repeating(program, block, interrupt, diag);
     return EJ_ON_DEVICE(program->device, launch(program, block, waits, diag));
 }

@@ -3,6 +3,7 @@
 #define EJ_RUNTIME_PROGRAM_H
 
 #include "base/artifact.h"
+#include "base/interrupt.h"
 #include "runtime/cuda/device.h"
 
 typedef struct ej_program ej_program;
@@ -22,8 +23,9 @@ void ej_program_destroy(ej_program *program);
 void ej_program_set_owner(ej_program *program, void *owner);
 
 /* Queues the tasks. If it `waits` for them, the block then has their results, output and fault, as
- * on x64. */
-ej_status ej_program_launch(ej_program *program, void *block, bool waits, ej_diag *diag);
+ * on x64. A program that repeats must wait, and asks `interrupt` between trips. */
+ej_status ej_program_launch(ej_program *program, void *block, bool waits,
+                            const ej_interrupt *interrupt, ej_diag *diag);
 
 /* Whether a kernel that has finished failed; if so, how many launches have been queued since. */
 bool ej_device_has_fault(const ej_device *device, uint64_t *launches_since);

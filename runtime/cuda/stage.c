@@ -85,10 +85,11 @@ ej_status ej_stage_launch(const ej_machine *machine, ej_program *program,
         guests.count ? copy_in(machine, artifact, guests.items, guests.count, diag) : EJ_OK;
     if (status == EJ_OK) {
         EJ_EACH(g, guests) ej_block_set_array(block, g->leaf, &g->staged);
-        status = ej_program_launch(program, block, true, diag);
+        status = ej_program_launch(program, block, true, &machine->interrupt, diag);
         EJ_EACH(g, guests) ej_block_set_array(block, g->leaf, &g->host);
     }
-    bool has_run = status == EJ_OK || status == EJ_ERROR_LIMIT; /* it only printed too much */
+    /* A launch that printed too much, or was interrupted, has written its arrays all the same. */
+    bool has_run = status == EJ_OK || status == EJ_ERROR_LIMIT || status == EJ_ERROR_INTERRUPTED;
     EJ_EACH(g, guests) {
         if (has_run && g->leaf->is_written)
             status = ej_transfer_copy(machine, &g->host, &g->staged, diag) ?: status;

@@ -7,6 +7,7 @@ import json
 import mmap
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
@@ -150,6 +151,19 @@ def raises_mentioning(kind, *facts):
         yield caught
     for fact in facts:
         assert fact in str(caught.value)
+
+
+@contextlib.contextmanager
+def interrupted(seconds):
+    """Raises KeyboardInterrupt from a signal's handler, as Ctrl-C does, and expects it."""
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 @dataclasses.dataclass

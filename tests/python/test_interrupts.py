@@ -1,28 +1,14 @@
 """Ctrl-C stops long work, and leaves emberjit usable."""
 
-import contextlib
 import signal
 
 import numpy as np
 import pytest
 
 import emberjit as ti
-from support import Ints
+from support import Ints, interrupted
 
 pytestmark = pytest.mark.x64_only("a GPU's kernel cannot be stopped")
-
-
-@contextlib.contextmanager
-def interrupted(seconds):
-    """Raises KeyboardInterrupt from a signal's handler, as Ctrl-C does, and expects it."""
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
 
 
 @ti.kernel

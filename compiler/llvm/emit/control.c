@@ -25,7 +25,7 @@ static void emit_exit(ej_emitter *e, const ej_node *node) {
     while (target && target->node != node->target) target = target->outer;
     bool continues = node->op == EJ_OP_CONTINUE;
     if (!target) {
-        ej_emit_early_return(e, node->target);
+        ej_emit_far_exit(e, node);
     } else if (!target->running) {
         LLVMBuildBr(e->builder, continues ? target->next_iteration : target->exit);
     } else {

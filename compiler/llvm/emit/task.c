@@ -37,31 +37,38 @@ static void skip_rest(ej_emitter *e) {
     LLVMBuildRetVoid(e->builder);
 }
 
-/* The label at the end of a block that spans tasks is the block's value, in the task that has it.
- */
-void ej_emit_early_return(ej_emitter *e, const ej_node *block) {
-    if (e->values[block->id]) {
-        LLVMBuildBr(e->builder, LLVMValueAsBasicBlock(e->values[block->id]));
+/* What `skip_to` holds on the way to where an exit leads. */
+static LLVMValueRef skip_code(const ej_emitter *e, const ej_node *target, ej_op exit) {
+    return ej_emit_int(e->i32, 2 * (int64_t)target->id + 1 + (exit == EJ_OP_CONTINUE));
+}
+
+/* The label of a mark is its node's value, in the task that has the mark. The mark after a repeat
+ * is never in a task that has a break to it. */
+void ej_emit_far_exit(ej_emitter *e, const ej_node *exit) {
+    const ej_node *target = exit->target;
+    if (e->values[target->id] && !(ej_node_is_repeat(target) && exit->op == EJ_OP_BREAK)) {
+        LLVMBuildBr(e->builder, LLVMValueAsBasicBlock(e->values[target->id]));
         return;
     }
-    ej_emit_deposit(e, ej_emit_int(e->i32, 1 + block->id), EJ_HEADER(skip_to));
+    ej_emit_deposit(e, skip_code(e, target, exit->op), EJ_HEADER(skip_to));
     skip_rest(e);
 }
 
-/* Starts at the end of the block that an earlier task left, or not at all if that is further on. */
-static void resume_early_return(ej_emitter *e, const ej_task_plan *plan) {
+/* Starts at the mark that an earlier task's exit leads to, or not at all if that is further on. On
+ * a GPU, `skip_to` holds anything until a task of this launch has written it. */
+static void follow_far_exit(ej_emitter *e, const ej_task_plan *plan) {
     LLVMBasicBlockRef skipped = ej_emit_label(e, "skipped"), start = ej_emit_label(e, "");
-    LLVMValueRef target =
-        e->f.task == 1 ? ej_emit_int(e->i32, 0)
-                       : ej_emit_get(e, ej_emit_block_address(e, EJ_HEADER(skip_to)), e->i32);
+    LLVMValueRef target = plan->may_be_skipped
+                              ? ej_emit_get(e, ej_emit_block_address(e, EJ_HEADER(skip_to)), e->i32)
+                              : ej_emit_int(e->i32, 0);
     ej_emit_deposit(e, ej_emit_int(e->i32, 0), EJ_HEADER(skip_to));
     LLVMValueRef choice = LLVMBuildSwitch(e->builder, target, skipped, 1);
     LLVMAddCase(choice, ej_emit_int(e->i32, 0), start);
     EJ_EACH(step, plan->steps) {
         if (!step->is_block_end) continue;
-        LLVMBasicBlockRef end = ej_emit_label(e, "returned");
+        LLVMBasicBlockRef end = ej_emit_label(e, "left");
         e->values[step->node->id] = LLVMBasicBlockAsValue(end);
-        LLVMAddCase(choice, ej_emit_int(e->i32, 1 + step->node->id), end);
+        LLVMAddCase(choice, skip_code(e, step->node, step->exit), end);
     }
     ej_emit_move_to(e, skipped);
     ej_emit_deposit(e, target, EJ_HEADER(skip_to));
@@ -71,7 +78,7 @@ static void resume_early_return(ej_emitter *e, const ej_task_plan *plan) {
 
 static void emit_serial_task(ej_emitter *e, const ej_task_plan *plan) {
     if (e->target->is_gpu && e->f.task > 1) ej_emit_abandon_if(e, ej_emit_has_failed(e, false));
-    if (e->plan->split.has_early_return) resume_early_return(e, plan);
+    if (e->plan->split.has_exits) follow_far_exit(e, plan);
     EJ_EACH(step, plan->steps) {
         if (step->is_block_end)
             ej_emit_fall_into(e, LLVMValueAsBasicBlock(e->values[step->node->id]));

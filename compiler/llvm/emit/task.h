@@ -11,8 +11,8 @@ LLVMValueRef ej_emit_iterations(ej_emitter *e, const ej_node *loop);
 /* Gives an index of the task's loop its value, from how far it is past the axis's begin. */
 void ej_emit_set_index(ej_emitter *e, uint32_t axis, LLVMValueRef position);
 
-/* Leaves a block that spans tasks. */
-void ej_emit_early_return(ej_emitter *e, const ej_node *block);
+/* A break or continue whose target spans tasks. */
+void ej_emit_far_exit(ej_emitter *e, const ej_node *exit);
 
 /* The body of a loop task on a CPU. */
 void ej_emit_rows(ej_emitter *e);

@@ -28,6 +28,8 @@ static PyObject *bound_attribute(PyObject *self, PyObject *name) {
     PyObject *found = PyObject_GetAttr(METHOD(self), name);
     if (found && PyUnicode_CompareWithASCIIString(name, "grad") == 0)
         Py_SETREF(found, ej_kernel_bind(found, PyMethod_GET_SELF(METHOD(self)), NULL));
+    else if (found && PyUnicode_CompareWithASCIIString(name, "resume") == 0)
+        Py_SETREF(found, PyMethod_New(found, PyMethod_GET_SELF(METHOD(self))));
     return found;
 }
 

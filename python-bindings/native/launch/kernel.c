@@ -18,6 +18,9 @@ typedef struct {
     ej_function_object base;
     ej_variant *recent[2][RECENT_VARIANTS]; /* for disjoint and overlapping arrays; newest first */
     PyObject *variants;                     /* source key -> list, newest first */
+    /* 1 + the number of positional arguments that need no binding; 0 before the first call, and if
+     * it has checkpoints. */
+    Py_ssize_t direct_count;
     ej_ad_mode mode;
     PyObject *derived[EJ_AD_MODE_COUNT]; /* the kernel in each other mode, once asked for */
     PyObject *auditor; /* runs the launches that no observer sees: see emberjit.ad._bare; or NULL */
@@ -215,19 +218,32 @@ static PyObject *launch(kernel_object *self, PyObject *const *arguments) {
     return resolve(self, arguments, false, false);
 }
 
-static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
-                             PyObject *keywords) {
-    ej_function_object *function = &SELF->base;
-    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    if (ej_lowering_current())
-        return PyErr_Format(ej_py.KernelSyntaxError,
-                            "a kernel cannot call the kernel %U; make that a @ti.func",
-                            ej_function_code(function)->co_name);
-    if (!function->parameters && !ej_function_prepare(function)) return NULL;
-    if (ej_py.deferred && !ej_run_deferred()) return NULL;
-    if (!keywords && count == PyTuple_GET_SIZE(function->parameters))
-        return launch(SELF, arguments);
+/* A function of the package, as a method of the kernel. */
+static PyObject *python_method(PyObject *self, const char *module, const char *name) {
+    PyObject *function = ej_package_object(module, name);
+    if (function) Py_SETREF(function, PyMethod_New(function, self));
+    return function;
+}
 
+/* Hands a call to the module's `launch`, which comes back through kernel_launch. */
+static PyObject *call_through(const char *module, PyObject *self, PyObject *const *arguments,
+                              Py_ssize_t count, PyObject *keywords) {
+    PyObject *method = python_method(self, module, "launch");
+    if (method) Py_SETREF(method, PyObject_Vectorcall(method, arguments, (size_t)count, keywords));
+    return method;
+}
+
+static bool names_stream(const ej_function_object *function, PyObject *keywords) {
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++)
+        if (PyUnicode_Compare(PyTuple_GET_ITEM(keywords, i), EJ_NAME(qd_stream)) == 0)
+            return ej_parameter_position(function->parameters, EJ_NAME(qd_stream)) < 0;
+    return false;
+}
+
+static PyObject *kernel_launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                               PyObject *keywords) {
+    ej_function_object *function = &SELF->base;
+    if (!function->parameters && !ej_function_prepare(function)) return NULL;
     PyObject *few[32];
     size_t wanted = (size_t)PyTuple_GET_SIZE(function->parameters);
     PyObject **bound =
@@ -239,7 +255,35 @@ static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t 
                 PyErr_Format(ej_py.ArgumentError, "a kernel's parameters cannot have defaults");
     PyObject *result = is_bound ? launch(SELF, bound) : NULL;
     if (bound != few) free((void *)bound);
-    return result;
+    /* A stream is looked for only now, so that no other call pays for the search. */
+    if (is_bound || !names_stream(function, keywords)) return result;
+    PyErr_Clear();
+    return call_through("emberjit._streams", self, arguments, count, keywords);
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
+                             PyObject *keywords) {
+    ej_function_object *function = &SELF->base;
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    if (ej_lowering_current())
+        return PyErr_Format(ej_py.KernelSyntaxError,
+                            "a kernel cannot call the kernel %U; make that a @ti.func",
+                            ej_function_code(function)->co_name);
+    if (ej_py.deferred && !ej_run_deferred()) return NULL;
+    if (!keywords && count + 1 == SELF->direct_count) return launch(SELF, arguments);
+    if (!function->parameters && !ej_function_prepare(function)) return NULL;
+    if (function->traits & EJ_TRAIT_CHECKPOINTS)
+        return call_through("emberjit._graph", self, arguments, count, keywords);
+    SELF->direct_count = PyTuple_GET_SIZE(function->parameters) + 1;
+    return kernel_launch(self, arguments, count, keywords);
+}
+
+static PyObject *get_resume(PyObject *self, void *Py_UNUSED(closure)) {
+    return python_method(self, "emberjit._graph", "resume");
+}
+
+static PyObject *get_is_derivative(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(SELF->mode != EJ_AD_NONE);
 }
 
 static PyObject *kernel_new(PyTypeObject *class, PyObject *arguments,
@@ -340,11 +384,15 @@ PyTypeObject ej_kernel_class = {
     .tp_methods =
         (PyMethodDef[]){{"_hold", kernel_hold, METH_VARARGS,
                          "A launch in some mode, for a tuple of arguments, to run later."},
+                        {"_launch", EJ_METHOD_OF(kernel_launch), METH_FASTCALL | METH_KEYWORDS,
+                         "Launches it, with an argument for each parameter, hidden ones included."},
                         {"_audit", kernel_audit, METH_O,
                          "Sets its auditor, or None. Gives whether it has ever been launched."},
                         {0}},
     .tp_new = kernel_new,
     .tp_getset = (PyGetSetDef[]){{"grad", get_gradient, NULL, NULL, NULL},
+                                 {"resume", get_resume, NULL, NULL, NULL},
+                                 {"_is_derivative", get_is_derivative, NULL, NULL, NULL},
                                  {"_counters", get_counters, NULL,
                                   "Which of the cache's counters its variants have raised.", NULL},
                                  {0}},

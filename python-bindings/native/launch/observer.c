@@ -61,6 +61,10 @@ static PyObject *recorder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)
     return Py_NewRef(ej_is_recording() ? own_observer : Py_None);
 }
 
+static PyObject *get_own_observer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return Py_NewRef(count_of(own_observer) ? own_observer : Py_None);
+}
+
 static PyObject *is_observed(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     return Py_NewRef(ej_observer() ? Py_True : Py_False);
 }
@@ -73,6 +77,8 @@ bool ej_observer_init(PyObject *module) {
         {"set_bystander", set_bystander, METH_O,
          "Sets the observer of the threads that have none of their own, or None."},
         {"is_observed", is_observed, METH_NOARGS, "Whether anything observes this thread."},
+        {"own_observer", get_own_observer, METH_NOARGS,
+         "The observer that this thread has set, or None."},
         {"recorder", recorder, METH_NOARGS, "This thread's observer if it records, or None."},
         {0}};
     return PyModule_AddType(module, &ej_recorder_class) == 0 &&

@@ -70,6 +70,16 @@ static PyObject *collect(PyObject *annotation, const ej_result **next, const cha
     return tuple;
 }
 
+/* The label at which a kernel with checkpoints yielded, or None: see ej_lower_resumable. */
+static PyObject *collect_label(const ej_variant *self, PyObject *const *results,
+                               const char *block) {
+    int64_t label = *(const int64_t *)(block + self->artifact->results.items[0].offset);
+    uint64_t read = *(const uint64_t *)(block + self->artifact->results.items[1].offset);
+    if (label == EJ_NO_CHECKPOINT) Py_RETURN_NONE;
+    return read && read < self->record.reads.count ? Py_NewRef(results[read])
+                                                   : PyLong_FromLongLong(label);
+}
+
 /* To sys.stdout, so that notebooks show it and redirection catches it. */
 static void write_output(ej_launcher *launcher, ej_span piece, uint32_t site) {
     variant_launcher *own = (variant_launcher *)launcher;
@@ -203,8 +213,12 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
     if (!launch(self, machine, results, scratch)) return EJ_RAN;
     if (start_s && !ej_profile_note(self, results, start_s)) return EJ_RAN;
     const ej_result *first = artifact->results.items;
-    call->result = artifact->results.count ? collect(call->kernel->result, &first, scratch)
-                                           : Py_NewRef(Py_None);
+    if (!artifact->results.count)
+        call->result = Py_NewRef(Py_None);
+    else if (call->kernel->traits & EJ_TRAIT_CHECKPOINTS)
+        call->result = collect_label(self, results, scratch);
+    else
+        call->result = collect(call->kernel->result, &first, scratch);
     return EJ_RAN;
 }
 

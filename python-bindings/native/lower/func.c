@@ -100,6 +100,7 @@ static PyObject *lower_body(ej_lowering *lw, ej_function_object *function,
     lw->is_repeatable &= is_as_hashed;
     ej_call_frame frame = {lw->frame, function, (uint32_t)read, ej_keep(lw, PyList_New(0))};
     if (!frame.scopes) return NULL;
+    if (!frame.outer && lw->resumable) frame.rule = EJ_RULE_RESUMABLE;
     uint32_t static_depth = lw->static_depth;
     lw->static_depth = 0;
     lw->serial_depth += is_real(function);

@@ -40,7 +40,9 @@ static bool unroll(ej_lowering *lw, PyObject *node, PyObject *iterable) {
 
 bool ej_lower_exit(ej_lowering *lw, ej_ast_kind kind) {
     ej_loop_frame *loop = lw->frame->loop;
-    if (!loop->is_static)
+    if (loop->body_block && kind == EJ_AST_Continue)
+        ej_build_break(lw->builder, loop->body_block);
+    else if (!loop->is_static)
         (kind == EJ_AST_Break ? ej_build_break : ej_build_continue)(lw->builder, EJ_INNERMOST_LOOP);
     else if (loop->branch_depth == lw->frame->branch_depth)
         loop->exit = kind;

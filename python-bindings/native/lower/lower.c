@@ -2,6 +2,7 @@
 #include "base/stack.h"
 #include "python-bindings/native/lower/call.h"
 #include "python-bindings/native/lower/func.h"
+#include "python-bindings/native/lower/graph.h"
 #include "python-bindings/native/lower/lowering.h"
 #include "python-bindings/native/lower/proxy.h"
 #include "python-bindings/native/lower/reads.h"
@@ -142,6 +143,7 @@ static bool lower(ej_lowering *lw, ej_function_object *kernel) {
             !ej_read_array(lw, parameters[i]))
             return false;
     }
+    if (kernel->traits & EJ_TRAIT_CHECKPOINTS) return ej_lower_resumable(lw, kernel, parameters);
     return ej_lower_body(lw, kernel, parameters);
 }
 

@@ -22,7 +22,7 @@ enum {
 /* clang-format off */
 #define EJ_AST_KINDS(X) \
     X(AnnAssign) X(Assert) X(Assign) X(AugAssign) X(Break) X(Continue) X(Expr) X(For) X(If) \
-    X(Pass) X(Return) X(While) \
+    X(Pass) X(Return) X(While) X(With) \
     X(Attribute) X(BinOp) X(BoolOp) X(Call) X(Compare) X(Constant) X(Dict) X(DictComp) \
     X(FormattedValue) X(JoinedStr) X(GeneratorExp) X(IfExp) X(List) X(ListComp) X(Name) X(NamedExpr) X(Slice) X(Starred) \
     X(Subscript) X(Tuple) X(UnaryOp) \
@@ -39,6 +39,7 @@ typedef struct ej_loop_frame {
     bool is_static;
     uint32_t branch_depth; /* outside it */
     ej_ast_kind exit;      /* of a static loop: the break or continue that ends this iteration */
+    ej_label body_block;   /* of a do_while: what `continue` leaves */
 } ej_loop_frame;
 
 /* What ti.loop_config has said of the next loop. */
@@ -47,6 +48,15 @@ typedef struct {
     enum { EJ_LOOP_AS_USUAL, EJ_LOOP_SERIALISED, EJ_LOOP_RACING } order;
     const char *name; /* or NULL */
 } ej_loop_config;
+
+/* What is special about the statements that come next: see graph.h. */
+typedef enum {
+    EJ_RULE_NONE,
+    EJ_RULE_RESUMABLE,      /* a checkpoint may stand here, and a resumed launch may skip them */
+    EJ_RULE_PARALLEL_BLOCKS /* they are directly in a parallel context */
+} ej_statement_rule;
+
+typedef struct ej_resumable ej_resumable;
 
 /* A kernel or func whose body is being lowered. */
 typedef struct ej_call_frame {
@@ -62,6 +72,7 @@ typedef struct ej_call_frame {
         *result_shape; /* what it returns, with a hole for each kernel value; NULL until then */
     PyObject *culprit; /* the innermost node that failed */
     uint32_t line;     /* of what is being built */
+    ej_statement_rule rule;
 } ej_call_frame;
 
 struct ej_lowering {
@@ -94,7 +105,9 @@ struct ej_lowering {
     size_t unrolled;
     uint32_t depth, steps; /* of ej_descend */
     ej_loop_config next_loop;
-    uint32_t shared_arrays; /* made so far */
+    uint32_t shared_arrays;  /* made so far */
+    ej_resumable *resumable; /* if the kernel has checkpoints */
+    bool is_in_parallel_block;
 };
 
 void ej_lowering_set_current(ej_lowering *lw);

@@ -5,6 +5,7 @@
 #include "python-bindings/native/lower/aggregate.h"
 #include "python-bindings/native/lower/expr.h"
 #include "python-bindings/native/lower/func.h"
+#include "python-bindings/native/lower/graph.h"
 #include "python-bindings/native/lower/lowering.h"
 #include "python-bindings/native/lower/mutation.h"
 #include "python-bindings/native/lower/name.h"
@@ -82,6 +83,9 @@ bool ej_lower_branch(ej_lowering *lw, PyObject *statements) {
 }
 
 static bool lower_while(ej_lowering *lw, PyObject *node) {
+    ej_head head = ej_head_of(lw, node);
+    if (!head) return false;
+    if (head == EJ_HEAD_DO_WHILE) return ej_lower_do_while(lw, node);
     uint32_t outer = ej_run_time_begin(lw); /* its test repeats too */
     bool is_lowered = ej_lower_while(lw, node);
     ej_run_time_end(lw, outer);
@@ -112,7 +116,7 @@ static bool lower_if(ej_lowering *lw, PyObject *node) {
     return true;
 }
 
-static bool lower_statement(ej_lowering *lw, PyObject *node) {
+bool ej_lower_statement(ej_lowering *lw, PyObject *node) {
     ej_ast_kind kind = ej_ast_kind_of(node);
     switch (kind) {
     case EJ_AST_Assign: return lower_assignment(lw, node);
@@ -130,6 +134,7 @@ static bool lower_statement(ej_lowering *lw, PyObject *node) {
     case EJ_AST_Continue: return ej_lower_exit(lw, kind);
     case EJ_AST_Return: return ej_lower_return(lw, node);
     case EJ_AST_Assert: return ej_lower_assert(lw, node);
+    case EJ_AST_With: return ej_lower_with(lw, node);
     case EJ_AST_Pass: return true;
     default: return ej_unsupported(node);
     }
@@ -142,7 +147,8 @@ bool ej_lower_statements(ej_lowering *lw, PyObject *statements) {
         PyObject *node = PyList_GET_ITEM(statements, i);
         uint32_t mark = lw->kept.count;
         if (!ej_descend(lw)) return ej_blame(lw, node);
-        bool is_lowered = lower_statement(lw, node) && ej_built(lw);
+        bool is_lowered =
+            (lw->frame->rule ? ej_lower_under_rule : ej_lower_statement)(lw, node) && ej_built(lw);
         ej_ascend(lw);
         ej_release_kept(lw, mark);
         if (!is_lowered) return ej_blame(lw, node);

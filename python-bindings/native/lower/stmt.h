@@ -4,6 +4,8 @@
 
 #include "python-bindings/native/lower/lowering.h"
 
+/* The first ignores the frame's rule. */
+bool ej_lower_statement(ej_lowering *lw, PyObject *node);
 bool ej_lower_statements(ej_lowering *lw, PyObject *statements);
 
 /* In a scope of their own, under run-time control. */

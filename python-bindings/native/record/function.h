@@ -10,6 +10,9 @@
 #define EJ_AS_TRAIT(name, bit) EJ_TRAIT_##name = (bit),
 enum { EJ_TRAITS(EJ_AS_TRAIT) };
 
+/* In place of a checkpoint's label: see ej_lower_resumable. */
+#define EJ_NO_CHECKPOINT INT64_MIN
+
 typedef struct {
     PyObject_HEAD
     vectorcallfunc call;

@@ -88,3 +88,14 @@ Test(artifact, is_refused_when_it_points_outside_itself) {
         *damages[i].field = sound;
     }
 }
+
+Test(artifact, a_repeat_ends_in_a_serial_task_and_begins_at_a_task) {
+    ej_artifact read;
+    EJ_PUSH(&arena, sample.tasks, (ej_task){EJ_TASK_SERIAL, .repeated_tasks = 2});
+    cr_assert(reads_back(&read) && read.repeats && read.tasks.items[1].repeated_tasks == 2);
+    sample.tasks.items[1].repeated_tasks = 3;
+    cr_assert_not(reads_back(&read));
+    sample.tasks.items[1].repeated_tasks = 0;
+    sample.tasks.items[0].repeated_tasks = 1;
+    cr_assert_not(reads_back(&read));
+}

@@ -228,3 +228,8 @@ Test(parser_errors, text_with_any_one_byte_cut_out_parses_or_fails_with_a_locati
         ej_bytes_fini(&text);
     }
 }
+
+Test(parser_errors, a_parallel_loop_cannot_continue_a_repeat) {
+    expect_in_body("again: repeat { for i in a { continue again } }", EJ_ERROR_SYNTAX, "continue",
+                   "cannot leave a parallel loop");
+}

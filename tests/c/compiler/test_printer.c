@@ -292,3 +292,12 @@ Test(printer, threads_shared_arrays_and_blocks_survive_a_round_trip) {
     expect_text(module, expected);
     ej_module_destroy(module);
 }
+
+Test(printer, a_repeat_keeps_its_loops_parallel_only_at_the_top_level) {
+    text_expect_lowering(
+        "kernel k(a: array(f32, 1)) { repeat { for i in 0..4 { a[i] = 1 }; break } }",
+        "repeat { for i0 in 0..4 { a[i0] = 1.0 }; break }");
+    text_expect_lowering("kernel k(a: array(f32, 1), c: u1) { if c { repeat { for i in 0..4 { a[i] "
+                         "= 1 }; break } } }",
+                         "if c { loop { serial for i0 in 0..4 { a[i0] = 1.0 }; break } }");
+}

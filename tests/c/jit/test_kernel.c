@@ -354,3 +354,27 @@ Test(kernel, refuses_a_gradient_that_could_not_be_right) {
                    EJ_ERROR_ARGUMENT, "no array of floats `z`");
     cr_assert_null(derived);
 }
+
+Test(kernel, goes_round_nested_repeats_when_compiled_and_when_cached) {
+    const char *text = "kernel k(a: array(i32, 1)) -> i32 {\n"
+                       "    var total = 0\n"
+                       "    outer: repeat {\n"
+                       "        repeat {\n"
+                       "            for i in a { a[i] += 1 }\n"
+                       "            if a[0] == 2 { continue outer }\n"
+                       "            if a[0] == 7 { break outer }\n"
+                       "            if a[0] % 3 == 0 { break }\n"
+                       "        }\n"
+                       "        for i in a { total += a[i] }\n"
+                       "    }\n"
+                       "    return total\n"
+                       "}\n";
+    for (int is_cached = 0; is_cached < 2; is_cached++) {
+        int32_t a[] = {0, 10};
+        start(text);
+        expect_counters(is_cached, 0, !is_cached);
+        EXPECT_OK(bind_ints(args, "a", a, 2, 1));
+        cr_assert_eq(launch_for_int(), 3 + 13 + 6 + 16);
+        cr_assert_eq(a[1], 17);
+    }
+}
