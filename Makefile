@@ -7,7 +7,6 @@ PYTHONS ?= $(call FIND_PYTHON,3.11) $(PYTHON312) $(call FIND_PYTHON,3.13)
 VENV ?= .venv
 BUILD ?= build
 PEERS ?= $(BUILD)/peers
-GENESIS_VENV ?= $(BUILD)/genesis-venv
 PREFIX ?= /usr/local
 CAPABILITY ?= 75
 
@@ -25,11 +24,14 @@ PYTEST = $(BIN)/pytest --numprocesses $(JOBS)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 CONFORMANCE = $(BIN)/python -m tests.conformance --peer $(1) --checkout "$(2)" \
               --python $(PEERS)/bin/python --output $(BUILD)/conformance/$(1) --jobs $(JOBS) $(ARGS)
+GENESIS_RUN = $(BIN)/python -m tests.genesis --release $(1) --output $(BUILD)/genesis-$(1) \
+              --python $(BUILD)/genesis-$(1)/venv/bin/python $(ARGS)
 
 # Runs a command on an empty kernel cache, which is removed afterwards.
 ON_SCRATCH_CACHE := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && EMBERJIT_CACHE_DIR=$$cache
 
-.PHONY: build wheel install demo bench gpu-check conformance genesis test test-c test-sanitize test-python \
+.PHONY: build wheel install demo bench gpu-check conformance genesis genesis-0.3.14 \
+        test test-c test-sanitize test-python \
         test-cuda test-peers test-threads test-faults test-edits test-programs test-tapes test-recordings \
         fuzz lint clang-format clang-tidy ruff mypy reference format install-check clean help
 # Ninja, ctest and clang-tidy use every core themselves, and several targets share a build folder.
@@ -65,9 +67,11 @@ conformance: build $(PEERS)/conformance.stamp ## Run a peer's tests: GSTAICHI=<v
 	$(if $(GSTAICHI),$(call CONFORMANCE,gstaichi,$(GSTAICHI)))
 	$(if $(QUADRANTS),$(call CONFORMANCE,quadrants,$(QUADRANTS)))
 
-genesis: $(RELEASE)/CTestTestfile.cmake build $(GENESIS_VENV)/genesis.stamp ## Compare Genesis on emberjit and gstaichi (see ARGS=--help)
-	$(BIN)/python -m tests.genesis --python $(GENESIS_VENV)/bin/python --output $(BUILD)/genesis \
-	    --double $(RELEASE)/cuda-double $(if $(GENESIS),--checkout "$(GENESIS)") $(ARGS)
+genesis: build $(BUILD)/genesis-1.4.5/venv/genesis.stamp ## Compare Genesis on emberjit and Quadrants (see ARGS=--help)
+	$(call GENESIS_RUN,1.4.5)
+
+genesis-0.3.14: $(RELEASE)/CTestTestfile.cmake build $(BUILD)/genesis-0.3.14/venv/genesis.stamp ## Check the older Genesis, and its tests with GENESIS=<v0.3.14>
+	$(call GENESIS_RUN,0.3.14) --double $(RELEASE)/cuda-double $(if $(GENESIS),--checkout "$(GENESIS)")
 
 test: test-c test-sanitize test-threads test-python test-cuda lint ## Run every test and linter
 
@@ -152,7 +156,7 @@ clean: ## Remove the build folder, dist and .venv
 	rm -rf $(BUILD) dist $(VENV)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / { printf "%-17s%s\n", $$1, $$2 }' Makefile
 
 # Set-up. A stamp records that a group's system packages and Python packages are installed.
 
@@ -181,10 +185,11 @@ $(PEERS)/conformance.stamp: pyproject.toml | $(PEERS)/bin/python
 	$(PEERS)/bin/python -m pip install -q --group conformance
 	touch $@
 
-$(GENESIS_VENV)/genesis.stamp: tests/genesis/requirements.txt
+$(BUILD)/genesis-0.3.14/venv/genesis.stamp: AS_OF = --uploaded-prior-to 2026-02-11T00:00:00Z
+$(BUILD)/genesis-%/venv/genesis.stamp: tests/genesis/requirements-%.txt
 	PYTHON=$(PYTHON) scripts/system-packages.sh genesis
-	$(call NEW_VENV,$(GENESIS_VENV),'pip>=26')
-	$(GENESIS_VENV)/bin/python -m pip install -q --uploaded-prior-to 2026-02-11T00:00:00Z -r $<
+	$(call NEW_VENV,$(@D),'pip>=26')
+	$(@D)/bin/python -m pip install -q $(AS_OF) -r $<
 	touch $@
 
 $(RELEASE)/build.ninja: | $(VENV)/build.stamp

@@ -1,4 +1,4 @@
-"""Whether Genesis gives gstaichi's results on emberjit, and is cached as it should be."""
+"""Whether Genesis gives its own compiler's results on emberjit, and is cached as it should be."""
 
 import os
 import shutil
@@ -7,17 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-SCENES = (
-    "franka",
-    "franka --envs 64",
-    "franka --fields",
-    "franka --envs 64 --fields",
-    *(f"{solver} --steps 50" for solver in ("mpm", "mpm --jacobi", "sph", "pbd", "fem")),
-)
+STEPS = {
+    **dict.fromkeys(("franka", "pile", "legged", "hibernation"), 200),
+    **dict.fromkeys(("sensors", "ik", "checkpoint"), 50),
+    "gradient": 1,
+    **dict.fromkeys(("mpm", "mpm --jacobi", "sph", "pbd", "fem", "sap"), 30),
+}
+SCENES = [
+    f"{scene} --steps {steps}{envs}{mode}"
+    for mode in ("", " --fields")
+    for envs in ("", " --envs 64")
+    for scene, steps in STEPS.items()
+]
+OLD_SCENES = "franka", "franka --envs 64 --fields", "mpm --steps 50"  # for Genesis 0.3.14
 
 # Both differences are rounding noise, so only their orders of magnitude can be compared.
 MOST_RATIO = 10
-SVD_ERROR = 1e-8  # what gstaichi's own SVD does to MPM: see jacobi.py
+ROUNDING = 1e-11  # so small a difference needs no second run of the peer to compare it with
+SVD_ERROR = 1e-8  # what the peers' own SVD does to MPM: see jacobi.py
 
 # A func that only the broad phase reaches.
 EDIT = "engine/solvers/rigid/collider/broadphase.py", "[i_ga, i_gb] != -1", "[i_ga, i_gb] > -1"
@@ -30,22 +37,27 @@ def _differences(a, b):
     return np.array([np.median(largest), largest.max()])
 
 
-def trajectories(ours, theirs):
-    print("Largest difference from gstaichi, in the median and the worst environment")
-    print(f"  {'':27}{'emberjit':>18}{'gstaichi, exact':>20}{'second run: hits':>18}")
+def _as_text(differences):
+    return " ".join(f"{d:8.1e}" for d in differences)
+
+
+def trajectories(ours, theirs, scenes):
+    print(f"Largest difference from {theirs.name}, in the median and the worst environment")
+    print(f"  {'':44}{'emberjit':>18}{f'{theirs.name}, exact':>20}{'second run: hits':>18}")
     is_right = True
-    for scene in SCENES:
+    for scene in scenes:
         reference, _ = theirs.scene(scene, reuse=True)
-        noise = _differences(reference, theirs.scene(f"{scene} --exact", reuse=True)[0])
         found = _differences(reference, ours.scene(scene)[0])
-        _, second = ours.scene(scene)
+        _, second = ours.scene(f"{scene} --steps 1")
         kernels = second["source_hits"] + second["ir_hits"] + second["compiles"]
-        allowed = SVD_ERROR if scene == "mpm --steps 50" else MOST_RATIO * noise
+        allowed, noise = SVD_ERROR if scene.startswith("mpm --steps") else ROUNDING, ()
+        if not (found <= allowed).all():
+            noise = _differences(reference, theirs.scene(f"{scene} --exact", reuse=True)[0])
+            allowed = np.maximum(allowed, MOST_RATIO * noise)
         holds = (found <= allowed).all() and second["source_hits"] == kernels
-        figures = (" ".join(f"{d:8.1e}" for d in pair) for pair in (found, noise))
         hits = f"{second['source_hits']}/{kernels}"
         print(
-            f"  {scene:27}{next(figures):>18}{next(figures):>20}{hits:>18}",
+            f"  {scene:44}{_as_text(found):>18}{_as_text(noise):>20}{hits:>18}",
             "" if holds else "WRONG",
             flush=True,
         )

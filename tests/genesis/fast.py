@@ -1,9 +1,18 @@
 """What Genesis costs on each system, with its own options. Run it on an idle machine."""
 
-import os
 import tempfile
 
+from tests.genesis.systems import HERE
+
 SCENE = "franka --precision 32"
+RATES = {  # each with its target
+    **{f"{scene} --steps 1000": 4 for scene in ("franka", "pile", "legged")},
+    "franka --envs 256 --steps 200": 4,
+    "pile --envs 64 --steps 100": 4,
+    "legged --envs 64 --steps 200": 4,
+    "legged --envs 1024 --steps 100": 4,
+    "mpm --steps 50": 6,
+}
 
 
 def _row(measure, ours, theirs, target=None, is_rate=False):
@@ -19,32 +28,24 @@ def _starts(system, mode):
         return [fresh.scene(f"{SCENE} --steps 1 --clock {mode}")[1] for _ in range(2)]
 
 
-def _rate(system, scenes, settings=({},)):
-    runs = (system.scene(scene, variables=setting) for scene in scenes for setting in settings)
-    return max(costs["steps_per_second"] for _, costs in runs)
+def _limit(system):
+    """MuJoCo's steps a second on the Franka scene."""
+    if system.run([HERE / "mujoco_rate.py"]):
+        raise SystemExit(f"MuJoCo failed; see {system.output / 'log.txt'}")
+    return float((system.output / "log.txt").read_text().split()[-1])
 
 
 def speed(ours, theirs):
-    print(f"{'Speed':46}{'emberjit':>10}{'gstaichi':>10}{'gain':>9}{'target':>8}")
+    print(f"{'Speed':46}{'emberjit':>10}{theirs.name:>10}{'gain':>9}{'target':>8}")
     ours.scene(f"{SCENE} --steps 1")  # so that Genesis's own caches are warm for both
-    for name, mode, targets in (("ndarray", "", (5, 5)), ("field", "--fields", (5, 20))):
-        runs = zip(("Cold", "Warm"), _starts(ours, mode), _starts(theirs, mode), targets)
-        for start, a, b, target in runs:
+    for name, mode in ("ndarray", ""), ("field", "--fields"):
+        for start, a, b in zip(("Cold", "Warm"), _starts(ours, mode), _starts(theirs, mode)):
             title = f"{start} start, {name} mode:"
-            _row(f"{title} compiler, s", a["compiler_seconds"], b["compiler_seconds"], target)
+            _row(f"{title} compiler, s", a["compiler_seconds"], b["compiler_seconds"], 15)
             _row(f"{title} program, s", a["start_seconds"], b["start_seconds"])
-            if start == "Cold":
-                _row(f"{title} peak MB", a["peak_megabytes"], b["peak_megabytes"], 2)
-
-    def both_modes(scene):
-        return scene, f"{scene} --fields"
-
-    rates = _rate(ours, [SCENE]), _rate(theirs, both_modes(SCENE))
-    _row("Steps a second, 1 environment", *rates, 2, is_rate=True)
-    threads = {"GS_PARA_LEVEL": "2", "TI_NUM_THREADS": str(len(os.sched_getaffinity(0)))}
-    batched = both_modes(f"{SCENE} --envs 256 --steps 300")
-    rates = (_rate(system, batched, ({}, threads)) for system in (ours, theirs))
-    _row("Steps a second, 256 environments", *rates, 2, is_rate=True)
-    rates = (_rate(system, ["mpm --precision 32 --steps 50"]) for system in (ours, theirs))
-    _row("Steps a second, MPM", *rates, 2, is_rate=True)
+    for scene, target in RATES.items():
+        runs = (system.scene(f"{scene} --precision 32")[1] for system in (ours, theirs))
+        rates = (costs["steps_per_second"] for costs in runs)
+        _row(f"Steps a second, {scene.partition(' --steps')[0]}", *rates, target, is_rate=True)
+    print(f"  MuJoCo takes {_limit(theirs):.0f} steps a second of one Franka scene")
     return True  # a timing fails nothing

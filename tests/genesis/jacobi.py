@@ -1,7 +1,7 @@
-"""An SVD for gstaichi, whose own factors multiply back to within only 1e-6. It tells the
+"""An SVD for Quadrants, whose own factors multiply back to within only 1e-6. It tells the
 differences that come from there from any others. The matrix must be far from singular."""
 
-import gstaichi as ti
+import quadrants as ti
 
 
 @ti.func

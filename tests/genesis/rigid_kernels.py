@@ -1,4 +1,4 @@
-"""Compiles every kernel of Genesis's rigid solver for CUDA, and runs none but those of a build.
+"""Compiles each rigid kernel of Genesis 0.3.14 for CUDA, and runs none but those of a build.
 
 A kernel gets the solver's own structures. Its other arguments are made up from how it uses them.
 """
@@ -12,7 +12,7 @@ import re
 import sys
 import textwrap
 
-from scenes import start_genesis
+from step import start_genesis
 
 import emberjit as ti
 

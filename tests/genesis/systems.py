@@ -1,4 +1,4 @@
-"""Running Genesis in a child process, on gstaichi or on emberjit."""
+"""Running Genesis in a child process, on a peer or on emberjit."""
 
 import dataclasses
 import importlib.util
@@ -15,14 +15,16 @@ HERE = Path(__file__).resolve().parent
 
 @dataclasses.dataclass
 class System:
-    name: str  # "gstaichi" or "emberjit"
-    python: Path  # has requirements.txt
+    name: str  # "quadrants", "gstaichi" or "emberjit"
+    python: Path  # has a release of Genesis
     output: Path
     cache: Path
 
     def run(self, arguments, variables=(), folder=None, imports=()):
         """Gives the exit status. `imports` go ahead of the installed packages."""
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(("TI_", "GS_"))}
+        environment = {
+            k: v for k, v in os.environ.items() if not k.startswith(("QD_", "TI_", "GS_"))
+        }
         environment |= {"PYOPENGL_PLATFORM": "egl", "PYGLET_HEADLESS": "1", **dict(variables)}
         command = [self.python]
         with tempfile.TemporaryDirectory() as links, (self.output / "log.txt").open("a") as log:
@@ -32,7 +34,8 @@ class System:
                 command += ["-m", "emberjit.compat"]
                 environment["EMBERJIT_CACHE_DIR"] = str(self.cache)
             else:
-                environment["TI_OFFLINE_CACHE_FILE_PATH"] = str(self.cache)
+                prefix = "QD" if self.name == "quadrants" else "TI"
+                environment[f"{prefix}_OFFLINE_CACHE_FILE_PATH"] = str(self.cache)
             environment["PYTHONPATH"] = os.pathsep.join(map(str, (links, *imports)))
             command += arguments
             print("$", *command, file=log, flush=True)
@@ -40,9 +43,9 @@ class System:
         return child.returncode
 
     def scene(self, options, reuse=False, **how):
-        """Gives the trajectory and the costs of `scenes.py OPTIONS`."""
+        """Gives the trajectory and the costs of `step.py OPTIONS`."""
         stem = self.output / "_".join((self.name, *options.replace("--", "").split()))
-        arguments = [HERE / "scenes.py", *options.split(), "--output", stem]
+        arguments = [HERE / "step.py", *options.split(), "--output", stem]
         if not (reuse and stem.with_suffix(".json").exists()) and self.run(arguments, **how):
             raise SystemExit(f"`{options}` failed on {self.name}; see {self.output / 'log.txt'}")
         return np.load(f"{stem}.npy"), json.loads(stem.with_suffix(".json").read_text())
