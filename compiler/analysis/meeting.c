@@ -108,7 +108,7 @@ ej_distance ej_distance_any(void) {
 
 uint32_t ej_distance_axes(const ej_distance *distance, uint32_t axes) {
     uint32_t bits = 0;
-    for (uint32_t axis = 0; axis < axes; axis++)
+    for (uint32_t axis = 0; axis < EJ_MIN(axes, EJ_MAX_AXES); axis++)
         bits |= (uint32_t)(distance->axes[axis].least || distance->axes[axis].most) << axis;
     return bits;
 }

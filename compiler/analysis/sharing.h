@@ -33,7 +33,7 @@ typedef struct {
     ej_op op;
 } ej_extreme;
 
-ej_extreme ej_sharing_tested_extreme(const ej_sharing *sharing, const ej_node *node);
+ej_extreme ej_sharing_tested_extreme(const ej_sharing *sharing, const ej_node *branch);
 
 /* From now on, takes each such load and store for the atomic that they could be. */
 void ej_sharing_assume_updates(ej_sharing *sharing);

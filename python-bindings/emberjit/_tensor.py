@@ -32,11 +32,11 @@ class Tensor(_native.TensorBase, Viewable):
     def _unwrap(self) -> Any:
         return self._wrapped
 
-    def _memory(self) -> _native.Storage:  # type: ignore[override]
+    def _memory(self) -> _native.Storage:
         memory: _native.Storage = self._wrapped._memory()
         return memory
 
-    def _is_live(self) -> bool:  # type: ignore[override]
+    def _is_live(self) -> bool:
         return bool(self._wrapped._is_live())
 
     @property

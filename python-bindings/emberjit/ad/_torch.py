@@ -210,7 +210,8 @@ def _function_class() -> Any:
                         found[i] = value.grad.clone()
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             context.held = None  # as PyTorch frees what its own functions saved
-            current = [x.storage for x in call.episodes if x is _state.episodes.get(id(x.storage))]
+            latest = set(map(id, _state.episodes.values()))
+            current = [episode.storage for episode in call.episodes if id(episode) in latest]
             for storage in marked + current:
                 _state.end(storage)
         if torch.is_grad_enabled():

@@ -14,10 +14,10 @@
 
 /* A launch keeps this much on the stack, which is enough for about 2,000 reads or arrays. */
 enum { MOST_STACK_BYTES = 32 << 10 };
-#define SCRATCH(size) ((size) <= MOST_STACK_BYTES ? alloca(size) : ej_heap_alloc(size))
 
-static void release_scratch(void *memory, size_t size) {
-    if (size > MOST_STACK_BYTES) free(memory);
+/* NULL if the stack will do. */
+static void *reserve_scratch(size_t size) {
+    return size > MOST_STACK_BYTES ? ej_heap_alloc(size) : NULL;
 }
 
 typedef struct {
@@ -225,15 +225,16 @@ static inline ej_outcome run(ej_variant *self, ej_call *call, PyObject *const *r
 ej_outcome ej_variant_launch_with(ej_variant *self, ej_call *call, PyObject *const *results) {
     size_t size = self->artifact->block_bytes +
                   self->record.bindings.count * (sizeof(ej_buffer *) + sizeof(ej_array_origin));
-    void *scratch = SCRATCH(size);
+    void *heap = reserve_scratch(size), *scratch = heap ?: alloca(size);
     ej_outcome outcome = run(self, call, results, scratch);
-    release_scratch(scratch, size);
+    if (heap) free(heap);
     return outcome;
 }
 
 ej_outcome ej_variant_launch(ej_variant *self, ej_call *call) {
     size_t size = self->record.reads.count * sizeof(PyObject *);
-    PyObject **results = (PyObject **)SCRATCH(size);
+    void *heap = reserve_scratch(size);
+    PyObject **results = (PyObject **)(heap ?: alloca(size));
     Py_INCREF(self); /* a property, or another thread, may drop it from its kernel */
     Py_ssize_t count =
         ej_record_replay(&self->record, (PyObject *)call->kernel, call->arguments, results);
@@ -244,6 +245,6 @@ ej_outcome ej_variant_launch(ej_variant *self, ej_call *call) {
                                      : EJ_DIFFERS;
     while (count > 0) Py_XDECREF(results[--count]);
     Py_DECREF(self);
-    release_scratch((void *)results, size);
+    if (heap) free(heap);
     return outcome;
 }

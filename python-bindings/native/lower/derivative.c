@@ -196,6 +196,7 @@ static bool derive(derivation *d) {
     d->record->flows =
         (ej_span){ej_arena_copy(&d->record->arena, flows.data, flows.size), flows.size};
     ej_bytes_fini(&flows);
+    d->request.flows = NULL;
     if (d->status == EJ_OK) return true;
     if (d->status == EJ_ERROR_ASSERTION) {
         ej_fault_raise(&d->diag, result_of(d, d->diag.location.source));
