@@ -7,8 +7,9 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+from emberjit import _native
 from emberjit._errors import KernelSyntaxError
 from emberjit._session import sync
 
@@ -23,8 +24,8 @@ MOST_GEOMETRIES = 1024  # a geometry that never stops changing must not fill the
 class Candidate:
     """A registered function. It can still be called directly."""
 
-    def __init__(self, run: Callable[..., Any], is_compatible: Callable[..., Any] | None) -> None:
-        self.run, self.is_compatible = run, is_compatible
+    def __init__(self, run: Callable[..., Any]) -> None:
+        self.run = run
         self.__name__: str = getattr(run, "__name__", repr(run))
         functools.update_wrapper(self, run, updated=())
 
@@ -55,7 +56,7 @@ def _forced_names() -> dict[str, str]:
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Dispatcher(Generic[P, R]):
+class Dispatcher(_native.DispatcherBase, Generic[P, R]):
     """What `perf_dispatch` makes of a prototype. Each call runs exactly one candidate."""
 
     prototype: Callable[P, R]
@@ -77,7 +78,7 @@ class Dispatcher(Generic[P, R]):
     def register(self, function: Callable[..., R], /) -> Callable[P, R]: ...
     @overload
     def register(
-        self, *, is_compatible: Callable[..., Any] | None = None
+        self, /, *, is_compatible: Callable[..., Any] | None = None
     ) -> Callable[[Callable[..., R]], Callable[P, R]]: ...
     def register(
         self,
@@ -93,28 +94,19 @@ class Dispatcher(Generic[P, R]):
         if function is None:
             return functools.partial(self.register, is_compatible=is_compatible)
         wanted, found = (list(inspect.signature(f).parameters) for f in (self.prototype, function))
-        candidate = Candidate(function, is_compatible)
+        candidate = Candidate(function)
         if found != wanted:
             raise KernelSyntaxError(
                 f"{candidate.__name__} needs the parameters of {self._name}, which are "
                 f"({', '.join(wanted)}), but has ({', '.join(found)})"
             )
         self._candidates.append(candidate)
+        self._add(function, is_compatible, bool(self._forced_name))
         return candidate
 
-    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        compatible = []
-        for candidate in self._candidates:
-            if not candidate.is_compatible or candidate.is_compatible(*arguments, **keywords):
-                compatible.append(candidate)
-        if self._forced_name:
-            compatible = self._keep_forced(compatible)
-        run = (
-            compatible[0].run
-            if len(compatible) == 1
-            else self._choose(compatible, arguments, keywords)
-        )
-        return run(*arguments, **keywords)  # type: ignore[no-any-return]
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R: ...
 
     def _keep_forced(self, compatible: list[Candidate]) -> list[Candidate]:
         if forced := [c for c in compatible if c.__name__ == self._forced_name]:
@@ -132,13 +124,21 @@ class Dispatcher(Generic[P, R]):
         return compatible
 
     def _choose(
-        self, compatible: list[Candidate], arguments: tuple[Any, ...], keywords: dict[str, Any]
+        self, numbers: list[int], arguments: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> Callable[..., Any]:
-        """What a call runs: the winner for its geometry, or else the next turn of the trial."""
+        """What a call runs: the winner for its geometry, or else the next turn of the trial.
+
+        The base class calls this with the numbers of the compatible candidates.
+        """
+        compatible = [self._candidates[number] for number in numbers]
+        if self._forced_name:
+            compatible = self._keep_forced(compatible)
+        if len(compatible) == 1:
+            return compatible[0].run
         if not compatible:
             raise RuntimeError(f"{self._name} has no function that is compatible with this call")
         # Keeping only the hash keeps no argument alive. A collision can only cost speed.
-        key = hash(self.get_geometry_hash(*arguments, **keywords)), *compatible
+        key = hash(self.get_geometry_hash(*arguments, **keywords or {})), *compatible
         trial = self._trials.get(key)
         if trial and trial.winner:
             trial.calls += 1

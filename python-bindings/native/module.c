@@ -6,6 +6,7 @@
 #include "python-bindings/native/arrays/type.h"
 #include "python-bindings/native/classes.h"
 #include "python-bindings/native/eager/eager.h"
+#include "python-bindings/native/launch/dispatcher.h"
 #include "python-bindings/native/launch/kernel.h"
 #include "python-bindings/native/launch/streams.h"
 #include "python-bindings/native/launch/variant.h"
@@ -83,7 +84,8 @@ static bool fill_module(PyObject *module) {
     if (PyModule_AddIntConstant(module, "TRAIT_" #name, bit) < 0) return false;
     EJ_TRAITS(ADD_TRAIT)
     if (PyModule_AddIntConstant(module, "NO_CHECKPOINT", EJ_NO_CHECKPOINT) < 0) return false;
-    if (!ej_streams_init(module)) return false;
+    if (!ej_streams_init(module) || PyModule_AddType(module, &ej_dispatcher_class) < 0)
+        return false;
     if (!ej_convert_init() || !ej_lowering_init(module) || !ej_reach_init(module)) return false;
     if (!ej_capture_init(module) || PyModule_AddType(module, &ej_replay_class) < 0) return false;
     if (!ej_intercept_init(module)) return false;

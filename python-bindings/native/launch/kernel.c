@@ -18,9 +18,7 @@ typedef struct {
     ej_function_object base;
     ej_variant *recent[2][RECENT_VARIANTS]; /* for disjoint and overlapping arrays; newest first */
     PyObject *variants;                     /* source key -> list, newest first */
-    /* 1 + the number of positional arguments that need no binding; 0 before the first call, and if
-     * it has checkpoints. */
-    Py_ssize_t direct_count;
+    bool is_direct;                         /* it has been prepared, and has no checkpoints */
     ej_ad_mode mode;
     PyObject *derived[EJ_AD_MODE_COUNT]; /* the kernel in each other mode, once asked for */
     PyObject *auditor; /* runs the launches that no observer sees: see emberjit.ad._bare; or NULL */
@@ -240,10 +238,9 @@ static bool names_stream(const ej_function_object *function, PyObject *keywords)
     return false;
 }
 
-static PyObject *kernel_launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
-                               PyObject *keywords) {
+__attribute__((always_inline)) static inline PyObject *
+bind_and_launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
     ej_function_object *function = &SELF->base;
-    if (!function->parameters && !ej_function_prepare(function)) return NULL;
     PyObject *few[32];
     size_t wanted = (size_t)PyTuple_GET_SIZE(function->parameters);
     PyObject **bound =
@@ -261,6 +258,12 @@ static PyObject *kernel_launch(PyObject *self, PyObject *const *arguments, Py_ss
     return call_through("emberjit._streams", self, arguments, count, keywords);
 }
 
+static PyObject *kernel_launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                               PyObject *keywords) {
+    return ej_function_prepare(&SELF->base) ? bind_and_launch(self, arguments, count, keywords)
+                                            : NULL;
+}
+
 static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
                              PyObject *keywords) {
     ej_function_object *function = &SELF->base;
@@ -270,12 +273,15 @@ static PyObject *kernel_call(PyObject *self, PyObject *const *arguments, size_t 
                             "a kernel cannot call the kernel %U; make that a @ti.func",
                             ej_function_code(function)->co_name);
     if (ej_py.deferred && !ej_run_deferred()) return NULL;
-    if (!keywords && count + 1 == SELF->direct_count) return launch(SELF, arguments);
-    if (!function->parameters && !ej_function_prepare(function)) return NULL;
-    if (function->traits & EJ_TRAIT_CHECKPOINTS)
-        return call_through("emberjit._graph", self, arguments, count, keywords);
-    SELF->direct_count = PyTuple_GET_SIZE(function->parameters) + 1;
-    return kernel_launch(self, arguments, count, keywords);
+    if (!SELF->is_direct) {
+        if (!ej_function_prepare(function)) return NULL;
+        if (function->traits & EJ_TRAIT_CHECKPOINTS)
+            return call_through("emberjit._graph", self, arguments, count, keywords);
+        SELF->is_direct = true;
+    }
+    if (!keywords && count == PyTuple_GET_SIZE(function->parameters))
+        return launch(SELF, arguments);
+    return bind_and_launch(self, arguments, count, keywords);
 }
 
 static PyObject *get_resume(PyObject *self, void *Py_UNUSED(closure)) {
