@@ -13,7 +13,7 @@ from emberjit import _observer
 from emberjit._definition import kernel
 from emberjit._field import StructField, _leaves
 from emberjit._native import Storage, i32, u32, u64
-from emberjit._ndarray import Viewable, ndarray
+from emberjit._ndarray import Viewable, ndarray, unwrapped
 from emberjit.algorithms._arguments import bits_in
 from emberjit.algorithms._scan import chunk_length, inclusive_scan_add
 from emberjit.algorithms._sort import slots_for, sort
@@ -61,6 +61,7 @@ def _copy(source: Array, target: Array, n: Count) -> None:
 
 def _memories(name: str, array: Any) -> list[Storage]:
     """That of an array, or of each member of a field of structs."""
+    array = unwrapped(array)
     if not isinstance(array, Viewable | StructField) or len(array.shape or ()) != 1:
         raise TypeError(f"{name} needs to be a field or an ndarray with one axis, but is {array!r}")
     return [
@@ -70,7 +71,7 @@ def _memories(name: str, array: Any) -> list[Storage]:
 
 def _numbers(name: str, array: Any) -> Storage:
     memory = _memories(name, array)[0]
-    if isinstance(array, StructField) or memory.element_type.ndim:
+    if isinstance(unwrapped(array), StructField) or memory.element_type.ndim:
         raise TypeError(f"{name} needs to hold scalars, but is {array!r}")
     return memory
 

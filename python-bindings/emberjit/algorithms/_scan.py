@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from emberjit import _native
 from emberjit._definition import func
 from emberjit._loops import loop_config
+from emberjit._matrix import Vector
 from emberjit._native import Type, bit_cast, cast, static
 from emberjit.algorithms._arguments import (
     Ref,
@@ -26,6 +27,7 @@ from emberjit.algorithms._reduce import identity_of
 from emberjit.algorithms._scratch import SHORTEST_CHUNK, chunks_in, levels_of
 
 _COMBINE = {"add": _native.add, "min": _native.min, "max": _native.max}
+_PARTS = 8
 
 
 def chunk_length() -> int:
@@ -102,6 +104,22 @@ def _walk(scan: Ref, data: Ref, begin: Any, end: Any, total: Any) -> Any:
 
 
 @func
+def _total_of(scan: Ref, data: Ref, chunk: Any) -> Any:
+    """The total of a full chunk. Several parts are kept, so that no step waits for the last. As a
+    `while`, the loop is not spread over the lanes with other chunks', which would need gathers."""
+    parts = Vector([identity_of(scan.op, scan.dtype)] * _PARTS)
+    i = chunk * chunk_length()
+    while i < (chunk + 1) * chunk_length():
+        terms = Vector([cast(scan.term(data, i + k), scan.dtype) for k in range(_PARTS)])
+        parts = _COMBINE[scan.op](parts, terms)
+        i += _PARTS
+    total = parts[0]
+    for k in static(range(1, _PARTS)):
+        total = _COMBINE[scan.op](total, parts[k])
+    return total
+
+
+@func
 def run_scan(scan: Ref, data: Ref, n: Any, scratch: Ref, start: Any) -> Any:
     """Scans n elements with the slots of scratch from `start` on, and gives the total of all."""
     none = identity_of(scan.op, scan.dtype)
@@ -113,10 +131,7 @@ def run_scan(scan: Ref, data: Ref, n: Any, scratch: Ref, start: Any) -> Any:
         last = chunks_in(n, chunk_length()) - 1
         loop_config(parallelize=2)
         for chunk in range(last):
-            total = none
-            for i in range(chunk * chunk_length(), (chunk + 1) * chunk_length()):
-                total = _COMBINE[scan.op](total, cast(scan.term(data, i), scan.dtype))
-            scratch[start + chunk] = packed(total)
+            scratch[start + chunk] = packed(_total_of(scan, data, chunk))
         run_scan(_upper_levels(scan), (scratch, start, scan), last, scratch, start + last)
         loop_config(parallelize=2)
         for chunk in range(last + 1):

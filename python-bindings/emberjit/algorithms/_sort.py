@@ -5,14 +5,13 @@ counts, by value and then by chunk, says where each chunk puts its keys of each 
 their order within a pass, so the sort is stable.
 """
 
-import math
 import operator
 from typing import Any
 
 from emberjit import _native
 from emberjit._definition import func
 from emberjit._loops import loop_config
-from emberjit._native import Type, bit_cast, cast, i32, select, static, u32
+from emberjit._native import Type, cast, i32, static, u32
 from emberjit.algorithms._arguments import (
     Ref,
     bits_in,
@@ -25,11 +24,13 @@ from emberjit.algorithms._arguments import (
     scalar_type,
     unsigned_like,
 )
+from emberjit.algorithms._ranks import decoded, encoded, rank_of
 from emberjit.algorithms._scan import (
     Scan,
     chunk_bounds,
     chunk_length,
     levels_for,
+    packed,
     run_scan,
     scratch_for,
 )
@@ -39,20 +40,14 @@ DIGIT_BITS = 8
 DIGITS = 2**DIGIT_BITS
 
 
-def _rank(key: Any) -> Any:
-    """An unsigned integer that has the key's order. The two zeros are equal, and so are all NaNs,
-    which come last."""
-    kind, bits, unsigned = kind_of(key.dtype), bits_in(key.dtype), unsigned_like(key.dtype)
-    middle = unsigned(2 ** (bits - 1))
-    if kind != "f":
-        return cast(key, unsigned) ^ middle if kind == "i" else cast(key, unsigned)
-    size = bit_cast(abs(key), unsigned)
-    ordered = select(key < 0, middle - size, middle + size)
-    return select(size > bit_cast(key.dtype(math.inf), unsigned), unsigned(2**bits - 1), ordered)
+def _digit(rank: Any, shift: int) -> Any:
+    return cast(rank >> shift, i32) & (DIGITS - 1)
 
 
-def _digit(key: Any, shift: Any) -> Any:
-    return cast(_rank(key) >> shift, i32) & (DIGITS - 1)
+def _uses_codes(dtype: Type, has_values: bool, end_bit: int) -> bool:
+    """Whether the keys are floats that can be replaced by codes, which would drop a derivative."""
+    is_whole_float = kind_of(dtype) == "f" and end_bit == bits_in(dtype) >= 32
+    return is_whole_float and not has_values and not _native.derivative_mode()
 
 
 def _passes(end_bit: Any, dtype: Type) -> int:
@@ -96,7 +91,7 @@ def _store_place(data: Ref, i: Any, before: Any, count: Any) -> None:
 
 @func
 def _sort_by_digit(
-    sources: Ref, targets: Ref, counters: Ref, n: Any, shift: Ref, scan: Ref
+    sources: Ref, targets: Ref, counters: Ref, n: Any, shift: Ref, rank: Ref, scan: Ref
 ) -> None:
     """Moves the elements of each source to its target. The first source has the keys."""
     keys = static(sources[0])
@@ -107,14 +102,14 @@ def _sort_by_digit(
             counters[chunk * DIGITS + digit] = 0
         begin, end = chunk_bounds(chunk, n)
         for i in range(begin, end):
-            counters[chunk * DIGITS + _digit(keys[i], shift)] += 1
+            counters[chunk * DIGITS + _digit(rank(keys[i]), shift)] += 1
     run_scan(scan, (counters, chunks), chunks * DIGITS, counters, chunks * DIGITS)
     loop_config(parallelize=2)
     for chunk in range(chunks):
         begin, end = chunk_bounds(chunk, n)
         for i in range(begin, end):
             key = keys[i]
-            counter = chunk * DIGITS + _digit(key, shift)
+            counter = chunk * DIGITS + _digit(rank(key), shift)
             place = cast(counters[counter], i32)
             counters[counter] = place + 1
             targets[0][place] = key
@@ -152,17 +147,25 @@ def sort(
     require_apart("keys", keys, "tmp_keys", tmp_keys, count)
     homes = static((keys, values) if has_values else (keys,))
     spares = static((tmp_keys, tmp_values) if has_values else (tmp_keys,))
+    uses_codes = static(_uses_codes(dtype, has_values, end_bit))
+    rank = static(packed if uses_codes else rank_of)
+    if static(uses_codes):
+        for i in range(count):
+            keys[i] = encoded(keys[i])
 
     # Two passes bring the keys home again, so they can be skipped if all keys agree on both bytes.
     varying = cast(0, unsigned_like(dtype))
     for i in range(count):
-        varying |= _rank(keys[i]) ^ _rank(keys[0])
+        varying |= rank(keys[i]) ^ rank(keys[0])
     for shift in static(range(0, (passes - 1) * DIGIT_BITS, 2 * DIGIT_BITS)):
         moved = count if cast(varying >> shift, u32) & (DIGITS**2 - 1) else 0
-        _sort_by_digit(homes, spares, scratch, moved, shift, scan)
-        _sort_by_digit(spares, homes, scratch, moved, shift + DIGIT_BITS, scan)
+        _sort_by_digit(homes, spares, scratch, moved, shift, rank, scan)
+        _sort_by_digit(spares, homes, scratch, moved, shift + DIGIT_BITS, rank, scan)
     if static(passes % 2):
-        _sort_by_digit(homes, spares, scratch, count, end_bit - DIGIT_BITS, scan)
+        _sort_by_digit(homes, spares, scratch, count, end_bit - DIGIT_BITS, rank, scan)
         for i in range(count):
             for k in static(range(len(homes))):
                 homes[k][i] = spares[k][i]
+    if static(uses_codes):
+        for i in range(count):
+            keys[i] = decoded(keys[i])
