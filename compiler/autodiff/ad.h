@@ -181,9 +181,12 @@ static inline bool ej_ad_is_factor(const ej_node *node) {
     return node->op == EJ_OP_HINT && node->hint >= EJ_HINT_VALUES;
 }
 
-/* The number of rows in a factor's matrix: 2 or 3. */
+/* The number of rows in a factor's matrix. Its hint has its own value and n others, and two
+ * matrices, or three for an SVD. No two of those sums are equal. */
 static inline uint32_t ej_ad_factor_rows(const ej_node *factor) {
-    return factor->operand_count > 1 + 2 + 3 * 2 * 2 ? 3 : 2;
+    uint32_t n = 2, count = factor->operand_count;
+    while (count > 1 + n + 2 * n * n && count != 1 + n + 3 * n * n) n++;
+    return n;
 }
 
 /* Leaves the value of each hint, once the rules have been applied. */

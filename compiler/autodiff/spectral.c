@@ -19,7 +19,8 @@
 
 #include "compiler/autodiff/factors.h"
 
-enum { MOST_TURNS = 6 };
+/* A symmetric matrix has a turn for each pair of rows. An SVD has two, but at most 3 rows. */
+enum { MOST_ROWS = 6, MOST_TURNS = MOST_ROWS * (MOST_ROWS - 1) / 2 };
 
 /* What comes along with a value: a bound on its rounding error, and four numbers for each turn. */
 enum { BY_GAP, BY_ANGLE, BY_BOTH, ANGLE_ERROR, PARTS };
@@ -41,8 +42,8 @@ typedef struct {
     ej_factors factors;
     turn turns[MOST_TURNS];
     uint32_t turn_count;
-    ej_node *diagonal[3]; /* each has the derivative of a value */
-    ej_cursor start;      /* of the scope */
+    ej_node *diagonal[MOST_ROWS]; /* each has the derivative of a value */
+    ej_cursor start;              /* of the scope */
     /* By id, and NULL for zero. Those of a variable are variables. */
     EJ_VEC(ej_node **) companions;
     ej_node **results; /* by id: the value with its slopes attached */

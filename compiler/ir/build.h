@@ -129,6 +129,10 @@ bool ej_build_require_type(ej_builder *builder, ej_type type, bool needs_dtype);
 /* Reads a number, and records an error unless it has the shape of `type`. */
 ej_value ej_build_require_shape(ej_builder *builder, ej_value value, ej_type type);
 
+/* For a square matrix, by elimination. The result is a float, and at least an f32. */
+ej_value ej_build_large_inverse(ej_builder *builder, ej_value matrix);
+ej_value ej_build_large_determinant(ej_builder *builder, ej_value matrix);
+
 /* An operation of the composite group, on operands that are numbers. */
 ej_value ej_build_composite(ej_builder *builder, ej_op op, const ej_value *operands, size_t count);
 

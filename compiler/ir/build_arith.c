@@ -205,7 +205,10 @@ static ej_node *apply(ej_builder *b, ej_op op, ej_node **operands, uint32_t coun
         if (op == EJ_OP_MOD) return float_remainder(b, operands[0], operands[count - 1]);
         if (op == EJ_OP_FLOORDIV) return float_floor_quotient(b, operands[0], operands[count - 1]);
     }
-    return ej_build_append(b, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);
+    ej_node *result =
+        ej_build_append(b, op, ej_op_has(op, EJ_COMPARES) ? EJ_U1 : type, operands, count);
+    /* In the IR these two keep their operand's type. */
+    return op == EJ_OP_POPCNT || op == EJ_OP_CLZ ? ej_build_adapt(b, result, EJ_I32) : result;
 }
 
 /* Whether the operands are the kinds of number that `op` takes. */

@@ -3,6 +3,10 @@
 
 #include "compiler/ir/build.h"
 
+/* Cofactors are the quickest way to a small inverse or determinant, but their number grows as n!.
+ */
+enum { MOST_EXPANDED_ROWS = 4, MOST_ELIMINATED_ROWS = 12 };
+
 static ej_value component(ej_builder *b, ej_value value, uint32_t index) {
     return ej_build_pick(b, value, ej_scalar_type(EJ_VOID), &index);
 }
@@ -119,8 +123,18 @@ static ej_value in_type_of(ej_builder *b, ej_value operand, ej_value result) {
     return is_wider ? ej_build_cast(b, result, dtype) : result;
 }
 
+static ej_value determinant(ej_builder *b, ej_value matrix) {
+    ej_type type = ej_value_type(b, matrix);
+    uint32_t all = (1u << type.rows) - 1;
+    if (type.rows <= MOST_EXPANDED_ROWS) return minor(b, matrix, all, all);
+    if (!ej_dtype_is_float(type.dtype)) /* elimination would not give a whole number exactly */
+        return reject(b, EJ_OP_DETERMINANT, "floats in a matrix larger than 4x4", &matrix, 1);
+    return in_type_of(b, matrix, ej_build_large_determinant(b, matrix));
+}
+
 static ej_value inverse(ej_builder *b, ej_value matrix) {
     uint32_t n = ej_value_type(b, matrix).rows, all = (1u << n) - 1;
+    if (n > MOST_EXPANDED_ROWS) return ej_build_large_inverse(b, matrix);
     ej_value scale = reciprocal(b, minor(b, matrix, all, all)), parts[16];
     ej_value negated = ej_build_unary(b, EJ_OP_NEG, scale);
     for (uint32_t k = 0; k < n * n; k++) {
@@ -129,6 +143,14 @@ static ej_value inverse(ej_builder *b, ej_value matrix) {
         parts[k] = mul(b, rest, (row + column) % 2 ? negated : scale);
     }
     return ej_build_compose(b, ej_matrix_type(EJ_VOID, n, n), parts, (size_t)n * n);
+}
+
+/* Subtracting 1 flips the lowest set bit and all below it. */
+static ej_value first_set(ej_builder *b, ej_value x) {
+    ej_value one = ej_build_int(b, ej_value_type(b, x).dtype, 1);
+    ej_value flipped = ej_build_binary(b, EJ_OP_XOR, x, ej_build_binary(b, EJ_OP_SUB, x, one));
+    ej_value choices[] = {x, ej_build_unary(b, EJ_OP_POPCNT, flipped), ej_build_int(b, EJ_I32, 0)};
+    return ej_build_op(b, EJ_OP_SELECT, choices, 3);
 }
 
 static ej_value plus_epsilon(ej_builder *b, ej_value value, const ej_value *operands,
@@ -151,6 +173,10 @@ ej_value ej_build_composite(ej_builder *b, ej_op op, const ej_value *operands, s
     case EJ_OP_ISINF:
         x = ej_build_unary(b, EJ_OP_ABS, x);
         return ej_build_binary(b, EJ_OP_EQ, x, ej_build_float(b, EJ_VOID, INFINITY));
+    case EJ_OP_FFS: return first_set(b, x);
+    case EJ_OP_FROBENIUS:
+        if (type.rank && ej_type_same_shape(type, other)) return dot(b, x, y);
+        return reject(b, op, "two matrices or vectors of one shape", operands, count);
     case EJ_OP_MATMUL:
         return are_vectors && type.rows == other.rows ? dot(b, x, y) : matmul(b, operands);
     case EJ_OP_DOT:
@@ -178,10 +204,9 @@ ej_value ej_build_composite(ej_builder *b, ej_op op, const ej_value *operands, s
         return reduce(b, EJ_OP_ADD, stride(b, x, 0, type.rows + 1, type.rows));
     case EJ_OP_DETERMINANT:
     case EJ_OP_INVERSE:
-        if (!is_square || type.rows > 4)
-            return reject(b, op, "a square matrix of at most 4x4", operands, count);
-        if (op == EJ_OP_INVERSE) return in_type_of(b, x, inverse(b, x));
-        return minor(b, x, (1u << type.rows) - 1, (1u << type.rows) - 1);
+        if (!is_square || type.rows > MOST_ELIMINATED_ROWS)
+            return reject(b, op, "a square matrix of at most 12x12", operands, count);
+        return op == EJ_OP_INVERSE ? in_type_of(b, x, inverse(b, x)) : determinant(b, x);
     case EJ_OP_SUM: return reduce(b, EJ_OP_ADD, x);
     case EJ_OP_LEAST: return reduce(b, EJ_OP_MIN, x);
     case EJ_OP_GREATEST: return reduce(b, EJ_OP_MAX, x);

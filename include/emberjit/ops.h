@@ -57,8 +57,8 @@ enum {
     X(NEG,      "neg",      "-",  1, 1, EJ_COUNTS, "Negation.") \
     X(NOT,      "bit_not",  "~",  1, 1, EJ_INTEGERS, "Bitwise complement.") \
     X(ABS,      "abs",      "",   1, 1, 0, "Absolute value.") \
-    X(POPCNT,   "popcnt",   "",   1, 1, EJ_INTEGERS | EJ_COUNTS, "Number of set bits.") \
-    X(CLZ,      "clz",      "",   1, 1, EJ_INTEGERS | EJ_COUNTS, "Number of leading zero bits.") \
+    X(POPCNT,   "popcnt",   "",   1, 1, EJ_INTEGERS | EJ_COUNTS, "Number of set bits, as an i32.") \
+    X(CLZ,      "clz",      "",   1, 1, EJ_INTEGERS | EJ_COUNTS, "Number of leading zero bits, as an i32.") \
     X(SQRT,     "sqrt",     "",   1, 1, EJ_TO_FLOAT, "Square root.") \
     X(RSQRT,    "rsqrt",    "",   1, 1, EJ_TO_FLOAT, "Reciprocal of the square root.") \
     X(FLOOR,    "floor",    "",   1, 1, EJ_FLOATS, "Nearest whole number below.") \
@@ -86,18 +86,20 @@ enum {
     X(LOGICAL_OR,  "logical_or",    "or",  2, 2, EJ_INTEGERS, "1 where either is nonzero, else 0.") \
     X(ISNAN,       "isnan",         "",    1, 1, EJ_TO_FLOAT, "1 where the operand is a NaN.") \
     X(ISINF,       "isinf",         "",    1, 1, EJ_TO_FLOAT, "1 where the operand is infinite.") \
+    X(FFS,         "ffs",           "",    1, 1, EJ_INTEGERS, "Place of the lowest set bit, from 1, or 0 if there is none; an i32.") \
     X(MATMUL,      "matmul",        "@",   2, 2, 0, "Matrix product, with a vector on either side.") \
     X(DOT,         "dot",           "",    2, 2, EJ_METHOD, "Dot product.") \
     X(CROSS,       "cross",         "",    2, 2, EJ_METHOD, "Cross product; a scalar in two dimensions.") \
     X(OUTER,       "outer_product", "",    2, 2, EJ_METHOD, "Outer product.") \
+    X(FROBENIUS,   "frobenius_inner", "",  2, 2, EJ_METHOD, "Sum of the products of matching elements.") \
     X(NORM_SQR,    "norm_sqr",      "",    1, 1, EJ_METHOD, "Sum of squares.") \
     X(NORM,        "norm",          "",    1, 2, EJ_METHOD, "sqrt(norm_sqr + eps).") \
     X(NORM_INV,    "norm_inv",      "",    1, 2, EJ_METHOD, "rsqrt(norm_sqr + eps).") \
     X(NORMALIZED,  "normalized",    "",    1, 2, EJ_METHOD, "The vector divided by (norm + eps).") \
     X(TRANSPOSE,   "transpose",     "",    1, 1, EJ_METHOD, "Transpose.") \
     X(TRACE,       "trace",         "",    1, 1, EJ_METHOD, "Sum of the diagonal.") \
-    X(DETERMINANT, "determinant",   "",    1, 1, EJ_METHOD, "Determinant, up to 4x4.") \
-    X(INVERSE,     "inverse",       "",    1, 1, EJ_METHOD, "Inverse, up to 4x4.") \
+    X(DETERMINANT, "determinant",   "",    1, 1, EJ_METHOD, "Determinant, up to 12x12.") \
+    X(INVERSE,     "inverse",       "",    1, 1, EJ_METHOD, "Inverse, up to 12x12.") \
     X(SUM,         "sum",           "",    1, 1, EJ_METHOD, "Sum of the elements.") \
     X(LEAST,       "min",           "",    1, 1, EJ_METHOD, "Least element.") \
     X(GREATEST,    "max",           "",    1, 1, EJ_METHOD, "Greatest element.") \

@@ -117,7 +117,7 @@ from emberjit.types import (
 
 if _typing.TYPE_CHECKING:
     from emberjit import ad, algorithms, graph, linalg, math, pipeline, profiler, simt, tools
-    from emberjit._decompose import eig, polar_decompose, solve, svd, sym_eig
+    from emberjit._decompose import eig, make_spd, polar_decompose, solve, svd, sym_eig
     from emberjit._dispatch import perf_dispatch
     from emberjit._field import Field, Layout, MatrixField, ScalarField, StructField, field
     from emberjit._graph import (
@@ -170,7 +170,7 @@ else:
     __getattr__ = _lazy.exports(
         globals(),
         {
-            "_decompose": "eig polar_decompose solve svd sym_eig",
+            "_decompose": "eig make_spd polar_decompose solve svd sym_eig",
             "_dispatch": "perf_dispatch",
             "_field": "Field Layout MatrixField ScalarField StructField field",
             "_graph": "GraphStatus checkpoint graph_do_while graph_parallel graph_parallel_context"
@@ -218,7 +218,7 @@ __all__ = [
     "global_thread_idx", "gpu", "grouped", "i", "i8", "i16", "i32", "i64", "ij", "ijk", "ijkl",
     "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32", "int64", "is_extension_enabled",
     "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel", "kl", "l", "linalg", "log",
-    "loop_config", "math", "max", "metal", "min", "ndarray", "ndrange", "ne", "one", "pipeline",
+    "loop_config", "make_spd", "math", "max", "metal", "min", "ndarray", "ndrange", "ne", "one", "pipeline",
     "polar_decompose", "pow", "profiler", "pure", "pyfunc", "randn", "random", "raw_div", "raw_mod",
     "real_func", "ref", "rescale_index", "reset", "root", "round", "rsqrt", "select",
     "set_logging_level", "simt", "sin", "solve", "sqrt", "static", "static_assert", "static_print",

@@ -1,7 +1,7 @@
 """Decompositions of small matrices, in kernels.
 
-Each does the same operations whatever its input, so that vector lanes never diverge. Matrices are
-first scaled to about 1, so that squares neither overflow nor vanish.
+Up to 3x3, each does the same operations whatever its input, so that vector lanes never diverge.
+Matrices are first scaled to about 1, so that squares neither overflow nor vanish.
 """
 
 from itertools import combinations
@@ -10,17 +10,23 @@ from typing import Any
 from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func
+from emberjit._loops import ndrange
 from emberjit._matrix import Matrix, Vector, shape_of
 from emberjit._native import cast, f32, f64, hint, rsqrt, select, sqrt, static
 
 Ref: Any = Template()
 
+_SYMMETRIC_SIZES = 2, 3, 4, 5, 6
+_MOST_SWEEPS = 24  # far more than Jacobi's quadratic convergence needs
+
 
 def _square(name: str, A: Any, dt: Any, sizes: tuple[int, ...] = (2, 3)) -> Any:
     """A, checked and converted to the type to compute in."""
     if shape_of(A) not in [(n, n) for n in sizes]:
-        wanted = " or ".join(f"{n}x{n}" for n in sizes)
-        raise TypeError(f"ti.{name} needs a {wanted} matrix, but got the shape {shape_of(A)}")
+        wanted = " or ".join(f"{n}x{n}" for n in sizes) + " matrix"
+        if len(sizes) > 3:
+            wanted = f"square matrix from {sizes[0]}x{sizes[0]} up to {sizes[-1]}x{sizes[-1]}"
+        raise TypeError(f"ti.{name} needs a {wanted}, but got the shape {shape_of(A)}")
     if dt is None:
         dt = f64 if isinstance(A, _native.KernelValue) and A.dtype == f64 else float
     if dt not in (float, f32, f64):
@@ -181,25 +187,44 @@ def polar_decompose(A: Ref, dt: Ref = None) -> Any:
 
 
 @func
-def sym_eig(A: Ref, dt: Ref = None) -> Any:
-    """The eigenvalues of a symmetric matrix, falling in 2D and rising in 3D, and a rotation whose
-    columns are the eigenvectors."""
-    M = _square("sym_eig", A, dt)
+def _is_unfinished(D: Any, sweep: Any) -> Any:
+    """Whether another round of rotations is needed. A large matrix is seldom slow to converge, so
+    it is worth a test."""
+    if static(D.n <= 3):
+        return sweep < _sweeps(D)
+    off_diagonal = Vector([D[p, q] for p, q in _pairs(D.n)])
+    return (sweep < _MOST_SWEEPS) & (abs(off_diagonal).max() > _roundoff(D))
+
+
+@func
+def _rotation_eig(name: Ref, M: Any) -> Any:
+    """The eigenvalues of a symmetric matrix in any order, and a rotation with the eigenvectors."""
     size = _size(M)
     D = M / size
-    assert not abs(D - D.transpose()).max() > 1e-4, "ti.sym_eig needs a symmetric matrix"
+    assert not abs(D - D.transpose()).max() > 1e-4, f"ti.{name} needs a symmetric matrix"
     V = Matrix.identity(M.dtype, M.n)
     sweep = 0
-    while sweep < _sweeps(M):
+    while _is_unfinished(D, sweep):
         sweep += 1
         for p, q in static(_pairs(M.n)):
             turn = _jacobi(D[p, p], D[p, q], D[q, q])
             _rotate(D, p, q, turn)
-            D = D.transpose()
-            _rotate(D, p, q, turn)
+            # The rows turn too. Away from the diagonal, they are then the same as the columns.
+            corner = Matrix([[D[p, p], D[q, p]], [D[p, q], D[q, q]]])
+            _rotate(corner, 0, 1, turn)
+            D[p, :], D[q, :] = D[:, p], D[:, q]
+            D[p, p], D[q, q] = corner[0, 0], corner[1, 1]
             D[p, q], D[q, p] = 0, 0
             _rotate(V, p, q, turn)
-    values = size * Vector([D[i, i] for i in range(M.n)])
+    return size * Vector([D[i, i] for i in range(M.n)]), V
+
+
+@func
+def sym_eig(A: Ref, dt: Ref = None) -> Any:
+    """The eigenvalues of a symmetric matrix of up to 6x6, and a rotation whose columns are the
+    eigenvectors. The values fall in 2D, and otherwise rise."""
+    M = _square("sym_eig", A, dt, _SYMMETRIC_SIZES)
+    values, V = _rotation_eig("sym_eig", M)
     for p, q in static(_pairs(M.n)):
         a, b = values[p], values[q]
         swaps = a < b if static(M.n == 2) else a > b
@@ -209,6 +234,34 @@ def sym_eig(A: Ref, dt: Ref = None) -> Any:
         hint(_native.HINT_VALUES, values, M, values, V),
         hint(_native.HINT_RIGHT_VECTORS, V, M, values, V),
     )
+
+
+@func
+def _clamped_change(M: Any, values: Any, V: Any) -> Any:
+    """A matrix that has the derivative of `make_spd(M)`. In the basis of the eigenvectors, each
+    element of a change is scaled by the mean slope of max(x, 0) between its two eigenvalues."""
+    fixed_V, fixed_values = _constant(V), _constant(values)
+    change = fixed_V.transpose() @ ((M + M.transpose()) / 2) @ fixed_V
+    for p, q in static(ndrange(M.n, M.n)):
+        a, b = fixed_values[p], fixed_values[q]
+        span = abs(a) + abs(b)
+        change[p, q] *= select(span == 0, 0, (max(a, 0) + max(b, 0)) / span)
+    return fixed_V @ change @ fixed_V.transpose()
+
+
+@func
+def make_spd(A: Ref, dt: Ref = None) -> Any:
+    """A symmetric matrix of up to 6x6 with its negative eigenvalues made 0, which is the nearest
+    positive semidefinite matrix."""
+    M = _square("make_spd", A, dt, _SYMMETRIC_SIZES)
+    values, V = _rotation_eig("make_spd", M)
+    kept = select(values < 0, 0, values)  # A NaN stays.
+    R = (V * Matrix.rows([kept] * M.n)) @ V.transpose()
+    for p, q in static(_pairs(M.n)):
+        R[q, p] = R[p, q]
+    if static(_native.derivative_mode()):
+        R = hint(_native.HINT_ADDS, _constant(R), _clamped_change(M, values, V))
+    return R
 
 
 @func

@@ -390,6 +390,9 @@ class Matrix:
         _require_one_shape(self, other)
         return wrap(compute(lambda a, b: np.sum(a * b), self, other))
 
+    def frobenius_inner(self, other: Any) -> Any:
+        return self.dot(other)
+
     def cross(self, other: Any) -> Any:
         if self.get_shape() not in ((2,), (3,)) or len(other) != self.n:
             raise TypeError("cross needs two vectors of length 2 or two of length 3")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from emberjit import _native
 from emberjit._annotations import Template
-from emberjit._definition import pyfunc
+from emberjit._definition import func, pyfunc
 from emberjit._matrix import Matrix, Vector
 from emberjit._native import (
     acos,
@@ -15,6 +15,7 @@ from emberjit._native import (
     clz,
     cos,
     exp,
+    ffs,
     floor,
     isinf,
     isnan,
@@ -37,6 +38,7 @@ __all__ = [  # noqa: RUF022
     "mat2", "mat3", "mat4",
     "acos", "asin", "atan2", "ceil", "clz", "cos", "exp", "floor", "isinf", "isnan", "log", "max",
     "min", "popcnt", "pow", "round", "sin", "sqrt", "tan", "tanh",
+    "ffs", "fns",
     "clamp", "degrees", "fract", "log2", "mix", "mod", "radians", "sign", "smoothstep", "step",
     "cross", "distance", "dot", "length", "normalize", "reflect", "refract", "vdir",
     "determinant", "eye", "inverse",
@@ -187,13 +189,13 @@ def eye(n: Template) -> Any:
 
 @pyfunc
 def determinant(m: Any) -> Any:
-    """The determinant, up to 4x4."""
+    """The determinant, up to 12x12."""
     return m.determinant()
 
 
 @pyfunc
 def inverse(mat: Any) -> Any:
-    """The inverse, up to 4x4."""
+    """The inverse, up to 12x12."""
     return mat.inverse()
 
 
@@ -295,3 +297,33 @@ def cpow(z: Any, n: Any) -> Any:
 def csqrt(z: Any) -> Any:
     """The principal square root."""
     return sqrt(z.norm()) * vdir(0.5 * _phase(z))
+
+
+def _as_integer(name: str, value: Any, dtype: Any) -> Any:
+    if value.dtype in (_native.f16, _native.f32, _native.f64):
+        raise TypeError(f"fns needs an integer for `{name}`, but got {value.dtype}")
+    return _native.cast(value, dtype)
+
+
+@func
+def fns(mask: Any, base: Any, offset: Any) -> Any:
+    """The place of set bit number `abs(offset)` in a u32, counted from the place `base` upward, or
+    downward if `offset` is negative. An offset of 0 asks for `base` itself. If there is no such
+    bit, the result is 0xFFFFFFFF. It works in kernels only."""
+    start, steps = (
+        _as_integer("base", base, _native.u32),
+        _as_integer("offset", offset, _native.i32),
+    )
+    own = _native.cast(start < 32, _native.u32) << (start & 31)
+    below = _native.sub(own, _native.u32(1))
+    searched = select(steps > 0, ~below, select(steps < 0, below | own, own))
+    bits = _as_integer("mask", mask, _native.u32) & searched
+    skipped = select(steps < 0, popcnt(bits) + steps, max(steps, 1) - 1)  # from the lowest
+    exists = (skipped >= 0) & (skipped < popcnt(bits))
+    place = _native.zero(bits)
+    for width in _native.static((16, 8, 4, 2, 1)):  # a binary search
+        in_lower = popcnt(bits >> place & _native.u32(2**width - 1))
+        is_higher = skipped >= in_lower
+        place += _native.cast(select(is_higher, width, 0), _native.u32)
+        skipped -= select(is_higher, in_lower, 0)
+    return select(exists, place, _native.u32(2**32 - 1))

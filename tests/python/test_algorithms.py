@@ -67,3 +67,42 @@ def test_unsuitable_arrays_are_refused_and_left_alone():
     with raises_mentioning(ValueError, "negative"):
         ti.algorithms.PrefixSumExecutor(-1)
     assert keys.to_numpy().tolist() == [2, 1]
+
+
+def test_a_count_leaves_the_rest_alone():
+    keys, values = holding([3, 2, 1, 0]), holding([30, 20, 10])
+    ti.algorithms.parallel_sort(keys, values, count=3)
+    ti.algorithms.PrefixSumExecutor(3).run(values, count=2)
+    assert (keys.to_numpy().tolist(), values.to_numpy().tolist()) == ([1, 2, 3, 0], [10, 30, 30])
+    with raises_mentioning(ValueError, "4 elements", "got 3"):
+        ti.algorithms.parallel_sort(keys, values, count=4)
+
+
+def test_keys_can_be_a_part_of_the_values():
+    values = ti.Vector.field(2, ti.i32, 3)
+    values.from_numpy(np.array([[2, 20], [0, 0], [1, 10]]))
+    ti.algorithms.parallel_sort(values.get_scalar_field(0), values)
+    assert values.to_numpy().tolist() == [[0, 0], [1, 10], [2, 20]]
+
+
+@pytest.mark.parametrize("dtype", [ti.u1, ti.i8, ti.f16, ti.f32], ids=str)
+def test_any_bits_sort_as_in_numpy(dtype):
+    keys, order = ti.ndarray(dtype, 600), holding(range(600))
+    kind = keys.to_numpy().dtype
+    numbers = np.random.default_rng(0).integers(0, 256, 600 * kind.itemsize, np.uint8)
+    numbers = numbers > 99 if dtype == ti.u1 else numbers.view(kind)
+    if kind.kind == "f":
+        numbers[:7] = 0.0, -0.0, -np.nan, np.nan, np.inf, -np.inf, 0.0
+    keys.from_numpy(numbers)
+    ti.algorithms.parallel_sort(keys, order)
+    assert np.array_equal(order.to_numpy(), np.argsort(numbers, kind="stable"))
+    assert keys.to_numpy().tobytes() == numbers[order.to_numpy()].tobytes()
+
+
+def test_floats_alone_keep_their_bits():
+    numbers = np.random.default_rng(0).integers(0, 2**64, 9000, np.uint64).view(np.float64)
+    numbers[:4] = -np.inf, -np.nan, -0.0, np.inf
+    keys = holding(numbers, ti.f64)
+    ti.algorithms.parallel_sort(keys)
+    np.testing.assert_array_equal(keys.to_numpy(), np.sort(numbers))
+    assert sorted(keys.to_numpy().view(np.uint64)) == sorted(numbers.view(np.uint64))

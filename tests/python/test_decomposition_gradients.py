@@ -173,6 +173,34 @@ def test_a_function_of_a_symmetric_matrix(native, n, dtype, f, slope, places):
     assert_derivatives(by_eigenvalues(f), with_values(rows, dtype, True), of_symmetric(slope))
 
 
+@pytest.mark.x64_only
+def test_a_function_of_a_larger_symmetric_matrix(native):
+    A = with_values(clusters(4, 1), ti.f64, True)
+    given, out = (ti.Matrix.ndarray(4, 4, ti.f64, len(A), needs_grad=True) for _ in range(2))
+    seed = np.random.default_rng(0).normal(size=(4, 4))
+    given.from_numpy(A)
+    out.grad.fill(ti.Matrix(seed))
+    apply.grad(by_eigenvalues(ti.exp), given, out)
+    # The derivative of a function of a symmetric matrix is its own transpose.
+    np.testing.assert_allclose(given.grad.to_numpy(), of_symmetric(np.exp)(A, seed), atol=1e-8)
+
+
+def test_make_spd_where_values_are_equal(native):
+    @ti.func
+    def project(A):
+        return ti.make_spd((A + A.transpose()) / 2)
+
+    def in_numpy(A):
+        w, V = np.linalg.eigh((A + transposed(A)) / 2)
+        return V * np.maximum(w, 0)[:, None] @ transposed(V)
+
+    def linearised(A, change):
+        return (in_numpy(A + 1e-5 * change) - in_numpy(A - 1e-5 * change)) / 2e-5
+
+    A = with_values([(1, 1, 1), (-1, -1, 2), (-3, 1, 1), (-2, 0.5, 4)], ti.f64, True)
+    assert_derivatives(project, A, linearised, tolerance=1e-8)
+
+
 @each_form
 def test_a_function_of_singular_values(native, n, dtype):
     A = with_values(clusters(n, 1) + clusters(n, 1e-6, 1e-6), dtype, False)

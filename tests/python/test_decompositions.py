@@ -17,7 +17,10 @@ def matrices(n, dtype):
     """Random, small whole numbers, near the identity, ill-conditioned, tiny and huge."""
     rng = np.random.default_rng(n)
     normal = rng.normal(size=(2000, n, n))
-    whole = np.reshape(list(itertools.product((-1, 0, 1), repeat=n * n)), (-1, n, n))
+    if n <= 3:
+        whole = np.reshape(list(itertools.product((-1, 0, 1), repeat=n * n)), (-1, n, n))
+    else:
+        whole = rng.integers(-1, 2, (2000, n, n)) * (rng.random((2000, n, n)) < 0.5)
     small = 10.0 ** rng.uniform(-17, 0, (2000, 1, n))
     turns = np.linalg.qr(normal)[0]
     extreme = np.finfo(TYPES[dtype]).max ** 0.8
@@ -43,7 +46,7 @@ def decomposed(function, A, *shapes):
                 for I in ti.static(ti.grouped(ti.ndrange(*shape))):
                     out[k, i, I[0], I[-1]] = parts[k][I]
 
-    out = np.zeros((len(shapes), len(A), 4, 4))
+    out = np.zeros((len(shapes), len(A), 6, 6))
     run(A, out)
     return [
         part[:, : shape[0], : shape[1]]
@@ -57,7 +60,8 @@ def assert_close(actual, expected, A, relative=True):
     """Within a few roundings, of the largest element of each matrix or else of 1."""
     error = abs(actual - expected).reshape(len(A), -1).max(axis=1)
     size = abs(A).max(axis=(1, 2)).astype(float) if relative else 1
-    assert (error <= 32 * float(np.finfo(A.dtype).eps) * size).all()
+    roundings = 32 if A.shape[1] <= 4 else 64
+    assert (error <= roundings * float(np.finfo(A.dtype).eps) * size).all()
 
 
 def assert_orthogonal(Q, A, is_rotation):
@@ -97,11 +101,29 @@ def test_polar_decompose(native, n, dtype):
     assert_close(np.minimum(np.linalg.eigvalsh(S)[:, -2:], 0), 0, A)
 
 
-@each_size
-@each_type
-def test_sym_eig(native, n, dtype):
+def symmetric_matrices(n, dtype):
     A = matrices(n, dtype)
-    A = np.triu(A) + transposed(np.triu(A, 1))
+    return np.triu(A) + transposed(np.triu(A, 1))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(2, ti.f64), (5, ti.f32)], ids=str)
+def test_make_spd(native, n, dtype):
+    @ti.func
+    def projected(A):
+        return (ti.make_spd(A),)
+
+    A = symmetric_matrices(n, dtype)[::5]
+    (R,) = decomposed(projected, A, (n, n))
+    values, V = np.linalg.eigh(A.astype(float))
+    assert_close(R, V * np.maximum(values, 0)[:, None] @ transposed(V), A)
+    assert (R == transposed(R)).all()
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"), [*itertools.product((2, 3), TYPES), (4, ti.f32), (6, ti.f64)], ids=str
+)
+def test_sym_eig(native, n, dtype):
+    A = symmetric_matrices(n, dtype)[:: 1 if n <= 3 else 5]
     values, V = decomposed(ti.sym_eig, A, (n,), (n, n))
     assert_close(values, np.linalg.eigvalsh(A.astype(float))[:, :: -1 if n == 2 else 1], A)
     assert_close(V * values[:, None] @ transposed(V), A, A)
@@ -150,6 +172,7 @@ def test_dt_picks_the_precision_and_constants_are_accepted(native):
         (ti.svd, (ti.Matrix(np.eye(4)),), "2x2 or 3x3"),
         (ti.polar_decompose, (ti.Vector([1, 2]),), "(2,)"),
         (ti.sym_eig, (1.0,), "ti.sym_eig"),
+        (ti.make_spd, (ti.Matrix(np.eye(7)),), "up to 6x6"),
         (ti.eig, (ti.Matrix(np.eye(3)),), "(3, 3)"),
         (ti.svd, (ti.Matrix(np.eye(2)), ti.i32), "i32"),
         (ti.solve, (ti.Matrix(np.eye(2)), ti.Vector([1, 2, 3])), "length 2"),

@@ -66,7 +66,7 @@ MISTAKES = {
         "ragged_matrix": "y = ti.Matrix([[1, 2], [3]])",
         "vector_condition": "if v: #!\n    pass",
         "unpacking_too_few": "a, b = v",
-        "inverse_too_large": "y = ti.Matrix.identity(ti.f32, 5).inverse()",
+        "inverse_too_large": "y = ti.Matrix.identity(ti.f32, 13).inverse()",
         "unknown_method": "y = v.length()",
         "static_of_kernel_value": "y = ti.static(n)",
         "run_time_index_of_list": "y = [1, 2][n]",

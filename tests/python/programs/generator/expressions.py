@@ -161,7 +161,8 @@ def _unary(scope, kind, depth):
         forms = ["ti.floor({})", "ti.ceil({})", "ti.round({})"]
         forms += ["ti.sqrt(abs({}))"] * may_round(scope, kind)
     else:
-        forms = ["(~{})", "ti.math.popcnt({})", "ti.math.clz({})"]
+        counts = (f"ti.math.{name}({{}})" for name in ("popcnt", "clz", "ffs"))
+        forms = ["(~{})", *(cast(count, I32, kind.dtype) for count in counts)]
     return scope.dice.pick("(-{})", "abs({})", *forms).format(expression(scope, kind, depth))
 
 
@@ -231,7 +232,7 @@ def _reduced(scope, kind, depth):
     """A number that is made from vectors or a matrix."""
     dice, dtype = scope.dice, kind.dtype
     shape = dice.pick(*scope.program.shapes)
-    forms = ["{}.sum()", "{}.min()", "{}.max()", "{}.norm_sqr()"]
+    forms = ["{}.sum()", "{}.min()", "{}.max()", "{}.norm_sqr()", "{}.frobenius_inner({})"]
     forms += ["{}.norm()", f"{{}}.norm({dtype}(0.5))"] * dtype.is_float
     if len(shape) == 1:
         forms += ["{}.dot({})"] * 2 + ["{}.cross({})"] * 2 * (shape == (2,))

@@ -176,6 +176,7 @@ def _stand_in():
         **{name: elementwise(function) for name, function in functions.items()},
         math=SimpleNamespace(
             popcnt=elementwise(scalars.popcnt),
+            ffs=elementwise(scalars.ffs),
             clz=elementwise(scalars.clz),
             isnan=elementwise(lambda x: x != x),
             isinf=elementwise(lambda x: abs(x) == math.inf),

@@ -99,6 +99,9 @@ class Matrix:
     def outer_product(self, other):
         return Matrix(self.shape + other.shape, [x * y for x in self.items for y in other.items])
 
+    def frobenius_inner(self, other):
+        return self.dot(other)
+
     def norm_sqr(self):
         return self.dot(self)
 

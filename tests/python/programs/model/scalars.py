@@ -188,12 +188,16 @@ def round_away_from_zero(value):
 
 
 def popcnt(number):
-    return Number(number.dtype, (number.value & number.dtype.mask).bit_count())
+    return Number(I32, (number.value & number.dtype.mask).bit_count())
 
 
 def clz(number):
     dtype = number.dtype
-    return Number(dtype, dtype.bits - (number.value & dtype.mask).bit_length())
+    return Number(I32, dtype.bits - (number.value & dtype.mask).bit_length())
+
+
+def ffs(number):
+    return Number(I32, (number.value & -number.value).bit_length())
 
 
 class Rough:
