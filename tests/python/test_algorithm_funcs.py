@@ -85,12 +85,13 @@ def test_select():
 def test_select_takes_fields_of_structs():
     x, out = (ti.types.struct(a=ti.i8, b=ti.math.vec2).field(shape=3) for _ in range(2))
     flags, kept, scratch = ti.field(ti.i32, 3), ti.field(ti.i32, 1), ti.field(ti.u32, 4)
+    n = ti.field(ti.i32, ())
 
     @ti.kernel
     def run():
-        algorithms.select(x, flags, out, kept, scratch, 3, 1)
+        algorithms.select(x, flags, out, kept, scratch, n, 1)
 
-    x[2].a, x[2].b, flags[2] = 5, (6, 7), 1
+    x[2].a, x[2].b, flags[2], n[None] = 5, (6, 7), 1, 3
     run()
     assert (kept[0], out[0].a, list(out[0].b)) == (1, 5, [6, 7])
 

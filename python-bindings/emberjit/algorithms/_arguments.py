@@ -84,9 +84,11 @@ def check_alike(name: str, array: Any, other_name: str, other: Any) -> None:
         raise TypeError(f"`{name}` and `{other_name}` need to hold elements of one type")
 
 
+def _has_no_axes(n: Any) -> bool:
+    return is_array(n) and len(n.shape or ()) == 0
+
+
 def _as_count(n: Any) -> Any:
-    if is_array(n) and len(n.shape or ()) == 0:
-        n = n[None]
     if isinstance(n, int):
         return _native.i64(n)
     if is_array(n) or shape_of(n) or kind_of(getattr(n, "dtype", _native.f64)) == "f":
@@ -103,7 +105,7 @@ def require_length(name: Ref, array: Ref, n: Any) -> None:
 @func
 def checked_count(n: Ref, name: Ref, array: Ref) -> Any:
     """The number of elements to work on, as an i32. The array must have as many."""
-    count = _as_count(n)
+    count = _as_count(n[None] if static(_has_no_axes(n)) else n)
     require(count >= 0, f"`n` cannot be negative, but is {count}")
     require_length(name, array, count)
     return cast(count, i32)
