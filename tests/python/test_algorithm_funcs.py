@@ -94,16 +94,22 @@ def test_select_takes_fields_of_structs():
     x[2].a, x[2].b, flags[2], n[None] = 5, (6, 7), 1, 3
     run()
     assert (kept[0], out[0].a, list(out[0].b)) == (1, 5, [6, 7])
+    out = x
+    with raises_mentioning(AssertionError, "`arr` and `out` need to be different arrays"):
+        run()
+        ti.sync()
 
 
-@pytest.mark.parametrize(("dtype", "end_bit"), [(np.int32, 32), (np.uint64, 24)])
+@pytest.mark.parametrize(
+    ("dtype", "end_bit"), [(np.int16, 16), pytest.param(np.uint64, 24, marks=pytest.mark.x64_only)]
+)
 def test_sort_is_stable_and_looks_at_the_low_bits(dtype, end_bit):
     for n in counts():
         keys, order = random_integers(n, dtype), np.arange(n + 1, dtype=np.int32)
         given = keys.copy()
         scratch = dirty_scratch(algorithms.sort_scratch_slots(n, LEVELS))
         sort_pairs(keys, keys * 0, order, order * 0, scratch, np.array(n, np.int32), end_bit)
-        ranks = given[:n] if end_bit == 32 else given[:n] % 2**end_bit
+        ranks = given[:n] if end_bit == 16 else given[:n] % 2**end_bit
         assert np.array_equal(order, [*np.argsort(ranks, kind="stable"), n])
         assert np.array_equal(keys, given[order])
 

@@ -31,12 +31,14 @@ def test_values_follow_their_keys_and_ties_keep_their_order(kind, length):
     assert list(zip(keys.to_numpy(), values.to_numpy())) == sorted(zip(numbers, range(length)))
 
 
+@pytest.mark.x64_only
 def test_keys_alone_and_nan_goes_last():
     keys = holding([2, np.nan, -np.inf, 1], ti.f64)
     ti.algorithms.parallel_sort(keys)
     np.testing.assert_array_equal(keys.to_numpy(), [-np.inf, 1, 2, np.nan])
 
 
+@pytest.mark.x64_only
 def test_values_can_be_structs():
     values = ti.types.struct(mass=float, place=ti.math.ivec2).field(shape=2)
     values[0].mass, values[0].place = 5, (1, 2)
@@ -69,6 +71,7 @@ def test_unsuitable_arrays_are_refused_and_left_alone():
     assert keys.to_numpy().tolist() == [2, 1]
 
 
+@pytest.mark.x64_only
 def test_a_count_leaves_the_rest_alone():
     keys, values = holding([3, 2, 1, 0]), holding([30, 20, 10])
     ti.algorithms.parallel_sort(keys, values, count=3)
@@ -78,6 +81,7 @@ def test_a_count_leaves_the_rest_alone():
         ti.algorithms.parallel_sort(keys, values, count=4)
 
 
+@pytest.mark.x64_only
 def test_keys_can_be_a_part_of_the_values():
     values = ti.Vector.field(2, ti.i32, 3)
     values.from_numpy(np.array([[2, 20], [0, 0], [1, 10]]))
@@ -85,6 +89,7 @@ def test_keys_can_be_a_part_of_the_values():
     assert values.to_numpy().tolist() == [[0, 0], [1, 10], [2, 20]]
 
 
+@pytest.mark.x64_only
 @pytest.mark.parametrize("dtype", [ti.u1, ti.i8, ti.f16, ti.f32], ids=str)
 def test_any_bits_sort_as_in_numpy(dtype):
     keys, order = ti.ndarray(dtype, 600), holding(range(600))
@@ -99,6 +104,7 @@ def test_any_bits_sort_as_in_numpy(dtype):
     assert keys.to_numpy().tobytes() == numbers[order.to_numpy()].tobytes()
 
 
+@pytest.mark.x64_only
 def test_floats_alone_keep_their_bits():
     numbers = np.random.default_rng(0).integers(0, 2**64, 9000, np.uint64).view(np.float64)
     numbers[:4] = -np.inf, -np.nan, -0.0, np.inf

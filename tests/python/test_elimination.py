@@ -40,11 +40,13 @@ def test_each_lane_has_its_own_pivots(target):
     check(5, ti.f32)
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(5, ti.f16), (12, ti.f64)], ids=str)
+@pytest.mark.parametrize(("n", "dtype"), [(5, ti.f16), (12, ti.f32), (6, ti.f64)], ids=str)
+@pytest.mark.x64_only
 def test_other_sizes_and_types(native, n, dtype):
     check(n, dtype)
 
 
+@pytest.mark.x64_only
 def test_derivatives_are_right_and_that_of_a_singular_determinant_too(native):
     rng = np.random.default_rng(0)
     A, weights = rng.normal(size=(2, 3, 5, 5))

@@ -8,7 +8,7 @@ from emberjit._annotations import Template
 from emberjit._definition import func
 from emberjit._field import Field, StructField
 from emberjit._matrix import shape_of
-from emberjit._native import Type, cast, i32, require, select, static, u32, u64
+from emberjit._native import Type, cast, i32, require, static, u32, u64
 
 Ref: Any = Template()
 
@@ -34,92 +34,86 @@ def unsigned_like(dtype: Type) -> Type:
     return {8: _native.u8, 16: _native.u16, 32: u32, 64: u64}[bits_in(dtype)]
 
 
-def is_array(candidate: Any) -> bool:
-    return isinstance(candidate, Field) or hasattr(candidate, "element_shape")
+def _refuse(message: str) -> None:
+    raise TypeError(message)
 
 
-def length_of(name: str, array: Any) -> Any:
-    """How many elements it has from the index 0 on."""
-    if not is_array(array) or len(array.shape or ()) != 1:
-        raise TypeError(f"`{name}` needs to be a field or an ndarray with one axis")
-    if not isinstance(array, Field):
-        return array.shape[0]
-    while isinstance(array, StructField):
-        array = next(iter(array._members.values()))
-    (offset,) = array._offsets
-    return 0 if offset > 0 else max(array.shape[0] + offset, 0)
-
-
-def element_of(array: Any) -> Any:
-    """The type of the components and the shape of an element. For a struct, that of each member."""
-    if isinstance(array, StructField):
-        return {name: element_of(member) for name, member in array._members.items()}
-    shape = array._element.get_shape() if isinstance(array, Field) else array.element_shape
-    return array.dtype, tuple(shape)
-
-
-def scalar_type(name: str, array: Any, wanted: Any = None) -> Type:
-    """The type of an array that must hold scalars, and perhaps those of one type."""
-    length_of(name, array)
-    if isinstance(array, StructField) or element_of(array)[1]:
-        raise TypeError(f"`{name}` needs to hold scalars")
-    dtype: Type = array.dtype
+def _check_type(name: str, dtype: Type, wanted: Any) -> None:
     if wanted is not None and _numpy_type(dtype) != _numpy_type(wanted):
-        raise TypeError(f"`{name}` needs to hold {wanted!r}, but holds {dtype!r}")
-    return dtype
+        _refuse(f"`{name}` needs to hold {wanted!r}, but holds {dtype!r}")
 
 
-def integer_type(name: str, array: Any, least_bits: int = 0) -> Type:
-    dtype = scalar_type(name, array)
+def _check_integer_type(name: str, dtype: Type, least_bits: int) -> None:
     if kind_of(dtype) == "f" or bits_in(dtype) < least_bits:
         width = f" of {least_bits} bits or more" if least_bits else ""
-        raise TypeError(f"`{name}` needs to hold integers{width}, but holds {dtype!r}")
-    return dtype
+        _refuse(f"`{name}` needs to hold integers{width}, but holds {dtype!r}")
 
 
-def check_alike(name: str, array: Any, other_name: str, other: Any) -> None:
-    length_of(name, array)
-    length_of(other_name, other)
-    if element_of(array) != element_of(other):
-        raise TypeError(f"`{name}` and `{other_name}` need to hold elements of one type")
+# Arrays are looked at only by funcs. The cache follows what a func reads from a field, but a kernel
+# that gives a field to plain Python has to be lowered again in each process.
 
 
-def _has_no_axes(n: Any) -> bool:
-    return is_array(n) and len(n.shape or ()) == 0
+@func
+def _check_line(name: Ref, array: Ref) -> None:
+    is_array = static(isinstance(array, Field) or hasattr(array, "element_shape"))
+    if static(not is_array or len(array.shape or ()) != 1):
+        _refuse(f"`{name}` needs to be a field or an ndarray with one axis")
+
+
+@func
+def check_scalars(name: Ref, array: Ref, wanted: Ref = None) -> None:
+    """The array must have one axis, and hold scalars of the wanted type, if there is one."""
+    _check_line(name, array)
+    if static(isinstance(array, StructField) or hasattr(array, "n")):
+        _refuse(f"`{name}` needs to hold scalars")
+    _check_type(name, array.dtype, wanted)
+
+
+@func
+def check_integers(name: Ref, array: Ref, least_bits: Ref = 0) -> None:
+    check_scalars(name, array)
+    _check_integer_type(name, array.dtype, least_bits)
+
+
+@func
+def check_alike(name: Ref, array: Ref, other_name: Ref, other: Ref) -> None:
+    _check_line(name, array)
+    _check_line(other_name, other)
+    for attribute in static(("keys", "dtype", "n", "m")):
+        if static(getattr(array, attribute, None) != getattr(other, attribute, None)):
+            _refuse(f"`{name}` and `{other_name}` need to hold elements of one type")
+    for key in static(array.keys if isinstance(array, StructField) else ()):
+        check_alike(name, array._members[key], other_name, other._members[key])
+
+
+@func
+def require_length(name: Ref, array: Ref, n: Any) -> None:
+    """The array must have the indices from 0 up to n. A field's may begin elsewhere."""
+    if static(isinstance(array, StructField)):
+        for member in static(array._leaves):
+            require_length(name, member, n)
+    else:
+        first = static(array._offsets[0] if isinstance(array, Field) else 0)
+        length = 0 if static(first > 0) else max(array.shape[0] + first, 0)
+        require(n <= length, f"`{name}` needs at least {n} elements, but has {length}")
 
 
 def _as_count(n: Any) -> Any:
     if isinstance(n, int):
         return _native.i64(n)
-    if is_array(n) or shape_of(n) or kind_of(getattr(n, "dtype", _native.f64)) == "f":
-        raise TypeError("`n` needs to be an integer, or an array of one with no axes")
+    is_number = isinstance(n, _native.KernelValue) and not hasattr(n, "shape") and not shape_of(n)
+    if not is_number or kind_of(n.dtype) == "f":
+        _refuse("`n` needs to be an integer, or an array of one with no axes")
     return n
-
-
-@func
-def require_length(name: Ref, array: Ref, n: Any) -> None:
-    length = length_of(name, array)
-    require(n <= length, f"`{name}` needs at least {n} elements, but has {length}")
 
 
 @func
 def checked_count(n: Ref, name: Ref, array: Ref) -> Any:
     """The number of elements to work on, as an i32. The array must have as many."""
-    count = _as_count(n[None] if static(_has_no_axes(n)) else n)
+    count = _as_count(n[None] if static(hasattr(n, "shape") and len(n.shape) == 0) else n)
     require(count >= 0, f"`n` cannot be negative, but is {count}")
     require_length(name, array, count)
     return cast(count, i32)
-
-
-def _may_be_one(a: Any, b: Any) -> bool:
-    """Whether only a launch can tell if two arrays are the same. A derivative would have to follow
-    the test, so it has none."""
-    are_fields = isinstance(a, Field) or isinstance(b, Field)
-    return not (are_fields or _native.derivative_mode()) and element_of(a) == element_of(b)
-
-
-def _is_one(a: Any, b: Any) -> bool:
-    return a is b
 
 
 def _is_zero(element: Any) -> Any:
@@ -129,12 +123,15 @@ def _is_zero(element: Any) -> Any:
 @func
 def require_apart(name: Ref, array: Ref, other_name: Ref, other: Ref, n: Any) -> None:
     """Faults if one array is given for both. A kernel cannot see the addresses of its arguments, so
-    this changes the first element of `other` for a moment, and looks for the change in `array`."""
-    is_apart = not _is_one(array, other)
-    if static(_may_be_one(array, other)):
+    this changes the first element of `other` for a moment, and looks for the change in `array`. A
+    derivative would have to follow that write, so it goes without the test."""
+    if static(isinstance(other, StructField)):
+        if static(isinstance(array, StructField)):
+            require_apart(name, array._leaves[0], other_name, other._leaves[0], n)
+    elif static(not _native.derivative_mode()):
         if n > 0:
             kept, was_zero = other[0], _is_zero(array[0])
-            other[0] = select(was_zero, 1, 0)
+            other[0] = cast(was_zero, other.dtype)
             is_apart = _is_zero(array[0]) == was_zero
             other[0] = kept
-    require(is_apart, f"`{name}` and `{other_name}` need to be different arrays")
+            require(is_apart, f"`{name}` and `{other_name}` need to be different arrays")

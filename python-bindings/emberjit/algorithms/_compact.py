@@ -10,11 +10,11 @@ from emberjit._native import i32, static
 from emberjit.algorithms._arguments import (
     Ref,
     check_alike,
+    check_integers,
+    check_scalars,
     checked_count,
-    integer_type,
     require_apart,
     require_length,
-    scalar_type,
 )
 from emberjit.algorithms._scan import (
     Scan,
@@ -47,9 +47,9 @@ def select(
     stores their number in `num_out[0]`."""
     scan = static(Scan("add", i32, _is_flagged, _keep_flagged, levels_for(log256_max_n)))
     check_alike("arr", arr, "out", out)
-    integer_type("flags", flags)
-    integer_type("num_out", num_out, 32)
-    integer_type("scratch", scratch, 32)
+    check_integers("flags", flags)
+    check_integers("num_out", num_out, 32)
+    check_integers("scratch", scratch, 32)
     count = checked_count(n, "arr", arr)
     require_length("flags", flags, count)
     require_length("out", out, count)
@@ -89,11 +89,12 @@ def reduce_by_key_add(
     """For each run of equal keys among the first n, stores the key and the sum of its values. The
     number of runs goes in `num_runs[0]`."""
     scan = static(Scan("add", i32, _starts_run, _open_run, levels_for(log256_max_n)))
-    scalar_type("keys_out", keys_out, scalar_type("keys_in", keys_in))
-    scalar_type("values_in", values_in, value_dtype)
-    scalar_type("values_out", values_out, value_dtype)
-    integer_type("num_runs", num_runs, 32)
-    integer_type("scratch", scratch, 32)
+    check_scalars("keys_in", keys_in)
+    check_scalars("keys_out", keys_out, keys_in.dtype)
+    check_scalars("values_in", values_in, value_dtype)
+    check_scalars("values_out", values_out, value_dtype)
+    check_integers("num_runs", num_runs, 32)
+    check_integers("scratch", scratch, 32)
     count = checked_count(n, "keys_in", keys_in)
     require_length("values_in", values_in, count)
     require_length("keys_out", keys_out, count)

@@ -5,14 +5,14 @@ from typing import Any
 
 from emberjit import _native
 from emberjit._definition import func
-from emberjit._native import Type, static
+from emberjit._native import Type
 from emberjit.algorithms._arguments import (
     Ref,
     bits_in,
+    check_scalars,
     checked_count,
     kind_of,
     require_length,
-    scalar_type,
 )
 from emberjit.algorithms._scratch import levels_of
 
@@ -32,11 +32,11 @@ def identity_of(op: str, dtype: Type) -> Any:
 @func
 def _reduce(op: Ref, arr: Ref, out: Ref, n: Ref, dtype: Ref, log256_max_n: Ref) -> None:
     levels_of(log256_max_n)
-    element = static(scalar_type("arr", arr, dtype))
-    scalar_type("out", out, dtype)
+    check_scalars("arr", arr, dtype)
+    check_scalars("out", out, dtype)
     count = checked_count(n, "arr", arr)
     require_length("out", out, 1)
-    total = identity_of(op, element)
+    total = identity_of(op, arr.dtype)
     for i in range(count):
         _ATOMICS[op](total, arr[i])
     out[0] = total

@@ -16,11 +16,11 @@ from emberjit._native import Type, bit_cast, cast, static
 from emberjit.algorithms._arguments import (
     Ref,
     bits_in,
+    check_integers,
+    check_scalars,
     checked_count,
-    integer_type,
     kind_of,
     require_length,
-    scalar_type,
     unsigned_like,
 )
 from emberjit.algorithms._reduce import identity_of
@@ -174,9 +174,10 @@ def _array_scan(op: str, dtype: Type, emit: Any, log256_max_n: Any) -> Scan:
 def _scan_array(
     op: Ref, emit: Ref, arr: Ref, out: Ref, scratch: Ref, n: Ref, dtype: Ref, log256_max_n: Ref
 ) -> None:
-    scan = static(_array_scan(op, scalar_type("arr", arr, dtype), emit, log256_max_n))
-    scalar_type("out", out, dtype)
-    integer_type("scratch", scratch, bits_in(scan.dtype))
+    check_scalars("arr", arr, dtype)
+    scan = static(_array_scan(op, arr.dtype, emit, log256_max_n))
+    check_scalars("out", out, dtype)
+    check_integers("scratch", scratch, bits_in(scan.dtype))
     count = checked_count(n, "arr", arr)
     require_length("out", out, count)
     require_length("scratch", scratch, scratch_for(scan, count))

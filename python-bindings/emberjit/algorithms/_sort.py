@@ -16,12 +16,12 @@ from emberjit.algorithms._arguments import (
     Ref,
     bits_in,
     check_alike,
+    check_integers,
+    check_scalars,
     checked_count,
-    integer_type,
     kind_of,
     require_apart,
     require_length,
-    scalar_type,
     unsigned_like,
 )
 from emberjit.algorithms._ranks import decoded, encoded, rank_of
@@ -132,10 +132,11 @@ def sort(
 ) -> None:
     """Sorts the first n keys in place, ascending by their low `end_bit` bits. Ties keep their
     order. With `has_values`, each value moves with its key. `n` may be an array with no axes."""
-    dtype = static(scalar_type("keys", keys, key_dtype))
+    check_scalars("keys", keys, key_dtype)
+    dtype = static(keys.dtype)
     passes, scan = static(_passes(end_bit, dtype), _counters_scan(log256_max_n))
-    scalar_type("tmp_keys", tmp_keys, dtype)
-    integer_type("scratch", scratch, 32)
+    check_scalars("tmp_keys", tmp_keys, dtype)
+    check_integers("scratch", scratch, 32)
     count = checked_count(n, "keys", keys)
     require_length("tmp_keys", tmp_keys, count)
     require_length("scratch", scratch, slots_for(count, log256_max_n))
