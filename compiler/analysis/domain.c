@@ -76,9 +76,9 @@ static void tighten(const ej_affine **bound, const ej_affine *other, int directi
 
 /* The op that holds when `op` does not. */
 static ej_op negated(ej_op op) {
-    static const ej_op others[] = {[EJ_OP_EQ] = EJ_OP_NE, [EJ_OP_NE] = EJ_OP_EQ,
-                                   [EJ_OP_LT] = EJ_OP_GE, [EJ_OP_LE] = EJ_OP_GT,
-                                   [EJ_OP_GT] = EJ_OP_LE, [EJ_OP_GE] = EJ_OP_LT};
+    static const ej_op others[EJ_OP_COUNT] = {[EJ_OP_EQ] = EJ_OP_NE, [EJ_OP_NE] = EJ_OP_EQ,
+                                              [EJ_OP_LT] = EJ_OP_GE, [EJ_OP_LE] = EJ_OP_GT,
+                                              [EJ_OP_GT] = EJ_OP_LE, [EJ_OP_GE] = EJ_OP_LT};
     return others[op];
 }
 
