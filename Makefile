@@ -95,7 +95,8 @@ test-cuda: $(RELEASE)/CTestTestfile.cmake build ## Run them for CUDA on a double
 	$(ON_SCRATCH_CACHE) PATH="$(BIN):$$PATH" CUDA_DOUBLE_PTX_DIR=$(abspath $(BUILD))/ptx \
 	    CUDA_DOUBLE_COMPUTE_CAPABILITY=$(CAPABILITY) \
 	    $(PYTEST) --arch=cuda --double=$(RELEASE)/cuda-double/libcuda.so.1 $(ARGS)
-	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --ptxas $(SITE_PACKAGES)/nvidia/cuda_nvcc/bin/ptxas
+	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --only $(CAPABILITY) \
+	    --ptxas $(SITE_PACKAGES)/nvidia/cuda_nvcc/bin/ptxas
 
 test-peers: build $(PEERS)/conformance.stamp ## Run the tests that need Numba
 	mkdir -p $(BUILD)/package && ln -sfn $(SITE_PACKAGES)/emberjit $(BUILD)/package/emberjit

@@ -142,7 +142,7 @@ static const ej_affine *form_of_load(ej_indices *s, const ej_node *node, place a
     const ej_affine *operands[EJ_MAX_AXES + 2];
     ej_affine load = {node->type,           .op = EJ_OP_LOAD,    .node = node,
                       .operands = operands, node->operand_count, .variation = unknown_at(at.depth)};
-    if (is_fixed) detach(&load, at.scope);
+    if (is_fixed && at.scope) detach(&load, at.scope);
     /* Any load of an array keeps its place, for a caller whose loop does not write there. */
     if ((!is_fixed && storage->op != EJ_OP_ARRAY) || !operand_forms(s, node, operands)) return NULL;
     const ej_affine *form = ej_affine_symbol(s->algebra, &load);

@@ -38,6 +38,8 @@ class ndrange:
 
     def __init__(self, *bounds: Any, axes: Any = None) -> None:
         self.bounds = tuple(map(_pair, bounds))
+        if isinstance(axes, tuple) and bool in map(type, axes):
+            raise KernelTypeError(f"`axes` needs integers, but got {axes}")
         try:
             self.axes = _native.axis_order(axes, len(bounds))
         except ValueError as error:

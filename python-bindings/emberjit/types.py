@@ -75,10 +75,11 @@ uint32: TypeAlias = u32
 uint64: TypeAlias = u64
 
 
-def vector(n: int | None = None, dtype: Any = None) -> Any:
+def vector(n: int | None = None, dtype: Any = None, *, unpacked: bool = False) -> Any:
     """The type of a vector of `n` components. With no dtype, it takes any.
 
-    With no `n`, it can only annotate the elements of an array, and takes any length.
+    With no `n`, it can only annotate the elements of an array, and takes any length. `unpacked`
+    changes nothing: a vector whose indices are all constants is always kept as separate scalars.
     """
     return OpenShape(1, dtype) if n is None else _native.shaped_type(dtype, n)
 

@@ -6,6 +6,7 @@ a result: a case that inspects the peer's internals fails.
 
 import functools
 import importlib.util
+import inspect
 import operator
 import os
 import sys
@@ -46,7 +47,7 @@ runtime.get_num_compiled_functions = lambda: count_kernels() - runtime.earlier_k
 type(runtime).__getattr__ = lambda self, name: private()
 
 
-def private(*arguments):
+def private(*arguments, **keywords):
     raise AttributeError("this is private to the peer")
 
 
@@ -70,6 +71,18 @@ def ignoring_wording(expect, **extra):
 pytest.raises = ignoring_wording(pytest.raises, check=is_not_for_a_missing_feature)
 pytest.warns = ignoring_wording(pytest.warns)
 
+
+def importable(path, *names):
+    """Makes a module of the peer's, with names that fail when they are called."""
+    module = ti
+    for part in path.split("."):
+        if part not in vars(module):
+            setattr(module, part, types.ModuleType(f"{module.__name__}.{part}"))
+        vars(module).setdefault("__path__", [])
+        module = getattr(module, part)
+    vars(module).update(dict.fromkeys(names, private))
+
+
 ti.init = init
 ti.lang.misc.get_host_arch_list = lambda: [ti.cpu]
 ti.lang.misc.is_arch_supported = lambda arch: arch == ti.cpu
@@ -77,9 +90,21 @@ ti._lib.utils = types.SimpleNamespace(
     import_ti_python_core=lambda: ti._lib.core, import_qd_python_core=lambda: ti._lib.core
 )
 ti.lang.ops.add = operator.add
-ti.lang.ops.logical_not = private
-ti.lang._kernel_types = types.ModuleType("_kernel_types")
-vars(ti.lang._kernel_types).update(KernelBatchedArgType=None, SrcLlCacheObservations=None)
+importable("lang.ops", "logical_not")
+importable("lang._kernel_types", "KernelBatchedArgType", "SrcLlCacheObservations")
+if PEER == "quadrants":
+    ti.Tensor._impl = property(ti.Tensor._unwrap)
+    ti.lang.misc.is_extension_supported = lambda *given: ti._lib.core.is_extension_supported(*given)
+    ti.lang.Kernel = ti.lang.impl.Kernel = ti._native.Kernel
+    importable("_tensor", "_with_layout")
+    importable("lang.ast", "transform_tree")
+    importable("lang.ast.ast_transformers", "graph_api")
+    importable("lang._perf_dispatch", "PerformanceDispatcher", "_parse_force_map")
+    defaults = inspect.signature(ti.perf_dispatch).parameters
+    vars(ti.lang._perf_dispatch).update(
+        DEFAULT_REPEAT_AFTER_COUNT=ti._dispatch.DEFAULT_CALLS_BETWEEN_TRIALS,
+        NUM_FIRST_WARMUP=defaults["first_warmup"].default,
+    )
 vars(ti._lib.core).update(
     get_max_num_indices=lambda: 12,
     get_version_major=lambda: ti._session.LANGUAGE_VERSION[0],

@@ -27,14 +27,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--ptxas", default="ptxas")
+    parser.add_argument("--only", type=int, help="one architecture, such as 75")
     options = parser.parse_args()
+    architectures = [options.only] if options.only else ARCHITECTURES
     paths = sorted(options.folder.glob("*.ptx"))
     if not paths:
         parser.error(f"{options.folder} holds no PTX")
     jobs = [
         (path, architecture)
         for path in paths
-        for architecture in {max(each, target_of(path)) for each in ARCHITECTURES}
+        for architecture in {max(each, target_of(path)) for each in architectures}
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(filter(None, pool.map(lambda job: assemble(options.ptxas, *job), jobs)))

@@ -129,6 +129,8 @@ def checkpoint(gs, envs):
 
 def gradient(gs, envs):
     """How a spinning box's last pose depends on its first velocity."""
+    import torch
+
     scene = gs.Scene(
         sim_options=gs.options.SimOptions(requires_grad=True),
         rigid_options=gs.options.RigidOptions(enable_collision=False, disable_constraint=True),
@@ -136,7 +138,7 @@ def gradient(gs, envs):
     box = scene.add_entity(gs.morphs.Box(size=(0.1, 0.2, 0.3), euler=(20.0, 30.0, 0.0)))
     scene.build(n_envs=envs)
     start = np.linspace(1.0, 2.0, envs)[:, None] * [0.3, 0.1, 0.0, 1.0, 2.0, 3.0]
-    velocity = gs.tensor(start, requires_grad=True)
+    velocity = torch.tensor(start, dtype=gs.tc_float, requires_grad=True)
     box.set_dofs_velocity(velocity)
     for _ in range(20):
         scene.step()

@@ -4,6 +4,7 @@ import builtins
 import enum
 import functools
 import importlib.util
+import sys
 import warnings
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -18,7 +19,7 @@ from emberjit.compat import _runtime
 # Each of these holds a part of the public API there, and all of it here.
 _VIEWS = """
     lang lang.exception lang.field lang.kernel_impl lang.matrix lang.misc lang.ops lang.snode
-    lang.struct _lib _lib.core lang._template_mapper
+    lang.stream lang.struct types.annotations _lib _lib.core lang._template_mapper
 """
 
 
@@ -35,6 +36,7 @@ def _add(path: str, **members: Any) -> None:
     vars(module).update(members, __path__=[], __getattr__=_public, __builtins__=vars(builtins))
     vars(parent).setdefault("__path__", [])
     setattr(parent, name, module)
+    sys.modules[module.__name__] = module  # where `from module import name` looks for a submodule
 
 
 def _to_numpy_type(dtype: _native.Type) -> Any:
