@@ -3,10 +3,12 @@ as it runs, with any options, and before anything is written."""
 
 from typing import Any
 
+import numpy as np
+
 from emberjit import _native
 from emberjit._annotations import Template
 from emberjit._definition import func
-from emberjit._field import Field, StructField
+from emberjit._field import DenseField, Field, StructField
 from emberjit._matrix import shape_of
 from emberjit._native import Type, cast, i32, require, static, u32, u64
 
@@ -23,7 +25,7 @@ def kind_of(dtype: Type) -> str:
     return _numpy_type(dtype).kind
 
 
-def _numpy_type(dtype: Type) -> Any:
+def _numpy_type(dtype: Type) -> np.dtype[Any]:
     found = _native.numpy_type(dtype)
     if found is None:
         raise TypeError(f"expected a type such as ti.f32, but got {dtype!r}")
@@ -93,7 +95,7 @@ def require_length(name: Ref, array: Ref, n: Any) -> None:
         for member in static(array._leaves):
             require_length(name, member, n)
     else:
-        first = static(array._offsets[0] if isinstance(array, Field) else 0)
+        first = static(array._offsets[0] if isinstance(array, DenseField) else 0)
         length = 0 if static(first > 0) else max(array.shape[0] + first, 0)
         require(n <= length, f"`{name}` needs at least {n} elements, but has {length}")
 

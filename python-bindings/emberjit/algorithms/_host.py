@@ -62,7 +62,10 @@ def _copy(source: Array, target: Array, n: Count) -> None:
 def _memories(name: str, array: Any) -> list[Storage]:
     """That of an array, or of each member of a field of structs."""
     array = unwrapped(array)
-    if not isinstance(array, Viewable | StructField) or len(array.shape or ()) != 1:
+    if (
+        not isinstance(array, Viewable | StructField)
+        or len(getattr(array, "shape", None) or ()) != 1
+    ):
         raise TypeError(f"{name} needs to be a field or an ndarray with one axis, but is {array!r}")
     return [
         leaf._memory() for leaf in (_leaves(array) if isinstance(array, StructField) else [array])

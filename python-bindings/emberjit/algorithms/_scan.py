@@ -26,7 +26,7 @@ from emberjit.algorithms._arguments import (
 from emberjit.algorithms._reduce import identity_of
 from emberjit.algorithms._scratch import SHORTEST_CHUNK, chunks_in, levels_of
 
-_COMBINE = {"add": _native.add, "min": _native.min, "max": _native.max}
+_COMBINE: dict[str, Any] = {"add": _native.add, "min": _native.min, "max": _native.max}
 _PARTS = 8
 
 
