@@ -90,6 +90,7 @@ Test(printer, every_operation_survives) {
             b, &(ej_value){ej_build_op(b, (ej_op)op, operands, ej_ops[op].most_operands)}, 1);
         ej_module *module = reparse(finish(b), NULL);
         const ej_node *node = ej_func_return(module->kernel)->operands[0];
+        if (op == EJ_OP_POPCNT || op == EJ_OP_CLZ) node = node->operands[0]; /* cast to i32 */
         cr_expect_eq(node->op, (ej_op)op, "%s", ej_ops[op].name);
         cr_expect_eq(node->operands[node->operand_count - 1]->leaf, node->operand_count - 1);
         ej_module_destroy(module);
