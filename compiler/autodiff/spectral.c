@@ -96,9 +96,10 @@ static double roundoff(ej_dtype type) { return type == EJ_F64 ? 0x1p-51 : 0x1p-2
 /* Element (p, q) of U^T A V, where only A has a derivative. */
 static ej_node *change_between(const ej_cursor *at, const ej_node *factor, uint32_t p, uint32_t q) {
     ej_node *sum = NULL;
-    for (uint32_t i = 0; i < ej_ad_factor_rows(factor); i++) {
+    uint32_t rows = ej_ad_factor_rows(factor);
+    for (uint32_t i = 0; i < rows; i++) {
         ej_node *row = NULL;
-        for (uint32_t j = 0; j < ej_ad_factor_rows(factor); j++) {
+        for (uint32_t j = 0; j < rows; j++) {
             ej_node *right =
                 ej_ad_constant(at, ej_factor_vector(factor, EJ_HINT_RIGHT_VECTORS, j, q));
             row = ej_ad_sum(at, row,

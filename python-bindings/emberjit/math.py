@@ -318,7 +318,8 @@ def fns(mask: Any, base: Any, offset: Any) -> Any:
     below = _native.sub(own, _native.u32(1))
     searched = select(steps > 0, ~below, select(steps < 0, below | own, own))
     bits = _as_integer("mask", mask, _native.u32) & searched
-    skipped = select(steps < 0, popcnt(bits) + steps, max(steps, 1) - 1)  # from the lowest
+    # How many set bits lie below the wanted one.
+    skipped = select(steps < 0, popcnt(bits) + min(steps, 0), max(steps, 1) - 1)
     exists = (skipped >= 0) & (skipped < popcnt(bits))
     place = _native.zero(bits)
     for width in _native.static((16, 8, 4, 2, 1)):  # a binary search

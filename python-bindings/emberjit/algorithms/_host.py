@@ -13,7 +13,7 @@ from emberjit import _observer
 from emberjit._definition import kernel
 from emberjit._field import StructField, _leaves
 from emberjit._native import Storage, i32, u32, u64
-from emberjit._ndarray import Viewable, ndarray, unwrapped
+from emberjit._ndarray import Ndarray, Viewable, unwrapped
 from emberjit.algorithms._arguments import bits_in
 from emberjit.algorithms._scan import chunk_length, inclusive_scan_add
 from emberjit.algorithms._sort import slots_for, sort
@@ -59,11 +59,16 @@ def _copy(source: Array, target: Array, n: Count) -> None:
         target[i] = source[i]
 
 
+def _allocate(element: Any, length: int) -> Storage:
+    """As `ti.ndarray`, whose checks take as long as a short sort."""
+    return Ndarray(element, (length,))
+
+
 def _memories(name: str, array: Any) -> list[Storage]:
     """That of an array, or of each member of a field of structs."""
     array = unwrapped(array)
     if (
-        not isinstance(array, Viewable | StructField)
+        not isinstance(array, (Viewable, StructField))
         or len(getattr(array, "shape", None) or ()) != 1
     ):
         raise TypeError(f"{name} needs to be a field or an ndarray with one axis, but is {array!r}")
@@ -111,16 +116,16 @@ def parallel_sort(keys: Any, values: Any = None, count: int | None = None) -> No
     if n < 2:
         return
     with _undifferentiated("parallel_sort", [numbers, *members]):
-        spare, scratch = ndarray(keys.dtype, n), ndarray(u32, slots_for(n, _LEVELS))
+        spare, scratch = _allocate(keys.dtype, n), _allocate(u32, slots_for(n, _LEVELS))
         if not members:
             _sort_keys(numbers, spare, scratch, n)
             return
         # The keys may be a part of the values, so it is a copy of them that is sorted.
-        copied, order = ndarray(keys.dtype, n), ndarray(i32, n)
+        copied, order = _allocate(keys.dtype, n), _allocate(i32, n)
         _copy(numbers, copied, n)
-        _find_order(copied, spare, order, ndarray(i32, n), scratch, n)
+        _find_order(copied, spare, order, _allocate(i32, n), scratch, n)
         for member in members:
-            _reorder(member, ndarray(member.element_type, n), order, n)
+            _reorder(member, _allocate(member.element_type, n), order, n)
         _copy(copied, numbers, n)
 
 
@@ -138,4 +143,4 @@ class PrefixSumExecutor:
         numbers = _numbers("input_arr", input_arr)
         n = _checked_count(self.length if count is None else count, [numbers])
         with _undifferentiated("PrefixSumExecutor", [numbers]):
-            _sum_up(numbers, ndarray(u64, 2 * (n // chunk_length()) + 1), n)
+            _sum_up(numbers, _allocate(u64, 2 * (n // chunk_length()) + 1), n)
