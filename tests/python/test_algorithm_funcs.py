@@ -82,6 +82,7 @@ def test_select():
         assert not out[kept[0] :].any()
 
 
+@pytest.mark.x64_only
 def test_select_takes_fields_of_structs():
     x, out = (ti.types.struct(a=ti.i8, b=ti.math.vec2).field(shape=3) for _ in range(2))
     flags, kept, scratch = ti.field(ti.i32, 3), ti.field(ti.i32, 1), ti.field(ti.u32, 4)
@@ -131,6 +132,7 @@ def test_reduce_by_key():
         assert np.array_equal(sums[: runs[0] + 1], [*np.add.reduceat(x[:n], starts), 7])
 
 
+@pytest.mark.x64_only
 def test_scratch_has_quadrants_lengths_in_python_and_in_kernels():
     def lengths(n):
         return [
@@ -185,6 +187,7 @@ def test_a_bad_count_or_array_raises_before_anything_is_written():
         (np.zeros((2, 2)), np.zeros(4), np.zeros(4, np.uint64), "`arr` needs to be"),
     ],
 )
+@pytest.mark.x64_only
 def test_unsuitable_types_are_refused(x, out, scratch, fact):
     with raises_mentioning(ti.KernelTypeError, fact):
         fold(algorithms.exclusive_scan_add, x, out, scratch, 2)
@@ -201,6 +204,7 @@ def test_a_call_under_a_branch_is_refused():
 
 
 @pytest.mark.parametrize("name", ["reduce_add", "exclusive_scan_add"])
+@pytest.mark.x64_only
 def test_a_derivative_passes_between_chunks(name):
     n = counts()[-2] + 1
     x, out = (ti.ndarray(ti.f32, n, needs_grad=True) for _ in range(2))

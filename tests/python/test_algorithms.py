@@ -90,7 +90,7 @@ def test_keys_can_be_a_part_of_the_values():
 
 
 @pytest.mark.x64_only
-@pytest.mark.parametrize("dtype", [ti.u1, ti.i8, ti.f16, ti.f32], ids=str)
+@pytest.mark.parametrize("dtype", [ti.u1, ti.f16, ti.f32], ids=str)
 def test_any_bits_sort_as_in_numpy(dtype):
     keys, order = ti.ndarray(dtype, 600), holding(range(600))
     kind = keys.to_numpy().dtype

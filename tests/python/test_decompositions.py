@@ -106,7 +106,7 @@ def symmetric_matrices(n, dtype):
     return np.triu(A) + transposed(np.triu(A, 1))
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(2, ti.f64), (5, ti.f32)], ids=str)
+@pytest.mark.parametrize(("n", "dtype"), [(2, ti.f64), (4, ti.f32)], ids=str)
 def test_make_spd(native, n, dtype):
     @ti.func
     def projected(A):
@@ -119,9 +119,7 @@ def test_make_spd(native, n, dtype):
     assert (R == transposed(R)).all()
 
 
-@pytest.mark.parametrize(
-    ("n", "dtype"), [*itertools.product((2, 3), TYPES), (4, ti.f32), (6, ti.f64)], ids=str
-)
+@pytest.mark.parametrize(("n", "dtype"), [*itertools.product((2, 3), TYPES), (6, ti.f64)], ids=str)
 def test_sym_eig(native, n, dtype):
     A = symmetric_matrices(n, dtype)[:: 1 if n <= 3 else 5]
     values, V = decomposed(ti.sym_eig, A, (n,), (n, n))

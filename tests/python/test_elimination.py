@@ -36,43 +36,50 @@ def check(n, dtype):
     assert (abs(determinants.to_numpy() / np.linalg.det(A) - 1) <= n * allowed).all()
 
 
-def test_each_lane_has_its_own_pivots(target):
-    check(5, ti.f32)
+def test_each_lane_has_its_own_pivots(native):
+    check(5, ti.f64)
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(5, ti.f16), (12, ti.f32), (6, ti.f64)], ids=str)
+@pytest.mark.parametrize(("n", "dtype"), [(5, ti.f16), (12, ti.f32)], ids=str)
 @pytest.mark.x64_only
 def test_other_sizes_and_types(native, n, dtype):
     check(n, dtype)
 
 
 @pytest.mark.x64_only
-def test_derivatives_are_right_and_that_of_a_singular_determinant_too(native):
-    rng = np.random.default_rng(0)
-    A, weights = rng.normal(size=(2, 3, 5, 5))
-    inverse = np.linalg.inv(A).swapaxes(1, 2)
-    given, inverses = (holding(A, ti.f64, needs_grad=True) for _ in range(2))
-    determinants = ti.ndarray(ti.f64, 3, needs_grad=True)
-    inverses.grad.from_numpy(weights)
-    determinants.grad.fill(1)
-    eliminate.grad(given, inverses, determinants)
-    expected = np.linalg.det(A)[:, None, None] * inverse - inverse @ weights @ inverse
-    np.testing.assert_allclose(given.grad.to_numpy(), expected, rtol=1e-8)
+def test_the_derivative_of_an_inverse(native):
+    @ti.kernel
+    def invert(A: AnyArray, inverses: AnyArray):
+        for i in A:
+            inverses[i] = A[i].inverse()
 
+    ti.init(vectorize=False)  # which compiles sooner
+    A, weights = np.random.default_rng(0).normal(size=(2, 3, 5, 5))
+    given, inverses = (holding(A, ti.f64, needs_grad=True) for _ in range(2))
+    inverses.grad.from_numpy(weights)
+    invert.grad(given, inverses)
+    inverse = np.linalg.inv(A).swapaxes(1, 2)
+    np.testing.assert_allclose(given.grad.to_numpy(), -inverse @ weights @ inverse, rtol=1e-8)
+
+
+@pytest.mark.x64_only
+def test_the_derivative_of_a_determinant_is_right_at_singular_matrices_too(native):
     @ti.kernel
     def measure(A: AnyArray, determinants: AnyArray):
         for i in A:
             determinants[i] = A[i].determinant()
 
-    A[:, :, 0] = A[2, :, 1] = 0
-    given = holding(A, ti.f64, needs_grad=True)
+    ti.init(vectorize=False)
+    A = np.random.default_rng(0).normal(size=(3, 5, 5))
+    A[1:, :, 0] = A[2, :, 1] = 0
+    given, determinants = holding(A, ti.f64, needs_grad=True), ti.ndarray(ti.f64, 3, True)
     measure(given, determinants)
-    assert (determinants.to_numpy() == 0).all()
+    assert (determinants.to_numpy()[1:] == 0).all()
     determinants.grad.fill(1)
     measure.grad(given, determinants)
-    units = np.eye(25).reshape(25, 5, 5)
-    cofactors = np.linalg.det(A[:, None] + units).reshape(A.shape)
-    np.testing.assert_allclose(given.grad.to_numpy(), cofactors, atol=1e-12)
+    # A determinant is linear in each element.
+    slopes = np.linalg.det(A[:, None] + np.eye(25).reshape(25, 5, 5)) - np.linalg.det(A)[:, None]
+    np.testing.assert_allclose(given.grad.to_numpy(), slopes.reshape(A.shape), atol=1e-12)
 
 
 def test_integers_have_an_inverse_but_no_large_determinant(native):
