@@ -93,6 +93,10 @@ ti.lang.ops.add = operator.add
 importable("lang.ops", "logical_not")
 importable("lang._kernel_types", "KernelBatchedArgType", "SrcLlCacheObservations")
 if PEER == "quadrants":
+    ti.Ndarray._qd_layout = property(lambda x: x.layout)
+    ti.Ndarray._physical_shape = property(
+        lambda x: tuple(x.shape[axis] for axis in x.layout or range(len(x.shape)))
+    )
     ti.Tensor._impl = property(ti.Tensor._unwrap)
     ti.lang.misc.is_extension_supported = lambda *given: ti._lib.core.is_extension_supported(*given)
     ti.lang.Kernel = ti.lang.impl.Kernel = ti._native.Kernel
