@@ -98,9 +98,32 @@ static uint32_t bits_of_element(const ej_leaf *leaf) {
     return (uint32_t)ej_align_up(components, bits);
 }
 
-/* `mask` has a bit for each component of the run that starts with this access. */
+/* The load in `a[i] = a[j]`, which changes nothing where i is j; or NULL. The load must be tested
+ * itself, so that any write between the two is a fault. */
+static const ej_node *source_of(const rehearsal *r, const ej_node *store) {
+    const ej_node *load = store->op == EJ_OP_STORE ? ej_access_value(store) : NULL;
+    bool is_copy = load && load->op == EJ_OP_LOAD && r->conflicts[load->id] & r->tested &&
+                   ej_access_storage(load) == ej_access_storage(store) &&
+                   ej_access_component(load) == ej_access_component(store);
+    return is_copy ? load : NULL;
+}
+
+/* Whether the copy of an access is to the element that a load of the kernel's reads. */
+static ej_node *is_at(const rehearsal *r, const ej_cursor *at, const ej_node *access,
+                      const ej_node *load) {
+    ej_node *is_same = ej_const_int(at->module, EJ_U1, 1);
+    for (uint32_t axis = 0; axis < ej_access_axes(access); axis++) {
+        ej_node *own = ej_append_cast(at, ej_access_index(access, axis), EJ_I64),
+                *other = ej_append_cast(at, ej_access_index(r->copies[load->id], axis), EJ_I64);
+        is_same = both(at, is_same, ej_ad_binary(at, EJ_OP_EQ, own, other));
+    }
+    return is_same;
+}
+
+/* `mask` has a bit for each component of the run that starts with this access. If the run copies
+ * one element to another, `source` is its first load. */
 static void use_bits(const rehearsal *r, const ej_cursor *at, const tracker *t,
-                     const ej_node *access, uint32_t mask) {
+                     const ej_node *access, uint32_t mask, const ej_node *source) {
     ej_node *bit = ej_append_cast(at, ej_access_component(access), EJ_I64);
     for (uint32_t axis = 0; axis < t->leaf->ndim; axis++) {
         ej_node *index = ej_append_cast(at, ej_access_index(access, axis), EJ_I64);
@@ -117,7 +140,9 @@ static void use_bits(const rehearsal *r, const ej_cursor *at, const tracker *t,
         EJ_APPEND(at, EJ_OP_STORE, EJ_VOID, t->bits, word, ej_ad_binary(at, EJ_OP_OR, held, own));
         return;
     }
-    ej_ad_check(at, ej_ad_with(at, EJ_OP_EQ, both(at, held, own), 0),
+    ej_node *is_harmless = ej_ad_with(at, EJ_OP_EQ, both(at, held, own), 0);
+    if (source) is_harmless = ej_ad_binary(at, EJ_OP_OR, is_harmless, is_at(r, at, access, source));
+    ej_ad_check(at, is_harmless,
                 ej_arena_format(&at->module->arena, EJ_AD_OVERWRITES, ej_ad_path(r->ad, access)));
     update(at, EJ_OP_MIN, t->beyond, ej_ad_with(at, EJ_OP_SUB, bit, r->window_bits));
 }
@@ -125,18 +150,21 @@ static void use_bits(const rehearsal *r, const ej_cursor *at, const tracker *t,
 /* Tracks the accesses from `first` on that are tested and share a word of bits. Gives their end. */
 static uint32_t track_run(rehearsal *r, const ej_cursor *at, ej_region nodes, uint32_t first) {
     const ej_node *node = nodes.items[first], *copy = r->copies[node->id];
+    const ej_node *source = source_of(r, node);
     uint32_t end = first + 1, mask = 1;
     for (; end < nodes.count && r->conflicts[nodes.items[end]->id] & r->tested &&
            ej_ad_continues_run(nodes.items[end - 1], nodes.items[end]);
          end++) {
         int64_t from = ej_access_component(node)->integer,
                 to = ej_access_component(nodes.items[end])->integer;
-        if (from / 32 != to / 32) break;
+        const ej_node *next = source_of(r, nodes.items[end]);
+        if (from / 32 != to / 32 || (source && !(next && ej_access_same_element(source, next))))
+            break;
         mask |= 1u << (to - from);
     }
     const tracker *t = tracker_of(r, ej_ad_memory(r->ad, node));
     if (r->pass == FINDS_BITS)
-        use_bits(r, at, t, copy, mask);
+        use_bits(r, at, t, copy, mask, source);
     else
         widen_box(at, t, copy);
     return end;

@@ -206,3 +206,16 @@ def test_random_loops_raise_only_if_they_overwrite(native, load_module, seed):
     else:
         expected = sum(weights[key] * value.imag for key, value in model.items()) * 1e30
         assert (x.grad.to_numpy() * direction).sum() == pytest.approx(expected, rel=1e-10), text
+
+
+def test_an_element_that_is_copied_to_itself_is_not_overwritten(native):
+    @ti.kernel
+    def spread(x: AnyArray, sources: AnyArray, loss: AnyArray):
+        ti.loop_config(serialize=True)
+        for i in x:
+            x[i] = x[sources[i]]
+            loss[None] += x[i] ** 2
+
+    assert gradient(spread, real([2, 3, 5]), indices([0, 0, 2])).tolist() == [8, 0, 10]
+    with raises_mentioning(ti.KernelAssertionError, "overwrit", "`x`"):
+        gradient(spread, real([2, 3, 5]), indices([1, 2, 2]))
