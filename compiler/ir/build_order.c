@@ -24,6 +24,17 @@ static ej_leaf sharing_of(const ej_builder *b, const ej_node *storage) {
     return leaf;
 }
 
+ej_overlap ej_value_overlap(const ej_builder *b, ej_value array, ej_value other) {
+    if (ej_value_kind_of(b, array) != EJ_VALUE_ARRAY ||
+        ej_value_kind_of(b, other) != EJ_VALUE_ARRAY)
+        return EJ_OVERLAP_NONE;
+    const ej_node *storages[] = {b->values.items[array]->address[0],
+                                 b->values.items[other]->address[0]};
+    ej_leaf first = sharing_of(b, storages[0]), second = sharing_of(b, storages[1]);
+    if (storages[0] == storages[1]) return EJ_OVERLAP_SAME;
+    return second.overlap && first.group == second.group ? first.overlap : EJ_OVERLAP_NONE;
+}
+
 static bool writes_memory_of(const ej_builder *b, const ej_node *node, const ej_node *storage) {
     if (node->op != EJ_OP_STORE && node->op != EJ_OP_ATOMIC) return false;
     ej_leaf written = sharing_of(b, ej_access_storage(node)), other = sharing_of(b, storage);

@@ -95,6 +95,9 @@ ej_mark ej_build_mark(const ej_builder *builder);
  * others. `sharing` is borrowed, and has a u32 for each leaf, as ej_leaf_sharing gives it. */
 void ej_builder_expect_sharing(ej_builder *builder, ej_span sharing);
 
+/* How two arrays share memory, by that account. Those of one group count as overlapping. */
+ej_overlap ej_value_overlap(const ej_builder *builder, ej_value array, ej_value other);
+
 /* What a place held at the mark, if what was built since may write it. Otherwise `value` itself. */
 ej_value ej_build_as_of(ej_builder *builder, ej_mark mark, ej_value value);
 

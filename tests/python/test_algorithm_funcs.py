@@ -96,7 +96,7 @@ def test_select_takes_fields_of_structs():
     run()
     assert (kept[0], out[0].a, list(out[0].b)) == (1, 5, [6, 7])
     out = x
-    with raises_mentioning(AssertionError, "`arr` and `out` need to be different arrays"):
+    with raises_mentioning(AssertionError, "`arr` and `out` must not overlap"):
         run()
         ti.sync()
 
@@ -171,7 +171,7 @@ def test_a_bad_count_or_array_raises_before_anything_is_written():
     attempt(2**32 + 1, "`keys` needs at least 4294967297 elements, but has 256")
     for name in names:
         attempt(9, f"`{name}` needs at least", "but has 8", **{name: ti.ndarray(ti.i32, 8)})
-    attempt(9, "`keys` and `tmp_keys` need to be different", tmp_keys="keys")
+    attempt(9, "`keys` and `tmp_keys` must not overlap", tmp_keys="keys")
 
 
 @pytest.mark.parametrize(
@@ -212,3 +212,16 @@ def test_a_derivative_passes_between_chunks(name):
     fold.grad(getattr(algorithms, name), x, out, ti.ndarray(ti.u32, 9), n)
     expected = np.ones(n) if name == "reduce_add" else np.arange(n)[::-1]
     assert np.array_equal(x.grad.to_numpy(), expected)
+
+
+def test_a_scan_refuses_an_output_that_overlaps_its_input_in_part(native):
+    @ti.kernel
+    def scan(x: AnyArray, out: AnyArray, scratch: AnyArray):
+        algorithms.exclusive_scan_add(x, out, scratch, 3, ti.i32, 1)
+
+    x, scratch = np.ones(6, np.int32), np.zeros(4, np.uint32)
+    with raises_mentioning(AssertionError, "`arr` and `out` must be the same array or not overlap"):
+        scan(x[:3], x[1:4], scratch)
+    scan(x[:3], x[3:], scratch)
+    scan(x[:3], x[:3], scratch)
+    assert x.tolist() == [0, 1, 2, 0, 1, 2]

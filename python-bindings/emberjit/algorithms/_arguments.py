@@ -118,22 +118,23 @@ def checked_count(n: Ref, name: Ref, array: Ref) -> Any:
     return cast(count, i32)
 
 
-def _is_zero(element: Any) -> Any:
-    return (element == 0).all() if shape_of(element) else element == 0
+@func
+def _memory_of(array: Ref) -> Any:
+    return array._storage if static(isinstance(array, Field)) else array
 
 
 @func
-def require_apart(name: Ref, array: Ref, other_name: Ref, other: Ref, n: Any) -> None:
-    """Faults if one array is given for both. A kernel cannot see the addresses of its arguments, so
-    this changes the first element of `other` for a moment, and looks for the change in `array`. A
-    derivative would have to follow that write, so it goes without the test."""
-    if static(isinstance(other, StructField)):
-        if static(isinstance(array, StructField)):
-            require_apart(name, array._leaves[0], other_name, other._leaves[0], n)
-    elif static(not _native.derivative_mode()):
-        if n > 0:
-            kept, was_zero = other[0], _is_zero(array[0])
-            other[0] = cast(was_zero, other.dtype)
-            is_apart = _is_zero(array[0]) == was_zero
-            other[0] = kept
-            require(is_apart, f"`{name}` and `{other_name}` need to be different arrays")
+def require_apart(
+    name: Ref, array: Ref, other_name: Ref, other: Ref, may_be_same: Ref = False
+) -> None:
+    """Faults if an array shares memory with one that is written."""
+    if static(isinstance(array, StructField)):
+        for member in static(array._leaves):
+            require_apart(name, member, other_name, other, may_be_same)
+    elif static(isinstance(other, StructField)):
+        for member in static(other._leaves):
+            require_apart(name, array, other_name, member, may_be_same)
+    else:
+        needs = static("be the same array or not overlap" if may_be_same else "not overlap")
+        is_fit = static(_native.overlap(_memory_of(array), _memory_of(other)) <= may_be_same)
+        require(is_fit, f"`{name}` and `{other_name}` must {needs}")

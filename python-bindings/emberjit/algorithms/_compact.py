@@ -55,8 +55,8 @@ def select(
     require_length("out", out, count)
     require_length("num_out", num_out, 1)
     require_length("scratch", scratch, scratch_for(scan, count))
-    require_apart("arr", arr, "out", out, count)
-    require_apart("flags", flags, "out", out, count)
+    require_apart("arr", arr, "out", out)
+    require_apart("flags", flags, "out", out)
     num_out[0] = run_scan(scan, (arr, flags, out), count, scratch, 0)
 
 
@@ -101,8 +101,8 @@ def reduce_by_key_add(
     require_length("values_out", values_out, count)
     require_length("num_runs", num_runs, 1)
     require_length("scratch", scratch, _native.i64(count) + scratch_for(scan, count))
-    require_apart("keys_in", keys_in, "keys_out", keys_out, count)
-    require_apart("values_in", values_in, "values_out", values_out, count)
+    require_apart("keys_in", keys_in, "keys_out", keys_out)
+    require_apart("values_in", values_in, "values_out", values_out)
     # The first slots of scratch get the number of each element's run.
     num_runs[0] = run_scan(scan, (keys_in, keys_out, values_out, scratch), count, scratch, count)
     loop_config(parallelize=2)

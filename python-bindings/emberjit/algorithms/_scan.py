@@ -20,6 +20,7 @@ from emberjit.algorithms._arguments import (
     check_scalars,
     checked_count,
     kind_of,
+    require_apart,
     require_length,
     unsigned_like,
 )
@@ -179,6 +180,7 @@ def _scan_array(
     check_scalars("out", out, dtype)
     check_integers("scratch", scratch, bits_in(scan.dtype))
     count = checked_count(n, "arr", arr)
+    require_apart("arr", arr, "out", out, may_be_same=True)
     require_length("out", out, count)
     require_length("scratch", scratch, scratch_for(scan, count))
     run_scan(scan, (arr, out), count, scratch, 0)

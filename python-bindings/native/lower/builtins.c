@@ -201,6 +201,14 @@ static PyObject *lower_thread_op(ej_lowering *lw, const builtin *self, PyObject 
     return result && ej_op_has(self->op, EJ_NO_RESULT) ? Py_None : result;
 }
 
+static PyObject *lower_overlap(ej_lowering *lw, const builtin *Py_UNUSED(self),
+                               PyObject *const *items, Py_ssize_t count) {
+    const ej_value *arrays = ej_unwrap_all(lw, items, count);
+    return arrays
+               ? ej_keep(lw, PyLong_FromLong(ej_value_overlap(lw->builder, arrays[0], arrays[1])))
+               : NULL;
+}
+
 static PyObject *lower_shared_array(ej_lowering *lw, const builtin *Py_UNUSED(self),
                                     PyObject *const *items, Py_ssize_t Py_UNUSED(count)) {
     int64_t shape[EJ_MAX_AXES];
@@ -637,6 +645,10 @@ bool ej_builtins_init(PyObject *module) {
          "(condition, message, /)",
          "An assert that is checked with or without `debug`.",
          {.lower = lower_require, .least = 2, .most = 2}},
+        {"overlap",
+         "(array, other, /)",
+         "0 if two arrays are apart or neither is written, 1 if they are the same, and else 2.",
+         {.lower = lower_overlap, .least = 2, .most = 2}},
         {"shared_array",
          "(shape, dtype, /)",
          "A new array of a shape and a type, which the threads of a block share.",
