@@ -14,6 +14,8 @@ _started = {}
 
 def pytest_make_parametrize_id(val, argname):
     """pytest would name some objects after their `__name__`, which differs between systems."""
+    if type(val).__name__ == "Arch":  # which is an integer in only some
+        return f"Arch.{val.name}"
     return None if isinstance(val, str | int | float | None) else argname
 
 

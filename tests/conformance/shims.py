@@ -54,7 +54,7 @@ def private(*arguments, **keywords):
 def is_not_for_a_missing_feature(error):
     """With wording ignored, a name or a feature that we lack must not pass for the wanted error."""
     text = "".join(traceback.format_exception(error))
-    signs = "emberjit does not", "module 'emberjit", "is private to the peer"
+    signs = "emberjit does not", "module 'emberjit", "private to the peer", "data_oriented() got"
     return not any(sign in text for sign in signs)
 
 
