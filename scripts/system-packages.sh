@@ -9,7 +9,7 @@ python=${PYTHON:-python3}
 missing=()
 
 # need PACKAGE WHAT CHECK...: PACKAGE is Debian's name for WHAT, which is there if CHECK succeeds.
-need() { "${@:3}" &>/dev/null || missing+=("$(printf '%-18s%s' "$1" "$2")"); }
+need() { "${@:3}" &>/dev/null || missing+=("$(printf '%-17s %s' "$1" "$2")"); }
 
 has_header() { cc -E -include "$1" - </dev/null; }
 
