@@ -490,3 +490,26 @@ def test_another_thread_is_not_recorded(tmp_path):
         return tick
 
     assert list(described(assert_replays(tmp_path, program))["models"]) == ["a"]
+
+
+@pytest.mark.parametrize("backend", list(ti.Backend))
+def test_tensors_with_layouts_are_ports(tmp_path, backend):
+    @ti.kernel
+    def mix(x: ti.Tensor, total: ti.Tensor):
+        for i, j in total:
+            total[i, j] += x[i] * (j + 1)
+
+    def program():
+        given = ti.tensor(ti.f32, SIZE, backend=backend)
+        total = ti.tensor(ti.f32, (SIZE, 3), backend=backend, layout=(1, 0))
+
+        def tick(x):
+            annotate.input_tensors("a", {"x": x})
+            annotate.state_tensors("a", {"total": total})
+            given.from_numpy(x)
+            mix(given, total)
+            return annotate.output_tensors("a", {"out": total})
+
+        return tick
+
+    assert_replays(tmp_path, program)

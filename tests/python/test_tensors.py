@@ -223,3 +223,25 @@ def test_only_a_field_or_an_ndarray_can_be_wrapped(native):
             wrapper(wrong)
     with raises_mentioning(ValueError, "Backend.FIELD", "2"):
         ti.tensor(ti.f32, 2, backend=2)
+
+
+@BACKENDS
+def test_what_plain_python_reads_from_a_tensor_is_not_stale(native, backend):
+    held = {}
+
+    def length():
+        return held["x"].shape[0] + 100 * held["x"].backend + 1000 * (held["x"].layout is None)
+
+    @ti.kernel
+    def read() -> int:
+        return length()
+
+    other = ti.Backend(1 - backend)
+    for n, kind, layout in (
+        (2, backend, None),
+        (3, backend, None),
+        (3, backend, (1, 0)),
+        (3, other, None),
+    ):
+        held["x"] = ti.tensor(ti.f32, (n, 2), backend=kind, layout=layout)
+        assert read() == length()

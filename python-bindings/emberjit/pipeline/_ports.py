@@ -14,6 +14,7 @@ from emberjit import _guard, _native
 from emberjit._field import DenseField, Field, StructField
 from emberjit._matrix import Matrix
 from emberjit._memory import Memory
+from emberjit._ndarray import unwrapped
 from emberjit.pipeline import _bundle
 
 RESERVED_KEYS = "name", "dtype", "shape", "type"
@@ -136,6 +137,7 @@ def stand_in(name: str, value: Any) -> Number:
 
 
 def is_array(value: object) -> bool:
+    value = unwrapped(value)
     if isinstance(value, Field):
         return isinstance(value, DenseField) and value._is_live()
     if isinstance(value, _native.Storage):
@@ -144,6 +146,7 @@ def is_array(value: object) -> bool:
 
 
 def _members(holder: Any) -> Iterable[tuple[object, Any]]:
+    holder = unwrapped(holder)
     if isinstance(holder, StructField):
         return holder._members.items()
     if isinstance(holder, Mapping):
@@ -184,7 +187,7 @@ class Tensor(NamedTuple):
 
     @property
     def is_ours(self) -> bool:
-        return self.array is None or isinstance(self.array, _native.Storage | Field)
+        return self.array is None or isinstance(unwrapped(self.array), _native.Storage | Field)
 
 
 Tensors: TypeAlias = (
