@@ -52,9 +52,14 @@ def trajectories(ours, theirs, scenes):
         kernels = second["source_hits"] + second["ir_hits"] + second["compiles"]
         allowed, noise = SVD_ERROR if scene.startswith("mpm --steps") else ROUNDING, ()
         if not (found <= allowed).all():
-            noise = _differences(reference, theirs.scene(f"{scene} --exact", reuse=True)[0])
+            exact, _ = theirs.scene(f"{scene} --exact", reuse=True)
+            noise = _differences(reference, exact)
             allowed = np.maximum(allowed, MOST_RATIO * noise)
-        holds = (found <= allowed).all() and second["source_hits"] == kernels
+        agrees = (found <= allowed).all()
+        if not agrees and found[0] <= allowed[0]:
+            # Rounding may have decided a contact. If so, the two agree where they round alike.
+            agrees = (_differences(exact, ours.scene(f"{scene} --exact")[0]) <= allowed).all()
+        holds = agrees and second["source_hits"] == kernels
         hits = f"{second['source_hits']}/{kernels}"
         print(
             f"  {scene:44}{_as_text(found):>18}{_as_text(noise):>20}{hits:>18}",
