@@ -144,10 +144,13 @@ def test_ctrl_c_stops_lowering_before_a_limit_does(native, load_module, body):
         for _ in range(50):
             SHARED = [SHARED, SHARED]
 
+        def start_timer():  # it gives nothing, since a kernel may not use a result that varies
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+
         @ti.kernel
         def slow(is_slow: ti.template()) -> int:
             if ti.static(is_slow):
-                signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+                start_timer()
                 {body}
             return 5
     """
