@@ -65,9 +65,9 @@ typedef struct {
     uint32_t batch;     /* how many adds to one of those may wait on the stack */
     uint32_t sum_block; /* iterations: see ej_sum */
 
-    /* Of a loop on a CPU, and of a call: the cycles that each trip counts towards the next look for
-     * an interrupt, or 0 if it counts none. */
-    uint32_t poll_cycles;
+    /* On a CPU, the cycles that count towards the next look for an interrupt: on the way into a
+     * call or a construct, and after each trip of a loop. Most nodes count none. */
+    uint32_t entry_cycles, trip_cycles;
 
     /* Of an access. A group is consecutive accesses to consecutive components of one element. */
     uint32_t form;        /* an ej_access_form */

@@ -188,7 +188,7 @@ static void emit_loop(ej_emitter *e, const ej_node *node) {
     /* What it waits for may never come. A CPU learns of a fault when it looks for an interrupt. */
     if (e->f.may_wait && !counter && e->target->is_gpu)
         ej_emit_abandon_if(e, ej_emit_has_failed(e, true));
-    ej_emit_count_cycles(e, node);
+    ej_emit_count_cycles(e, ej_emit_plan(e, node)->trip_cycles);
     if (counter) {
         LLVMValueRef one = ej_emit_int(LLVMTypeOf(index), 1);
         index = loop.running ? LLVMBuildAdd(e->builder, index, one, "")
@@ -210,6 +210,7 @@ uint32_t ej_emit_next(ej_emitter *e, ej_node *const *nodes) {
     const ej_node *node = nodes[0];
     LLVMValueRef value = NULL;
     if (ej_node_region_count(node) || ej_op_has(node->op, EJ_EXITS)) ej_emit_flush_scatters(e);
+    ej_emit_count_cycles(e, ej_emit_plan(e, node)->entry_cycles);
     switch (node->op) {
         EJ_ARITHMETIC_OPS(EJ_OP_AS_CASE)
         EJ_MATH_OPS(EJ_OP_AS_CASE)

@@ -9,7 +9,6 @@
 #include "compiler/llvm/driver/link.h"
 #include "compiler/llvm/emit/arith.h"
 #include "compiler/llvm/emit/control.h"
-#include "compiler/llvm/emit/poll.h"
 #include "compiler/llvm/nvptx/nvptx.h"
 
 static LLVMValueRef stack_pointer(ej_emitter *e) {
@@ -300,7 +299,6 @@ LLVMValueRef ej_emit_func_call(ej_emitter *e, const ej_node *node) {
     for (uint32_t i = 0; i < node->operand_count; i++)
         arguments[1 + i] = ej_emit_as(e, node->operands[i], param_stride(instance, i));
     arguments[1 + node->operand_count] = ej_emit_mask(e);
-    ej_emit_count_cycles(e, node);
     bool polls = e->plan->func_polls[node->callee->id];
     if (polls)
         arguments[countdown_parameter(e->plan->functions.items[number])] =

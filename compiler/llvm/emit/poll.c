@@ -4,10 +4,9 @@
 
 #include "compiler/llvm/emit/function.h"
 
-void ej_emit_count_cycles(ej_emitter *e, const ej_node *node) {
+void ej_emit_count_cycles(ej_emitter *e, uint32_t cycles) {
     enum { WRITES_ONLY_ITS_OWN_MEMORY = 3 << 2 }; /* LLVM's memory(inaccessiblemem: readwrite) */
     static const char keeps_registers[] = "no_caller_saved_registers";
-    uint32_t cycles = ej_emit_plan(e, node)->poll_cycles;
     if (!cycles) return;
     LLVMBuilderRef b = e->builder;
     LLVMValueRef left =

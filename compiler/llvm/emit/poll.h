@@ -4,7 +4,7 @@
 
 #include "compiler/llvm/emit/value.h"
 
-/* Counts one trip of a loop, or one call, if the plan says that it counts any. */
-void ej_emit_count_cycles(ej_emitter *e, const ej_node *node);
+/* Emits nothing for 0 cycles. */
+void ej_emit_count_cycles(ej_emitter *e, uint32_t cycles);
 
 #endif

@@ -64,7 +64,7 @@ static void emit_vectors(ej_emitter *e, LLVMValueRef position, LLVMValueRef end,
     collect_parts(e, true);
     e->f.mask = NULL;
     if (repeats) {
-        ej_emit_count_cycles(e, e->f.loop.node);
+        ej_emit_count_cycles(e, ej_emit_plan(e, e->f.loop.node)->trip_cycles);
         LLVMValueRef next = LLVMBuildNSWAdd(b, here, lanes, "");
         ej_emit_set(e, position, next);
         LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLE, next, last, ""), body, done);
