@@ -2,11 +2,12 @@
 #ifndef EJ_BASE_CPUS_H
 #define EJ_BASE_CPUS_H
 
-#include <sched.h>
+/* The CPUs in the process's affinity mask, or its quota if that is less. */
+int ej_usable_cpus(void);
 
-static inline int ej_usable_cpus(void) {
-    cpu_set_t cpus[8]; /* the kernel refuses a set smaller than its own, which has 8,192 at most */
-    return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? CPU_COUNT_S(sizeof cpus, cpus) : 1;
-}
+/* How many CPUs' worth of time the process's control groups allow it, rounded up, or INT_MAX if
+ * they set no limit. `docker run --cpus` and Kubernetes set one, and leave the affinity mask whole.
+ * `root` is put before each path that is read, and is "" except in tests. */
+int ej_cpu_quota(const char *root);
 
 #endif

@@ -56,7 +56,8 @@ static uint32_t deal(LLVMModuleRef module, part *parts, ej_arena *arena) {
     if (!sizes.count) return 1;
     qsort(sizes.items, sizes.count, sizeof *sizes.items, largest_first);
     uint32_t count = 1 + (total - sizes.items[0].instructions) / LEAST_PART_INSTRUCTIONS;
-    count = EJ_MIN(EJ_MIN(count, MOST_PARTS), (uint32_t)ej_usable_cpus());
+    uint32_t cpus = count > 1 ? (uint32_t)ej_usable_cpus() : 1;
+    count = EJ_MIN(EJ_MIN(count, MOST_PARTS), cpus);
     uint8_t *owners = EJ_NEW(arena, uint8_t, sizes.count);
     EJ_EACH(size, sizes) {
         part *least = parts;
