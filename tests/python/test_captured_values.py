@@ -199,6 +199,56 @@ def test_a_value_that_keeps_changing_is_followed_with_one_warning(recwarn):
     assert len(recwarn) == 1
 
 
+@ti.data_oriented
+class Spring:
+    def __init__(self, stiffness):
+        self.stiffness = stiffness
+
+    @ti.kernel
+    def force(self, stretch: ti.i32) -> ti.i32:
+        return self.stiffness * stretch
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_objects_of_a_class_each_keep_their_variant_with_no_warning():
+    springs = [Spring(k) for k in range(40)]
+    assert [spring.force(2) for spring in springs] == list(range(0, 80, 2))
+    springs[3].stiffness, springs[5] = 30, Spring(7)
+    with counting() as counts:
+        for _ in range(3):
+            assert [spring.force(1) for spring in springs] == [s.stiffness for s in springs]
+    assert not any(counts.values())
+
+
+@pytest.mark.filterwarnings("error")
+def test_fields_of_many_shapes_each_keep_their_variant_with_no_warning():
+    @ti.kernel
+    def length(x: ti.template()) -> ti.i32:
+        return ti.static(x.shape[0])
+
+    fields = [ti.field(ti.i32, n) for n in range(2, 42)]
+    assert list(map(length, fields)) == list(range(2, 42))
+    with counting() as counts:
+        assert list(map(length, fields)) == list(range(2, 42))
+    assert not any(counts.values())
+
+
+def test_an_object_that_keeps_changing_drops_only_its_own_variants():
+    steady, restless = Spring(-1), Spring(0)
+    assert steady.force(1) == -1
+    with pytest.warns(RuntimeWarning, match="`self.stiffness` changes") as caught:
+        for restless.stiffness in range(100, 140):
+            assert restless.force(1) == restless.stiffness
+    assert len(caught) == 1
+    with counting() as counts:
+        assert steady.force(1) == -1
+    assert not any(counts.values())
+    restless.stiffness = 100
+    with counting() as counts:
+        assert restless.force(1) == 100
+    assert any(counts.values())
+
+
 def test_assigning_to_a_globals_name_makes_a_local():
     @ti.kernel
     def shadow() -> ti.i32:

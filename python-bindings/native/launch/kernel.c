@@ -6,19 +6,16 @@
 #include "python-bindings/native/launch/bound_kernel.h"
 #include "python-bindings/native/launch/observer.h"
 #include "python-bindings/native/launch/shortcut.h"
+#include "python-bindings/native/launch/variant_table.h"
 #include "python-bindings/native/lower/derivative.h"
 
-enum {
-    RECENT_VARIANTS = 4,
-    MOST_VARIANTS_PER_KEY = 32, /* a value that never stops changing must not fill the memory */
-    CHANGES_BEFORE_WARNING = 16
-};
+enum { RECENT_VARIANTS = 4, CHANGES_BEFORE_WARNING = 16 };
 
 typedef struct {
     ej_function_object base;
     ej_variant *recent[2][RECENT_VARIANTS]; /* for disjoint and overlapping arrays; newest first */
-    PyObject *variants;                     /* source key -> list, newest first */
-    bool is_direct;                         /* it has been prepared, and has no checkpoints */
+    ej_variant_table variants;
+    bool is_direct; /* it has been prepared, and has no checkpoints */
     ej_ad_mode mode;
     PyObject *derived[EJ_AD_MODE_COUNT]; /* the kernel in each other mode, once asked for */
     PyObject *auditor; /* runs the launches that no observer sees: see emberjit.ad._bare; or NULL */
@@ -34,7 +31,7 @@ static int kernel_clear(PyObject *self) {
     ej_link_leave(&SELF->link);
     for (size_t overlaps = 0; overlaps < 2; overlaps++)
         for (size_t i = 0; i < RECENT_VARIANTS; i++) Py_CLEAR(SELF->recent[overlaps][i]);
-    Py_CLEAR(SELF->variants);
+    ej_variant_table_clear(&SELF->variants);
     return 0;
 }
 
@@ -68,35 +65,6 @@ static ej_outcome try_variant(ej_variant *variant, ej_call *call) {
     return outcome;
 }
 
-static bool take_source_key(const ej_call *call, PyObject *session, ej_hash *key) {
-    ej_bytes bytes = {0};
-    ej_bytes_append(&bytes, &call->kernel->fingerprint, sizeof call->kernel->fingerprint);
-    ej_write_u32(&bytes, PY_VERSION_HEX >> 16);
-    ej_write_blob(&bytes, call->sharing);
-    ej_write_u32(&bytes, call->mode);
-    bool is_written = true;
-    for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(call->kernel->parameters); i++)
-        is_written =
-            ej_argument_write_key(call->arguments[i], PyTuple_GET_ITEM(call->kernel->parameters, i),
-                                  ej_context_options(ej_session_context(session)), &bytes);
-    *key = ej_hash_consume(&bytes);
-    return is_written;
-}
-
-/* The list of the variants under a key. */
-static PyObject *variants_under(kernel_object *self, ej_hash key) {
-    if (!self->variants && !(self->variants = PyDict_New())) return NULL;
-    ej_link_join(&self->link, &kernels_with_variants);
-    PyObject *table = Py_NewRef(self->variants),
-             *name = PyBytes_FromStringAndSize((const char *)&key, sizeof key),
-             *empty = PyList_New(0);
-    PyObject *list = name && empty ? Py_XNewRef(PyDict_SetDefault(table, name, empty)) : NULL;
-    Py_DECREF(table);
-    Py_XDECREF(name);
-    Py_XDECREF(empty);
-    return list;
-}
-
 static bool warn_of_changes(kernel_object *self, const ej_variant *variant, uint32_t read) {
     self->has_warned = true;
     PyObject *path = ej_record_path(&variant->record, read);
@@ -109,32 +77,36 @@ static bool warn_of_changes(kernel_object *self, const ej_variant *variant, uint
     return status == 0;
 }
 
-static ej_outcome try_known(kernel_object *self, PyObject *variants, ej_call *call) {
-    for (Py_ssize_t i = PyList_GET_SIZE(variants); i-- > 0;) {
-        ej_variant *variant =
-            (ej_variant *)PyList_GET_ITEM(variants, EJ_MIN(i, PyList_GET_SIZE(variants) - 1));
-        Py_INCREF(variant);
-        ej_outcome outcome = try_variant(variant, call);
-        if (outcome == EJ_DIFFERS && !i && PyList_GET_SIZE(variants) >= CHANGES_BEFORE_WARNING &&
-            call->failed_read && !self->has_warned &&
-            !warn_of_changes(self, variant, call->failed_read))
-            outcome = EJ_RAN;
+/* Begins with `last`, which may be NULL. `changed` is given the read in which that differs, or 0.
+ */
+static ej_outcome try_known(const ej_candidates *candidates, ej_call *call, ej_variant *last,
+                            uint32_t *changed) {
+    ej_outcome outcome = last ? try_variant(last, call) : EJ_DIFFERS;
+    *changed = last ? call->failed_read : 0;
+    PyObject *variants = candidates->variants;
+    for (Py_ssize_t i = 0; outcome == EJ_DIFFERS && i < PyList_GET_SIZE(variants); i++) {
+        ej_variant *variant = (ej_variant *)Py_NewRef(PyList_GET_ITEM(variants, i));
+        if (variant != last) outcome = try_variant(variant, call);
+        if (outcome != EJ_DIFFERS) ej_candidates_note_use(candidates, variant);
         Py_DECREF(variant);
-        if (outcome != EJ_DIFFERS) return outcome;
     }
-    return EJ_DIFFERS;
+    return outcome;
 }
 
-static ej_outcome try_new(kernel_object *self, PyObject *variants, ej_call *call, PyObject *session,
-                          ej_hash key) {
-    PyObject *results;
-    PyObject *earlier = PyList_GET_SIZE(variants) ? Py_NewRef(PyList_GET_ITEM(variants, 0)) : NULL;
-    ej_variant *variant = ej_variant_create(call, session, key, (ej_variant *)earlier, &results);
+/* `last` explains the miss, or else the newest variant does. */
+static ej_outcome try_new(kernel_object *self, const ej_candidates *candidates, ej_call *call,
+                          PyObject *session, ej_variant *last) {
+    PyObject *results, *earlier = (PyObject *)last;
+    if (!earlier && PyList_GET_SIZE(candidates->variants))
+        earlier = PyList_GET_ITEM(candidates->variants, 0);
+    Py_XINCREF(earlier);
+    ej_variant *variant =
+        ej_variant_create(call, session, candidates->source_key, (ej_variant *)earlier, &results);
     Py_XDECREF(earlier);
     if (!variant) return EJ_RAN;
     ej_outcome outcome = EJ_RAN;
-    if (PyList_Insert(variants, 0, (PyObject *)variant) == 0 &&
-        PyList_SetSlice(variants, MOST_VARIANTS_PER_KEY, PY_SSIZE_T_MAX, NULL) == 0) {
+    if (ej_candidates_add(candidates, variant)) {
+        ej_candidates_note_use(candidates, variant);
         make_recent(self, variant, call->overlaps);
         outcome = ej_variant_launch_with(variant, call, PySequence_Fast_ITEMS(results));
     }
@@ -143,6 +115,20 @@ static ej_outcome try_new(kernel_object *self, PyObject *variants, ej_call *call
                         "an array was freed or changed while its kernel was being compiled");
     Py_DECREF(results);
     Py_DECREF(variant);
+    return outcome;
+}
+
+static ej_outcome try_candidates(kernel_object *self, const ej_candidates *candidates,
+                                 ej_call *call, PyObject *session) {
+    ej_variant *last = (ej_variant *)Py_XNewRef(ej_candidates_last_used(candidates));
+    uint32_t changed;
+    ej_outcome outcome = try_known(candidates, call, last, &changed);
+    if (outcome == EJ_DIFFERS && changed && !self->has_warned &&
+        ej_candidates_count_own(candidates) >= CHANGES_BEFORE_WARNING &&
+        !warn_of_changes(self, last, changed))
+        outcome = EJ_RAN;
+    if (outcome == EJ_DIFFERS) outcome = try_new(self, candidates, call, session, last);
+    Py_XDECREF(last);
     return outcome;
 }
 
@@ -158,14 +144,14 @@ static inline ej_outcome try_recent(kernel_object *self, ej_call *call) {
 }
 
 static ej_outcome look_up(kernel_object *self, ej_call *call) {
-    ej_hash key;
     PyObject *session = Py_XNewRef(ej_session());
-    PyObject *variants =
-        session && take_source_key(call, session, &key) ? variants_under(self, key) : NULL;
-    ej_outcome outcome = variants ? try_known(self, variants, call) : EJ_RAN;
-    if (outcome == EJ_DIFFERS) outcome = try_new(self, variants, call, session, key);
-    Py_XDECREF(variants);
-    Py_XDECREF(session);
+    if (!session) return EJ_RAN;
+    ej_candidates candidates;
+    bool is_found = ej_candidates_find(&self->variants, call, session, &candidates);
+    ej_link_join(&self->link, &kernels_with_variants);
+    ej_outcome outcome = is_found ? try_candidates(self, &candidates, call, session) : EJ_RAN;
+    ej_candidates_release(&candidates);
+    Py_DECREF(session);
     return outcome;
 }
 
@@ -300,10 +286,10 @@ static PyObject *kernel_new(PyTypeObject *class, PyObject *arguments,
 static int kernel_traverse(PyObject *self, visitproc visit, void *arg) {
     for (size_t overlaps = 0; overlaps < 2; overlaps++)
         for (size_t i = 0; i < RECENT_VARIANTS; i++) Py_VISIT(SELF->recent[overlaps][i]);
-    Py_VISIT(SELF->variants);
     Py_VISIT(SELF->auditor);
     for (size_t mode = 0; mode < EJ_AD_MODE_COUNT; mode++) Py_VISIT(SELF->derived[mode]);
-    return ej_function_class.tp_traverse(self, visit, arg);
+    return ej_variant_table_traverse(&SELF->variants, visit, arg)
+               ?: ej_function_class.tp_traverse(self, visit, arg);
 }
 
 static void kernel_dealloc(PyObject *self) {
@@ -317,7 +303,7 @@ static void kernel_dealloc(PyObject *self) {
 static PyObject *get_counters(PyObject *self, void *Py_UNUSED(closure)) {
     PyObject *names = PySet_New(NULL), *variants;
     for (Py_ssize_t at = 0;
-         names && SELF->variants && PyDict_Next(SELF->variants, &at, NULL, &variants);)
+         names && SELF->variants.lists && PyDict_Next(SELF->variants.lists, &at, NULL, &variants);)
         for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(variants); i++) {
             const ej_variant *variant = (ej_variant *)PyList_GET_ITEM(variants, i);
             PyObject *name = PyUnicode_FromString(variant->compiled.counter);
@@ -364,7 +350,7 @@ static PyObject *get_gradient(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyObject *kernel_audit(PyObject *self, PyObject *auditor) {
     Py_XSETREF(SELF->auditor, auditor == Py_None ? NULL : Py_NewRef(auditor));
-    return PyBool_FromLong(SELF->variants != NULL);
+    return PyBool_FromLong(SELF->variants.lists != NULL);
 }
 
 static PyObject *kernel_hold(PyObject *self, PyObject *given) {

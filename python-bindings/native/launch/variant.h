@@ -15,6 +15,7 @@ typedef struct {
     ej_compiled compiled;
     const ej_artifact *artifact;
     PyObject *sources;         /* on CUDA, once launched: read -> a weak reference to its func */
+    uint64_t subject;          /* of the call that made it: see variant_table.h */
     ej_shortcut *shortcut;     /* or NULL */
     uint32_t launches_to_plan; /* the next one */
     bool has_planned;          /* and nothing has upset that plan */
@@ -50,7 +51,7 @@ typedef struct {
 } ej_call;
 
 /* Loads from the cache, or lowers and compiles. `results` is then a list of what the reads gave.
- * `earlier` is the newest variant under the key, or NULL; a miss is explained by comparing with it.
+ * `earlier` is another variant under the key, or NULL; a miss is explained by comparing with it.
  */
 ej_variant *ej_variant_create(const ej_call *call, PyObject *session, ej_hash source_key,
                               ej_variant *earlier, PyObject **results);
