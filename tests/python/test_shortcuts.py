@@ -156,6 +156,33 @@ def test_a_field_that_was_destroyed_is_refused():
         step()
 
 
+def test_attributes_that_a_hot_loop_stores_are_followed():
+    """CPython specialises such a store, and keeps the values outside the instance's dict."""
+
+    class Holder:
+        def __init__(self):
+            for name in NAMES:
+                setattr(self, name, own(0))
+
+    @ti.kernel
+    def total(holder: ti.template()) -> ti.i32:
+        result = 0
+        for name in ti.static(NAMES):
+            result += getattr(holder, name)[0]
+        return result
+
+    def store(holder, array):
+        holder.a3 = array
+
+    for number in range(30):
+        holder, array = Holder(), own(number + 1)  # often at the address of an earlier holder
+        for _ in range(100):
+            store(holder, holder.a3)
+        assert [total(holder) for _ in range(50)] == [0] * 50
+        store(holder, array)
+        assert total(holder) == number + 1
+
+
 def test_two_names_for_one_field_can_part():
     holder, _ = fields_and_kernel()
     other = [holder.a1]
@@ -202,7 +229,7 @@ def test_threads_can_launch_while_another_replaces_the_fields():
     np.testing.assert_array_equal(holder.a5.to_numpy(), zeros(LONG) + 1)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="it has no shortcuts")
+@pytest.mark.skipif(sys.version_info[:3] == (3, 13, 0), reason="it has no shortcuts")
 @pytest.mark.x64_only("a launch on CUDA asks an imported PyTorch whether it has a stream")
 def test_enums_run_no_python_code_at_a_launch_and_are_still_followed():
     class Shown(enum.IntEnum):

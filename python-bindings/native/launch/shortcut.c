@@ -4,6 +4,7 @@
 #include "python-bindings/native/arrays/ndarray.h"
 #include "python-bindings/native/classes.h"
 #include "python-bindings/native/launch/argument.h"
+#include "python-bindings/native/launch/dict_version.h"
 
 enum {
     LEAST_SKIPPED = 6,          /* reads; fewer are as quick to take */
@@ -19,7 +20,7 @@ typedef enum { OF_NOTHING, OF_TENSOR, OF_INSTANCE, OF_CLASS, OF_DICT, OF_SCOPE }
 
 /* CPython never gives one version to two dicts, or to two classes. */
 typedef struct {
-    uint64_t first, second;
+    ej_dict_version first, second;
 } versions;
 
 typedef struct {
@@ -27,20 +28,6 @@ typedef struct {
     uint32_t read;
     versions seen;
 } guard;
-
-/* From Python 3.13 on, storing an attribute need not change the version of its dict. */
-#define HAS_VERSIONS (PY_VERSION_HEX < 0x030D0000)
-
-static inline uint64_t version_of(PyObject *dict) {
-#if HAS_VERSIONS
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-    return dict ? ((PyDictObject *)dict)->ma_version_tag : 0;
-#pragma GCC diagnostic pop
-#else
-    return (void)dict, 0;
-#endif
-}
 
 static inline PyObject *dict_of(PyObject *instance) {
     PyObject **place = _PyObject_GetDictPtr(instance);
@@ -52,7 +39,13 @@ static inline PyFunctionObject *scope_of(PyObject *object) {
     return PyFunction_Check(object) ? (PyFunctionObject *)object : NULL;
 }
 
-static inline versions versions_of(guard_kind kind, PyObject *object) {
+static ej_dict_version watched_version_of(PyObject *dict) {
+    ej_dict_watch(dict);
+    return ej_dict_version_of(dict);
+}
+
+static inline versions versions_of(guard_kind kind, PyObject *object,
+                                   ej_dict_version version_of(PyObject *)) {
     uint64_t class = Py_TYPE(object)->tp_version_tag;
     if (kind == OF_INSTANCE) return (versions){class, version_of(dict_of(object))};
     if (kind == OF_CLASS && PyType_Check(object))
@@ -200,8 +193,9 @@ static void plan_reads(ej_shortcut *self, const guard_kind *kinds, PyObject *con
             EJ_PUSH(&self->arena, self->twins, i);
         if (kinds[i] == OF_TENSOR || guarded[parent] & 1 << kinds[i]) continue;
         guarded[parent] |= (uint8_t)(1 << kinds[i]);
-        EJ_PUSH(&self->arena, self->guards,
-                (guard){kinds[i], parent, versions_of(kinds[i], results[parent])});
+        EJ_PUSH(
+            &self->arena, self->guards,
+            (guard){kinds[i], parent, versions_of(kinds[i], results[parent], watched_version_of)});
     }
 }
 
@@ -276,7 +270,7 @@ ej_outcome ej_shortcut_fill(ej_shortcut *self, void *block) {
     /* Converting a value may run Python code, so it comes before the guards. */
     if (bind(&self->values, results, block) <= 0) return EJ_DIFFERS;
     EJ_EACH(next, self->guards) {
-        versions now = versions_of(next->kind, results[next->read]);
+        versions now = versions_of(next->kind, results[next->read], ej_dict_version_of);
         if (now.first == next->seen.first && now.second == next->seen.second) continue;
         self->failed = next;
         return EJ_DIFFERS;
@@ -325,7 +319,7 @@ static void drop(ej_variant *variant) {
 
 static ej_outcome launch(ej_variant *variant, ej_call *call) {
     ej_shortcut *self = variant->shortcut;
-    if (!HAS_VERSIONS || (self && self->is_busy)) return ej_variant_launch(variant, call);
+    if (self ? self->is_busy : !ej_dicts_have_versions()) return ej_variant_launch(variant, call);
     if (!self || !variant->launches_to_plan) {
         if (variant->has_planned)
             EJ_EACH(read, variant->record.reads) read->short_lives = 0;
