@@ -125,6 +125,7 @@ static inline bool ej_op_has_plan(ej_op op) {
 static inline const ej_node_plan *ej_plan_of(const ej_plan *plan, const ej_function_plan *function,
                                              const ej_node *node) {
     static const ej_node_plan plain = {0};
+    if (!ej_op_has_plan(node->op)) return &plain;
     return function->nodes[plan->numbers[node->id]] ?: &plain;
 }
 

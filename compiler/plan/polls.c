@@ -61,8 +61,8 @@ static work node_work(const poller *w, const ej_node *node) {
  * for a long time, by recursion or by doubling at each level. */
 static bool starts_run(const ej_node *node, uint64_t cycles) {
     if (node->op == EJ_OP_CALL) return node->callee->is_recursive || cycles > MOST_RUN_CYCLES;
-    return cycles > MOST_RUN_CYCLES && ej_node_region_count(node) && !ej_node_is_task(node) &&
-           !ej_node_spans_tasks(node);
+    return cycles > MOST_RUN_CYCLES && (node->op == EJ_OP_IF || ej_node_is_loop(node)) &&
+           !ej_node_is_task(node) && !ej_node_spans_tasks(node);
 }
 
 /* It goes backwards, so that work is counted before it is done, and no exit can skip its count. */
