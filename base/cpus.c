@@ -1,7 +1,6 @@
 #include "base/cpus.h"
 
 #include <limits.h>
-#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,7 +39,9 @@ static int own_quota(const char *root, const hierarchy *kind, const char *group)
     if (quota <= 0) return INT_MAX;
     line periods = read_line(root, kind->mount, group, kind->period_file);
     long period = strtol(strchr(periods.text, ' ') ?: periods.text, NULL, 10);
-    return period > 0 ? (int)fmin(ceil((double)quota / (double)period), INT_MAX) : INT_MAX;
+    if (period <= 0) return INT_MAX;
+    long cpus = (quota - 1) / period + 1;
+    return (int)EJ_MIN(cpus, INT_MAX);
 }
 
 /* The limits of a group's ancestors bind it too. A container may also see its own group at the

@@ -180,9 +180,7 @@ static bool derive(derivation *d) {
         are_constant[i] = is_declared_constant(d, d->record->bindings.items[i].read);
         derivatives[i] = bind_derivative(d, d->record->bindings.items[i]);
     }
-    ej_bytes flows = {0};
     d->request = (ej_ad_request){d->call->mode, derivatives, .are_constant = are_constant};
-    if (!ej_ad_is_cut(d->call->mode)) d->request.flows = &flows;
     if (ej_ad_is_checked(d->call->mode)) {
         d->request.ledger = bind_extra(
             d, 0,
@@ -192,6 +190,8 @@ static bool derive(derivation *d) {
     }
     if (PyErr_Occurred()) return false;
     set_sharing(d->lowered->module, d->call);
+    ej_bytes flows = {0};
+    if (!ej_ad_is_cut(d->call->mode)) d->request.flows = &flows;
     d->status = ej_call_guarded(differentiate, d, &d->diag) ?: d->status;
     d->record->flows =
         (ej_span){ej_arena_copy(&d->record->arena, flows.data, flows.size), flows.size};
