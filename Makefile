@@ -9,6 +9,7 @@ BUILD ?= build
 PEERS ?= $(BUILD)/peers
 PREFIX ?= /usr/local
 CAPABILITY ?= 75
+PTXAS_LEVEL ?= 0
 
 BIN := $(abspath $(VENV))/bin
 RELEASE := $(BUILD)/release
@@ -95,7 +96,7 @@ test-cuda: $(RELEASE)/CTestTestfile.cmake build ## Run them for CUDA on a double
 	$(ON_SCRATCH_CACHE) PATH="$(BIN):$$PATH" CUDA_DOUBLE_PTX_DIR=$(abspath $(BUILD))/ptx \
 	    CUDA_DOUBLE_COMPUTE_CAPABILITY=$(CAPABILITY) \
 	    $(PYTEST) --arch=cuda --double=$(RELEASE)/cuda-double/libcuda.so.1 $(ARGS)
-	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --only $(CAPABILITY) \
+	$(BIN)/python tests/cuda/assemble.py $(BUILD)/ptx --only $(CAPABILITY) --level $(PTXAS_LEVEL) \
 	    --ptxas $(SITE_PACKAGES)/nvidia/cuda_nvcc/bin/ptxas
 
 test-peers: build $(PEERS)/conformance.stamp ## Run the tests that need Numba

@@ -11,9 +11,9 @@ from pathlib import Path
 ARCHITECTURES = (75, 90)
 
 
-def assemble(ptxas: str, path: Path, architecture: int) -> str:
+def assemble(ptxas: str, level: int, path: Path, architecture: int) -> str:
     """Gives ptxas's log if it fails. The code is relocatable, as the driver's linker makes it."""
-    command = [ptxas, f"-arch=sm_{architecture}", "-c", "-o", os.devnull, str(path)]
+    command = [ptxas, f"-O{level}", f"-arch=sm_{architecture}", "-c", "-o", os.devnull, str(path)]
     done = subprocess.run(command, capture_output=True, text=True)
     return f"{path} for sm_{architecture}:\n{done.stderr}" if done.returncode else ""
 
@@ -28,6 +28,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--ptxas", default="ptxas")
     parser.add_argument("--only", type=int, help="one architecture, such as 75")
+    parser.add_argument("--level", type=int, default=3, help="of optimisation; 0 is the quickest")
     options = parser.parse_args()
     architectures = [options.only] if options.only else ARCHITECTURES
     paths = sorted(options.folder.glob("*.ptx"))
@@ -39,7 +40,8 @@ def main() -> int:
         for architecture in {max(each, target_of(path)) for each in architectures}
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(filter(None, pool.map(lambda job: assemble(options.ptxas, *job), jobs)))
+        logs = pool.map(lambda job: assemble(options.ptxas, options.level, *job), jobs)
+        failures = list(filter(None, logs))
     print(*failures, f"{len(paths)} files, {len(jobs)} runs, {len(failures)} failed", sep="\n")
     return 1 if failures else 0
 
