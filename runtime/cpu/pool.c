@@ -53,7 +53,7 @@ typedef struct {
 struct crew {
     _Alignas(CACHE_LINE_BYTES) event posted; /* counts loops */
     _Atomic bool is_dismissed;
-    uint32_t size;
+    uint32_t size, spin_ticks;
     ej_loop loop;
     int64_t chunk_iterations;
     uint32_t float_mode; /* the caller's */
@@ -83,10 +83,11 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 /* Gives the event's value, once that is not `seen`, or after a sleep of `patience` if that is
  * given. */
-static uint32_t await_change(event *awaited, uint32_t seen, const struct timespec *patience) {
+static uint32_t await_change(const crew *team, event *awaited, uint32_t seen,
+                             const struct timespec *patience) {
     uint32_t value;
     for (uint64_t start = ej_ticks(); (value = awaited->value) == seen;) {
-        if (ej_ticks() - start < SPIN_TICKS) {
+        if (ej_ticks() - start < team->spin_ticks) {
             ej_pause();
             continue;
         }
@@ -174,7 +175,7 @@ static void *serve(void *argument) {
     crew *team = self->crew;
     for (uint32_t seen = team->posted.value; !team->is_dismissed;) {
         work(team, (uint32_t)(self - team->members));
-        seen = await_change(&team->posted, seen, NULL);
+        seen = await_change(team, &team->posted, seen, NULL);
     }
     return NULL;
 }
@@ -201,6 +202,8 @@ static crew *crew_create(uint32_t size, crew *inherited) {
     crew *team = (crew *)(allocation + -(uintptr_t)allocation % CACHE_LINE_BYTES);
     team->allocation = allocation;
     team->size = size;
+    /* With more threads than CPUs, one that spins keeps another from its work. */
+    team->spin_ticks = size <= (uint32_t)ej_usable_cpus() ? SPIN_TICKS : 0;
     team->fork_depth = fork_depth;
     team->inherited = inherited;
     return team;
@@ -258,7 +261,7 @@ uint64_t ej_pool_run(ej_pool *pool, const ej_loop *loop) {
 
     work(team, 0);
     for (uint32_t left = team->unfinished.value; left;) {
-        left = await_change(&team->unfinished, left,
+        left = await_change(team, &team->unfinished, left,
                             &(struct timespec){.tv_nsec = EJ_POLL_MS * 1000000L});
         if (left && loop->watch) ej_watch_poll(loop->watch);
     }
