@@ -7,6 +7,9 @@
 enum {
     /* An atomic add costs more than merging this many components, even when no thread contends. */
     MERGED_PER_UPDATE = 8,
+    ATOMIC_TICKS = 20,
+    MERGED_BYTES_PER_TICK = 8,  /* of copies that are too large for the caches near a core */
+    LONG_MERGE_BYTES = 1 << 21, /* merging less is as quick as finding out whether it pays */
     MOST_COPIED_BYTES = 1 << 28,
     MOST_THREADS = 128, /* beyond this, merging would take longer than the loop */
     CACHE_LINE_BYTES = 64
@@ -75,6 +78,36 @@ static size_t reach_of(const ej_artifact *artifact, const ej_leaf *leaf, ej_rows
     return (size_t)EJ_MAX(end - first, 0) * row;
 }
 
+/* The compiler cannot know how often a branch skips the adds, as it does in contact handling. So a
+ * loop that faces a long merge begins with atomics, a slice at a time, and keeps to them while it
+ * is on course to end in less time than the merge alone would take. If every iteration adds, that
+ * stops after one slice, which is short beside the merge.
+ *
+ * This leaves `loop` with the iterations that remain, and gives the ticks that the others took. */
+static uint64_t run_while_adds_are_rare(ej_pool *pool, ej_loop *loop, uint32_t updates,
+                                        float merge_ticks) {
+    enum { FIRST_SHARE_OF_MERGE = 8, MOST_SLICES = 32 };
+    float all = (float)loop->iterations, guess = loop->cycles / all;
+    /* So many iterations take as long as the merge, if each makes all its adds. */
+    float matching = merge_ticks / EJ_MAX(guess, (float)updates * ATOMIC_TICKS);
+    float size = matching / FIRST_SHARE_OF_MERGE;
+    uint64_t ticks = 0;
+    while (loop->iterations && size >= 1) {
+        float share_done = 1 - (float)loop->iterations / all;
+        if ((float)ticks > merge_ticks * (share_done + 0.5f / FIRST_SHARE_OF_MERGE)) break;
+        ej_loop slice = *loop;
+        int64_t whole_lanes = ej_divide_up((int64_t)size, loop->lanes) * loop->lanes;
+        slice.iterations = loop->iterations < 2 * whole_lanes ? loop->iterations : whole_lanes;
+        slice.cycles = guess * (float)slice.iterations;
+        ticks += ej_pool_run(pool, &slice);
+        size = EJ_MAX(2 * matching, all / MOST_SLICES);
+        loop->first += slice.iterations;
+        loop->iterations -= slice.iterations;
+        loop->cycles = guess * (float)loop->iterations;
+    }
+    return ticks;
+}
+
 uint64_t ej_scatter_run(const ej_artifact *artifact, const ej_task *task, ej_loop loop,
                         ej_pool *pool) {
     uint32_t threads = pool ? ej_pool_size(pool) : 1, count = task->scatter_count;
@@ -93,11 +126,17 @@ uint64_t ej_scatter_run(const ej_artifact *artifact, const ej_task *task, ej_loo
             ej_align_up(components[i] * ej_dtype_bytes(leaf->type.dtype), CACHE_LINE_BYTES);
     }
     double merged = (double)all_components * (threads - 1);
-    bool pays = threads <= MOST_THREADS && copy_bytes * (threads - 1) <= MOST_COPIED_BYTES &&
+    size_t all_bytes = copy_bytes * (threads - 1);
+    bool pays = threads <= MOST_THREADS && all_bytes <= MOST_COPIED_BYTES &&
                 merged <= (double)loop.iterations * task->scatter_updates * MERGED_PER_UPDATE;
-    ej_scratch *scratch =
-        pays && threads > 1 ? ej_pool_take_scratch(pool, copy_bytes * (threads - 1)) : NULL;
-    if (!scratch && threads > 1) return ej_pool_run(pool, &loop);
+    uint64_t ticks = 0;
+    if (pays && all_bytes >= LONG_MERGE_BYTES) {
+        ticks = run_while_adds_are_rare(pool, &loop, task->scatter_updates,
+                                        (float)all_bytes / MERGED_BYTES_PER_TICK);
+        if (!loop.iterations) return ticks;
+    }
+    ej_scratch *scratch = pays && threads > 1 ? ej_pool_take_scratch(pool, all_bytes) : NULL;
+    if (!scratch && threads > 1) return ticks + ej_pool_run(pool, &loop);
 
     void *targets[MOST_THREADS * EJ_MAX_SCATTERS];
     for (uint32_t i = 0; i < count; i++) {
@@ -112,7 +151,7 @@ uint64_t ej_scatter_run(const ej_artifact *artifact, const ej_task *task, ej_loo
     }
     loop.targets = targets;
     loop.targets_per_thread = count;
-    uint64_t ticks = ej_pool_run(pool, &loop);
+    ticks += ej_pool_run(pool, &loop);
     for (uint32_t i = 0; scratch && i < count; i++)
         if (components[i])
             ej_pool_run(pool,

@@ -319,6 +319,26 @@ def test_a_long_scatter_adds_everything_once_even_after_a_fault(target, bins, nu
     np.testing.assert_array_equal(doubled, 2 * np.bincount(where % 7))
 
 
+@pytest.mark.x64_only
+@pytest.mark.parametrize("first", [0, 150_000, 399_990, 400_000])
+def test_a_scatter_into_a_large_grid_counts_wherever_its_adds_begin(target, first):
+    """Such a loop starts with atomics, and changes to copies once it proves to add often."""
+    target(cpu_max_num_threads=4)
+
+    @ti.kernel
+    def splat(first: ti.i32, where: Ints, grid: Ints):
+        for i in where:
+            if i >= first:
+                for k in ti.static(range(4)):
+                    grid[where[i] + 1000 * k] += 1
+
+    where, grid = ints(400_000, 0, 1_000_000), np.zeros(1_003_000, np.int32)
+    for _ in range(2):
+        splat(first, where, grid)
+    places = where[first:, None] + 1000 * np.arange(4)
+    np.testing.assert_array_equal(grid, 2 * np.bincount(places.ravel(), minlength=len(grid)))
+
+
 def test_plain_updates_of_a_shared_value_lose_nothing():
     @ti.kernel
     def survey(x: Ints, out: Ints) -> ti.i32:
