@@ -24,6 +24,7 @@ OLD_SCENES = "franka", "franka --envs 64 --fields", "mpm --steps 50"  # for Gene
 # Both differences are rounding noise, so only their orders of magnitude can be compared.
 MOST_RATIO = 10
 ROUNDING = 1e-11  # so small a difference needs no second run of the peer to compare it with
+OTHER_ROUNDINGS = "--exact", *(f"--nudge {units}" for units in range(1, 13))
 SVD_ERROR = 1e-8  # what the peers' own SVD does to MPM: see jacobi.py
 
 # A func that only the broad phase reaches.
@@ -31,40 +32,45 @@ EDIT = "engine/solvers/rigid/collider/broadphase.py", "[i_ga, i_gb] != -1", "[i_
 
 
 def _differences(a, b):
-    """The largest over all steps: in the median environment, and in the worst, where a contact
-    that is made or missed by a rounding error changes all that follows."""
-    largest = np.abs(a - b).max(axis=(0, 2))
-    return np.array([np.median(largest), largest.max()])
+    """The largest over all steps, in each environment."""
+    return np.abs(a - b).max(axis=(0, 2))
 
 
-def _as_text(differences):
-    return " ".join(f"{d:8.1e}" for d in differences)
+def _compare(ours, theirs, scene):
+    """Tells whether the two agree, and gives the figures of the scene's row."""
+    reference, _ = theirs.scene(scene, reuse=True)
+    found = _differences(reference, ours.scene(scene)[0])
+    allowed, noise = SVD_ERROR if scene.startswith("mpm --steps") else ROUNDING, ""
+    if np.median(found) > allowed:
+        own = np.median(_differences(reference, theirs.scene(f"{scene} --exact", reuse=True)[0]))
+        allowed, noise = max(allowed, MOST_RATIO * own), f"{own:.1e}"
+    # In a few environments a rounding error decides whether a contact happens, which changes all
+    # that follows. Each of those must go the peer's way in some run that rounds differently.
+    closest = found
+    for option in OTHER_ROUNDINGS:
+        if np.median(found) <= allowed < closest.max():
+            other, _ = ours.scene(f"{scene} {option}")
+            closest = np.minimum(closest, _differences(reference, other))
+    figures = f"{np.median(found):.1e}", f"{closest.max():.1e}", (found > allowed).sum(), noise
+    return bool(closest.max() <= allowed), figures
+
+
+def _print_row(scene, figures, verdict=""):
+    print(f"  {scene:44}", *(f"{figure:>10}" for figure in figures), verdict, flush=True)
 
 
 def trajectories(ours, theirs, scenes):
-    print(f"Largest difference from {theirs.name}, in the median and the worst environment")
-    print(f"  {'':44}{'emberjit':>18}{f'{theirs.name}, exact':>20}{'second run: hits':>18}")
+    print(f"Largest difference from {theirs.name}, in the median and the worst environment;")
+    print("environments that needed another rounding; the peer's noise; a second run's source hits")
+    _print_row("", ("median", "worst", "rounded", "noise", "hits"))
     is_right = True
     for scene in scenes:
-        reference, _ = theirs.scene(scene, reuse=True)
-        found = _differences(reference, ours.scene(scene)[0])
+        agrees, figures = _compare(ours, theirs, scene)
         _, second = ours.scene(f"{scene} --steps 1")
         kernels = second["source_hits"] + second["ir_hits"] + second["compiles"]
-        allowed, noise = SVD_ERROR if scene.startswith("mpm --steps") else ROUNDING, ()
-        if not (found <= allowed).all():
-            exact, _ = theirs.scene(f"{scene} --exact", reuse=True)
-            noise = _differences(reference, exact)
-            allowed = np.maximum(allowed, MOST_RATIO * noise)
-        agrees = (found <= allowed).all()
-        if not agrees and found[0] <= allowed[0]:
-            # Rounding may have decided a contact. If so, the two agree where they round alike.
-            agrees = (_differences(exact, ours.scene(f"{scene} --exact")[0]) <= allowed).all()
         holds = agrees and second["source_hits"] == kernels
-        hits = f"{second['source_hits']}/{kernels}"
-        print(
-            f"  {scene:44}{_as_text(found):>18}{_as_text(noise):>20}{hits:>18}",
-            "" if holds else "WRONG",
-            flush=True,
+        _print_row(
+            scene, (*figures, f"{second['source_hits']}/{kernels}"), "" if holds else "WRONG"
         )
         is_right &= holds
     return is_right

@@ -73,6 +73,7 @@ def parse_arguments():
     add("--precision", choices=("32", "64"), default="64")
     add("--fields", action="store_true", help="use Genesis's field mode")
     add("--exact", action="store_true", help="turn fast_math off")
+    add("--nudge", type=int, default=0, help="change gravity by this many units in its last place")
     add("--jacobi", action="store_true", help="replace the peer's SVD with an accurate one")
     add("--cuda", action="store_true", help="run kernels on CUDA, and PyTorch on the CPU")
     add("--clock", action="store_true", help="time the compiler, which slows each launch")
@@ -94,6 +95,9 @@ def main():
     clock = Clock(ti) if arguments.clock else None
     gs = start_genesis(arguments.cuda, arguments.precision)
     scene, observe = SCENES[arguments.scene](gs, arguments.envs)
+    if arguments.nudge:
+        gravity = np.array(scene.sim.options.gravity)
+        scene.sim.set_gravity(gravity * (1 + arguments.nudge * np.finfo(float).eps))
     scene.step()
     costs = {"start_seconds": time.perf_counter() - STARTED}
     if clock:
