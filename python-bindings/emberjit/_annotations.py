@@ -147,10 +147,8 @@ def _group(name: str, kind: int, key: str, cls: Any, members: Iterable[Parameter
 
 def enclosing_locals(code: CodeType, text_of: Callable[[CodeType], str]) -> dict[str, Any]:
     """What the postponed annotations in a function's body may name in the functions around it."""
-    if (
-        not code.co_flags & __future__.annotations.compiler_flag
-        or "<locals>" not in code.co_qualname
-    ):
+    has_future = code.co_flags & __future__.annotations.compiler_flag
+    if not (has_future or sys.version_info >= (3, 14)) or "<locals>" not in code.co_qualname:
         return {}
     import re
 

@@ -13,7 +13,7 @@ _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 _PATH = r"LOAD_(FAST|GLOBAL|DEREF)\w*( LOAD_ATTR)*"
 _LITERAL_NAME = re.compile(
     rf"(PUSH_NULL )?{_PATH} LOAD_CONST"
-    rf"( (PRE)?CALL2| (LOAD_CONST|LOAD_SMALL_INT|{_PATH}) (PRE)?CALL3) "
+    rf"( (PRE)?CALL2| (LOAD_CONST|{_PATH}) (PRE)?CALL3) "
 )
 
 # A name, and what is taken from it in a row. `a.b["c"]` is ("a", "b", "[c"): a key has a bracket.
@@ -85,10 +85,21 @@ def _is_literal_subscript(pair: list[dis.Instruction]) -> bool:
     ] and type(pair[0].argval) is str
 
 
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Two instructions that Python 3.14 renamed get their earlier names."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_SMALL_INT":
+            yield instruction._replace(opname="LOAD_CONST")
+        elif instruction.opname == "BINARY_OP" and instruction.argrepr == "[]":
+            yield instruction._replace(opname="BINARY_SUBSCR")
+        else:
+            yield instruction
+
+
 def _add(summary: Summary, code: CodeType, top: CodeType) -> None:
     chain: Chain = ()
     chains, previous = summary.variables, ""
-    instructions = list(dis.get_instructions(code))
+    instructions = list(_instructions(code))
     for at, instruction in enumerate(instructions):
         operation = instruction.opname
         if operation == "EXTENDED_ARG" and not instruction.is_jump_target:

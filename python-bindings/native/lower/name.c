@@ -18,7 +18,8 @@ PyObject *ej_find_local(const ej_lowering *lw, PyObject *name) {
 /* A name in a postponed annotation gets no cell, so the decorator keeps what it stood for. If it is
  * no enclosing function's, this gives NULL with no exception. */
 static PyObject *enclosing_local(ej_lowering *lw, PyObject *name) {
-    if (!(ej_function_code(lw->frame->function)->co_flags & CO_FUTURE_ANNOTATIONS)) return NULL;
+    bool has_future = ej_function_code(lw->frame->function)->co_flags & CO_FUTURE_ANNOTATIONS;
+    if (!has_future && PY_VERSION_HEX < 0x030E0000) return NULL; /* 3.14 postpones them all */
     PyObject *key = ej_keep(lw, PyUnicode_InternFromString("_enclosing")),
              *kept = key ? ej_read_step(lw, (PyObject *)lw->frame->function, EJ_STEP_ATTRIBUTE, key)
                          : NULL;

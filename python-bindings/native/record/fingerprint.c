@@ -171,6 +171,15 @@ static bool write_marshalled(PyObject *object, ej_bytes *out) {
     return true;
 }
 
+/* From Python 3.14 a constant may be a slice, which that version of marshal's format lacks. */
+static bool write_constant(PyObject *constant, ej_bytes *out) {
+    if (PyCode_Check(constant)) return ej_write_code((PyCodeObject *)constant, out);
+    if (write_marshalled(constant, out)) return true;
+    if (!PyErr_ExceptionMatches(PyExc_ValueError)) return false;
+    PyErr_Clear();
+    return write_text_steal(PyObject_Repr(constant), out);
+}
+
 bool ej_write_code(PyCodeObject *code, ej_bytes *out) {
     int counts[] = {code->co_argcount, code->co_posonlyargcount, code->co_kwonlyargcount,
                     code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)};
@@ -179,11 +188,8 @@ bool ej_write_code(PyCodeObject *code, ej_bytes *out) {
                                     code->co_localsplusnames, code->co_exceptiontable);
     bool is_written = parts && write_marshalled(parts, out);
     Py_XDECREF(parts);
-    for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(code->co_consts); i++) {
-        PyObject *constant = PyTuple_GET_ITEM(code->co_consts, i);
-        is_written = PyCode_Check(constant) ? ej_write_code((PyCodeObject *)constant, out)
-                                            : write_marshalled(constant, out);
-    }
+    for (Py_ssize_t i = 0; is_written && i < PyTuple_GET_SIZE(code->co_consts); i++)
+        is_written = write_constant(PyTuple_GET_ITEM(code->co_consts, i), out);
     return is_written;
 }
 
