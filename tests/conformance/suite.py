@@ -46,6 +46,8 @@ class Suite:
             environment = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)} | {
                 "PYTHONPATH": f"{folder}{os.pathsep}{tests}",
                 f"{PREFIXES[self.peer]}WANTED_ARCHS": "cpu",
+                # Some cases rewrite a module within a second, which a .pyc file cannot tell.
+                "PYTHONDONTWRITEBYTECODE": "1",
                 "CONFORMANCE_PEER": self.peer,
                 "CONFORMANCE_RESULTS": str(results),
                 "CONFORMANCE_CHECKOUT": str(self.checkout),
