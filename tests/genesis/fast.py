@@ -6,13 +6,14 @@ from tests.genesis.systems import HERE
 
 SCENE = "franka --precision 32"
 RATES = {  # each with its target
-    **{f"{scene} --steps 1000": 4 for scene in ("franka", "pile", "legged")},
+    **{f"{scene} --steps 3000": 4 for scene in ("franka", "pile", "legged")},
     "franka --envs 256 --steps 200": 4,
     "pile --envs 64 --steps 100": 4,
     "legged --envs 64 --steps 200": 4,
     "legged --envs 1024 --steps 100": 4,
     "mpm --steps 50": 6,
 }
+ROUNDS = 2
 
 
 def _row(measure, ours, theirs, target=None, is_rate=False):
@@ -26,6 +27,15 @@ def _starts(system, mode):
     with tempfile.TemporaryDirectory() as cache:
         fresh = system.on_cache(cache)
         return [fresh.scene(f"{SCENE} --steps 1 --clock {mode}")[1] for _ in range(2)]
+
+
+def _rates(systems, scene):
+    """Each system's best steps a second. They take turns, since a machine's speed drifts."""
+    rounds = [
+        [system.scene(f"{scene} --precision 32")[1]["steps_per_second"] for system in systems]
+        for _ in range(ROUNDS)
+    ]
+    return map(max, zip(*rounds))
 
 
 def _limit(system):
@@ -44,8 +54,7 @@ def speed(ours, theirs):
             _row(f"{title} compiler, s", a["compiler_seconds"], b["compiler_seconds"], 15)
             _row(f"{title} program, s", a["start_seconds"], b["start_seconds"])
     for scene, target in RATES.items():
-        runs = (system.scene(f"{scene} --precision 32")[1] for system in (ours, theirs))
-        rates = (costs["steps_per_second"] for costs in runs)
+        rates = _rates((ours, theirs), scene)
         _row(f"Steps a second, {scene.partition(' --steps')[0]}", *rates, target, is_rate=True)
     print(f"  MuJoCo takes {_limit(theirs):.0f} steps a second of one Franka scene")
     return True  # a timing fails nothing

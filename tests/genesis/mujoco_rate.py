@@ -7,7 +7,7 @@ from pathlib import Path
 import mujoco
 from scenes import ARM_POSE
 
-STEPS = 1000
+STEPS = 3000
 
 assets = Path(importlib.util.find_spec("genesis").origin).with_name("assets")
 spec = mujoco.MjSpec.from_file(str(assets / "xml/franka_emika_panda/panda.xml"))
