@@ -19,7 +19,8 @@ SCENES = [
     for envs in ("", " --envs 64")
     for scene, steps in STEPS.items()
 ]
-OLD_SCENES = "franka", "franka --envs 64 --fields", "mpm --steps 50"  # for Genesis 0.3.14
+# For Genesis 0.3.14. After 200 steps, a few of its environments are chaotic on either system.
+OLD_SCENES = "franka", "franka --steps 200 --envs 64 --fields", "mpm --steps 50"
 
 # Both differences are rounding noise, so only their orders of magnitude can be compared.
 MOST_RATIO = 10
