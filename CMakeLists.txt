@@ -70,8 +70,9 @@ add_custom_command(
 target_sources(ej_base PRIVATE build_id.c)
 
 add_library(emberjit_llvm MODULE)
+# The static libgcc has the f16 conversions, which older systems' libgcc_s lacks.
 target_link_libraries(emberjit_llvm PRIVATE ej_backend ej_compiler ej_base ${LLVM_LIBRARIES}
-                      Threads::Threads)
+                      Threads::Threads gcc)
 set_target_properties(emberjit_llvm PROPERTIES LINKER_LANGUAGE CXX)
 # Hidden and self-contained, so that it can share a process with another LLVM or libstdc++.
 target_link_options(emberjit_llvm PRIVATE -static-libstdc++ LINKER:--as-needed LINKER:-z,defs
